@@ -1,0 +1,26 @@
+"""PAC-Bayesian domain adaptation: learners, and their tuning without target labels."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `pacda --help` does not wait for numba and scikit-learn.
+_MODULES = {
+    "DALC": "pacda.estimators.dalc",
+    "PBDA": "pacda.estimators.pbda",
+    "PBGD3": "pacda.estimators.pbgd3",
+    "SVM": "pacda.estimators.svm",
+    "ReverseSearchCV": "pacda.selection.search",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'pacda' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_MODULES])

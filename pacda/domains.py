@@ -1,0 +1,84 @@
+"""The source and target samples that every `fit` takes, checked and in one form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+
+def split_domains(X: Any, y: Any, X_target: Any, sample_domain: Any) -> tuple[Any, np.ndarray, Any]:
+    """Source rows, their labels and target rows (or None), from either way of calling `fit`.
+
+    Rows keep their container, so that a DataFrame keeps its column names.
+    """
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    if sample_domain is not None:
+        if X_target is not None:
+            raise ValueError("give the target either as X_target or through sample_domain, not both")
+        check_consistent_length(X, y, sample_domain)
+        in_target = column_or_1d(sample_domain) < 0
+        if in_target.all():
+            raise ValueError("sample_domain marks no source row: source rows need a value ≥ 0")
+        source, target = np.flatnonzero(~in_target), np.flatnonzero(in_target)
+        X, y, X_target = take(X, source), take(y, source), take(X, target) if len(target) else None
+        # Placeholders such as None on the target rows may have left the labels as Python objects.
+        y = np.asarray(y).tolist() if np.asarray(y).dtype == object else y
+    y = column_or_1d(y, warn=True)
+    check_consistent_length(X, y)
+    if y.dtype.kind == "f" and not np.isfinite(y).all():
+        raise ValueError("y contains NaN or infinity: every source row needs a label")
+    check_classification_targets(y)
+    return X, y, X_target
+
+
+def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool = False) -> Any:
+    """Finite float64 rows, dense or canonical CSR, with the columns that `estimator` was fitted on."""
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    return canonical_if_sparse(X)
+
+
+def canonical_if_sparse(X: Any) -> Any:
+    return canonical(X) if sparse.issparse(X) else X
+
+
+def canonical(X: Any) -> sparse.csr_array:
+    """A CSR array with sorted, unique, 32-bit indices.
+
+    liblinear and libsvm refuse 64-bit indices, and SciPy sorts in place, which fails on read-only memory.
+    """
+    X = sparse.csr_array(X)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    X.indices, X.indptr = sparse.safely_cast_index_arrays(X, np.int32)
+    return X
+
+
+def two_classes(y: np.ndarray) -> np.ndarray:
+    classes = np.unique(y)
+    if len(classes) < 2:
+        raise ValueError(f"the source has only one class ({classes[0]}); a classifier needs two")
+    if len(classes) > 2:
+        raise ValueError(f"Only binary classification is supported. The source has {len(classes)} classes.")
+    return classes
+
+
+def take(X: Any, rows: np.ndarray) -> Any:
+    return _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
+
+
+def stack(parts: Sequence[Any]) -> Any:
+    """One part's rows after another's. The result is sparse if any part is."""
+    if any(sparse.issparse(part) for part in parts):
+        return canonical(sparse.vstack([sparse.csr_array(part) for part in parts]))
+    if all(hasattr(part, "iloc") for part in parts):
+        import pandas as pd
+
+        return pd.concat(parts, ignore_index=True)
+    return np.concatenate(parts)

@@ -1,0 +1,231 @@
+"""What PBGD3, PBDA and DALC share: everything but their objective."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from pacda.domains import check_rows, split_domains, stack, two_classes
+from pacda.estimators.checks import check_choice, check_count, check_kernel
+from pacda.estimators.kernels import Classifiers, Kernel
+from pacda.optim.batch import run_together
+from pacda.optim.lbfgs import Stop
+from pacda.optim.objectives import Objective
+from pacda.optim.solvers import SOLVERS, solve
+from pacda.optim.spaces import Dual, FactoredGram, Primal, Space, product
+
+_OVERFLOW = "the objective overflowed; scale the features or lower the hyperparameters"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Models fitted together, one for each setting."""
+
+    template: BaseEstimator
+    classes: np.ndarray
+    classifiers: Classifiers
+    objectives: list[Objective]
+    n_iter: list[int]
+    stop_reason: list[str]
+
+    @property
+    def failures(self) -> list[str | None]:
+        return [_OVERFLOW if stop == Stop.NOT_FINITE else None for stop in self.stop_reason]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Labels, with a row per model."""
+        return self.classes[(self.classifiers.margins(check_rows(self.template, X)) > 0).astype(int)]
+
+
+class PACBayesClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """The majority vote sign(w·x) of a Gaussian posterior N(w, I) that minimises a PAC-Bayesian bound.
+
+    These parameters and attributes are common to PBGD3, PBDA and DALC.
+
+    Parameters
+    ----------
+    kernel : {"linear", "rbf", "poly"} or callable, default="linear"
+        A callable takes two matrices of rows and returns their Gram matrix.
+    gamma, degree, coef0 : default=1.0, 3, 1.0
+        The RBF kernel is exp(−gamma·‖x − x′‖²), and the polynomial one (gamma·x·x′ + coef0)^degree.
+    fit_intercept : bool, default=False
+        Add a constant feature, which counts in ‖x‖ and ‖w‖.
+    solver : {"paper", "converged"}, default="paper"
+        "paper" stops early, as the authors' code does. "converged" finds a minimum of the objective.
+    max_iter : int or None, default=None
+        None means 100 for "paper" and 2,000 for "converged". Only "converged" warns on reaching it.
+    n_restarts : int, default=0
+        Further runs from random starts. The lowest objective wins.
+    random_state : int, RandomState or None, default=None
+        Seeds the restarts. Nothing else is random.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    coef_, intercept_ : ndarray of shape (1, n_features), and of shape (1,)
+        w, for the linear kernel.
+    dual_coef_, X_fit_ : ndarray of shape (1, n_rows), and the training rows
+        α and its rows, source first, for other kernels.
+    objective_ : float
+        The objective at the fitted weights, unscaled.
+    n_iter_ : int
+    stop_reason_ : {"gradient", "decrease", "max_iter", "line_search"}
+    """
+
+    batch_params: ClassVar[tuple[str, ...]]
+    """The parameters that may differ within one call of `fit_batch`."""
+    _adapts: ClassVar[bool] = True
+    __metadata_request__fit: ClassVar = {"sample_domain": True}
+
+    kernel: str | Callable[[Any, Any], Any]
+    gamma: float
+    degree: int
+    coef0: float
+    fit_intercept: bool
+    solver: str
+    max_iter: int | None
+    n_restarts: int
+    random_state: Any
+
+    @abstractmethod
+    def _objective(self, labels: np.ndarray, n_target: int) -> Objective: ...
+
+    def check_params(self) -> None:
+        """Raise ValueError if a parameter has a value that `fit` would refuse."""
+        check_kernel(self)
+        check_choice("solver", self.solver, SOLVERS)
+        check_count("n_restarts", self.n_restarts, least=0)
+        if self.max_iter is not None:
+            check_count("max_iter", self.max_iter, least=1)
+        check_random_state(self.random_state)
+
+    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+        """Learn from a labelled source and, if there is one, an unlabelled target.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or DataFrame of shape (n_rows, n_features)
+        y : array of shape (n_rows,)
+            Labels of any two values.
+        X_target : like X, optional
+            The target's rows.
+        sample_domain : array of shape (n_rows,), optional
+            In place of `X_target`: negative on the rows of X that belong to the target, where y is ignored.
+        """
+        X, y, X_target = split_domains(X, y, X_target, sample_domain)
+        batch, rows = self._solve([{}], X, y[None], X_target)
+        if batch.failures[0]:
+            raise ValueError(batch.failures[0])
+        self.classes_, self._classifiers = batch.classes, batch.classifiers
+        self.n_iter_, self.stop_reason_ = batch.n_iter[0], batch.stop_reason[0]
+
+        # Recomputed, since the solver's running value may come from single-precision products.
+        kernel, coefficients = self._classifiers.kernel, self._classifiers.coefficients[0]
+        margins = self._classifiers.margins(rows)[0]
+        image = coefficients if kernel.is_linear else margins * np.sqrt(kernel.diagonal(rows))
+        self.objective_ = batch.objectives[0].value(margins, float(coefficients @ image))
+
+        if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:
+            message = f"{type(self).__name__} did not converge in {self.n_iter_} iterations; raise max_iter"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def fit_batch(
+        self, settings: Sequence[Mapping[str, Any]], X: Any, labels: np.ndarray, X_target: Any = None
+    ) -> Batch:
+        """Fit a model for each setting of `batch_params`, each on its own row of `labels`."""
+        if unshared := set().union(*settings) - set(self.batch_params):
+            raise ValueError(f"only {self.batch_params} can differ within a batch, not {sorted(unshared)}")
+        return copy(self)._solve(settings, X, labels, X_target)[0]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The normalised margin t = w·x/‖x‖. The share of voters for `classes_[1]` is Φ(−t)."""
+        check_is_fitted(self, "classes_")
+        return self._classifiers.margins(check_rows(self, X))[0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(int)]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self._coefficients("coef_", linear=True)[:, : self.n_features_in_]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._coefficients("intercept_", linear=True)[:, self.n_features_in_ :].sum(axis=1)
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        return self._coefficients("dual_coef_", linear=False)
+
+    @property
+    def X_fit_(self) -> Any:
+        self._coefficients("X_fit_", linear=False)
+        return self._classifiers.basis
+
+    def _coefficients(self, attribute: str, linear: bool) -> np.ndarray:
+        check_is_fitted(self, "classes_")
+        if self._classifiers.kernel.is_linear != linear:
+            raise AttributeError(f"{attribute} exists only with a {'' if linear else 'non-'}linear kernel")
+        return self._classifiers.coefficients
+
+    def _solve(
+        self, settings: Sequence[Mapping[str, Any]], X: Any, labels: np.ndarray, X_target: Any
+    ) -> tuple[Batch, Any]:
+        """The fitted batch, and the rows that it was fitted on."""
+        cells = [copy(self).set_params(**setting) for setting in settings]
+        for cell in cells:
+            cell.check_params()
+        rows = check_rows(self, X, reset=True)
+        if self._adapts and X_target is not None:
+            rows = stack([rows, check_rows(self, X_target)])
+        classes = two_classes(labels)
+        objectives = [
+            cell._objective(np.where(y == classes[1], 1.0, -1.0), rows.shape[0] - len(y))
+            for cell, y in zip(cells, labels, strict=True)
+        ]
+
+        kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
+        seed = check_random_state(self.random_state).randint(2**31) if self.n_restarts else 0
+        with np.errstate(over="ignore", invalid="ignore"):  # reported as a failure of that cell
+            space = self._space(kernel, rows)
+            solutions = run_together(
+                solve(space, objective, self.solver, self.max_iter, self.n_restarts, seed)
+                for objective in objectives
+            )
+            coefficients = np.array([solution.x for solution in solutions])
+            if isinstance(space, FactoredGram):
+                coefficients = space.dual_coefficients(coefficients)
+            elif isinstance(space, Dual) and kernel.is_linear:
+                coefficients = product(kernel.features(rows).T)(coefficients)
+
+        classifiers = Classifiers(kernel, coefficients, None if kernel.is_linear else rows.copy())
+        n_iter, stops = [run.n_iter for run in solutions], [run.stop.value for run in solutions]
+        return Batch(self, classes, classifiers, objectives, n_iter, stops), rows
+
+    def _space(self, kernel: Kernel, rows: Any) -> Space:
+        diagonal = kernel.diagonal(rows)
+        if not np.isfinite(diagonal).all():
+            raise ValueError(_OVERFLOW)
+        if (diagonal < 0).any():
+            raise ValueError("the kernel is not positive semi-definite on these rows")
+        if kernel.is_linear:
+            features = kernel.features(rows)
+            return Dual.of_features(features) if self.solver == "paper" else Primal(features)
+        gram = kernel.gram(rows, rows)
+        return Dual.of_gram(gram) if self.solver == "paper" else FactoredGram(gram)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags

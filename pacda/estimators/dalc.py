@@ -1,0 +1,74 @@
+"""DALC, which adapts by making the voters agree on the target."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pacda.estimators.base import PACBayesClassifier
+from pacda.estimators.checks import check_flag, check_number
+from pacda.optim.objectives import DALCObjective, Objective
+
+
+class DALC(PACBayesClassifier):
+    """Trades the source's joint error against the target's disagreement. It minimises
+
+        B·Σ_S Φ(y·t)² + C·Σ_T Φ_d(t) + ½‖w‖²
+
+    Parameters
+    ----------
+    B : float, default=1.0
+        The weight of the source's joint error.
+    C : float, default=1.0
+        The weight of the target's disagreement. On text, C ≥ B tends to put the whole target in one class.
+    convex : bool, default=False
+        Continue Φ² by its tangent left of its inflection point. The disagreement stays non-convex.
+
+    Notes
+    -----
+    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
+
+    References
+    ----------
+    Germain, Habrard, Laviolette and Morvant, "PAC-Bayes and Domain Adaptation", hal-01563152v2.
+    """
+
+    batch_params = ("B", "C", "convex")
+
+    def __init__(
+        self,
+        B: float = 1.0,
+        C: float = 1.0,
+        convex: bool = False,
+        *,
+        kernel: str | Callable[[Any, Any], Any] = "linear",
+        gamma: float = 1.0,
+        degree: int = 3,
+        coef0: float = 1.0,
+        fit_intercept: bool = False,
+        solver: str = "paper",
+        max_iter: int | None = None,
+        n_restarts: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.B = B
+        self.C = C
+        self.convex = convex
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.max_iter = max_iter
+        self.n_restarts = n_restarts
+        self.random_state = random_state
+
+    def check_params(self) -> None:
+        check_number("B", self.B)
+        check_number("C", self.C, zero=True)
+        check_flag("convex", self.convex)
+        super().check_params()
+
+    def _objective(self, labels: np.ndarray, n_target: int) -> Objective:
+        return DALCObjective(labels, n_target, float(self.B), float(self.C), self.convex)

@@ -1,0 +1,87 @@
+"""Kernels, and the classifiers that they define."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+from sklearn.utils import gen_batches
+
+from pacda.optim.spaces import inverse_root, product, squared_norms
+
+KERNELS = ("linear", "rbf", "poly")
+_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """k(x, x′), plus 1 with an intercept: the paper's bounds need it to be a constant feature."""
+
+    kind: str | Callable[[Any, Any], Any]
+    gamma: float
+    degree: int
+    coef0: float
+    intercept: bool
+
+    @property
+    def is_linear(self) -> bool:
+        return self.kind == "linear"
+
+    def features(self, X: Any) -> Any:
+        """The linear kernel's feature map."""
+        if not self.intercept:
+            return X
+        ones = np.ones((X.shape[0], 1))
+        return (
+            sparse.hstack([X, sparse.csr_array(ones)], format="csr") if sparse.issparse(X) else np.c_[X, ones]
+        )
+
+    def gram(self, X: Any, Y: Any) -> np.ndarray:
+        if self.kind == "rbf":
+            gram = rbf_kernel(X, Y, gamma=self.gamma)
+        elif self.kind == "poly":
+            gram = polynomial_kernel(X, Y, degree=self.degree, gamma=self.gamma, coef0=self.coef0)
+        else:
+            gram = self.kind(X, Y) if callable(self.kind) else X @ Y.T
+        gram = np.asarray(gram.toarray() if sparse.issparse(gram) else gram, dtype=np.float64)
+        if gram.shape != (X.shape[0], Y.shape[0]):
+            raise ValueError(
+                "kernel(X, Y) must return a matrix with a row per row of X and a column per row of Y"
+            )
+        if not np.isfinite(gram).all():
+            raise ValueError("the kernel gave NaN or infinity; scale the features or lower gamma")
+        return gram + 1 if self.intercept else gram
+
+    def diagonal(self, X: Any) -> np.ndarray:
+        if self.is_linear:
+            return squared_norms(X) + self.intercept
+        if self.kind == "rbf":
+            return np.ones(X.shape[0]) + self.intercept
+        return np.concatenate(
+            [self.gram(X[rows], X[rows]).diagonal() for rows in gen_batches(X.shape[0], _CHUNK)]
+        )
+
+
+@dataclass(frozen=True)
+class Classifiers:
+    """Classifiers that share a kernel. A row of `coefficients` is one's w, or its α over the rows `basis`."""
+
+    kernel: Kernel
+    coefficients: np.ndarray
+    basis: Any = None
+
+    def margins(self, X: Any) -> np.ndarray:
+        """The normalised margins t, with a row per classifier and a column per row of X."""
+        if self.kernel.is_linear:
+            features = self.kernel.features(X)
+            # Interleaving pays only for several classifiers.
+            several = len(self.coefficients) > 1
+            outputs = product(features)(self.coefficients).T if several else features @ self.coefficients.T
+        else:
+            chunks = gen_batches(X.shape[0], _CHUNK)
+            outputs = np.vstack(
+                [self.kernel.gram(X[rows], self.basis) @ self.coefficients.T for rows in chunks]
+            )
+        return outputs.T * inverse_root(self.kernel.diagonal(X))

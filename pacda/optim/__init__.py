@@ -1,0 +1,1 @@
+"""Losses, objectives, and an L-BFGS that solves many of them in one pass over the data."""

@@ -1,0 +1,115 @@
+"""The objectives of PBGD3, PBDA and DALC. Each is ½‖w‖² plus a function of a few sums of losses."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pacda.optim.losses import Loss, sum_along
+
+Term = tuple[Loss, slice]
+"""A loss, and the rows over which it is summed."""
+
+
+@dataclass(frozen=True)
+class Objective(ABC):
+    """An objective on the source rows, which have the ±1 `labels`, followed by `n_target` target rows."""
+
+    labels: np.ndarray
+    n_target: int
+
+    @property
+    def source(self) -> slice:
+        return slice(0, len(self.labels))
+
+    @property
+    def target(self) -> slice:
+        return slice(len(self.labels), None)
+
+    @abstractmethod
+    def terms(self) -> list[Term]:
+        """The sums that the objective is made of."""
+
+    @abstractmethod
+    def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
+        """The objective without its regulariser, and its derivative in each of the sums."""
+
+    def signs(self) -> np.ndarray:
+        """What turns t into the losses' argument: y on the source, and 1 on the target (Φ_d is even)."""
+        return np.concatenate([self.labels, np.ones(self.n_target)])
+
+    def sums(self, margins: np.ndarray) -> list[float]:
+        """Each term's sum, given the normalised margins t of all rows."""
+        signed, scratch = self.signs() * margins, np.empty(len(margins))
+        return [
+            sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch)[0] for loss, rows in self.terms()
+        ]
+
+    def value(self, margins: np.ndarray, squared_norm: float) -> float:
+        return self.combine(self.sums(margins))[0] + squared_norm / 2
+
+
+@dataclass(frozen=True)
+class PBGD3Objective(Objective):
+    """Ω·Σ_S Φ(yt) + ½‖w‖², with Φ̃ for Φ if `convex`."""
+
+    omega: float
+    convex: bool = True
+
+    def terms(self) -> list[Term]:
+        return [(Loss.CONVEX_RISK if self.convex else Loss.GIBBS_RISK, self.source)]
+
+    def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
+        return self.omega * sums[0], (self.omega,)
+
+
+@dataclass(frozen=True)
+class PBDAObjective(Objective):
+    """Ω·Σ_S Φ̃(yt) + A·|gap| + ½‖w‖², where gap = Σ_S Φ_d(t) − (m/n)·Σ_T Φ_d(t).
+
+    A·|gap| is the maximum of λ·gap over |λ| ≤ A. A finite `penalty` rounds its kink, by charging
+    (λ − multiplier)²/(2·penalty) inside that maximum.
+    """
+
+    omega: float
+    A: float
+    multiplier: float = 0.0
+    penalty: float = np.inf
+
+    def terms(self) -> list[Term]:
+        return [
+            (Loss.CONVEX_RISK, self.source),
+            (Loss.DISAGREEMENT, self.source),
+            (Loss.DISAGREEMENT, self.target),
+        ]
+
+    def gap(self, sums: Sequence[float]) -> float:
+        return sums[1] - len(self.labels) / self.n_target * sums[2]
+
+    def best_multiplier(self, gap: float) -> float:
+        """The λ that reaches the maximum."""
+        return min(max(self.multiplier + (self.penalty * gap if gap else 0.0), -self.A), self.A)
+
+    def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
+        gap = self.gap(sums)
+        best = self.best_multiplier(gap)
+        moved = best - self.multiplier
+        value = self.omega * sums[0] + best * gap - moved / self.penalty * moved / 2
+        return value, (self.omega, best, -best * len(self.labels) / self.n_target)
+
+
+@dataclass(frozen=True)
+class DALCObjective(Objective):
+    """B·Σ_S Φ_e(yt) + C·Σ_T Φ_d(t) + ½‖w‖², with Φ_e made convex if `convex`."""
+
+    B: float
+    C: float
+    convex: bool = False
+
+    def terms(self) -> list[Term]:
+        joint_error = Loss.CONVEX_JOINT_ERROR if self.convex else Loss.JOINT_ERROR
+        return [(joint_error, self.source), (Loss.DISAGREEMENT, self.target)]
+
+    def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
+        return self.B * sums[0] + self.C * sums[1], (self.B, self.C)

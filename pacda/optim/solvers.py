@@ -1,0 +1,123 @@
+"""The two solvers: where each starts, and when it stops.
+
+`paper` stops early, as the authors' code does, and that is part of the paper's method.
+`converged` finds a minimum of the objective.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pacda.optim.batch import Solver
+from pacda.optim.iterate import Iterate
+from pacda.optim.lbfgs import Solution, Stop, lbfgs
+from pacda.optim.objectives import DALCObjective, Objective, PBDAObjective, PBGD3Objective
+from pacda.optim.spaces import FactoredGram, Primal, Space
+
+_PAPER_GRADIENT = 1e-5
+_PAPER_DECREASE = 1e7 * np.finfo(float).eps
+_CONVERGED_GRADIENT = 1e-6
+_CONVERGED_DECREASE = 1e-13
+_CONVERGED_KINK = 1e-7
+_MAX_ROUNDS = 30
+
+
+def paper(space: Space, objective: Objective, max_iter: int, start: np.ndarray | None) -> Solver[Solution]:
+    """L-BFGS on α from y/M, with SciPy's default tolerances."""
+    scale = 1.0
+    if isinstance(objective, DALCObjective):
+        # The tolerances are absolute, so the authors' division by B·C decides where DALC stops.
+        scale = 1 / objective.B / (objective.C if objective.C and objective.n_target else 1)
+    start = _label_start(objective) if start is None else start
+    return (yield from lbfgs(Iterate(space, objective, scale), start, _paper_rule, max_iter))
+
+
+def converged(
+    space: Space, objective: Objective, max_iter: int, start: np.ndarray | None
+) -> Solver[Solution]:
+    """L-BFGS on w, to tolerances that do not depend on the objective's scale."""
+    assert isinstance(space, Primal)
+    if isinstance(objective, PBDAObjective):
+        return (yield from _multiplier_method(space, objective, max_iter, start))
+    if start is None:
+        if not isinstance(objective, DALCObjective):
+            start = np.zeros(space.size)
+        elif isinstance(space, FactoredGram):
+            start = yield space.combination, _label_start(objective)
+        else:
+            start = np.full(space.size, 1 / space.size)
+    return (yield from lbfgs(Iterate(space, objective), start, _converged_rule, max_iter))
+
+
+SOLVERS = {"paper": (paper, 100), "converged": (converged, 2000)}
+"""Each solver, with its default `max_iter`."""
+
+
+def solve(
+    space: Space, objective: Objective, solver: str, max_iter: int | None, n_restarts: int, seed: int
+) -> Solver[Solution]:
+    """The lowest of the runs from the solver's own start and from `n_restarts` random ones."""
+    minimise, default_max_iter = SOLVERS[solver]
+    max_iter = default_max_iter if max_iter is None else max_iter
+    best = yield from minimise(space, objective, max_iter, None)
+    random = np.random.default_rng(seed)
+    for _ in range(n_restarts):
+        start = random.standard_normal(space.size)
+        margins = space.inverse_norms * (yield space.outputs, start)
+        # The losses are flat far from 0, so a useful start has margins of about 1.
+        start /= math.sqrt(np.mean(margins**2)) or 1.0
+        solution = yield from minimise(space, objective, max_iter, start)
+        best = min(best, solution, key=lambda run: (run.stop == Stop.NOT_FINITE, run.value))
+    return best
+
+
+def _label_start(objective: Objective) -> np.ndarray:
+    start = np.concatenate([objective.labels, np.zeros(objective.n_target)])
+    return start / len(start)
+
+
+def _paper_rule(x: np.ndarray, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
+    if np.abs(gradient).max() <= _PAPER_GRADIENT:
+        return Stop.GRADIENT
+    if previous - value <= _PAPER_DECREASE * max(abs(previous), abs(value), 1.0):
+        return Stop.DECREASE
+    return None
+
+
+def _converged_rule(w: np.ndarray, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
+    # On a convex objective ‖w − w*‖ ≤ ‖gradient‖, so this bounds the relative error of w.
+    if np.linalg.norm(gradient) <= _CONVERGED_GRADIENT * np.linalg.norm(w):
+        return Stop.GRADIENT
+    if previous - value <= _CONVERGED_DECREASE * abs(value):
+        return Stop.DECREASE
+    return None
+
+
+def _multiplier_method(
+    space: Primal, objective: PBDAObjective, max_iter: int, start: np.ndarray | None
+) -> Solver[Solution]:
+    """Minimise PBDA's objective through a series of smooth ones, which share `max_iter`.
+
+    The minimum usually lies on the kink of |gap|, where L-BFGS alone stalls.
+    """
+    n_iter = 0
+    if start is None:
+        source_only = PBGD3Objective(objective.labels, objective.n_target, objective.omega)
+        start, _, n_iter, _ = yield from converged(space, source_only, max_iter, None)
+
+    # This first penalty curves the objective about as much as the source risk does.
+    smooth = replace(objective, penalty=100 * objective.omega / len(objective.labels))
+    for _ in range(_MAX_ROUNDS):
+        w, _, steps, stop = yield from lbfgs(
+            Iterate(space, smooth), start, _converged_rule, max_iter - n_iter
+        )
+        n_iter += steps
+        margins = space.inverse_norms * (yield space.outputs, w)
+        value, gap = objective.value(margins, float(w @ w)), objective.gap(objective.sums(margins))
+        multiplier = smooth.best_multiplier(gap)
+        rounded_off = objective.A * abs(gap) - multiplier * gap
+        if stop in (Stop.MAX_ITER, Stop.NOT_FINITE) or rounded_off <= _CONVERGED_KINK * value:
+            break
+        start, smooth = w, replace(smooth, multiplier=multiplier, penalty=10 * smooth.penalty)
+    return Solution(w, value, n_iter, stop)
