@@ -1,0 +1,1 @@
+"""Choosing hyperparameters with no target label, for any scikit-learn classifier."""

@@ -1,0 +1,171 @@
+"""Fitting any estimator, for one grid cell or for a block of them.
+
+An estimator that can fit many cells at once says so with `batch_params` and `fit_batch`.
+"""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from pacda.domains import stack
+
+Cell = Mapping[str, Any]
+
+_BATCHED_BLOCK = 200
+_PLAIN_BLOCK = 5
+
+
+class Models(Protocol):
+    """A fitted model for each cell of a block."""
+
+    @property
+    def n_iter(self) -> Sequence[int]: ...
+
+    @property
+    def stop_reason(self) -> Sequence[str]: ...
+
+    @property
+    def failures(self) -> Sequence[str | None]: ...
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Labels, with a row per model. The row of a failed model means nothing."""
+
+
+def configured(estimator: BaseEstimator, cell: Cell) -> BaseEstimator:
+    return clone(estimator).set_params(**clone(dict(cell), safe=False))
+
+
+def takes_target(estimator: BaseEstimator) -> bool:
+    return has_fit_parameter(estimator, "X_target") or bool(_domain_keywords(estimator))
+
+
+def fit_one(estimator: BaseEstimator, X: Any, y: np.ndarray, X_target: Any) -> BaseEstimator:
+    """Fit in place, handing over the target in whichever way the estimator takes one."""
+    if X_target is None or not takes_target(estimator):
+        estimator.fit(X, y)
+    elif has_fit_parameter(estimator, "X_target"):
+        estimator.fit(X, y, X_target=X_target)
+    else:
+        rows = stack([X, X_target])
+        n_target = rows.shape[0] - len(y)
+        placeholders = np.full(n_target, -1 if y.dtype.kind in "if" else y[0], dtype=y.dtype)
+        domains = np.repeat([1, -2], [len(y), n_target])  # skada's codes for a source and a target
+        estimator.fit(
+            rows, np.concatenate([y, placeholders]), **dict.fromkeys(_domain_keywords(estimator), domains)
+        )
+    return estimator
+
+
+def _domain_keywords(estimator: Any) -> list[str]:
+    """The keywords under which `fit` takes `sample_domain`."""
+    if not isinstance(estimator, Pipeline):
+        return ["sample_domain"] if has_fit_parameter(estimator, "sample_domain") else []
+    if get_config()["enable_metadata_routing"]:
+        return list(estimator.get_metadata_routing().consumes("fit", ["sample_domain"]))
+    return [f"{name}__{keyword}" for name, step in estimator.steps for keyword in _domain_keywords(step)]
+
+
+def make_blocks(estimator: BaseEstimator, cells: Sequence[Cell]) -> list[list[int]]:
+    """The cells' positions, in blocks that can be fitted together. Workers play no part in this."""
+    groups: list[tuple[Cell, list[int]]] = []
+    batched = _batch_params(estimator)
+    for position, cell in enumerate(cells):
+        shared = _shared(cell, batched) if batched else {}
+        group = next((positions for other, positions in groups if other == shared), None)
+        if group is None:
+            groups.append((shared, [position]))
+        else:
+            group.append(position)
+    size = _BATCHED_BLOCK if batched else _PLAIN_BLOCK
+    return [
+        block.tolist()
+        for _, positions in groups
+        for block in np.array_split(positions, math.ceil(len(positions) / size))
+    ]
+
+
+def fit_block(
+    estimator: BaseEstimator, cells: Sequence[Cell], X: Any, labels: np.ndarray, X_target: Any
+) -> Models:
+    """Fit each cell of a block on its own row of `labels`. A cell that fails does not stop the others."""
+    if batched := _batch_params(estimator):
+        settings = [{name: cell[name] for name in batched if name in cell} for cell in cells]
+        # If the batch fails, fitting one by one finds the cells at fault and records their errors.
+        with suppress(ValueError):
+            return configured(estimator, _shared(cells[0], batched)).fit_batch(settings, X, labels, X_target)
+    return _OneByOne(estimator, cells, X, labels, X_target)
+
+
+def _batch_params(estimator: BaseEstimator) -> Sequence[str]:
+    for cls in type(estimator).__mro__:
+        if "fit_batch" in vars(cls):
+            return estimator.batch_params
+        if vars(cls).keys() & {"fit", "predict", "decision_function"}:
+            break  # an inherited fit_batch would skip what this class changed
+    return ()
+
+
+def _shared(cell: Cell, batched: Sequence[str]) -> Cell:
+    return {name: value for name, value in cell.items() if name not in batched}
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def diagnostics(model: BaseEstimator) -> tuple[int, str]:
+    """A fitted model's iterations and stop reason, or 0 and "" where it reports none."""
+    n_iter = getattr(model, "n_iter_", None)
+    return 0 if n_iter is None else int(np.max(n_iter)), str(getattr(model, "stop_reason_", ""))
+
+
+def checked_predictions(model: BaseEstimator, X: Any, classes: np.ndarray) -> np.ndarray:
+    predictions = np.asarray(model.predict(X))
+    if predictions.shape != np.shape(X)[:1] or not np.isin(predictions, classes).all():
+        raise ValueError("predict must return one of the source's labels for each row")
+    # argmax and `> 0` turn NaN scores into ordinary labels.
+    scores = getattr(model, "decision_function", None)
+    if scores and np.isnan(scores(X)).any():
+        raise ValueError("decision_function returned NaN")
+    return predictions
+
+
+class _OneByOne:
+    def __init__(
+        self, estimator: BaseEstimator, cells: Sequence[Cell], X: Any, labels: np.ndarray, X_target: Any
+    ) -> None:
+        self.n_iter, self.stop_reason = [0] * len(cells), ["failed"] * len(cells)
+        self.failures: list[str | None] = [None] * len(cells)
+        self._classes = np.unique(labels)
+        self._models: dict[int, BaseEstimator] = {}
+        for k, (cell, y) in enumerate(zip(cells, labels, strict=True)):
+            try:
+                with warnings.catch_warnings(record=True) as caught:
+                    warnings.simplefilter("always")
+                    self._models[k] = fit_one(configured(estimator, cell), X, y, X_target)
+            except Exception as error:
+                self.failures[k] = describe(error)
+                continue
+            self.n_iter[k], stop = diagnostics(self._models[k])
+            capped = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+            self.stop_reason[k] = stop or ("max_iter" if capped else "done")
+
+    def predict(self, X: Any) -> np.ndarray:
+        predictions = np.full(
+            (len(self.failures), np.shape(X)[0]), self._classes[0], dtype=self._classes.dtype
+        )
+        for k, model in self._models.items():
+            try:
+                predictions[k] = checked_predictions(model, X, self._classes)
+            except Exception as error:
+                self.failures[k] = describe(error)
+        return predictions

@@ -1,0 +1,153 @@
+"""A grid search that needs no target label."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from pacda.domains import canonical_if_sparse, split_domains
+from pacda.errors import unknown
+from pacda.selection.fitting import configured, fit_one, make_blocks
+from pacda.selection.folds import make_folds
+from pacda.selection.validation import RULES, Search, Validation, validate
+
+
+def _delegates(method: str) -> Any:
+    return available_if(lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method))
+
+
+class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """Tunes a classifier by reverse validation, then refits the best cell on all rows.
+
+    On each fold, a forward model learns from the source and labels the target. A reverse model with the
+    same parameters learns from those labels, and its errors on the held-out source are the reverse risk.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It gets the unlabelled rows if its `fit` takes `X_target` or `sample_domain`.
+    param_grid : dict or list of dicts
+        As for scikit-learn's GridSearchCV. A tie goes to the first cell in `ParameterGrid`'s order.
+    cv : int, default=5
+        The number of folds.
+    n_jobs : int or None, default=1
+        Worker processes. The result does not depend on them.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds.
+    select : {"reverse_cv", "cv"}, default="reverse_cv"
+        "cv" counts the forward model's errors on the held-out source. So does a fit with no target.
+
+    Attributes
+    ----------
+    best_estimator_, best_params_, best_index_, best_risk_
+    cv_results_ : dict
+        With an entry per cell: `params`, `param_<name>`, `reverse_risk` (`cv_risk` under cross-validation)
+        and `failure`. With an entry per cell and fold: `fold_risks`, `collapsed`, `n_iter` and `stop_reason`.
+        A cell that failed has a risk of NaN. One that put the whole target in one class has a risk of 1.
+    """
+
+    __metadata_request__fit: ClassVar = {"sample_domain": True}
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        param_grid: Any,
+        *,
+        cv: int = 5,
+        n_jobs: int | None = 1,
+        random_state: Any = 0,
+        select: str = "reverse_cv",
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.select = select
+
+    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+        """Search the grid. The arguments are those of the learners' `fit`."""
+        cells = self._checked_cells()
+        X, y, X_target = split_domains(X, y, X_target, sample_domain)
+        X, X_target = canonical_if_sparse(X), canonical_if_sparse(X_target)
+        n_target = 0 if X_target is None else np.shape(X_target)[0]
+        rule = self.select if n_target else "cv"
+
+        blocks = make_blocks(self.estimator, cells)
+        validations = Parallel(self.n_jobs)(
+            delayed(_validate_on_one_thread)(
+                self.estimator, [cells[k] for k in block], rule, fold, X, y, X_target
+            )
+            for fold in make_folds(y, n_target, self.cv, self.random_state)
+            for block in blocks
+        )
+        search = Search.gather(blocks, validations)
+        self.best_index_ = search.best()
+        for message in search.warnings():
+            warnings.warn(message, stacklevel=2)
+
+        self.best_params_, self.best_risk_ = cells[self.best_index_], float(search.risks[self.best_index_])
+        self.best_estimator_ = fit_one(configured(self.estimator, self.best_params_), X, y, X_target)
+        self.classes_ = np.unique(y)
+        self.cv_results_ = {
+            "params": cells,
+            **{f"param_{name}": [cell.get(name) for cell in cells] for name in sorted(set().union(*cells))},
+            "reverse_risk" if rule == "reverse_cv" else "cv_risk": search.risks,
+            "failure": search.failures,
+            **{
+                name: list(getattr(search, name))
+                for name in ("fold_risks", "collapsed", "n_iter", "stop_reason")
+            },
+        }
+        return self
+
+    def _checked_cells(self) -> list[dict[str, Any]]:
+        if self.select not in RULES:
+            raise ValueError(unknown("select", self.select, RULES))
+        if not isinstance(self.cv, Integral) or self.cv < 2:
+            raise ValueError(f"cv must be a whole number of folds ≥ 2, not {self.cv!r}")
+        cells, known = list(ParameterGrid(self.param_grid)), self.estimator.get_params()
+        if not cells:
+            raise ValueError("param_grid has no cell")
+        for name in sorted(set().union(*cells) - known.keys()):
+            if "__" not in name:  # a nested parameter may belong to a step that the cell itself sets
+                raise ValueError(unknown("parameter", name, known))
+        return cells
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._best().predict(X)
+
+    @_delegates("decision_function")
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._best().decision_function(X)
+
+    @_delegates("predict_proba")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._best().predict_proba(X)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._best().n_features_in_
+
+    def _best(self) -> BaseEstimator:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags, tags.classifier_tags = inner.input_tags, inner.classifier_tags
+        return tags
+
+
+def _validate_on_one_thread(*arguments: Any) -> Validation:
+    # BLAS rounds differently with different numbers of threads, and early stopping magnifies that.
+    with threadpool_limits(1):
+        return validate(*arguments)

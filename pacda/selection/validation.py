@@ -1,0 +1,114 @@
+"""Cross-validation and reverse validation of a block of cells on one fold, and the choice of a winner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from pacda.domains import take
+from pacda.selection.fitting import Cell, fit_block
+from pacda.selection.folds import Fold
+
+RULES = ("cv", "reverse_cv")
+WORST_RISK = 1.0
+
+
+class Validation(NamedTuple):
+    """What one fold says of a block. Every array has a row per cell, and the solver's figures are forward."""
+
+    risk: np.ndarray
+    collapsed: np.ndarray
+    n_iter: np.ndarray
+    stop_reason: np.ndarray
+    failure: np.ndarray
+    predictions: np.ndarray
+
+
+def validate(
+    estimator: BaseEstimator,
+    cells: Sequence[Cell],
+    rule: str,
+    fold: Fold,
+    X: Any,
+    y: np.ndarray,
+    X_target: Any,
+    X_extra: Any = None,
+) -> Validation:
+    """Estimate each cell's risk on one fold. The forward models also predict `X_extra`, if it is given."""
+    source, held_out = take(X, fold.source), take(X, fold.held_out)
+    target = None if X_target is None else take(X_target, fold.target)
+    forward = fit_block(estimator, cells, source, np.tile(y[fold.source], (len(cells), 1)), target)
+    predictions = np.empty((len(cells), 0), y.dtype) if X_extra is None else forward.predict(X_extra)
+
+    if rule == "cv":
+        risk = np.mean(forward.predict(held_out) != y[fold.held_out], axis=1)
+        failures, collapsed = list(forward.failures), np.zeros(len(cells), bool)
+    else:
+        self_labels = forward.predict(target)
+        failures = list(forward.failures)
+        fitted = np.array([failure is None for failure in failures])
+        collapsed = fitted & (self_labels == self_labels[:, :1]).all(axis=1)
+        risk = np.full(len(cells), WORST_RISK)
+        if usable := np.flatnonzero(fitted & ~collapsed).tolist():
+            reverse = fit_block(estimator, [cells[k] for k in usable], target, self_labels[usable], source)
+            risk[usable] = np.mean(reverse.predict(held_out) != y[fold.held_out], axis=1)
+            for k, reverse_failure in zip(usable, reverse.failures, strict=True):
+                failures[k] = reverse_failure
+
+    failure = np.array([text or "" for text in failures])
+    risk[failure != ""] = np.nan
+    return Validation(
+        risk, collapsed, np.array(forward.n_iter), np.array(forward.stop_reason), failure, predictions
+    )
+
+
+@dataclass(frozen=True)
+class Search:
+    """A whole grid's validations. Every array has a row per cell and a column per fold."""
+
+    fold_risks: np.ndarray
+    collapsed: np.ndarray
+    n_iter: np.ndarray
+    stop_reason: np.ndarray
+    failure: np.ndarray
+
+    @classmethod
+    def gather(cls, blocks: Sequence[Sequence[int]], validations: Sequence[Validation]) -> "Search":
+        """From the validations of every block on the first fold, then on the second, and so on."""
+        fields = ("risk", "collapsed", "n_iter", "stop_reason", "failure")
+        return cls(*(by_cell(blocks, [getattr(part, field) for part in validations]) for field in fields))
+
+    @property
+    def risks(self) -> np.ndarray:
+        """Each cell's mean risk: the worst if it collapsed on any fold, and NaN if it failed on any."""
+        # Rounding keeps equal counts of errors equal, in whichever order they were added.
+        means = self.fold_risks.mean(axis=1).round(12)
+        return np.where(self.collapsed.any(axis=1) & ~np.isnan(means), WORST_RISK, means)
+
+    @property
+    def failures(self) -> list[str | None]:
+        return [next((str(text) for text in folds if text), None) for folds in self.failure]
+
+    def best(self) -> int:
+        """The cell with the lowest risk. A tie goes to the first in the grid."""
+        if np.isnan(self.risks).all():
+            raise ValueError(f"every cell of the grid failed, the first with {self.failures[0]}")
+        return int(np.nanargmin(self.risks))
+
+    def warnings(self) -> list[str]:
+        found = []
+        if failed := [text for text in self.failures if text]:
+            found.append(f"{len(failed)} of {len(self.failures)} cells failed, the first with {failed[0]}")
+        if self.collapsed[self.best()].any():
+            found.append(
+                "no cell kept more than one class on the target, so the choice among them is arbitrary"
+            )
+        return found
+
+
+def by_cell(blocks: Sequence[Sequence[int]], parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Rearrange per-block values, listed fold by fold, into a row per cell and a column per fold."""
+    order = np.argsort(np.concatenate(blocks))
+    return np.concatenate(parts).reshape(-1, len(order)).T[order]
