@@ -1,0 +1,57 @@
+"""The `pacda` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import signal
+import sys
+from typing import Any
+
+import click
+
+from pacda import __version__
+from pacda.cli.data import data
+from pacda.cli.run import run
+from pacda.cli.table import table
+from pacda.errors import UserError
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+class _Commands(click.Group):
+    """Turns a user's mistake into a short message with exit status 2, and an interruption into status 130."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        logger = logging.getLogger("pacda")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler := _StandardError())
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            message, status = f"Error: {error}", 2
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            message, status = f"Error: {place}{error.strerror or error}", 2
+        except KeyboardInterrupt:
+            message, status = "Interrupted. The same command goes on from the finished work.", 130
+        finally:
+            logger.removeHandler(handler)
+            signal.signal(signal.SIGTERM, previous)
+        click.echo(message, err=True)
+        raise click.exceptions.Exit(status)
+
+
+@click.group(
+    cls=_Commands, commands=[run, table, data], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, prog_name="pacda")
+def main() -> None:
+    """PAC-Bayesian domain adaptation: run experiments, and tabulate their results.
+
+    Try `pacda run moons`, then `pacda table results/moons`.
+    """

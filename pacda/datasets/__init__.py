@@ -1,0 +1,1 @@
+"""Tasks, and the readers, generators and downloads behind them."""

@@ -1,0 +1,15 @@
+"""The tasks that a config can name."""
+
+from pacda.datasets.amazon import Amazon, Amazon5k
+from pacda.datasets.gaussians import Gaussians
+from pacda.datasets.moons import Moons
+from pacda.datasets.task import TaskFamily
+from pacda.datasets.user_files import UserFiles
+
+TASKS: dict[str, type[TaskFamily]] = {
+    "amazon": Amazon,
+    "amazon5k": Amazon5k,
+    "moons": Moons,
+    "gaussians": Gaussians,
+    "files": UserFiles,
+}

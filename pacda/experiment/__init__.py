@@ -1,0 +1,1 @@
+"""From a config, through work units and workers, to stored records."""

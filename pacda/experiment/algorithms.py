@@ -1,0 +1,168 @@
+"""A table's column: an estimator, its grid and its selection rule, resolved from a config's entry."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import ParameterGrid
+
+from pacda.errors import unknown
+from pacda.schema import Location, SettingError, Settings, as_list
+from pacda.selection.fitting import configured, describe, takes_target
+from pacda.selection.validation import RULES
+
+
+class Preset(NamedTuple):
+    path: str
+    select: str
+    grid: dict[str, Any]
+
+
+_LOW, _HIGH = {"log": [1e-2, 1e6, 20]}, {"log": [1, 1e8, 20]}
+PRESETS = {
+    "PBGD3": Preset("pacda.PBGD3", "cv", {"omega": _LOW}),
+    "SVM": Preset("pacda.SVM", "cv", {"C": {"log": [1e-3, 1e3, 20]}}),
+    "PBDA": Preset("pacda.PBDA", "reverse_cv", {"omega": _LOW, "A": _HIGH}),
+    "DALC": Preset("pacda.DALC", "reverse_cv", {"B": _HIGH, "C": _LOW}),
+}
+"""What a bare name means."""
+
+_MAX_CELLS = 100_000
+
+
+class Entry(Settings):
+    name: str
+    label: str | None = Field(default=None, min_length=1)
+    select: str | None = None
+    folds: int = Field(default=5, ge=2)
+    params: dict[str, Any] = Field(default={})
+    grid: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    name: str
+    label: str
+    select: str
+    folds: int
+    params: dict[str, Any]
+    grid: dict[str, list[Any]]
+    builder: Callable[[], BaseEstimator]
+    estimator: BaseEstimator
+
+    @cached_property
+    def cells(self) -> list[dict[str, Any]]:
+        return list(ParameterGrid(self.grid))
+
+    def seeded(self, seed: int) -> BaseEstimator:
+        """The estimator, with `seed` wherever it takes one that the config does not fix."""
+        seeds = [name for name in self.estimator.get_params() if name.split("__")[-1] == "random_state"]
+        return configured(self.estimator, {name: seed for name in seeds if name not in self.params})
+
+    def as_config(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in Entry.model_fields}
+
+
+def resolve(given: Any, location: Location) -> Algorithm:
+    entry = Entry.parse({"name": given} if isinstance(given, str) else given, location)
+    name = next((name for name in PRESETS if name.lower() == entry.name.lower()), entry.name)
+    preset = PRESETS.get(name)
+    builder, estimator = _build(preset.path if preset else name, (*location, "name"))
+
+    select = entry.select and entry.select.lower()
+    if select not in (None, "none", *RULES):
+        raise SettingError((*location, "select"), unknown("rule", entry.select, (*RULES, "none")))
+    axes = entry.grid
+    if axes is None:
+        default = preset.grid if preset and select != "none" else {}
+        axes = {key: axis for key, axis in default.items() if key not in entry.params}
+    if both := sorted(axes.keys() & entry.params.keys()):
+        raise SettingError((*location, "grid", both[0]), "this parameter is also fixed under `params`")
+
+    params = {
+        key: _value(estimator, key, value, (*location, "params", key)) for key, value in entry.params.items()
+    }
+    estimator = _checked(estimator, params, (*location, "params"))
+    grid = {key: _axis(estimator, key, axes[key], (*location, "grid", key)) for key in sorted(axes)}
+    n_cells = math.prod(map(len, grid.values()))
+    if n_cells > _MAX_CELLS:
+        raise SettingError(
+            (*location, "grid"), f"{n_cells:,} cells are more than the limit of {_MAX_CELLS:,}"
+        )
+    if select == "none" and n_cells > 1:
+        raise SettingError((*location, "grid"), f"`select: none` cannot choose among {n_cells} cells")
+
+    usual = preset.select if preset else "reverse_cv" if takes_target(estimator) else "cv"
+    select = select or (usual if grid else "none")
+    return Algorithm(name, entry.label or name, select, entry.folds, params, grid, builder, estimator)
+
+
+def _build(path: str, location: Location) -> tuple[Callable[[], BaseEstimator], BaseEstimator]:
+    """The class or function at an import path, and the estimator that it makes."""
+    module, _, attribute = path.rpartition(".")
+    if not module:
+        raise SettingError(location, f"{unknown('algorithm', path, PRESETS)} (or give an import path)")
+    try:
+        builder = getattr(import_module(module), attribute)
+        estimator = builder()
+    except Exception as error:
+        raise SettingError(location, f"cannot build {path}(): {describe(error)}") from None
+    for method in ("get_params", "set_params", "fit", "predict"):
+        if not hasattr(estimator, method):
+            raise SettingError(location, f"{path} is not a scikit-learn classifier: it has no `{method}`")
+    return builder, estimator
+
+
+def _value(estimator: BaseEstimator, name: str, value: Any, location: Location) -> Any:
+    known = estimator.get_params()
+    if name not in known:
+        raise SettingError(location, unknown("parameter", name, known))
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise SettingError(
+            location, f"{value!r} is not a finite number, a text, a list or a mapping"
+        ) from None
+    counts = type(known[name]) is int or name.endswith("max_iter")
+    return int(value) if counts and isinstance(value, float) and value.is_integer() else value
+
+
+def _checked(estimator: BaseEstimator, params: dict[str, Any], location: Location) -> BaseEstimator:
+    try:
+        estimator = configured(estimator, params)
+        if hasattr(estimator, "check_params"):
+            estimator.check_params()
+    except (TypeError, ValueError) as error:
+        named = [name for name in params if name in str(error).split()]
+        raise SettingError((*location, *named[:1]), str(error)) from None
+    return estimator
+
+
+def _axis(estimator: BaseEstimator, name: str, given: Any, location: Location) -> list[Any]:
+    values = _log_scale(given, location) if isinstance(given, dict) else as_list(given)
+    if not values:
+        raise SettingError(location, "an axis of the grid needs at least one value")
+    values = [_value(estimator, name, value, location) for value in values]
+    for value in values:
+        _checked(estimator, {name: value}, location[:-1])
+    return values
+
+
+def _log_scale(given: dict[Any, Any], location: Location) -> list[float]:
+    match given:
+        case {"log": [int() | float() as low, int() | float() as high, int() as count], **others} if (
+            not others and 0 < low < math.inf and 0 < high < math.inf and 0 < count <= _MAX_CELLS
+        ):
+            # Rounding gives 1000.0 for 999.9999999999998, and the same values on every platform.
+            return [float(f"{value:.12g}") for value in np.geomspace(float(low), float(high), count)]
+    raise SettingError(
+        location,
+        f"expected values, or {{log: [LOW, HIGH, COUNT]}} with positive ends and 1 to {_MAX_CELLS:,} values",
+    )

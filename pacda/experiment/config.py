@@ -1,0 +1,100 @@
+"""An experiment's config, checked in full before any work starts."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from pacda.datasets.registry import TASKS
+from pacda.datasets.task import TaskFamily
+from pacda.errors import UserError, unknown
+from pacda.experiment.algorithms import Algorithm, resolve
+from pacda.experiment.document import Document
+from pacda.schema import Location, SettingError, Settings
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+class _TopLevel(Settings):
+    name: str
+    seed: int = Field(default=0, ge=0)
+    repeats: int = Field(default=1, ge=1)
+    task: Any
+    algorithms: Any = None
+    algorithm: Any = None
+
+    @field_validator("name")
+    @classmethod
+    def _one_folder(cls, name: str) -> str:
+        if not re.fullmatch(r'(?!\.)[^/\\:*?"<>|\x00-\x1f]{1,100}', name) or name != name.strip():
+            raise ValueError(f"{name!r} must be the name of one folder, not a path, and not start with a dot")
+        return name
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    seed: int
+    repeats: int
+    task: TaskFamily
+    algorithms: list[Algorithm]
+    folder: Path
+
+
+def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Config:
+    document = Document(_locate(Path(name_or_path)), overrides)
+    folder = document.path.parent
+    # An import path may name a module beside the config. Workers inherit the search path.
+    if str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))
+    try:
+        top = _TopLevel.parse({"name": document.path.stem, **document.values})
+        return Config(top.name, top.seed, top.repeats, _task(top.task), _algorithms(top), folder)
+    except SettingError as error:
+        raise document.explain(error) from None
+
+
+def _locate(path: Path) -> Path:
+    if path.is_file() or path.suffix or len(path.parts) != 1:
+        return path
+    # A wheel carries the configs inside the package, and a checkout beside it.
+    folder = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+    shipped = {file.stem: file for file in sorted(folder.glob("*.yaml"))}
+    if path.name.lower() not in shipped:
+        raise UserError(f"{path} is not a file, and is an {unknown('shipped config', path.name, shipped)}")
+    return shipped[path.name.lower()]
+
+
+def _task(given: Any) -> TaskFamily:
+    settings = {"name": given} if isinstance(given, str) else given
+    if not isinstance(settings, dict) or "name" not in settings:
+        raise SettingError(("task",), f"a task needs a `name`, one of {', '.join(TASKS)}")
+    name = str(settings["name"]).lower()
+    if name not in TASKS:
+        raise SettingError(("task", "name"), unknown("task", settings["name"], TASKS))
+    return TASKS[name].parse({**settings, "name": name}, ("task",))
+
+
+def _algorithms(top: _TopLevel) -> list[Algorithm]:
+    if top.algorithm is not None and top.algorithms is not None:
+        raise SettingError(("algorithm",), "give `algorithm` or `algorithms`, not both")
+    key, given = ("algorithms", top.algorithms) if top.algorithm is None else ("algorithm", top.algorithm)
+    if not given:
+        raise SettingError((key,), "name at least one algorithm, as in `algorithms: [PBGD3, DALC]`")
+    entries: list[tuple[Location, Any]] = (
+        [((key, position), entry) for position, entry in enumerate(given)]
+        if isinstance(given, list)
+        else [((key,), given)]
+    )
+    algorithms: dict[str, Algorithm] = {}
+    for location, entry in entries:
+        algorithm = resolve(entry, location)
+        if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
+            raise SettingError(
+                location, f"two columns are called {algorithm.label!r}; give one its own `label`"
+            )
+    return list(algorithms.values())

@@ -1,0 +1,131 @@
+"""A YAML config as written: its values, the line of each, and overrides from the command line."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pacda.errors import UserError, unknown
+from pacda.files import read_lines
+from pacda.schema import Location, SettingError, as_list
+
+_MERGE = "tag:yaml.org,2002:merge"
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e6 as a number and a date as text, and refuses a key that is given twice."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen: dict[str, int] = {}
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
+                if key.value in seen:
+                    problem = f"{key.value!r} is given twice, first on line {seen[key.value]}"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen[key.value] = key.start_mark.line + 1
+        return node
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+class Document:
+    def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
+        self.path = path
+        text = "\n".join(read_lines(path))
+        self.values = _load(text, str(path), numbered=True)
+        self._root: Any = yaml.compose(text, _Loader)
+        if not isinstance(self.values, dict):
+            raise UserError(f"{path}: a config needs the keys `task` and `algorithms`")
+        self._overridden: dict[Location, str] = {}
+        for override in overrides:
+            self._apply(override)
+
+    def explain(self, error: SettingError) -> UserError:
+        """The error, with its place in the file or on the command line."""
+        message = f"{'.'.join(map(str, error.location))}: {error}" if error.location else str(error)
+        for location, override in reversed(self._overridden.items()):
+            if error.location[: len(location)] == location:
+                return UserError(f"--set {override}: {message}")
+        return UserError(f"{self.path}, line {self._line(error.location)}: {message}")
+
+    def _line(self, location: Location) -> int:
+        """The line of the deepest part of `location` that is in the file."""
+        node, line = self._root, self._root.start_mark.line
+        for part in location:
+            if isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
+                node = node.value[part]
+                line = node.start_mark.line
+            elif isinstance(node, yaml.MappingNode):
+                for key, value in node.value:
+                    if key.value == part:
+                        node, line = value, key.start_mark.line
+                        break
+        return line + 1
+
+    def _apply(self, override: str) -> None:
+        key, equals, text = override.partition("=")
+        parts = key.strip().split(".")
+        if not equals or not all(parts):
+            raise UserError(f"--set {override}: expected KEY=VALUE, such as task.pairs=[books->dvd]")
+        if parts[0] in _ALGORITHM_KEYS:
+            # Both spellings are one setting, so the override's replaces the file's.
+            self.values = {
+                parts[0] if key in _ALGORITHM_KEYS else key: value for key, value in self.values.items()
+            }
+            if len(parts) > 1 and isinstance(entries := self.values.get(parts[0]), str | dict):
+                self.values[parts[0]] = entries if parts[1] in _ENTRY_KEYS else as_list(entries)
+        value = _load(text, f"--set {override}", numbered=False)
+        try:
+            self.values, location = _replaced(self.values, parts, value)
+        except LookupError as error:
+            raise UserError(f"--set {override}: {error}") from None
+        self._overridden[location] = override
+
+
+_ALGORITHM_KEYS = ("algorithm", "algorithms")
+_ENTRY_KEYS = ("name", "label", "select", "folds", "params", "grid")
+
+
+def _load(text: str, origin: str, numbered: bool) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if numbered and error.problem_mark else ""
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise UserError(f"{origin}{line}: {error.problem}{hint}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise UserError(f"{origin}: {str(error).splitlines()[0]}") from None
+
+
+def _replaced(node: Any, parts: list[str], value: Any) -> tuple[Any, Location]:
+    """A copy of `node` with `value` at `parts`, and its location. Anchors may share the original."""
+    if not parts:
+        return value, ()
+    if isinstance(node, list):
+        position = _position(node, parts[0])
+        child, location = _replaced(node[position], parts[1:], value)
+        return [*node[:position], child, *node[position + 1 :]], (position, *location)
+    if not isinstance(node, dict):
+        node = {"name": node} if isinstance(node, str) else {}
+    child, location = _replaced(node.get(parts[0]), parts[1:], value)
+    return {**node, parts[0]: child}, (parts[0], *location)
+
+
+def _position(entries: list[Any], part: str) -> int:
+    """An entry of a list is picked by its position from 0, or by its label or name."""
+    if part.isdecimal() and int(part) < len(entries):
+        return int(part)
+    names = [
+        str(entry.get("label", entry.get("name")) if isinstance(entry, dict) else entry) for entry in entries
+    ]
+    for position, name in enumerate(names):
+        if name.lower() == part.lower():
+            return position
+    raise LookupError(unknown("entry", part, names))

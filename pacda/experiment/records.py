@@ -1,0 +1,113 @@
+"""The files that a run leaves in `<out>/<name>/`: a plan of the table, and a record for each entry."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from pacda.errors import UserError
+from pacda.files import read_lines, replacing
+
+VERSION = 1
+PLAN_FILE = "experiment.json"
+
+
+class Cells(BaseModel):
+    """Lists with an entry per cell. `n_iter` and `stop_reason` are those of each fold's forward fit."""
+
+    params: dict[str, list[Any]]
+    risk: list[float | None]
+    oracle: list[float | None]
+    collapsed_folds: list[int]
+    n_iter: list[list[int]]
+    stop_reason: list[list[str]]
+    failure: list[str | None]
+
+
+class Record(BaseModel):
+    """One algorithm on one task, in one repeat. It has either an `error` or a `failure`."""
+
+    format: Literal["pacda-record"] = "pacda-record"
+    version: int = VERSION
+    key: str
+    experiment: str
+    task: str
+    algorithm: str
+    repeat: int
+    select: str
+    scored_on: str
+    n_scored: int
+    error: float | None = None
+    failure: str | None = None
+    selected: dict[str, Any] | None = None
+    selected_cell: int | None = None
+    n_iter: int | None = None
+    stop_reason: str | None = None
+    warnings: list[str] = []
+    seconds: dict[str, float] = {}
+    config: dict[str, Any]
+    checksums: dict[str, str]
+    versions: dict[str, str]
+    cells: Cells | None = None
+
+
+class Plan(BaseModel):
+    """What the last run set out to do, so that a table can show its gaps and leave out older records."""
+
+    format: Literal["pacda-experiment"] = "pacda-experiment"
+    version: int = VERSION
+    name: str
+    task: str
+    rows: list[str]
+    columns: dict[str, str]
+    """Each algorithm's label, and its selection rule."""
+    repeats: int
+    keys: list[str]
+
+
+Stored = TypeVar("Stored", Record, Plan)
+
+
+def record_name(record: Record) -> str:
+    """A file name that is safe everywhere, and different for different tasks and labels."""
+    plain = f"{record.task.replace('->', '-').removesuffix('°')}.{record.algorithm}"
+    safe = re.sub(r"[^A-Za-z0-9_.-]|^\.", "_", plain)[:100]
+    if safe != plain:
+        safe += "-" + hashlib.sha256(plain.encode()).hexdigest()[:8]
+    return f"{safe}.{record.repeat}.json"
+
+
+def write(path: Path, content: Record | Plan) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(_layout(content.model_dump()) + "\n", encoding="utf-8")
+
+
+def _layout(value: Any, indent: str = "") -> str:
+    """JSON with a line per key. A line per list item would make a record thousands of lines long."""
+    if not isinstance(value, dict) or not value:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    inner = indent + " "
+    lines = (f"{inner}{_layout(str(key))}: {_layout(item, inner)}" for key, item in value.items())
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+
+
+def read(path: Path, kind: type[Stored]) -> Stored | None:
+    """The file's content, or None if it is JSON of another kind."""
+    try:
+        content = json.loads("\n".join(read_lines(path)))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: damaged JSON ({error.msg})") from None
+    if not isinstance(content, dict) or content.get("format") != kind.model_fields["format"].default:
+        return None
+    if content.get("version") != VERSION:
+        raise UserError(
+            f"{path}: format version {content.get('version')} needs a newer pacda; this one reads {VERSION}"
+        )
+    try:
+        return kind.model_validate(content)
+    except ValidationError as errors:
+        first = errors.errors()[0]
+        raise UserError(f"{path}: damaged at {'.'.join(map(str, first['loc']))} ({first['msg']})") from None

@@ -1,0 +1,140 @@
+"""One algorithm on one task: the units it needs, and the record that their predictions add up to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from pacda.datasets.task import Task, digest
+from pacda.experiment.algorithms import Algorithm
+from pacda.experiment.cache import code_fingerprint, fingerprint, versions
+from pacda.experiment.config import Config
+from pacda.experiment.records import Cells, Record
+from pacda.experiment.units import Arrays, RefitUnit, ValidationUnit
+from pacda.selection.fitting import make_blocks
+from pacda.selection.folds import make_folds
+from pacda.selection.validation import Search, Validation, by_cell
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    config: Config
+    row: str
+    repeat: int
+    seed: int
+    task: Task
+    algorithm: Algorithm
+
+    def __str__(self) -> str:
+        repeat = f", repeat {self.repeat}" if self.config.repeats > 1 else ""
+        return f"{self.algorithm.label} on {self.row}{repeat}"
+
+    @cached_property
+    def key(self) -> str:
+        """Names the record: it changes with anything that could change the record's results."""
+        labels = digest(self.task.evaluation.y)
+        return self._key(self.row, self.repeat, self.algorithm.as_config(), labels, self.task.scored_on)
+
+    @cached_property
+    def validation_units(self) -> list[ValidationUnit]:
+        """Every block on the first fold, then on the second, and so on."""
+        algorithm, inputs = self.algorithm, self.task.inputs
+        if algorithm.select == "none":
+            return []
+        folds = make_folds(inputs.source.y, inputs.target.shape[0], algorithm.folds, self.seed)
+        return [
+            ValidationUnit(key, inputs, self._estimator, cells, algorithm.select, fold)
+            for number, fold in enumerate(folds)
+            for cells in ([algorithm.cells[k] for k in block] for block in self._blocks)
+            for key in [self._key(algorithm.select, algorithm.folds, number, cells)]
+        ]
+
+    def refit_unit(self, validations: Sequence[Arrays]) -> RefitUnit:
+        """Raises ValueError if every cell failed."""
+        cell = self.algorithm.cells[self._search(validations).best() if validations else 0]
+        return RefitUnit(self._key("refit", cell), self.task.inputs, self._estimator, cell)
+
+    def record(self, validations: Sequence[Arrays], refit: Arrays | str) -> Record:
+        """Score the predictions. `refit` is the final unit's arrays, or the reason why there are none."""
+        search = self._search(validations) if validations else None
+        outcome: dict[str, Any] = {"failure": refit}
+        if not isinstance(refit, str):
+            best = search.best() if search else 0
+            outcome = {
+                "error": float(self.task.error(refit["predictions"])),
+                "selected": self.algorithm.cells[best],
+                "selected_cell": best if search else None,
+                "n_iter": int(refit["n_iter"]),
+                "stop_reason": str(refit["stop_reason"]) or None,
+                "warnings": [*(search.warnings() if search else []), *refit["warnings"].tolist()],
+                "seconds": {
+                    "search": round(sum(float(arrays["seconds"]) for arrays in validations), 3),
+                    "refit": round(float(refit["seconds"]), 3),
+                },
+            }
+        config, task = self.config, self.task
+        return Record(
+            key=self.key,
+            experiment=config.name,
+            task=self.row,
+            algorithm=self.algorithm.label,
+            repeat=self.repeat,
+            select=self.algorithm.select,
+            scored_on=task.scored_on,
+            n_scored=len(task.evaluation.y),
+            config={
+                "name": config.name,
+                "seed": config.seed,
+                "repeats": config.repeats,
+                "task": config.task.model_dump(),
+                "algorithm": self.algorithm.as_config(),
+            },
+            checksums={**task.checksums, "inputs": task.inputs.digest},
+            versions=versions(),
+            cells=self._cells(search, validations) if search else None,
+            **outcome,
+        )
+
+    def _cells(self, search: Search, validations: Sequence[Arrays]) -> Cells:
+        errors = by_cell(self._blocks, [self.task.error(arrays["predictions"]) for arrays in validations])
+        failed = np.isnan(search.risks)
+        risk, oracle = (
+            [None if skip else round(float(value), 8) for value, skip in zip(values, failed, strict=True)]
+            for values in (search.risks, errors.mean(axis=1))
+        )
+        return Cells(
+            params={name: [cell[name] for cell in self.algorithm.cells] for name in self.algorithm.grid},
+            risk=risk,
+            oracle=oracle,
+            collapsed_folds=search.collapsed.sum(axis=1).tolist(),
+            n_iter=search.n_iter.tolist(),
+            stop_reason=search.stop_reason.tolist(),
+            failure=search.failures,
+        )
+
+    def _search(self, validations: Sequence[Arrays]) -> Search:
+        parts = [Validation(*(arrays[field] for field in Validation._fields)) for arrays in validations]
+        return Search.gather(self._blocks, parts)
+
+    @cached_property
+    def _estimator(self) -> BaseEstimator:
+        return self.algorithm.seeded(self.seed)
+
+    @cached_property
+    def _blocks(self) -> list[list[int]]:
+        return make_blocks(self._estimator, self.algorithm.cells)
+
+    @cached_property
+    def _shared_key(self) -> str:
+        algorithm = self.algorithm
+        parts = [part for part in algorithm.estimator.get_params().values() if hasattr(part, "get_params")]
+        code = code_fingerprint(algorithm.builder, *map(type, [algorithm.estimator, *parts]))
+        return fingerprint(
+            code, self.task.inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items())
+        )
+
+    def _key(self, *details: Any) -> str:
+        return fingerprint(self._shared_key, *details)

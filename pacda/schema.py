@@ -1,0 +1,47 @@
+"""Checked settings, whose errors say where in a config the mistake is."""
+
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from pacda.errors import UserError, unknown
+
+T = TypeVar("T")
+Location = tuple[str | int, ...]
+
+
+class SettingError(UserError):
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+OneOrMore = Annotated[list[T], BeforeValidator(as_list), Field(min_length=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @classmethod
+    def parse(cls, given: Any, location: Location = ()) -> Self:
+        if not isinstance(given, dict):
+            raise SettingError(location, f"expected keys and values, such as `name: …`, not {given!r:.60}")
+        for key in given:
+            if key not in cls.model_fields:
+                raise SettingError((*location, key), unknown("key", key, cls.model_fields))
+        try:
+            # A key with nothing after it counts as left out.
+            return cls.model_validate({key: value for key, value in given.items() if value is not None})
+        except ValidationError as errors:
+            error = errors.errors()[0]
+            if error["type"] == "missing":
+                message = "this key is required"
+            elif error["type"] == "value_error":
+                message = str(error["ctx"]["error"])
+            else:
+                message = f"{error['msg'][0].lower()}{error['msg'][1:]} (found {error['input']!r:.60})"
+            raise SettingError((*location, *error["loc"]), message) from None
