@@ -16,7 +16,7 @@ Product = Callable[[Vectors], np.ndarray]
 """Multiplies each vector by one matrix, and returns the results as rows."""
 Solver = Generator[tuple[Product, np.ndarray], np.ndarray, T]
 
-WIDTH = 32
+WIDTH = 16
 """Solvers that run at once. More would push their histories out of the processor's cache."""
 
 

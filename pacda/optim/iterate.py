@@ -8,7 +8,7 @@ from pacda.optim.batch import Solver
 from pacda.optim.losses import sum_along
 from pacda.optim.objectives import Objective
 from pacda.optim.spaces import Space
-from pacda.optim.vectors import add_scaled
+from pacda.optim.vectors import add_scaled, multiply
 
 
 class Iterate:
@@ -39,7 +39,7 @@ class Iterate:
 
     def aim(self, direction: np.ndarray) -> Solver[None]:
         outputs = yield self.space.outputs, direction
-        np.multiply(outputs, self._row_factors, out=self._change)
+        multiply(outputs, self._row_factors, self._change)
         self._direction = direction
         self._overlap = self.space.inner(self.x, direction, outputs)
         self._curvature = self.space.inner(direction, direction, outputs)
@@ -69,7 +69,7 @@ class Iterate:
         for weight, (_, _, _, slopes, rows) in zip(self._weights, self._terms, strict=True):
             add_scaled(total[rows], weight, slopes)
         total *= self._row_factors
-        return (yield from self.space.gradient(self.x, total)) * self.scale
+        return np.multiply((yield from self.space.gradient(self.x, total)), self.scale, dtype=float)
 
     def _squared_norm_at(self, step: float) -> float:
         return self._squared_norm + step * (2 * self._overlap + step * self._curvature)

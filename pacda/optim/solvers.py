@@ -14,6 +14,7 @@ from pacda.optim.iterate import Iterate
 from pacda.optim.lbfgs import Solution, Stop, lbfgs
 from pacda.optim.objectives import DALCObjective, Objective, PBDAObjective, PBGD3Objective
 from pacda.optim.spaces import FactoredGram, Primal, Space
+from pacda.optim.vectors import is_within
 
 _PAPER_GRADIENT = 1e-5
 _PAPER_DECREASE = 1e7 * np.finfo(float).eps
@@ -78,7 +79,7 @@ def _label_start(objective: Objective) -> np.ndarray:
 
 
 def _paper_rule(x: np.ndarray, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
-    if np.abs(gradient).max() <= _PAPER_GRADIENT:
+    if is_within(gradient, _PAPER_GRADIENT):
         return Stop.GRADIENT
     if previous - value <= _PAPER_DECREASE * max(abs(previous), abs(value), 1.0):
         return Stop.DECREASE

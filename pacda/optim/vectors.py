@@ -19,3 +19,18 @@ def dot(u: np.ndarray, v: np.ndarray) -> float:
 def add_scaled(out: np.ndarray, factor: float, v: np.ndarray) -> None:
     for i in range(len(out)):
         out[i] += factor * v[i]
+
+
+@compiled
+def multiply(u: np.ndarray, v: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = u[i] * v[i]
+
+
+@compiled
+def is_within(v: np.ndarray, bound: float) -> bool:
+    """Whether ‖v‖∞ ≤ bound. It stops at the first entry that says no."""
+    for entry in v:  # noqa: SIM110, since numba has no generator expressions
+        if not abs(entry) <= bound:
+            return False
+    return True

@@ -1,0 +1,34 @@
+"""What the benchmarks share."""
+
+import platform
+import re
+import sys
+from pathlib import Path
+
+from threadpoolctl import threadpool_info
+
+from pacda.datasets.amazon import Amazon
+from pacda.datasets.store import Store
+from pacda.datasets.task import Places, Task
+from pacda.errors import UserError
+
+
+def amazon_pair(pair: str) -> Task:
+    store = Store()
+    try:
+        family = Amazon.parse({"name": "amazon", "pairs": pair})
+        store.fetch(store.lacking(family.data_files(family.rows()[0])))
+        return family.load(family.rows()[0], 0, Places(store, Path()))
+    except UserError as error:
+        sys.exit(str(error))
+
+
+def machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    kernels = {
+        library.get("architecture") or library["internal_api"]
+        for library in threadpool_info()
+        if library["user_api"] == "blas"
+    }
+    return f"{model[1] if model else platform.machine()} (BLAS: {', '.join(sorted(kernels))})"
