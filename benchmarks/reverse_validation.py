@@ -33,7 +33,7 @@ BASELINES = {
 
 
 def measure(task: Task, cells: list[Cell], sample: np.ndarray) -> dict[str, np.ndarray]:
-    """For each method: seconds, reverse risk and target error by cell, as means over folds. NaN if not run."""
+    """Each method's seconds, reverse risk and target error by cell, as means over folds. NaN if not run."""
     X, y = task.source
     DALC(max_iter=3).fit(X, y, task.target)  # compiles the loops
     found = {name: np.full((N_FOLDS, 3, len(cells)), np.nan) for name in ("pacda", *BASELINES)}
@@ -92,9 +92,7 @@ def main() -> None:
         "Against sparse SciPy",
     ]
     print(tabulate(rows, header, disable_numparse=True))
-    print(
-        f"\nThe last two columns are mean absolute differences, where either target error is under {GOOD_ERROR}."
-    )
+    print(f"\nErrors: mean absolute difference, where either target error is under {GOOD_ERROR}.")
 
 
 if __name__ == "__main__":

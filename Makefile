@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+DEV := .venv/.dev
+
+.PHONY: install demo table1 test lint bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pacda needs Python 3.11 or later: make PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(DEV): $(INSTALLED)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+# It writes to build/, which git ignores, so that the committed records stay as they are.
+demo: $(INSTALLED)
+	$(BIN)/pacda run configs/moons.yaml --out build/demo
+	$(BIN)/pacda run configs/gaussians.yaml --out build/demo
+	$(BIN)/pacda table build/demo
+
+table1: $(INSTALLED)
+	$(BIN)/pacda run configs/amazon.yaml
+	$(BIN)/pacda table results/amazon
+
+test: $(DEV)
+	$(BIN)/pytest
+
+lint: $(DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/reverse_validation.py

@@ -1,0 +1,37 @@
+"""Estimators that misbehave on request. Workers import them from here."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from threadpoolctl import threadpool_info
+
+
+class Moody(ClassifierMixin, BaseEstimator):
+    """Nearest centroid, unless `mood` says otherwise."""
+
+    def __init__(self, mood="fine", tag=0):
+        self.mood = mood
+        self.tag = tag
+
+    def fit(self, X, y, X_target=None):
+        if self.mood == "raises" or (self.mood == "flaky" and Path("broken").exists()):
+            raise RuntimeError("out of sorts")
+        if self.mood == "dies":
+            os._exit(1)
+        if self.mood == "sleeps":
+            Path(f"asleep-{os.getpid()}").touch()
+            time.sleep(60)
+        if self.mood == "counts threads" and any(pool["num_threads"] > 1 for pool in threadpool_info()):
+            raise RuntimeError("more than one thread")
+        self.classes_ = np.unique(y)
+        self.coef_ = np.ravel(X[y == self.classes_[1]].mean(axis=0) - X[y == self.classes_[0]].mean(axis=0))
+        return self
+
+    def decision_function(self, X):
+        return X @ self.coef_ * {"nan": np.nan, "collapses": 0}.get(self.mood, 1)
+
+    def predict(self, X):
+        return self.classes_[(self.decision_function(X) > 0).astype(int)]

@@ -1,0 +1,127 @@
+import hashlib
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import shifted, write_svmlight
+
+from pacda.datasets.amazon import Amazon5k
+from pacda.datasets.store import DataFile, Store, catalogue
+from pacda.datasets.task import Places
+
+SOURCE, TARGET, TEST = NAMES = [f"books.dvd_{part}.svmlight" for part in ("source", "target", "test")]
+RUN = ["run", "amazon", "--set=task.pairs=[books->dvd]", "--set=algorithm={name: PBGD3, select: none}"]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name = self.path.removeprefix("/amazon/")
+        self.server.requests[name] += 1
+        faults = self.server.faults.get(name)
+        fault, content = faults.pop(0) if faults else None, Path("served", name).read_bytes()
+        self.send_response(fault if isinstance(fault, int) else 200)
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write({"cut": content[:50], "wrong": content[::-1]}.get(fault, content))
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback mirror of a one-pair data set, which the catalogue then describes."""
+    X, y, X_target, y_target = shifted()
+    files = {}
+    for name, sample in zip(NAMES, [(X, y), (X_target, y_target), (X_target[:9], y_target[:9])], strict=True):
+        write_svmlight(Path("served", name), *sample)
+        content = Path("served", name).read_bytes()
+        blob = hashlib.sha1(f"blob {len(content)}\0".encode() + content).hexdigest()
+        sha256 = None if name == TEST else hashlib.sha256(content).hexdigest()
+        files[name] = DataFile(
+            "amazon", name, "http://127.0.0.1/origin/", blob, sha256, optional=name == TEST
+        )
+    amazon = catalogue()["amazon"]
+    monkeypatch.setitem(catalogue(), "amazon", type(amazon)("amazon", amazon.credit, files))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.requests, http.faults = Counter(), {}
+        monkeypatch.setenv("PACDA_MIRROR", f"http://127.0.0.1:{http.server_port}")
+        threading.Thread(target=http.serve_forever, args=[0.01]).start()
+        yield http
+        http.shutdown()
+
+
+def test_run_fetches_what_it_lacks_once_and_scores_on_the_test_file(pacda, table, server):
+    assert "Would first download 3 files" in pacda(*RUN, "--dry-run").stdout
+    assert not server.requests
+    pacda(*RUN)
+    pacda(*RUN)
+    assert server.requests == dict.fromkeys(NAMES, 1)
+    assert table()["amazon"]["scored_on"] == "test"
+
+
+def test_without_the_test_file_the_target_is_scored_and_nothing_more_is_asked(pacda, table, server):
+    server.faults[TEST] = [404]
+    assert "could not download the optional" in pacda(*RUN).stderr
+    pacda(*RUN)
+    assert server.requests[TEST] == 1
+    assert table()["amazon"]["scored_on"] == "target"
+    assert "(optional)" in pacda("data", "verify", "amazon").stdout
+
+
+@pytest.mark.parametrize("name", [SOURCE, TEST])
+@pytest.mark.parametrize("fault", [503, "cut", "wrong"])
+def test_a_bad_download_is_retried(pacda, server, name, fault):
+    server.faults[name] = [fault, fault]
+    pacda("data", "fetch", "amazon", "--data-dir", "here")
+    assert Path("here/amazon", name).read_bytes() == Path("served", name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(500, "answered 500"), ("cut", "connection"), ("wrong", "checksum")]
+)
+def test_a_download_that_keeps_failing_leaves_no_file(pacda, server, fault, cause):
+    server.faults[TARGET] = [fault] * 3
+    assert cause in pacda("data", "fetch", "amazon", "--data-dir", "here", status=2).stderr
+    assert [path.name for path in Path("here/amazon").iterdir()] == [SOURCE]
+
+
+def test_damage_is_reported_and_fetch_repairs_it(pacda, server):
+    pacda("data", "verify", "amazon", status=1)
+    pacda("data", "fetch", "amazon")
+    assert "2 of 2" in pacda("data", "list").stdout
+    with Path("user-cache/amazon", SOURCE).open("a") as file:
+        file.write("1 1:1\n")
+    assert "damaged" in pacda("data", "verify", "amazon", status=1).stdout
+    assert "is not the published file" in pacda(*RUN).stderr
+    pacda("data", "fetch", "amazon")
+    pacda("data", "verify", "amazon")
+    assert server.requests == {SOURCE: 2, TARGET: 1, TEST: 1}
+
+
+def test_offline_the_error_says_what_to_put_where(pacda):
+    message = pacda(*RUN, "--data-dir", "mine", status=2).stderr
+    assert all(part in message for part in (str(Path("mine/amazon")), SOURCE, TARGET, "PACDA_DATA"))
+
+
+def test_folders_are_searched_in_order(monkeypatch):
+    monkeypatch.setenv("PACDA_DATA", "variable")
+    for folder in ("user-cache", "data", "variable", "option"):
+        write_svmlight(Path(folder, "amazon", SOURCE), np.eye(2), [0, 1])
+        assert Store(Path("option")).find(catalogue()["amazon"].files[SOURCE]).parts[-3] == folder
+
+
+def test_amazon5k_fits_its_tf_idf_on_the_training_samples_alone():
+    for name, counts in (
+        ("books_train", [[1, 1], [1, 0]]),
+        ("dvd_train", [[2, 0]]),
+        ("dvd_test", [[0, 5], [3, 4]]),
+    ):
+        write_svmlight(f"data/amazon5k/{name}.svmlight", np.array(counts), [1, -1][: len(counts)], base=0)
+    task = Amazon5k(name="amazon5k").load("books->dvd", 0, Places(Store(), Path()))
+    weighted = np.array([3, 4 * (1 + np.log(4 / 2))])
+    np.testing.assert_allclose(task.evaluation.X.toarray()[1], weighted / np.linalg.norm(weighted))

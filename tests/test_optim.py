@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import shifted
+from scipy import sparse
+from scipy.optimize import minimize
+
+from pacda.optim.batch import WIDTH, run_together
+from pacda.optim.iterate import Iterate
+from pacda.optim.linesearch import Trial, line_search
+from pacda.optim.losses import Loss, sum_along
+from pacda.optim.objectives import DALCObjective, PBDAObjective, PBGD3Objective
+from pacda.optim.spaces import Dual, FactoredGram, Primal
+from pacda.optim.sparse import SparseProduct
+
+FORMULAS = {
+    Loss.GIBBS_RISK: reference.Phi,
+    Loss.CONVEX_RISK: reference.convex_risk,
+    Loss.DISAGREEMENT: reference.disagreement,
+    Loss.JOINT_ERROR: lambda t: reference.Phi(t) ** 2,
+    Loss.CONVEX_JOINT_ERROR: reference.convex_joint_error,
+}
+
+
+@pytest.mark.parametrize("loss", Loss)
+def test_losses_and_slopes_match_their_formulas(loss):
+    t, formula = np.r_[np.linspace(-19, 19, 761), -1e6, 1e6], FORMULAS[loss]
+    slopes = np.empty(len(t))
+    values = [sum_along(int(loss), t[i : i + 1], t[:1], 0.0, slopes[:1])[0] for i in range(len(t))]
+    np.testing.assert_allclose(values, formula(t), rtol=1e-11, atol=1e-85)
+    sum_along(int(loss), t, t, 0.0, slopes)
+    np.testing.assert_allclose(slopes, (formula(t + 1e-4) - formula(t - 1e-4)) / 2e-4, rtol=1e-5, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "make_space",
+    [
+        Primal,
+        Dual.of_features,
+        lambda X: Primal(sparse.csr_array(X)),
+        lambda X: Dual.of_features(sparse.csr_array(X)),
+        lambda X: Dual.of_gram((1 + X @ X.T) ** 2),
+        lambda X: FactoredGram((1 + X @ X.T) ** 2),
+    ],
+)
+@pytest.mark.parametrize(
+    ("kind", "weights"),
+    [
+        (PBGD3Objective, (3.0, True)),
+        (PBGD3Objective, (3.0, False)),
+        (PBDAObjective, (3.0, 7.0)),
+        (PBDAObjective, (3.0, 7.0, 0.5, 0.2)),
+        (DALCObjective, (3.0, 7.0, False)),
+        (DALCObjective, (3.0, 7.0, True)),
+    ],
+)
+def test_gradients_match_finite_differences(make_space, kind, weights):
+    X, y, X_target, _ = shifted(m=12, n=9)
+    space, objective = make_space(np.r_[X, X_target]), kind(y.astype(float), 9, *weights)
+
+    def evaluate(x):
+        point = Iterate(space, objective, scale=0.3)
+        return (yield from point.start_at(x)), (yield from point.gradient())
+
+    x, steps = np.random.default_rng(1).normal(0, 0.2, space.size), 1e-6 * np.eye(space.size)
+    above, below = (
+        np.array([value for value, _ in run_together(map(evaluate, x + h))]) for h in (steps, -steps)
+    )
+    [(_, gradient)] = run_together([evaluate(x)])
+    np.testing.assert_allclose(gradient, (above - below) / 2e-6, rtol=1e-5, atol=1e-6)
+
+
+@given(*[st.integers(1, 150)] * 2, st.integers(1, 40), st.sampled_from([np.float32, np.float64]))
+def test_sparse_products_match_scipy_and_ignore_their_neighbours(height, width, n_vectors, dtype):
+    random = np.random.default_rng(height * width)
+    X = sparse.random_array((height, width), density=0.1, rng=random, format="csr")
+    vectors, product = random.standard_normal((n_vectors, height)), SparseProduct([X.T, X], dtype)
+    together = product(vectors)
+    np.testing.assert_allclose(together, vectors @ X @ X.T, atol=500 * np.finfo(dtype).eps)
+    vectors[:-1] = np.nan
+    np.testing.assert_array_equal(product(vectors)[-1], together[-1])
+
+
+def test_finished_solvers_are_replaced_and_results_keep_their_order():
+    sizes = []
+
+    def double(vectors):
+        sizes.append(len(vectors))
+        return 2 * np.array(vectors)
+
+    def solver(n_products):
+        vector = np.ones(1)
+        for _ in range(n_products):
+            vector = yield double, vector
+        return vector[0]
+
+    lengths = [k % 7 for k in range(10 * WIDTH)]
+    assert run_together(map(solver, lengths)) == [2**n for n in lengths]
+    assert set(sizes[:-6]) == {WIDTH}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_line_search_tries_the_steps_that_scipy_tries(seed):
+    random = np.random.default_rng(seed)
+    centre, ripple, power = 10 ** random.uniform(-2, 2), random.uniform(0, 0.3), random.uniform(1.05, 6)
+    tried = []
+
+    def probe(step):
+        tried.append(step)
+        u = step / centre - 1
+        slope = power * np.sign(u) * abs(u) ** (power - 1) - 9 * ripple * np.sin(9 * (u + 1))
+        return abs(u) ** power + ripple * np.cos(9 * (u + 1)), slope / centre
+
+    minimize(lambda x: probe(x[0]), [0.0], jac=True, method="L-BFGS-B", options={"maxiter": 1})
+    expected, tried = tried, []
+    line_search(probe, Trial(0.0, *probe(0.0)), 1.0)
+    np.testing.assert_allclose(tried, expected, rtol=1e-7)

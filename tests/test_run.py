@@ -1,0 +1,219 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from samples import records, shifted, write_svmlight
+
+from pacda import DALC
+from pacda.datasets.store import Store
+from pacda.datasets.task import Places
+from pacda.experiment.config import load_config
+from pacda.experiment.planning import make_trials
+
+X, y, X_TARGET, Y_TARGET = shifted()
+
+
+def moody(*moods):
+    return f"{{name: doubles.Moody, label: {moods[0]}, folds: 2, grid: {{mood: [{', '.join(moods)}]}}}}"
+
+
+def test_a_record_holds_what_the_estimators_give(pacda, config):
+    pacda("run", config)
+    record = records("results/own")["source-target.DALC.0.json"]
+    cells, trial = record["cells"], make_trials(load_config(config), Store())[1]
+    assert record["selected_cell"] == np.argmin(cells["risk"])
+    assert record["error"] == pytest.approx(
+        1 - DALC(**record["selected"]).fit(X, y, X_TARGET).score(X_TARGET, Y_TARGET)
+    )
+    assert (record["scored_on"], record["n_scored"]) == ("target", 45)
+    for k, oracle in enumerate(cells["oracle"]):
+        model = DALC(B=cells["params"]["B"][k], C=cells["params"]["C"][k])
+        folds = [unit.fold for unit in trial.validation_units]
+        scores = [model.fit(X[s], y[s], X_TARGET[t]).score(X_TARGET, Y_TARGET) for s, _, t in folds]
+        assert oracle == pytest.approx(1 - np.mean(scores))
+
+
+def test_shuffled_target_labels_change_only_the_scores(pacda, config):
+    pacda("run", config, "--out", "true")
+    write_svmlight("target.svm", X_TARGET, np.random.default_rng(0).permutation(Y_TARGET))
+    pacda("run", config, "--out", "shuffled")
+    for true, shuffled in zip(records("true/own").values(), records("shuffled/own").values(), strict=True):
+        assert true["selected"] == shuffled["selected"]
+        assert true["cells"]["risk"] == shuffled["cells"]["risk"]
+        assert true["error"] < shuffled["error"]
+    for path in Path("true/.cache").glob("*.npz"):
+        with np.load(path) as true, np.load(Path("shuffled/.cache") / path.name) as shuffled:
+            np.testing.assert_array_equal(true["predictions"], shuffled["predictions"])
+
+
+def test_a_test_file_is_scored_and_the_target_needs_no_labels(pacda, table, config):
+    write_svmlight("target.svm", X_TARGET, [""] * 45)
+    write_svmlight("test.svm", X[:20], -y[:20])
+    Path("elsewhere").mkdir()
+    config = config.rename("elsewhere/own.yaml")
+    pacda("run", config, *[f"--set=task.{part}=../{part}.svm" for part in ("source", "target", "test")])
+    assert table()["own"]["scored_on"] == "test"
+    assert table()["own"]["average"]["DALC"] > 0.8
+
+
+def test_results_do_not_depend_on_jobs_or_on_other_tasks(pacda):
+    settings = ["--set=repeats=2", "--set=task.n_samples=120", "--set=algorithms.DALC.select=reverse_cv"]
+    settings.append("--set=algorithms.DALC.grid={B: [1, 100], C: [0.1, 1]}")
+    pacda("run", "moons", *settings, "--set=task.angles=[20, 40]", "--out", "one")
+    pacda("run", "moons", *settings, "--set=task.angles=[20, 40]", "--out", "two", "--jobs", 2)
+    pacda("run", "moons", *settings, "--set=task.angles=40", "--out", "alone")
+    one = records("one/moons")
+    assert len(one) == 12
+    assert one == records("two/moons")
+    assert one["40.DALC.1.json"]["cells"] == records("alone/moons")["40.DALC.1.json"]["cells"]
+    assert one["40.DALC.1.json"]["cells"] != one["40.DALC.0.json"]["cells"]
+
+
+def test_adapting_halves_the_error_on_the_moons(pacda, table):
+    pacda("run", "moons", "--set=task.angles=[30, 40]", "--set=repeats=2")
+    for errors in table()["moons"]["errors"].values():
+        assert max(errors["PBDA"], errors["DALC"]) < errors["PBGD3"] / 2
+
+
+def test_the_toy_targets_are_where_the_paper_puts_them():
+    places = Places(Store(), Path())
+    moons = load_config("moons", ["task.noise=0"]).task.load("90°", 0, places)
+    assert np.abs(moons.source.X - [1, 0]).sum(axis=1).min() < 1e-9
+    assert np.abs(moons.target - [0.75, 0.75]).sum(axis=1).min() < 1e-9
+    gaussians = load_config("gaussians", ["task.n_samples=4000"]).task.load("gaussians", 0, places)
+    means = [
+        rows[labels == k].mean(axis=0)
+        for rows, labels in (gaussians.source, gaussians.evaluation)
+        for k in (0, 1)
+    ]
+    np.testing.assert_allclose(means, [[-1, 1], [1, 1], [-1, -1], [1, 1]], atol=0.1)
+
+
+def test_a_second_run_does_only_what_is_missing(pacda, config):
+    assert "8 work units to run" in pacda("run", config, "--dry-run").stdout
+    assert not Path("results").exists()
+    pacda("run", config)
+    first, units = records("results/own"), sorted(Path("results/.cache").glob("*.npz"))
+    stamps = [unit.stat().st_mtime_ns for unit in units]
+    units[0].write_bytes(units[0].read_bytes()[:-30])
+    pacda("run", config)
+    assert [unit.stat().st_mtime_ns == stamp for unit, stamp in zip(units, stamps, strict=True)] == [
+        False
+    ] + [True] * 7
+    assert records("results/own") == first
+    assert ": 0 work units to run" in pacda("run", config).stderr
+    pacda("run", config, "--force")
+    assert all(unit.stat().st_mtime_ns != stamp for unit, stamp in zip(units, stamps, strict=True))
+
+
+def test_the_cache_covers_data_parameters_and_seed(pacda, config):
+    pacda("run", config)
+    assert "4 cached" in pacda("run", config, "--dry-run", "--set=algorithms.DALC.params.max_iter=5").stdout
+    assert " 0 cached" in pacda("run", config, "--dry-run", "--set=seed=1").stdout
+    write_svmlight("target.svm", X_TARGET * 2, Y_TARGET)
+    assert " 0 cached" in pacda("run", config, "--dry-run").stdout
+
+
+def test_the_cache_covers_the_estimators_code(config):
+    command = [sys.executable, "-m", "pacda", "run", config, "--jobs=1", "--set=algorithm=mine.Mine"]
+    for alpha, cached in ((1, 0), (1, 1), (20, 0)):
+        Path("mine.py").write_text(
+            f"from sklearn.linear_model import RidgeClassifier\ndef Mine(): return RidgeClassifier({alpha})"
+        )
+        assert (
+            f"{cached} cached" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        )
+
+
+def test_a_changed_config_leaves_no_stale_column(pacda, table, config):
+    pacda("run", config)
+    pacda("run", config, "--set=algorithms=[{name: DALC, label: new, select: none}]")
+    assert list(table()["own"]["average"]) == ["new"]
+    assert "Left out: 2 records" in pacda("table", "results").stdout
+
+
+def test_failed_cells_are_recorded_and_a_failed_column_stops_no_other(pacda, table, config):
+    result = pacda("run", config, f"--set=algorithms=[{moody('raises')}, {moody('nan', 'fine')}]", status=1)
+    assert "every cell of the grid failed, the first with RuntimeError: out of sorts" in result.stderr
+    assert "1 of 2 cells failed" in result.stderr
+    record = records("results/own")["source-target.nan.0.json"]
+    assert (record["selected"], record["cells"]["risk"][0]) == ({"mood": "fine"}, None)
+    assert table()["own"]["missing"] == [{"task": "source->target", "algorithm": "raises"}]
+
+
+def test_failures_are_not_cached(pacda, config):
+    Path("broken").touch()
+    pacda("run", config, f"--set=algorithm={moody('flaky')}", status=1)
+    Path("broken").unlink()
+    pacda("run", config, f"--set=algorithm={moody('flaky')}")
+    assert records("results/own")["source-target.flaky.0.json"]["error"] < 0.3
+
+
+def test_a_dead_worker_is_a_failure_and_not_a_hang(pacda, config):
+    assert (
+        "Failed: dies"
+        in pacda("run", config, f"--set=algorithm={moody('dies')}", "--jobs", 2, status=1).stderr
+    )
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_units_run_on_one_thread(pacda, config, jobs, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
+    result = pacda("run", config, f"--set=algorithm={moody('counts threads')}", "--jobs", jobs)
+    assert "more than one thread" not in result.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_ctrl_c_exits_promptly_and_leaves_no_worker_or_half_file(config, jobs, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    columns = f"--set=algorithms=[{moody('fine')}, {moody('sleeps')}]"
+    with subprocess.Popen(
+        [sys.executable, "-m", "pacda", "run", config, f"--jobs={jobs}", columns],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job would ignore it
+    ) as process:
+        while len(list(Path().glob("asleep-*"))) < jobs:
+            assert process.poll() is None
+            time.sleep(0.05)
+        children = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, signal.SIGINT)
+        stderr = process.communicate(timeout=20)[1]
+    assert process.returncode == 130
+    assert "Traceback" not in stderr
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=3)[1])
+    assert not list(Path("results").rglob("*.part"))
+    assert all(json.loads(path.read_text()) for path in Path("results/own").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set=task.source=nowhere.svm"], "nowhere.svm: No such file"),
+        (["--set=algorithms.DALC.folds=40"], "DALC on source->target: 40 folds need"),
+        (["--set=algorithms.DALC.params.gama=1"], "did you mean 'gamma'"),
+        (["--out", "source.svm/out"], "Not a directory"),
+    ],
+)
+def test_mistakes_exit_with_2_before_any_work(pacda, config, arguments, message):
+    assert message in pacda("run", config, *arguments, status=2).stderr
+    assert not Path("results").exists()
+
+
+def test_help_and_table_do_not_load_the_heavy_libraries(pacda, config):
+    pacda("run", config)
+    for arguments in (["--help"], ["table", "results"]):
+        command = [sys.executable, "-X", "importtime", "-m", "pacda", *arguments]
+        log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+        assert "click" in imported
+        assert not imported & {"numba", "sklearn", "matplotlib"}
