@@ -1,5 +1,5 @@
 # The paper's Table 1: sentiment on the twelve ordered pairs of four kinds of product.
-# A bare name has the paper's grid and selection rule, with 5 folds.
+# A bare name has the paper's selection rule with 5 folds, and the paper's grid where it gives one.
 name: amazon
 seed: 0
 task:
@@ -7,5 +7,7 @@ task:
 algorithms:
   - PBGD3
   - SVM
+  - DASVM
+  - CODA
   - PBDA
   - DALC

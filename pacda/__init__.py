@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `pacda --help` does not wait for numba and scikit-learn.
 _MODULES = {
+    "CODA": "pacda.estimators.coda",
+    "DASVM": "pacda.estimators.dasvm",
     "DALC": "pacda.estimators.dalc",
     "PBDA": "pacda.estimators.pbda",
     "PBGD3": "pacda.estimators.pbgd3",

@@ -1,19 +1,20 @@
 """What PBGD3, PBDA and DALC share: everything but their objective."""
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.domains import check_rows, split_domains, stack, two_classes
+from pacda.estimators.binary import BinaryClassifier
 from pacda.estimators.checks import check_choice, check_count, check_kernel
 from pacda.estimators.kernels import Classifiers, Kernel
 from pacda.optim.batch import run_together
@@ -45,7 +46,7 @@ class Batch:
         return self.classes[(self.classifiers.margins(check_rows(self.template, X)) > 0).astype(int)]
 
 
-class PACBayesClassifier(ClassifierMixin, BaseEstimator, ABC):
+class PACBayesClassifier(BinaryClassifier):
     """The majority vote sign(w·x) of a Gaussian posterior N(w, I) that minimises a PAC-Bayesian bound.
 
     These parameters and attributes are common to PBGD3, PBDA and DALC.
@@ -83,7 +84,6 @@ class PACBayesClassifier(ClassifierMixin, BaseEstimator, ABC):
     batch_params: ClassVar[tuple[str, ...]]
     """The parameters that may differ within one call of `fit_batch`."""
     _adapts: ClassVar[bool] = True
-    __metadata_request__fit: ClassVar = {"sample_domain": True}
 
     kernel: str | Callable[[Any, Any], Any]
     gamma: float
@@ -99,7 +99,6 @@ class PACBayesClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _objective(self, labels: np.ndarray, n_target: int) -> Objective: ...
 
     def check_params(self) -> None:
-        """Raise ValueError if a parameter has a value that `fit` would refuse."""
         check_kernel(self)
         check_choice("solver", self.solver, SOLVERS)
         check_count("n_restarts", self.n_restarts, least=0)
@@ -150,10 +149,6 @@ class PACBayesClassifier(ClassifierMixin, BaseEstimator, ABC):
         """The normalised margin t = w·x/‖x‖. The share of voters for `classes_[1]` is Φ(−t)."""
         check_is_fitted(self, "classes_")
         return self._classifiers.margins(check_rows(self, X))[0]
-
-    def predict(self, X: Any) -> np.ndarray:
-        positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(int)]
 
     @property
     def coef_(self) -> np.ndarray:
@@ -223,9 +218,3 @@ class PACBayesClassifier(ClassifierMixin, BaseEstimator, ABC):
             return Dual.of_features(features) if self.solver == "paper" else Primal(features)
         gram = kernel.gram(rows, rows)
         return Dual.of_gram(gram) if self.solver == "paper" else FactoredGram(gram)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.classifier_tags.multi_class = False
-        return tags

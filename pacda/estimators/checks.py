@@ -39,3 +39,9 @@ def check_kernel(estimator: Any) -> None:
     check_count("degree", estimator.degree, least=1)
     check_number("coef0", estimator.coef0, zero=True)
     check_flag("fit_intercept", estimator.fit_intercept)
+
+
+def check_share(name: str, value: Any) -> None:
+    check_number(name, value)
+    if value > 1:
+        raise ValueError(f"{name} must be at most 1, not {value!r}")

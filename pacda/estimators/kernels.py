@@ -15,6 +15,11 @@ KERNELS = ("linear", "rbf", "poly")
 _CHUNK = 256
 
 
+def with_constant(X: Any) -> Any:
+    ones = np.ones((X.shape[0], 1))
+    return sparse.hstack([X, sparse.csr_array(ones)], format="csr") if sparse.issparse(X) else np.c_[X, ones]
+
+
 @dataclass(frozen=True)
 class Kernel:
     """k(x, x′), plus 1 with an intercept: the paper's bounds need it to be a constant feature."""
@@ -31,12 +36,7 @@ class Kernel:
 
     def features(self, X: Any) -> Any:
         """The linear kernel's feature map."""
-        if not self.intercept:
-            return X
-        ones = np.ones((X.shape[0], 1))
-        return (
-            sparse.hstack([X, sparse.csr_array(ones)], format="csr") if sparse.issparse(X) else np.c_[X, ones]
-        )
+        return with_constant(X) if self.intercept else X
 
     def gram(self, X: Any, Y: Any) -> np.ndarray:
         if self.kind == "rbf":

@@ -74,21 +74,23 @@ class SVM(ClassifierMixin, BaseEstimator):
         """Learn from the source rows. The arguments are those of the other learners."""
         self.check_params()
         X, y, _ = split_domains(X, y, X_target, sample_domain)
-        if self.kernel == "linear":
-            svm = LinearSVC(
-                C=self.C,
-                loss="hinge",
-                fit_intercept=self.fit_intercept,
-                max_iter=self.max_iter,
-                random_state=self.random_state,
-            )
-        else:
-            svm = SVC(C=self.C, kernel=self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
         X = check_rows(self, X, reset=True)
         self._sparse = not isinstance(X, np.ndarray)
-        self.svm_ = svm.fit(self._prepared(X), y)
-        self.classes_, self.n_iter_ = svm.classes_, int(np.max(svm.n_iter_))
+        self.svm_ = self.solver().fit(self._prepared(X), y)
+        self.classes_, self.n_iter_ = self.svm_.classes_, int(np.max(self.svm_.n_iter_))
         return self
+
+    def solver(self) -> LinearSVC | SVC:
+        """The unfitted scikit-learn estimator that does the work."""
+        if self.kernel != "linear":
+            return SVC(C=self.C, kernel=self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
+        return LinearSVC(
+            C=self.C,
+            loss="hinge",
+            fit_intercept=self.fit_intercept,
+            max_iter=self.max_iter,
+            random_state=self.random_state,
+        )
 
     def decision_function(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "svm_")

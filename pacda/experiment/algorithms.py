@@ -29,6 +29,8 @@ _LOW, _HIGH = {"log": [1e-2, 1e6, 20]}, {"log": [1, 1e8, 20]}
 PRESETS = {
     "PBGD3": Preset("pacda.PBGD3", "cv", {"omega": _LOW}),
     "SVM": Preset("pacda.SVM", "cv", {"C": {"log": [1e-3, 1e3, 20]}}),
+    "DASVM": Preset("pacda.DASVM", "reverse_cv", {"C": [0.1, 1, 10, 100]}),
+    "CODA": Preset("pacda.CODA", "reverse_cv", {"gamma": [1e-5, 3e-5, 1e-4]}),
     "PBDA": Preset("pacda.PBDA", "reverse_cv", {"omega": _LOW, "A": _HIGH}),
     "DALC": Preset("pacda.DALC", "reverse_cv", {"B": _HIGH, "C": _LOW}),
 }

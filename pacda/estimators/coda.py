@@ -1,0 +1,178 @@
+"""CODA, a baseline of the paper: co-training that learns its own two views."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from pacda.domains import check_rows, split_domains, stack, two_classes
+from pacda.estimators.binary import BinaryClassifier
+from pacda.estimators.checks import check_count, check_flag, check_number, check_share
+from pacda.estimators.kernels import with_constant
+from pacda.optim.spaces import inverse_root, squared_norms
+from pacda.optim.views import Views
+
+
+class Round(NamedTuple):
+    """A round's features in use, its constraints' residuals, and the target rows that it then labelled."""
+
+    n_features: int
+    overlap: float
+    expansion: float
+    added: int
+
+
+class CODA(BinaryClassifier):
+    """A reimplementation of co-training for domain adaptation. The model is w = u + v, on unit rows.
+
+    Each round fits two logistic models u and v on disjoint features, such that one is often confident where
+    the other is not. A feature costs more the less its correlation with the labels carries over to the
+    target. The most confident target rows are then labelled, for good.
+
+    Parameters
+    ----------
+    gamma : float, default=1e-4
+        The first weight of the features' costs.
+    decay : float, default=0.1
+        What gamma would be multiplied by with the whole target labelled. Its fall lets in the target's features.
+    tau : float, default=0.8
+        A view is confident where its larger class probability is above this.
+    epsilon : float, default=0.5
+        The ε of ε-expansion.
+    share : float, default=0.05
+        The share of the target that a round may label, half in each class.
+    fit_intercept : bool, default=True
+        Each view gets its own, at no cost.
+    max_iter : int, default=100
+        The most rounds.
+    max_steps : int, default=30
+        The most gradient steps between two updates of the multipliers.
+    random_state : int, RandomState or None, default=0
+        Seeds the first split of the features.
+
+    Attributes
+    ----------
+    views_ : ndarray of shape (2, n_features)
+    coef_, intercept_
+    self_labels_ : ndarray of shape (n_target,)
+        +1 for `classes_[1]`, −1 for `classes_[0]`, and 0 for a row that was never labelled.
+    history_ : list of Round
+    n_iter_ : int
+    stop_reason_ : {"all_labelled", "none_confident", "max_iter", "no_target"}
+
+    References
+    ----------
+    Chen, Weinberger and Blitzer, "Co-Training for Domain Adaptation", NIPS 2011.
+    """
+
+    def __init__(
+        self,
+        gamma: float = 1e-4,
+        *,
+        decay: float = 0.1,
+        tau: float = 0.8,
+        epsilon: float = 0.5,
+        share: float = 0.05,
+        fit_intercept: bool = True,
+        max_iter: int = 100,
+        max_steps: int = 30,
+        random_state: Any = 0,
+    ) -> None:
+        self.gamma = gamma
+        self.decay = decay
+        self.tau = tau
+        self.epsilon = epsilon
+        self.share = share
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.max_steps = max_steps
+        self.random_state = random_state
+
+    def check_params(self) -> None:
+        check_number("gamma", self.gamma)
+        check_number("epsilon", self.epsilon, zero=True)
+        for name in ("decay", "tau", "share"):
+            check_share(name, getattr(self, name))
+        if not 0.5 < self.tau < 1:
+            raise ValueError(f"tau must lie between 0.5 and 1, not {self.tau!r}")
+        check_flag("fit_intercept", self.fit_intercept)
+        check_count("max_iter", self.max_iter, least=1)
+        check_count("max_steps", self.max_steps, least=1)
+        check_random_state(self.random_state)
+
+    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+        """The arguments are those of the other learners."""
+        self.check_params()
+        X, y, X_target = split_domains(X, y, X_target, sample_domain)
+        rows, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
+        rows = normalize(rows if X_target is None else stack([rows, check_rows(self, X_target)]))
+        labels = np.r_[np.where(y == self.classes_[1], 1.0, -1.0), np.zeros(rows.shape[0] - len(y))]
+
+        weights = self._co_train(with_constant(rows) if self.fit_intercept else rows, labels, len(y))
+        self.views_, intercepts = np.hsplit(weights, [self.n_features_in_])
+        self.coef_, self.intercept_ = self.views_.sum(axis=0, keepdims=True), np.array([intercepts.sum()])
+        self.self_labels_, self.n_iter_ = labels[len(y) :].astype(int), len(self.history_)
+        return self
+
+    def _co_train(self, rows: Any, labels: np.ndarray, n_source: int) -> np.ndarray:
+        """The views' weights. Target rows are labelled in place."""
+        n_target, threshold = len(labels) - n_source, logit(self.tau)
+        views = Views(
+            rows, self._first_split(rows[:n_source], labels[:n_source]), threshold, self.epsilon, self.gamma
+        )
+        margins = views.margins()
+        self.history_: list[Round] = []
+
+        while True:
+            free = labels == 0
+            predictions = np.sign(margins.sum(axis=0))
+            costs = 1 - correlations(rows[~free], labels[~free]) * correlations(rows[free], predictions[free])
+            costs = (
+                np.maximum(costs, 1e-6)
+                * self.gamma
+                * self.decay ** (1 - free.sum() / n_target if n_target else 0)
+            )
+            costs[self.n_features_in_ :] = 0
+            residuals = views.solve(labels, costs, self.max_steps)
+            margins = views.margins()
+
+            # Each row is judged by whichever view is surer of it.
+            surer = np.where(np.abs(margins[0]) >= np.abs(margins[1]), *margins)
+            last = len(self.history_) + 1 == self.max_iter
+            for sign in () if last else (1, -1):
+                confident = np.flatnonzero(free & (sign * surer > threshold))
+                surest_first = confident[np.argsort(-sign * surer[confident], kind="stable")]
+                labels[surest_first[: math.ceil(self.share * n_target / 2)]] = sign
+            added = int(np.count_nonzero(labels[free]))
+            n_features = int(np.count_nonzero(views.weights[:, : self.n_features_in_]))
+            self.history_.append(Round(n_features, *residuals, added))
+            if not added:
+                if free.any():
+                    self.stop_reason_ = "max_iter" if last else "none_confident"
+                else:
+                    self.stop_reason_ = "all_labelled" if n_target else "no_target"
+                return views.weights
+
+    def _first_split(self, source: Any, labels: np.ndarray) -> np.ndarray:
+        """A source model's features, dealt out at random, since equal views would stay equal."""
+        w = LogisticRegression(fit_intercept=False, max_iter=1000).fit(source, labels).coef_[0]
+        in_first = check_random_state(self.random_state).permutation(len(w)) % 2 == 0
+        return np.array([w * in_first, w * ~in_first])
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        return normalize(check_rows(self, X)) @ self.coef_[0] + self.intercept_[0]
+
+
+def correlations(X: Any, y: np.ndarray) -> np.ndarray:
+    """Each column's Pearson correlation with y, from sparse sums. It is 0 where either is constant."""
+    if not len(y):
+        return np.zeros(X.shape[1])
+    centred, squares = y - y.mean(), squared_norms(X.T)
+    spreads = squares - (np.ones(len(y)) @ X) ** 2 / len(y)
+    return (centred @ X) * inverse_root(np.where(spreads > 1e-10 * squares, spreads, 0) * (centred @ centred))

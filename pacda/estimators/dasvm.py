@@ -1,0 +1,193 @@
+"""DASVM, a baseline of the paper: an SVM that trades its source rows for self-labelled target rows."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.preprocessing import normalize
+from sklearn.svm import SVC
+from sklearn.utils.validation import check_is_fitted
+
+from pacda.domains import check_rows, split_domains, stack, two_classes
+from pacda.estimators.binary import BinaryClassifier
+from pacda.estimators.checks import check_count, check_number, check_share
+from pacda.estimators.kernels import Kernel
+from pacda.estimators.svm import SVM
+
+
+class Round(NamedTuple):
+    """The rows that a round's SVM learned from, and how many then moved."""
+
+    n_source: int
+    n_target: int
+    source_cost: float
+    added: int
+    returned: int
+    removed: int
+
+
+class DASVM(BinaryClassifier):
+    """A reimplementation of the domain adaptation SVM.
+
+    Each round fits an SVM, takes back the self-labelled target rows whose sign has changed, labels the
+    target rows just inside the margin, and drops as many source rows, farthest from the boundary first.
+    Over `n_steps` rounds a source row's cost falls from C to C*, and a target row's rises from C* to τC.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+    C_star : float or None, default=None
+        At most τC. None means C/100, or τC if that is less.
+    tau : float, default=0.5
+    n_steps : int, default=10
+        The publication's γ.
+    rho : float, default=0.05
+        The share of the target that a round may label on each side.
+    beta : float, default=0.03
+        It stops when no source row leaves, and at most this share of the target is added or taken back.
+    max_iter : int, default=100
+        The most rounds.
+    kernel, gamma, degree, coef0, fit_intercept, random_state
+        As for `SVM`. With the linear kernel, rows are scaled to unit length.
+
+    Attributes
+    ----------
+    history_ : list of Round
+    n_iter_ : int
+    stop_reason_ : {"stable", "one_class", "max_iter", "no_target"}
+        With "one_class", the next round would have lost a class, and the last valid SVM is kept.
+
+    References
+    ----------
+    Bruzzone and Marconcini, IEEE TPAMI 32(5), 2010.
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        C_star: float | None = None,
+        tau: float = 0.5,
+        n_steps: int = 10,
+        rho: float = 0.05,
+        beta: float = 0.03,
+        max_iter: int = 100,
+        kernel: str | Callable[[Any, Any], Any] = "linear",
+        gamma: float = 1.0,
+        degree: int = 3,
+        coef0: float = 1.0,
+        fit_intercept: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.C_star = C_star
+        self.tau = tau
+        self.n_steps = n_steps
+        self.rho = rho
+        self.beta = beta
+        self.max_iter = max_iter
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.random_state = random_state
+
+    def check_params(self) -> None:
+        self._baseline().check_params()
+        for name in ("tau", "rho", "beta"):
+            check_share(name, getattr(self, name))
+        check_count("n_steps", self.n_steps, least=2)
+        check_count("max_iter", self.max_iter, least=1)
+        if self.C_star is not None:
+            check_number("C_star", self.C_star)
+            if self.C_star > self.tau * self.C:
+                raise ValueError(f"C_star must be at most tau·C = {self.tau * self.C:g}, not {self.C_star!r}")
+
+    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+        """The arguments are those of the other learners."""
+        self.check_params()
+        X, y, X_target = split_domains(X, y, X_target, sample_domain)
+        rows, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
+        if X_target is not None:
+            rows = stack([rows, check_rows(self, X_target)])
+        self._kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
+        self._basis = None if self._kernel.is_linear else rows.copy()
+        self._adapt(self._features(rows), np.where(y == self.classes_[1], 1, -1))
+        self.n_iter_ = len(self.history_)
+        return self
+
+    def _adapt(self, features: Any, source_labels: np.ndarray) -> None:
+        n_target = features.shape[0] - len(source_labels)
+        in_target = np.arange(features.shape[0]) >= len(source_labels)
+        labels = np.r_[source_labels, np.zeros(n_target, int)]  # 0 for a row that is not in use
+        ages = np.zeros(len(labels), int)
+        per_side, tolerance = math.ceil(self.rho * n_target), math.ceil(self.beta * n_target)
+        self.history_: list[Round] = []
+
+        for step in range(self.max_iter):
+            source, target, free = (
+                (labels != 0) & ~in_target,
+                (labels != 0) & in_target,
+                (labels == 0) & in_target,
+            )
+            source_cost, target_costs = self._costs(step, ages)
+            f = self._fit_svm(features, labels, np.where(in_target, target_costs, source_cost))
+
+            returned = np.flatnonzero(target & ((f >= 0) != (labels > 0)))
+            added = _farthest(f, free & (np.abs(f) <= 1), per_side, per_side)
+            quotas = map(len, added) if any(map(len, added)) else (per_side, per_side)
+            removed = np.concatenate(_farthest(f, source, *quotas))
+            labels[returned] = labels[removed] = 0
+            labels[added[0]], labels[added[1]] = 1, -1
+            ages = np.where(labels != 0, np.minimum(ages + 1, self.n_steps), 0)
+
+            moved = sum(map(len, added)), len(returned), len(removed)
+            self.history_.append(Round(int(source.sum()), int(target.sum()), source_cost, *moved))
+            if not len(removed) and max(moved) <= tolerance:
+                self.stop_reason_ = "stable" if n_target else "no_target"
+                return
+            if not (labels > 0).any() or not (labels < 0).any():
+                self.stop_reason_ = "one_class"
+                return
+        self.stop_reason_ = "max_iter"
+
+    def _costs(self, step: int, ages: np.ndarray) -> tuple[float, np.ndarray]:
+        low = min(0.01, self.tau) * self.C if self.C_star is None else self.C_star
+        source = max(self.C - (self.C - low) * (step / self.n_steps) ** 2, low)
+        return source, low + (self.tau * self.C - low) * ((ages - 1) / (self.n_steps - 1)) ** 2
+
+    def _fit_svm(self, features: Any, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """Fit on the rows in use, and return f on all rows."""
+        self._used = used = np.flatnonzero(labels)  # a subset, since libsvm mishandles weights of 0
+        if self._kernel.is_linear:
+            self.svm_, training = self._baseline().solver(), features[used]
+        else:
+            self.svm_, training = SVC(C=self.C, kernel="precomputed"), features[np.ix_(used, used)]
+        self.svm_.fit(training, labels[used], sample_weight=costs[used] / self.C)
+        return self._scores(features)
+
+    def _baseline(self) -> SVM:
+        shared = ("kernel", "gamma", "degree", "coef0", "fit_intercept", "random_state")
+        return SVM(self.C, **{name: getattr(self, name) for name in shared})
+
+    def _features(self, X: Any) -> Any:
+        """Unit rows, or the Gram matrix with the training rows. Either is computed once for all rounds."""
+        return normalize(X) if self._kernel.is_linear else self._kernel.gram(X, self._basis)
+
+    def _scores(self, features: Any) -> np.ndarray:
+        return self.svm_.decision_function(features if self._kernel.is_linear else features[:, self._used])
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "svm_")
+        return self._scores(self._features(check_rows(self, X)))
+
+
+def _farthest(
+    f: np.ndarray, eligible: np.ndarray, n_positive: int, n_negative: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The eligible rows farthest from the boundary, on each side."""
+    order = np.argsort(-np.abs(f), kind="stable")
+    order = order[eligible[order]]
+    return order[f[order] >= 0][:n_positive], order[f[order] < 0][:n_negative]
