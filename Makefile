@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV := .venv/.dev
 
-.PHONY: install demo table1 test lint bench
+.PHONY: install demo table1 test lint bench figures
 
 install: $(INSTALLED)
 
@@ -36,5 +36,12 @@ lint: $(DEV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED)
+bench: $(DEV)
 	$(BIN)/python benchmarks/reverse_validation.py
+	$(BIN)/python benchmarks/dasvm.py
+
+figures: $(INSTALLED)
+	for name in losses gaussians moons reverse-validation; do \
+		$(BIN)/pacda plot $$name -o docs/figures/$$name.png || exit 1; \
+	done
+	$(BIN)/pacda plot grid results/amazon --task 'books->electronics' --algorithm DALC -o docs/figures/grid.png

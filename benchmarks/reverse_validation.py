@@ -40,9 +40,7 @@ def measure(task: Task, cells: list[Cell], sample: np.ndarray) -> dict[str, np.n
     # Taking turns on each fold spreads any change in the machine's load over all methods.
     for k, fold in enumerate(make_folds(y, task.target.shape[0], N_FOLDS, random_state=0)):
         start = time.perf_counter()
-        ours = validate(
-            DALC(max_iter=MAX_ITER), cells, "reverse_cv", fold, X, y, task.target, task.evaluation.X
-        )
+        ours = validate(DALC(max_iter=MAX_ITER), cells, "reverse_cv", fold, X, y, task.target, task.evaluation.X)
         seconds = np.full(len(cells), (time.perf_counter() - start) / len(cells))
         found["pacda"][k] = seconds, ours.risk, task.error(ours.predictions)
         for name, fit in BASELINES.items():
@@ -77,20 +75,11 @@ def main() -> None:
         total = sparse_seconds.sum() * seconds[ran].sum() / sparse_seconds[ran].sum()
         ratio = f"{total / our_seconds.sum():.1f}"
         control = "" if name == SPARSE else error_difference(sparse_errors, errors)
-        rows.append(
-            [name, ran.sum(), f"{N_FOLDS * total:.1f}", ratio, error_difference(our_errors, errors), control]
-        )
+        rows.append([name, ran.sum(), f"{N_FOLDS * total:.1f}", ratio, error_difference(our_errors, errors), control])
 
     print(f"DALC's reverse validation on {options.pair}: {N_FOLDS} folds, max_iter = {MAX_ITER}")
     print(f"One core of {machine()}\n")
-    header = [
-        "Method",
-        "Cells run",
-        "Seconds",
-        "Times pacda's",
-        "Errors against pacda",
-        "Against sparse SciPy",
-    ]
+    header = ["Method", "Cells run", "Seconds", "Times pacda's", "Errors against pacda", "Against sparse SciPy"]
     print(tabulate(rows, header, disable_numparse=True))
     print(f"\nErrors: mean absolute difference, where either target error is under {GOOD_ERROR}.")
 

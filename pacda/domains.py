@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, column_or_1d
@@ -22,17 +23,20 @@ def split_domains(X: Any, y: Any, X_target: Any, sample_domain: Any) -> tuple[An
         if X_target is not None:
             raise ValueError("give the target either as X_target or through sample_domain, not both")
         check_consistent_length(X, y, sample_domain)
-        in_target = column_or_1d(sample_domain) < 0
+        domains = column_or_1d(sample_domain)
+        if domains.dtype.kind not in "iuf":
+            raise ValueError("sample_domain must hold numbers: ≥ 0 on source rows and < 0 on target rows")
+        in_target = domains < 0
         if in_target.all():
             raise ValueError("sample_domain marks no source row: source rows need a value ≥ 0")
         source, target = np.flatnonzero(~in_target), np.flatnonzero(in_target)
         X, y, X_target = take(X, source), take(y, source), take(X, target) if len(target) else None
-        # Placeholders such as None on the target rows may have left the labels as Python objects.
-        y = np.asarray(y).tolist() if np.asarray(y).dtype == object else y
     y = column_or_1d(y, warn=True)
     check_consistent_length(X, y)
-    if y.dtype.kind == "f" and not np.isfinite(y).all():
-        raise ValueError("y contains NaN or infinity: every source row needs a label")
+    if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
+        raise ValueError("y contains NaN, None or infinity: every source row needs a label")
+    if sample_domain is not None and y.dtype == object:
+        y = np.array(y.tolist())  # placeholders such as None on the target rows had made them Python objects
     check_classification_targets(y)
     return X, y, X_target
 
@@ -78,7 +82,5 @@ def stack(parts: Sequence[Any]) -> Any:
     if any(sparse.issparse(part) for part in parts):
         return canonical(sparse.vstack([sparse.csr_array(part) for part in parts]))
     if all(hasattr(part, "iloc") for part in parts):
-        import pandas as pd
-
         return pd.concat(parts, ignore_index=True)
     return np.concatenate(parts)

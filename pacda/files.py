@@ -43,3 +43,10 @@ def read_lines(path: Path) -> list[str]:
         raise UserError(f"{path}: this is not a text file")
     # Not splitlines, which also breaks at form feeds and would miscount the lines in messages.
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a").split("\n")
+
+
+def expand_home(name: str | Path) -> Path:
+    try:
+        return Path(name).expanduser()
+    except RuntimeError:  # no such user, so the tilde is part of the name
+        return Path(name)

@@ -33,6 +33,8 @@ class Settings(BaseModel):
         for key in given:
             if key not in cls.model_fields:
                 raise SettingError((*location, key), unknown("key", key, cls.model_fields))
+            if isinstance(given[key], bool) and cls.model_fields[key].annotation in (int, float):
+                raise SettingError((*location, key), "expected a number, not yes or no")
         try:
             # A key with nothing after it counts as left out.
             return cls.model_validate({key: value for key, value in given.items() if value is not None})

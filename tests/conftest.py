@@ -45,9 +45,7 @@ def pacda():
 
 @pytest.fixture
 def table(pacda):
-    return lambda folder="results", *flags: json.loads(
-        pacda("table", folder, "--format", "json", *flags).stdout
-    )
+    return lambda folder="results", *flags: json.loads(pacda("table", folder, "--format", "json", *flags).stdout)
 
 
 @pytest.fixture

@@ -53,9 +53,7 @@ def paper_fit(model, K, y, max_iter=100):
 
     def objective(alpha):
         t = K @ alpha / norms
-        return scale * (loss(model, t, y) + alpha @ K @ alpha / 2), scale * K @ (
-            alpha + slopes(model, t, y) / norms
-        )
+        return scale * (loss(model, t, y) + alpha @ K @ alpha / 2), scale * K @ (alpha + slopes(model, t, y) / norms)
 
     start = np.r_[y, np.zeros(len(K) - len(y))] / len(K)
     return minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": max_iter})

@@ -22,11 +22,7 @@ def test_the_amazon_config_has_the_papers_protocol():
     columns = {entry.label: entry for entry in config.algorithms}
     assert len(config.task.rows()) == 12
     assert {entry.folds for entry in config.algorithms} == {5}
-    assert [columns[name].select for name in ("PBGD3", "SVM", "PBDA", "DALC")] == [
-        "cv",
-        "cv",
-        *["reverse_cv"] * 2,
-    ]
+    assert [columns[name].select for name in ("PBGD3", "SVM", "PBDA", "DALC")] == ["cv", "cv", *["reverse_cv"] * 2]
     for name, axis in (("PBGD3", "omega"), ("PBDA", "omega"), ("DALC", "C")):
         np.testing.assert_allclose(columns[name].grid[axis], np.logspace(-2, 6, 20))
     for name, axis in (("PBDA", "A"), ("DALC", "B")):
@@ -42,9 +38,7 @@ def test_what_an_entry_leaves_out_comes_from_the_bare_name():
 
 
 def test_exponents_are_numbers_and_the_shared_loader_is_left_alone():
-    entry = algorithm(
-        "{name: DALC, params: {max_iter: 1e2}, grid: {B: [1e6, 1.0e6, 1e-3], C: {log: [1, 1e4, 3]}}}"
-    )
+    entry = algorithm("{name: DALC, params: {max_iter: 1e2}, grid: {B: [1e6, 1.0e6, 1e-3], C: {log: [1, 1e4, 3]}}}")
     assert entry.grid == {"B": [1e6, 1e6, 1e-3], "C": [1, 100, 1e4]}
     assert entry.estimator.max_iter == 100
     assert yaml.safe_load("1e6") == "1e6"
@@ -65,9 +59,7 @@ def test_anchors_and_merge_keys_work():
 
 
 def test_overrides_take_dotted_keys_and_change_one_place():
-    config = load(
-        ANCHORED, "task.pairs=[dvd->books]", "algorithms.other.params.gamma=1e-1", "algorithms.0.folds=2"
-    )
+    config = load(ANCHORED, "task.pairs=[dvd->books]", "algorithms.other.params.gamma=1e-1", "algorithms.0.folds=2")
     assert config.task.rows() == ["dvd->books"]
     assert [(entry.params["gamma"], entry.folds) for entry in config.algorithms] == [(2, 2), (0.1, 4)]
     assert [entry.label for entry in load(ANCHORED, "algorithm=SVM").algorithms] == ["SVM"]
@@ -97,6 +89,9 @@ def test_overrides_take_dotted_keys_and_change_one_place():
         ("- DALC\n  - dalc", "line 4: .*two columns"),
         ("name: [DALC", "line 3: expected ','"),
         ("DALC\nname: ../up", "line 4: .*one folder"),
+        ("DALC\nrepeats: yes", "line 4: .*expected a number"),
+        ("name: DALC\n  grid: {C: [1,000, 10,000]}", "line 4: write 000 without its leading zero"),
+        ("{name: sklearn.svm.SVC, params: {C: -1}}", "algorithm.params.C: .*must be"),
         ("DALC\nseeds: 1", "line 4: .*did you mean 'seed'"),
         ("DALC\nalgorithms: SVM", "not both"),
     ],

@@ -41,9 +41,7 @@ def server(monkeypatch):
         content = Path("served", name).read_bytes()
         blob = hashlib.sha1(f"blob {len(content)}\0".encode() + content).hexdigest()
         sha256 = None if name == TEST else hashlib.sha256(content).hexdigest()
-        files[name] = DataFile(
-            "amazon", name, "http://127.0.0.1/origin/", blob, sha256, optional=name == TEST
-        )
+        files[name] = DataFile("amazon", name, "http://127.0.0.1/origin/", blob, sha256, optional=name == TEST)
     amazon = catalogue()["amazon"]
     monkeypatch.setitem(catalogue(), "amazon", type(amazon)("amazon", amazon.credit, files))
 
@@ -81,9 +79,7 @@ def test_a_bad_download_is_retried(pacda, server, name, fault):
     assert Path("here/amazon", name).read_bytes() == Path("served", name).read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"), [(500, "answered 500"), ("cut", "connection"), ("wrong", "checksum")]
-)
+@pytest.mark.parametrize(("fault", "cause"), [(500, "answered 500"), ("cut", "connection"), ("wrong", "checksum")])
 def test_a_download_that_keeps_failing_leaves_no_file(pacda, server, fault, cause):
     server.faults[TARGET] = [fault] * 3
     assert cause in pacda("data", "fetch", "amazon", "--data-dir", "here", status=2).stderr
@@ -116,11 +112,7 @@ def test_folders_are_searched_in_order(monkeypatch):
 
 
 def test_amazon5k_fits_its_tf_idf_on_the_training_samples_alone():
-    for name, counts in (
-        ("books_train", [[1, 1], [1, 0]]),
-        ("dvd_train", [[2, 0]]),
-        ("dvd_test", [[0, 5], [3, 4]]),
-    ):
+    for name, counts in (("books_train", [[1, 1], [1, 0]]), ("dvd_train", [[2, 0]]), ("dvd_test", [[0, 5], [3, 4]])):
         write_svmlight(f"data/amazon5k/{name}.svmlight", np.array(counts), [1, -1][: len(counts)], base=0)
     task = Amazon5k(name="amazon5k").load("books->dvd", 0, Places(Store(), Path()))
     weighted = np.array([3, 4 * (1 + np.log(4 / 2))])

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pacda import DALC, PBDA, PBGD3, SVM
+from pacda import CODA, DALC, DASVM, PBDA, PBGD3, SVM
 
 X, y, X_TARGET, Y_TARGET = shifted()
 LEARNERS = [PBGD3(omega=3), PBGD3(omega=3, convex=False), PBDA(omega=3, A=0.5), DALC(B=8, C=2)]
@@ -23,10 +23,7 @@ KERNELS = [
     ({"kernel": "linear"}, lambda U, V: U @ V.T),
     ({"kernel": "linear", "fit_intercept": True}, lambda U, V: U @ V.T + 1),
     ({"kernel": "rbf", "gamma": 0.2}, lambda U, V: rbf_kernel(U, V, 0.2)),
-    (
-        {"kernel": "poly", "gamma": 0.1, "degree": 2, "coef0": 3},
-        lambda U, V: polynomial_kernel(U, V, 2, 0.1, 3),
-    ),
+    ({"kernel": "poly", "gamma": 0.1, "degree": 2, "coef0": 3}, lambda U, V: polynomial_kernel(U, V, 2, 0.1, 3)),
     ({"kernel": laplacian_kernel, "fit_intercept": True}, lambda U, V: laplacian_kernel(U, V) + 1),
 ]
 
@@ -132,16 +129,12 @@ def test_every_hyperparameter_changes_the_fit(kind, name):
         model = SVM(max_iter=5)
     elif kind is not SVM:
         # Cut short, so that runs from different starts end in different places.
-        model.set_params(
-            max_iter=3 if name in VALUES else 1, n_restarts=30 * (name == "random_state"), random_state=0
-        )
+        model.set_params(max_iter=3 if name in VALUES else 1, n_restarts=30 * (name == "random_state"), random_state=0)
         if name not in VALUES:
             model.set_params(kernel="linear", **{"B" if kind is DALC else "omega": 1000})
     value = {**VALUES, "n_restarts": 30, "random_state": 1}[name]
     other = changed(model, **{name: not getattr(model, name) if value is None else value})
-    before, after = (
-        each.fit(X[:, :2], y, X_TARGET[:, :2]).decision_function(X[:, :2]) for each in (model, other)
-    )
+    before, after = (each.fit(X[:, :2], y, X_TARGET[:, :2]).decision_function(X[:, :2]) for each in (model, other))
     assert np.abs(before - after).max() > 1e-4
 
 
@@ -216,6 +209,30 @@ def test_sample_domain_passes_through_a_pipeline_and_ignores_target_labels(hidde
     np.testing.assert_array_equal(pipeline[-1].coef_, DALC().fit(scaled[45:], y, scaled[:45]).coef_)
 
 
+@pytest.mark.parametrize(
+    ("labels", "domains", "message"),
+    [(["yes", np.nan] * 30, np.zeros(60), "needs a label"), (y, np.arange(60) > 40, "must hold numbers")],
+)
+def test_sample_domain_does_not_let_bad_labels_in(labels, domains, message):
+    with pytest.raises(ValueError, match=message):
+        DALC().fit(X, pd.Series(labels, dtype=object), sample_domain=domains)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_unused_columns_change_nothing_and_take_no_room(fit_intercept):
+    def spread(rows, stride):
+        rows = sparse.csr_array(rows)
+        return sparse.csr_array((rows.data, rows.indices * stride, rows.indptr), (rows.shape[0], 5 * stride))
+
+    narrow = DALC(fit_intercept=fit_intercept).fit(X[:, :4], y)
+    wide = clone(narrow).fit(spread(X * [1, 1, 1, 1, 0], 1000), y)
+    np.testing.assert_allclose(
+        np.c_[wide.coef_[:, :4000:1000], wide.intercept_], np.c_[narrow.coef_, narrow.intercept_], atol=1e-6
+    )
+    np.testing.assert_array_equal(wide.predict(spread(X_TARGET, 1000)), narrow.predict(X_TARGET[:, :4]))
+    assert narrow.fit_batch([{}], spread(X, 10**8), y[None]).classifiers.coefficients.size == 5 + fit_intercept
+
+
 def test_without_a_target_the_learners_use_the_source_alone():
     np.testing.assert_array_equal(PBDA(omega=3, A=50).fit(X, y).coef_, PBGD3(omega=3).fit(X, y).coef_)
     np.testing.assert_array_equal(DALC(C=1e6).fit(X, y).coef_, DALC(C=0).fit(X, y).coef_)
@@ -252,6 +269,7 @@ def test_svm_is_scikit_learns_on_unit_rows():
         (DALC(kernel=lambda U, V: U[:, 0]), "must return a matrix"),
         (DALC(kernel=lambda U, V: -U @ V.T), "not positive semi-definite"),
         (DALC(kernel=lambda U, V: np.tanh(U @ V.T), solver="converged"), "not positive semi-definite"),
+        (DALC(kernel=lambda U, V: np.tanh(U @ V.T)), "not positive semi-definite"),
     ],
 )
 def test_bad_parameters_are_named(model, message):
@@ -259,7 +277,7 @@ def test_bad_parameters_are_named(model, message):
         model.fit(X, y, X_TARGET)
 
 
-@parametrize_with_checks([PBGD3(), PBDA(), DALC(), DALC(kernel="rbf", solver="converged"), SVM()])
+@parametrize_with_checks([PBGD3(), PBDA(), DALC(), DALC(kernel="rbf", solver="converged"), SVM(), DASVM(), CODA()])
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

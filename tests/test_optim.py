@@ -65,9 +65,7 @@ def test_gradients_match_finite_differences(make_space, kind, weights):
         return (yield from point.start_at(x)), (yield from point.gradient())
 
     x, steps = np.random.default_rng(1).normal(0, 0.2, space.size), 1e-6 * np.eye(space.size)
-    above, below = (
-        np.array([value for value, _ in run_together(map(evaluate, x + h))]) for h in (steps, -steps)
-    )
+    above, below = (np.array([value for value, _ in run_together(map(evaluate, x + h))]) for h in (steps, -steps))
     [(_, gradient)] = run_together([evaluate(x)])
     np.testing.assert_allclose(gradient, (above - below) / 2e-6, rtol=1e-5, atol=1e-6)
 

@@ -89,9 +89,7 @@ def test_the_toy_targets_are_where_the_paper_puts_them():
     assert np.abs(moons.target - [0.75, 0.75]).sum(axis=1).min() < 1e-9
     gaussians = load_config("gaussians", ["task.n_samples=4000"]).task.load("gaussians", 0, places)
     means = [
-        rows[labels == k].mean(axis=0)
-        for rows, labels in (gaussians.source, gaussians.evaluation)
-        for k in (0, 1)
+        rows[labels == k].mean(axis=0) for rows, labels in (gaussians.source, gaussians.evaluation) for k in (0, 1)
     ]
     np.testing.assert_allclose(means, [[-1, 1], [1, 1], [-1, -1], [1, 1]], atol=0.1)
 
@@ -104,9 +102,7 @@ def test_a_second_run_does_only_what_is_missing(pacda, config):
     stamps = [unit.stat().st_mtime_ns for unit in units]
     units[0].write_bytes(units[0].read_bytes()[:-30])
     pacda("run", config)
-    assert [unit.stat().st_mtime_ns == stamp for unit, stamp in zip(units, stamps, strict=True)] == [
-        False
-    ] + [True] * 7
+    assert [unit.stat().st_mtime_ns == stamp for unit, stamp in zip(units, stamps, strict=True)] == [False] + [True] * 7
     assert records("results/own") == first
     assert ": 0 work units to run" in pacda("run", config).stderr
     pacda("run", config, "--force")
@@ -123,13 +119,10 @@ def test_the_cache_covers_data_parameters_and_seed(pacda, config):
 
 def test_the_cache_covers_the_estimators_code(config):
     command = [sys.executable, "-m", "pacda", "run", config, "--jobs=1", "--set=algorithm=mine.Mine"]
-    for alpha, cached in ((1, 0), (1, 1), (20, 0)):
-        Path("mine.py").write_text(
-            f"from sklearn.linear_model import RidgeClassifier\ndef Mine(): return RidgeClassifier({alpha})"
-        )
-        assert (
-            f"{cached} cached" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        )
+    Path("mine.py").write_text("import sklearn.svm, helper\ndef Mine(): return sklearn.svm.SVC(C=helper.C)")
+    for C, cached in ((1, 0), (1, 1), (20, 0)):
+        Path("helper.py").write_text(f"C = {C}")
+        assert f"{cached} cached" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
 def test_a_changed_config_leaves_no_stale_column(pacda, table, config):
@@ -157,10 +150,7 @@ def test_failures_are_not_cached(pacda, config):
 
 
 def test_a_dead_worker_is_a_failure_and_not_a_hang(pacda, config):
-    assert (
-        "Failed: dies"
-        in pacda("run", config, f"--set=algorithm={moody('dies')}", "--jobs", 2, status=1).stderr
-    )
+    assert "Failed: dies" in pacda("run", config, f"--set=algorithm={moody('dies')}", "--jobs", 2, status=1).stderr
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -217,3 +207,8 @@ def test_help_and_table_do_not_load_the_heavy_libraries(pacda, config):
         imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
         assert "click" in imported
         assert not imported & {"numba", "sklearn", "matplotlib"}
+
+
+def test_placeholder_labels_are_warned_of(pacda, config):
+    write_svmlight("target.svm", X_TARGET, [1] * 45)
+    assert "If that is a placeholder" in pacda("run", config).stderr

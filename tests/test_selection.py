@@ -4,10 +4,11 @@ import pytest
 from doubles import Moody
 from samples import shifted
 from sklearn.base import clone
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from pacda import DALC, PBDA, PBGD3, ReverseSearchCV
 from pacda.selection.folds import make_folds
@@ -113,6 +114,15 @@ def test_a_pipeline_gets_the_target_through_sample_domain():
     pipeline = make_pipeline(FunctionTransformer(np.tanh), DALC())
     through = risks(pipeline, {f"dalc__{name}": values for name, values in GRID.items()})
     np.testing.assert_array_equal(through, risks(DALC(), GRID, np.tanh(X), y, np.tanh(X_TARGET)))
+
+
+def test_a_supervised_step_sees_only_the_source():
+    noise = np.random.default_rng(0).standard_normal((105, 1)) + np.repeat([0, 9], [60, 45])[:, None]
+    pipeline = make_pipeline(SelectKBest(k=5), StandardScaler(), DALC())
+    search = ReverseSearchCV(pipeline, {"dalc__B": [10]}).fit(np.c_[X, noise[:60]], y, np.c_[X_TARGET, noise[60:]])
+    selector, scaler, _ = search.best_estimator_
+    assert selector.get_support().tolist() == [True] * 5 + [False]
+    np.testing.assert_allclose(scaler.mean_, np.r_[X, X_TARGET].mean(axis=0))
 
 
 def test_a_subclass_with_its_own_fit_is_not_batched_past_it():

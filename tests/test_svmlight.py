@@ -52,16 +52,12 @@ def test_files_share_one_base_and_one_width():
 @given(arrays(float, (4, 6), elements=st.just(0.0) | st.floats(-1e9, 1e9)), st.booleans())
 def test_what_scikit_learn_writes_is_read_back(X, zero_based):
     X[0, [0, -1]] = 1
-    dump_svmlight_file(
-        X, [0, 1, 2, 3], "dumped.svm", zero_based=zero_based, comment="hello", query_id=[1] * 4
-    )
+    dump_svmlight_file(X, [0, 1, 2, 3], "dumped.svm", zero_based=zero_based, comment="hello", query_id=[1] * 4)
     [sample] = read_svmlight([Path("dumped.svm")])
     np.testing.assert_allclose(sample.X.toarray(), X, rtol=1e-14)
 
 
-@pytest.mark.parametrize(
-    ("low", "high"), [("-1", "+1"), ("0", "1"), ("2", "10"), ("no", "Yes"), ("False", "True")]
-)
+@pytest.mark.parametrize(("low", "high"), [("-1", "+1"), ("0", "1"), ("2", "10"), ("no", "Yes"), ("False", "True")])
 def test_any_two_labels_work(low, high):
     task = Task.of_samples(*read(f"{high} 1:1\n{low} 1:2\n", f"{low} 1:1\n{high.upper()} 1:2\n"))
     assert (task.source.y.tolist(), task.evaluation.y.tolist()) == ([1, 0], [0, 1])

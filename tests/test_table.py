@@ -36,9 +36,7 @@ def store(errors, rows=PAIRS[:3], tested=()):
 
 
 def lines(pacda, style):
-    return [
-        " ".join(line.split()) for line in pacda("table", "results", "--format", style).stdout.splitlines()
-    ]
+    return [" ".join(line.split()) for line in pacda("table", "results", "--format", style).stdout.splitlines()]
 
 
 def test_the_best_is_bold_and_the_second_italic(pacda):
@@ -58,9 +56,7 @@ def test_the_best_is_bold_and_the_second_italic(pacda):
 def test_every_format_gives_the_caveats(pacda, style):
     store({**ERRORS, "C": [0.4, 0.5, None]})
     text = " ".join(lines(pacda, style))
-    assert all(
-        part in text for part in ("hidden labels", "Partial run: 1 of 9", "cannot reach significance at 5")
-    )
+    assert all(part in text for part in ("hidden labels", "Partial run: 1 of 9", "cannot reach significance at 5"))
 
 
 def test_a_partial_run_averages_only_shared_tasks(pacda, table):
@@ -68,9 +64,7 @@ def test_a_partial_run_averages_only_shared_tasks(pacda, table):
     found = table()["e"]
     assert found["average"] == pytest.approx({"A": 0.25, "B": 0.3})
     assert (found["averaged_over"], len(found["missing"]), found["wilcoxon"][0]["n"]) == (PAIRS[:2], 4, 2)
-    assert {"Average (2 of 3 tasks) **0.250** _0.300_ –", "books->kitchen 0.100 – –"} < set(
-        lines(pacda, "text")
-    )
+    assert {"Average (2 of 3 tasks) **0.250** _0.300_ –", "books->kitchen 0.100 – –"} < set(lines(pacda, "text"))
 
 
 def test_repeats_give_a_mean_and_a_deviation(pacda):
@@ -100,9 +94,7 @@ def test_labels_stay_text(pacda, table):
     labels = ["<b>a&b_c</b>", "=1+1", "../x|y"]
     store(dict(zip(labels, ERRORS.values(), strict=True)))
     assert list(table()["e"]["average"]) == labels
-    assert r"| &lt;b>a&amp;b\_c&lt;/b> | ../x\|y | 3 | 3 | 0 | 0.25000 | 0.75000 |" in lines(
-        pacda, "markdown"
-    )
+    assert r"| &lt;b>a&amp;b\_c&lt;/b> | ../x\|y | 3 | 3 | 0 | 0.25000 | 0.75000 |" in lines(pacda, "markdown")
     assert r"\textless{}b\textgreater{}a\&b\_c" in " ".join(lines(pacda, "latex"))
     rows = list(csv.reader(io.StringIO(pacda("table", "results", "--format", "csv").stdout)))
     assert rows[0][3:6] == ["<b>a&b_c</b>", "'=1+1", "../x|y"]
@@ -113,18 +105,14 @@ def test_records_open_without_their_plan_and_beside_other_json(table):
     store(ERRORS)
     expected = table()["e"]["errors"]
     Path("results/e", PLAN_FILE).unlink()
-    Path("results/e/notes.json").write_text("[1]")
+    Path("results/e/notes.json").write_text("not even JSON")
     shutil.copytree("results/e", "results/copy")
     assert {name: found["errors"] for name, found in table().items()} == {"copy": expected, "e": expected}
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [
-        ('"version": 1', '"version": 99', "needs a newer pacda"),
-        ("\n}", "", "damaged JSON"),
-        ("0.3", '"x"', "at error"),
-    ],
+    [('"version": 1', '"version": 99', "needs a newer pacda"), ("\n}", "", "damaged JSON"), ("0.3", '"x"', "at error")],
 )
 def test_an_unreadable_record_is_named(pacda, old, new, message):
     store(ERRORS)

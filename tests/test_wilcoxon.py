@@ -13,9 +13,7 @@ from pacda.reporting.wilcoxon import compare_columns, holm, signed_rank_p
 def test_p_is_the_share_of_sign_flips_at_least_as_extreme(thousandths):
     signed = np.array([value for value in thousandths if value])
     ranks = rankdata(np.abs(signed))
-    flips = [
-        abs(ranks @ signs) >= abs(ranks @ np.sign(signed)) for signs in product([-1, 1], repeat=len(signed))
-    ]
+    flips = [abs(ranks @ signs) >= abs(ranks @ np.sign(signed)) for signs in product([-1, 1], repeat=len(signed))]
     base = np.linspace(0.1, 0.9, len(thousandths))
     assert signed_rank_p(base + np.array(thousandths) / 1000, base) == pytest.approx(np.mean(flips))
 

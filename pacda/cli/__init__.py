@@ -9,6 +9,8 @@ import click
 
 from pacda import __version__
 from pacda.cli.data import data
+from pacda.cli.plot import plot
+from pacda.cli.report import report
 from pacda.cli.run import run
 from pacda.cli.table import table
 from pacda.errors import UserError
@@ -32,6 +34,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except UserError as error:
             message, status = f"Error: {error}", 2
+        except MemoryError as error:
+            message, status = f"Error: out of memory. {error}", 1
         except BrokenPipeError:
             raise
         except OSError as error:
@@ -47,7 +51,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[run, table, data], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands, commands=[run, table, report, plot, data], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(__version__, prog_name="pacda")
 def main() -> None:

@@ -28,9 +28,7 @@ def list_datasets(data_dir: Path | None) -> None:
             f"{sum(bool(store.find(file)) for file in group)} of {len(group)}" if group else ""
             for group in (required, optional)
         ]
-        rows.append(
-            [dataset.name, f"{sum(file.size or 0 for file in required) / 1e6:.1f} MB", *here, dataset.credit]
-        )
+        rows.append([dataset.name, f"{sum(file.size or 0 for file in required) / 1e6:.1f} MB", *here, dataset.credit])
     click.echo(tabulate(rows, ["Name", "Required", "Files here", "Test files here", "Credit"]))
     click.echo(f"\nSearched, in order: {', '.join(map(str, store.folders))}")
 
@@ -65,6 +63,4 @@ def verify(name: str, data_dir: Path | None) -> None:
         faults += status != "ok" and not excused
         click.echo(f"{status:8}{store.find(file) or file.name}{' (optional)' if excused else ''}")
     if faults:
-        raise click.ClickException(
-            f"files missing or damaged: {faults}; `pacda data fetch {name}` downloads them"
-        )
+        raise click.ClickException(f"files missing or damaged: {faults}; `pacda data fetch {name}` downloads them")

@@ -15,12 +15,7 @@ _SECONDS_BETWEEN_LINES = 15
 def progress(name: str, total: int) -> Iterator[Callable[[int], None]]:
     """A function to call with each amount of work that gets done."""
     console = Console(stderr=True)
-    columns = [
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    ]
+    columns = [TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()]
     bar = Progress(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True)
     task = bar.add_task(name, total=total, left="")
     start = last_line = time.monotonic()

@@ -20,13 +20,9 @@ logger = logging.getLogger(__name__)
 
 @click.command()
 @click.argument("config_name", metavar="CONFIG")
-@click.option(
-    "--out", type=options.FOLDER, default="results", show_default=True, help="Write to OUT/<name>/."
-)
+@click.option("--out", type=options.FOLDER, default="results", show_default=True, help="Write to OUT/<name>/.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Worker processes.  [default: all cores]")
-@click.option(
-    "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Override a dotted key of the config."
-)
+@click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Override a dotted key of the config.")
 @click.option("--force", is_flag=True, help="Recompute the work units that are cached.")
 @click.option("--dry-run", is_flag=True, help="Say what would run, and write nothing.")
 @options.data_dir
@@ -68,9 +64,7 @@ def run(
     logger.info("%s: %s", config.name, _workload(trials, left))
     failures = 0
     with progress(config.name, sum(left)) as advance:
-        records = run_trials(
-            config, trials, folder, cache, jobs or cpu_count(), lambda unit: advance(unit.n_fits)
-        )
+        records = run_trials(config, trials, folder, cache, jobs or cpu_count(), lambda unit: advance(unit.n_fits))
         with closing(records):
             for trial, record in records:
                 for warning in record.warnings:
@@ -84,11 +78,7 @@ def run(
 
 
 def _outline(config: "Config") -> str:
-    lines = [
-        f"Experiment: {config.name}",
-        f"Tasks: {', '.join(config.task.rows())}",
-        f"Repeats: {config.repeats}",
-    ]
+    lines = [f"Experiment: {config.name}", f"Tasks: {', '.join(config.task.rows())}", f"Repeats: {config.repeats}"]
     for algorithm in config.algorithms:
         search = f"{len(algorithm.cells)} cells, {algorithm.select} with {algorithm.folds} folds"
         lines.append(f"  {algorithm.label}: {'one fit' if algorithm.select == 'none' else search}")

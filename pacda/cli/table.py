@@ -9,9 +9,7 @@ from pacda.reporting.formats import FORMATS, render
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option(
-    "--format", "style", type=click.Choice(FORMATS, case_sensitive=False), default="text", show_default=True
-)
+@click.option("--format", "style", type=click.Choice(FORMATS, case_sensitive=False), default="text", show_default=True)
 @click.option("--published", is_flag=True, help="Put the published figures beside ours.")
 def table(folder: Path, style: str, published: bool) -> None:
     """Print errors and Wilcoxon tests for the experiments in DIR."""
@@ -19,6 +17,4 @@ def table(folder: Path, style: str, published: bool) -> None:
     from pacda.reporting.table import make_table
 
     experiments = load_experiments(folder)
-    click.echo(
-        render([make_table(name, experiment, published) for name, experiment in experiments.items()], style)
-    )
+    click.echo(render([make_table(name, experiment, published) for name, experiment in experiments.items()], style))

@@ -40,9 +40,7 @@ class ReviewPairs(TaskFamily):
         found = [(file, path) for file in self.data_files(row) if (path := store.find(file))]
         for file, path in found:
             if not file.matches(path):
-                logger.warning(
-                    "%s is not the published file; `pacda data fetch %s` replaces it", path, file.dataset
-                )
+                logger.warning("%s is not the published file; `pacda data fetch %s` replaces it", path, file.dataset)
         return [path for _, path in found]
 
 
@@ -62,13 +60,9 @@ class Amazon5k(ReviewPairs):
 
     def data_files(self, row: str) -> list[DataFile]:
         files, (source, target) = catalogue()["amazon5k"].files, row.split("->")
-        return [
-            files[f"{stem}.svmlight"] for stem in (f"{source}_train", f"{target}_train", f"{target}_test")
-        ]
+        return [files[f"{stem}.svmlight"] for stem in (f"{source}_train", f"{target}_train", f"{target}_test")]
 
     def load(self, row: str, seed: int, places: Places) -> Task:
         samples = read_svmlight(self.paths(row, places.store))
         tfidf = TfidfTransformer().fit(stack([sample.X for sample in samples[:2]]))
-        return Task.of_samples(
-            *(replace(sample, X=canonical(tfidf.transform(sample.X))) for sample in samples)
-        )
+        return Task.of_samples(*(replace(sample, X=canonical(tfidf.transform(sample.X))) for sample in samples))

@@ -18,8 +18,8 @@ def two_gaussians(n_samples: int, negatives: tuple[float, float], random: np.ran
 
 class Gaussians(TaskFamily):
     generated = True
-    n_samples: int = Field(default=200, ge=2)
-    n_test: int = Field(default=2000, ge=1)
+    n_samples: int = Field(default=200, ge=2, le=10**7)
+    n_test: int = Field(default=2000, ge=1, le=10**7)
 
     def rows(self) -> list[str]:
         return ["gaussians"]

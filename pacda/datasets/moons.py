@@ -1,7 +1,7 @@
 """Two interleaved half circles, with the target rotated."""
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, StrictFloat
 from sklearn.datasets import make_moons
 
 from pacda.datasets.task import Labelled, Places, Task, TaskFamily
@@ -19,9 +19,9 @@ def rotated_moons(n_samples: int, noise: float, degrees: float, random: np.rando
 
 class Moons(TaskFamily):
     generated = True
-    angles: OneOrMore[float] = Field(default=[10.0, 20.0, 30.0, 40.0, 50.0])
-    n_samples: int = Field(default=300, ge=2)
-    n_test: int = Field(default=1000, ge=1)
+    angles: OneOrMore[StrictFloat] = Field(default=[10.0, 20.0, 30.0, 40.0, 50.0])
+    n_samples: int = Field(default=300, ge=2, le=10**7)
+    n_test: int = Field(default=1000, ge=1, le=10**7)
     noise: float = Field(default=0.05, ge=0)
 
     def rows(self) -> list[str]:

@@ -15,7 +15,7 @@ import pooch
 from requests import HTTPError, RequestException
 
 from pacda.errors import UserError, unknown
-from pacda.files import replacing
+from pacda.files import expand_home, replacing
 
 logger = logging.getLogger(__name__)
 _PAUSES = (0.5, 2.0)  # seconds before each further attempt
@@ -74,7 +74,7 @@ class Store:
     """The folders that may hold data, in the order in which they are searched."""
 
     def __init__(self, data_dir: Path | None = None) -> None:
-        chosen = [Path(folder).expanduser() for folder in (data_dir, os.environ.get("PACDA_DATA")) if folder]
+        chosen = [expand_home(folder) for folder in (data_dir, os.environ.get("PACDA_DATA")) if folder]
         local = [Path("data")] if Path("data").is_dir() else []
         self.folders = [*chosen, *local, Path(pooch.os_cache("pacda"))]
 

@@ -18,7 +18,7 @@ from pacda.errors import UserError
 from pacda.files import read_lines
 
 Label = float | str
-_MAX_INDEX = 2**31 - 2
+_MAX_INDEX = 10**8  # a linear model holds a weight for each
 _FEATURE = re.compile(r"[0-9]+:[^\s:_]+")
 _FEATURES = re.compile(rf"(?:{_FEATURE.pattern}(?:\s+|$))*+")
 _ROW = re.compile(r"(?:(?P<label>[^\s:]+)(?:\s+|$))?(?:qid:\S+\s*)?(?P<features>.*)")
@@ -44,9 +44,7 @@ def read_svmlight(paths: Sequence[Path]) -> list[Sample]:
     base = 0 if any((sample.X.indices == 0).any() for sample in samples) else 1
     width = max(sample.X.shape[1] for sample in samples) - base
     return [
-        replace(
-            sample, X=canonical(sparse.csr_array((X.data, X.indices - base, X.indptr), (X.shape[0], width)))
-        )
+        replace(sample, X=canonical(sparse.csr_array((X.data, X.indices - base, X.indptr), (X.shape[0], width))))
         for sample in samples
         for X in [sample.X]
     ]
@@ -69,9 +67,7 @@ def _read(path: Path) -> Sample:
     if not len(indices):
         raise UserError(f"{path}: no row has a feature; svmlight rows look like `1 3:0.5 7:1.2`")
     indptr = np.cumsum([0, *map(len, rows)])
-    X = sparse.csr_array(
-        (values.copy(), indices.astype(np.int64), indptr), (len(rows), int(indices.max()) + 1)
-    )
+    X = sparse.csr_array((values.copy(), indices.astype(np.int64), indptr), (len(rows), int(indices.max()) + 1))
     return Sample(path, X, labels, lines)
 
 

@@ -1,6 +1,7 @@
 """What a task is, and what each kind of task provides."""
 
 import hashlib
+import logging
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,8 @@ from pacda.datasets.store import DataFile, Store
 from pacda.datasets.svmlight import Label, Sample
 from pacda.errors import UserError
 from pacda.schema import Settings
+
+logger = logging.getLogger(__name__)
 
 
 def digest(*matrices: Any) -> str:
@@ -71,8 +74,10 @@ class Task:
         classes = sorted({label for label in source.labels if label is not None}, key=_numbers_first)
         labelled = _numbered(source, classes)
         if len(classes) < 2:
-            raise UserError(
-                f"{source.path}: every row has the label {_shown(classes[0])}; two classes are needed"
+            raise UserError(f"{source.path}: every row has the label {_shown(classes[0])}; two classes are needed")
+        if len(set(scored.labels)) == 1 < len(scored.labels):
+            logger.warning(
+                "%s has one label throughout. If that is a placeholder, the errors mean nothing.", scored.path
             )
         roles = {"source": source, "target": target, "test": test}
         checksums = {role: sample.checksum for role, sample in roles.items() if sample}
@@ -95,9 +100,7 @@ def _numbered(sample: Sample, classes: list[Label]) -> Labelled:
             raise UserError(f"{sample.path}, line {line}: the row has no label")
         if label not in codes:
             known = ", ".join(map(_shown, classes[:10]))
-            raise UserError(
-                f"{sample.path}, line {line}: the source has no label {_shown(label)}, only {known}"
-            )
+            raise UserError(f"{sample.path}, line {line}: the source has no label {_shown(label)}, only {known}")
         y.append(codes[label])
     return Labelled(sample.X, np.array(y, dtype=np.int64))
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pacda.datasets.svmlight import read_svmlight
 from pacda.datasets.task import Places, Task, TaskFamily
+from pacda.files import expand_home
 
 
 class UserFiles(TaskFamily):
@@ -19,7 +20,7 @@ class UserFiles(TaskFamily):
 
     def load(self, row: str, seed: int, places: Places) -> Task:
         names = [self.source, self.target, *([self.test] if self.test else [])]
-        return Task.of_samples(*read_svmlight([places.folder / Path(name).expanduser() for name in names]))
+        return Task.of_samples(*read_svmlight([places.folder / expand_home(name) for name in names]))
 
 
 def _stem(name: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
@@ -15,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from pacda.domains import check_rows, split_domains, stack, two_classes
 from pacda.estimators.binary import BinaryClassifier
-from pacda.estimators.checks import check_choice, check_count, check_kernel
-from pacda.estimators.kernels import Classifiers, Kernel
+from pacda.estimators.checks import check_choice, check_count, check_kernel, check_seed
+from pacda.estimators.kernels import Classifiers, Kernel, only_columns
 from pacda.optim.batch import run_together
 from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
@@ -77,6 +78,8 @@ class PACBayesClassifier(BinaryClassifier):
         α and its rows, source first, for other kernels.
     objective_ : float
         The objective at the fitted weights, unscaled.
+    kl_ : float
+        ½‖w‖², the posterior's divergence from the prior N(0, I).
     n_iter_ : int
     stop_reason_ : {"gradient", "decrease", "max_iter", "line_search"}
     """
@@ -104,7 +107,7 @@ class PACBayesClassifier(BinaryClassifier):
         check_count("n_restarts", self.n_restarts, least=0)
         if self.max_iter is not None:
             check_count("max_iter", self.max_iter, least=1)
-        check_random_state(self.random_state)
+        check_seed(self.random_state)
 
     def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
         """Learn from a labelled source and, if there is one, an unlabelled target.
@@ -113,7 +116,7 @@ class PACBayesClassifier(BinaryClassifier):
         ----------
         X : array, sparse matrix or DataFrame of shape (n_rows, n_features)
         y : array of shape (n_rows,)
-            Labels of any two values.
+            Two classes, as whole numbers, strings or booleans.
         X_target : like X, optional
             The target's rows.
         sample_domain : array of shape (n_rows,), optional
@@ -127,10 +130,8 @@ class PACBayesClassifier(BinaryClassifier):
         self.n_iter_, self.stop_reason_ = batch.n_iter[0], batch.stop_reason[0]
 
         # Recomputed, since the solver's running value may come from single-precision products.
-        kernel, coefficients = self._classifiers.kernel, self._classifiers.coefficients[0]
-        margins = self._classifiers.margins(rows)[0]
-        image = coefficients if kernel.is_linear else margins * np.sqrt(kernel.diagonal(rows))
-        self.objective_ = batch.objectives[0].value(margins, float(coefficients @ image))
+        self.kl_ = float(self._classifiers.squared_norms()[0]) / 2
+        self.objective_ = batch.objectives[0].value(self._classifiers.margins(rows)[0], 2 * self.kl_)
 
         if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:
             message = f"{type(self).__name__} did not converge in {self.n_iter_} iterations; raise max_iter"
@@ -152,26 +153,25 @@ class PACBayesClassifier(BinaryClassifier):
 
     @property
     def coef_(self) -> np.ndarray:
-        return self._coefficients("coef_", linear=True)[:, : self.n_features_in_]
+        return self._fitted("coef_", linear=True).weights(self.n_features_in_)[0]
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self._coefficients("intercept_", linear=True)[:, self.n_features_in_ :].sum(axis=1)
+        return self._fitted("intercept_", linear=True).weights(self.n_features_in_)[1]
 
     @property
     def dual_coef_(self) -> np.ndarray:
-        return self._coefficients("dual_coef_", linear=False)
+        return self._fitted("dual_coef_", linear=False).coefficients
 
     @property
     def X_fit_(self) -> Any:
-        self._coefficients("X_fit_", linear=False)
-        return self._classifiers.basis
+        return self._fitted("X_fit_", linear=False).basis
 
-    def _coefficients(self, attribute: str, linear: bool) -> np.ndarray:
+    def _fitted(self, attribute: str, linear: bool) -> Classifiers:
         check_is_fitted(self, "classes_")
         if self._classifiers.kernel.is_linear != linear:
             raise AttributeError(f"{attribute} exists only with a {'' if linear else 'non-'}linear kernel")
-        return self._classifiers.coefficients
+        return self._classifiers
 
     def _solve(
         self, settings: Sequence[Mapping[str, Any]], X: Any, labels: np.ndarray, X_target: Any
@@ -190,20 +190,22 @@ class PACBayesClassifier(BinaryClassifier):
         ]
 
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
+        # Hashed features may be millions wide, and the columns in use are all that a batch has room for.
+        mostly_unused = kernel.is_linear and sparse.issparse(rows) and 0 < rows.nnz < rows.shape[1]
+        columns = np.unique(rows.indices) if mostly_unused else None
         seed = check_random_state(self.random_state).randint(2**31) if self.n_restarts else 0
         with np.errstate(over="ignore", invalid="ignore"):  # reported as a failure of that cell
-            space = self._space(kernel, rows)
+            space = self._space(kernel, used := only_columns(rows, columns))
             solutions = run_together(
-                solve(space, objective, self.solver, self.max_iter, self.n_restarts, seed)
-                for objective in objectives
+                solve(space, objective, self.solver, self.max_iter, self.n_restarts, seed) for objective in objectives
             )
             coefficients = np.array([solution.x for solution in solutions])
             if isinstance(space, FactoredGram):
                 coefficients = space.dual_coefficients(coefficients)
             elif isinstance(space, Dual) and kernel.is_linear:
-                coefficients = product(kernel.features(rows).T)(coefficients)
+                coefficients = product(kernel.features(used).T)(coefficients)
 
-        classifiers = Classifiers(kernel, coefficients, None if kernel.is_linear else rows.copy())
+        classifiers = Classifiers(kernel, coefficients, None if kernel.is_linear else rows.copy(), columns)
         n_iter, stops = [run.n_iter for run in solutions], [run.stop.value for run in solutions]
         return Batch(self, classes, classifiers, objectives, n_iter, stops), rows
 
@@ -217,4 +219,8 @@ class PACBayesClassifier(BinaryClassifier):
             features = kernel.features(rows)
             return Dual.of_features(features) if self.solver == "paper" else Primal(features)
         gram = kernel.gram(rows, rows)
-        return Dual.of_gram(gram) if self.solver == "paper" else FactoredGram(gram)
+        if self.solver == "converged":
+            return FactoredGram(gram)
+        if callable(self.kernel):
+            FactoredGram(gram)  # refuses an indefinite kernel, for which the objective has no minimum
+        return Dual.of_gram(gram)

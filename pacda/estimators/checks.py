@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from pacda.errors import unknown
 from pacda.estimators.kernels import KERNELS
@@ -45,3 +46,10 @@ def check_share(name: str, value: Any) -> None:
     check_number(name, value)
     if value > 1:
         raise ValueError(f"{name} must be at most 1, not {value!r}")
+
+
+def check_seed(value: Any) -> None:
+    try:
+        check_random_state(value)
+    except ValueError:
+        raise ValueError(f"random_state must be a whole number ≥ 0, a RandomState or None, not {value!r}") from None

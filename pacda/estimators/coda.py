@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pacda.domains import check_rows, split_domains, stack, two_classes
 from pacda.estimators.binary import BinaryClassifier
-from pacda.estimators.checks import check_count, check_flag, check_number, check_share
+from pacda.estimators.checks import check_count, check_flag, check_number, check_seed, check_share
 from pacda.estimators.kernels import with_constant
 from pacda.optim.spaces import inverse_root, squared_norms
 from pacda.optim.views import Views
@@ -103,7 +103,7 @@ class CODA(BinaryClassifier):
         check_flag("fit_intercept", self.fit_intercept)
         check_count("max_iter", self.max_iter, least=1)
         check_count("max_steps", self.max_steps, least=1)
-        check_random_state(self.random_state)
+        check_seed(self.random_state)
 
     def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
         """The arguments are those of the other learners."""
@@ -122,9 +122,7 @@ class CODA(BinaryClassifier):
     def _co_train(self, rows: Any, labels: np.ndarray, n_source: int) -> np.ndarray:
         """The views' weights. Target rows are labelled in place."""
         n_target, threshold = len(labels) - n_source, logit(self.tau)
-        views = Views(
-            rows, self._first_split(rows[:n_source], labels[:n_source]), threshold, self.epsilon, self.gamma
-        )
+        views = Views(rows, self._first_split(rows[:n_source], labels[:n_source]), threshold, self.epsilon, self.gamma)
         margins = views.margins()
         self.history_: list[Round] = []
 
@@ -132,11 +130,7 @@ class CODA(BinaryClassifier):
             free = labels == 0
             predictions = np.sign(margins.sum(axis=0))
             costs = 1 - correlations(rows[~free], labels[~free]) * correlations(rows[free], predictions[free])
-            costs = (
-                np.maximum(costs, 1e-6)
-                * self.gamma
-                * self.decay ** (1 - free.sum() / n_target if n_target else 0)
-            )
+            costs = np.maximum(costs, 1e-6) * self.gamma * self.decay ** (1 - free.sum() / n_target if n_target else 0)
             costs[self.n_features_in_ :] = 0
             residuals = views.solve(labels, costs, self.max_steps)
             margins = views.margins()

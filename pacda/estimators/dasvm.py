@@ -127,11 +127,7 @@ class DASVM(BinaryClassifier):
         self.history_: list[Round] = []
 
         for step in range(self.max_iter):
-            source, target, free = (
-                (labels != 0) & ~in_target,
-                (labels != 0) & in_target,
-                (labels == 0) & in_target,
-            )
+            source, target, free = ((labels != 0) & ~in_target, (labels != 0) & in_target, (labels == 0) & in_target)
             source_cost, target_costs = self._costs(step, ages)
             f = self._fit_svm(features, labels, np.where(in_target, target_costs, source_cost))
 
@@ -184,9 +180,7 @@ class DASVM(BinaryClassifier):
         return self._scores(self._features(check_rows(self, X)))
 
 
-def _farthest(
-    f: np.ndarray, eligible: np.ndarray, n_positive: int, n_negative: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _farthest(f: np.ndarray, eligible: np.ndarray, n_positive: int, n_negative: int) -> tuple[np.ndarray, np.ndarray]:
     """The eligible rows farthest from the boundary, on each side."""
     order = np.argsort(-np.abs(f), kind="stable")
     order = order[eligible[order]]

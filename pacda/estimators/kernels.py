@@ -20,6 +20,16 @@ def with_constant(X: Any) -> Any:
     return sparse.hstack([X, sparse.csr_array(ones)], format="csr") if sparse.issparse(X) else np.c_[X, ones]
 
 
+def only_columns(X: Any, columns: np.ndarray | None) -> Any:
+    """X[:, columns], for sorted columns, at a cost that does not grow with the width of a sparse X."""
+    if columns is None or not sparse.issparse(X):
+        return X if columns is None else X[:, columns]
+    positions = np.searchsorted(columns, X.indices).clip(max=len(columns) - 1)
+    kept = columns[positions] == X.indices
+    indptr = np.r_[0, np.cumsum(kept)][X.indptr]
+    return sparse.csr_array((X.data[kept], positions[kept], indptr), shape=(X.shape[0], len(columns)))
+
+
 @dataclass(frozen=True)
 class Kernel:
     """k(x, x′), plus 1 with an intercept: the paper's bounds need it to be a constant feature."""
@@ -47,9 +57,7 @@ class Kernel:
             gram = self.kind(X, Y) if callable(self.kind) else X @ Y.T
         gram = np.asarray(gram.toarray() if sparse.issparse(gram) else gram, dtype=np.float64)
         if gram.shape != (X.shape[0], Y.shape[0]):
-            raise ValueError(
-                "kernel(X, Y) must return a matrix with a row per row of X and a column per row of Y"
-            )
+            raise ValueError("kernel(X, Y) must return a matrix with a row per row of X and a column per row of Y")
         if not np.isfinite(gram).all():
             raise ValueError("the kernel gave NaN or infinity; scale the features or lower gamma")
         return gram + 1 if self.intercept else gram
@@ -59,29 +67,43 @@ class Kernel:
             return squared_norms(X) + self.intercept
         if self.kind == "rbf":
             return np.ones(X.shape[0]) + self.intercept
-        return np.concatenate(
-            [self.gram(X[rows], X[rows]).diagonal() for rows in gen_batches(X.shape[0], _CHUNK)]
-        )
+        return np.concatenate([self.gram(X[rows], X[rows]).diagonal() for rows in gen_batches(X.shape[0], _CHUNK)])
 
 
 @dataclass(frozen=True)
 class Classifiers:
-    """Classifiers that share a kernel. A row of `coefficients` is one's w, or its α over the rows `basis`."""
+    """Classifiers that share a kernel. A row of `coefficients` is one's w, or its α over the rows `basis`.
+
+    If `columns` is given, w is 0 outside them and holds only their weights.
+    """
 
     kernel: Kernel
     coefficients: np.ndarray
     basis: Any = None
+    columns: np.ndarray | None = None
 
     def margins(self, X: Any) -> np.ndarray:
         """The normalised margins t, with a row per classifier and a column per row of X."""
         if self.kernel.is_linear:
-            features = self.kernel.features(X)
+            features = self.kernel.features(only_columns(X, self.columns))
             # Interleaving pays only for several classifiers.
             several = len(self.coefficients) > 1
             outputs = product(features)(self.coefficients).T if several else features @ self.coefficients.T
         else:
             chunks = gen_batches(X.shape[0], _CHUNK)
-            outputs = np.vstack(
-                [self.kernel.gram(X[rows], self.basis) @ self.coefficients.T for rows in chunks]
-            )
+            outputs = np.vstack([self.kernel.gram(X[rows], self.basis) @ self.coefficients.T for rows in chunks])
         return outputs.T * inverse_root(self.kernel.diagonal(X))
+
+    def squared_norms(self) -> np.ndarray:
+        """Each classifier's ‖w‖²."""
+        images = self.coefficients
+        if not self.kernel.is_linear:
+            images = self.margins(self.basis) * np.sqrt(self.kernel.diagonal(self.basis))
+        return np.maximum(np.einsum("ij,ij->i", self.coefficients, images), 0)
+
+    def weights(self, n_features: int) -> tuple[np.ndarray, np.ndarray]:
+        """A linear kernel's weights for all features, and the intercepts."""
+        kept = np.arange(n_features) if self.columns is None else self.columns
+        weights = np.zeros((len(self.coefficients), n_features))
+        weights[:, kept] = self.coefficients[:, : len(kept)]
+        return weights, self.coefficients[:, len(kept) :].sum(axis=1)

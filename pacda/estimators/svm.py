@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.domains import canonical, check_rows, split_domains
-from pacda.estimators.checks import check_count, check_kernel, check_number
+from pacda.estimators.checks import check_count, check_kernel, check_number, check_seed
 
 
 class SVM(ClassifierMixin, BaseEstimator):
@@ -66,7 +66,7 @@ class SVM(ClassifierMixin, BaseEstimator):
         check_number("C", self.C)
         check_kernel(self)
         check_count("max_iter", self.max_iter, least=1)
-        check_random_state(self.random_state)
+        check_seed(self.random_state)
         if self.kernel != "linear" and not self.fit_intercept:
             raise ValueError("an SVM can do without an intercept only with the linear kernel")
 

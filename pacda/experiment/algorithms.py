@@ -2,10 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +12,9 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 
 from pacda.errors import unknown
+from pacda.experiment.imports import Builder, build, full_name
 from pacda.schema import Location, SettingError, Settings, as_list
-from pacda.selection.fitting import configured, describe, takes_target
+from pacda.selection.fitting import configured, takes_target
 from pacda.selection.validation import RULES
 
 
@@ -56,7 +55,7 @@ class Algorithm:
     folds: int
     params: dict[str, Any]
     grid: dict[str, list[Any]]
-    builder: Callable[[], BaseEstimator]
+    builder: Builder
     estimator: BaseEstimator
 
     @cached_property
@@ -76,50 +75,35 @@ def resolve(given: Any, location: Location) -> Algorithm:
     entry = Entry.parse({"name": given} if isinstance(given, str) else given, location)
     name = next((name for name in PRESETS if name.lower() == entry.name.lower()), entry.name)
     preset = PRESETS.get(name)
-    builder, estimator = _build(preset.path if preset else name, (*location, "name"))
+    if not preset and "." not in name:
+        raise SettingError((*location, "name"), f"{unknown('algorithm', name, PRESETS)} (or give an import path)")
+    builder, estimator = build(preset.path if preset else name, entry.params, (*location, "name"))
+
+    fixed = {full_name(estimator, key): value for key, value in entry.params.items()}
 
     select = entry.select and entry.select.lower()
     if select not in (None, "none", *RULES):
         raise SettingError((*location, "select"), unknown("rule", entry.select, (*RULES, "none")))
-    axes = entry.grid
-    if axes is None:
+    if entry.grid is not None:
+        axes = {full_name(estimator, key): axis for key, axis in entry.grid.items()}
+    else:
         default = preset.grid if preset and select != "none" else {}
-        axes = {key: axis for key, axis in default.items() if key not in entry.params}
-    if both := sorted(axes.keys() & entry.params.keys()):
+        axes = {key: axis for key, axis in default.items() if key not in fixed}
+    if both := sorted(axes.keys() & fixed.keys()):
         raise SettingError((*location, "grid", both[0]), "this parameter is also fixed under `params`")
 
-    params = {
-        key: _value(estimator, key, value, (*location, "params", key)) for key, value in entry.params.items()
-    }
+    params = {key: _value(estimator, key, value, (*location, "params", key)) for key, value in fixed.items()}
     estimator = _checked(estimator, params, (*location, "params"))
     grid = {key: _axis(estimator, key, axes[key], (*location, "grid", key)) for key in sorted(axes)}
     n_cells = math.prod(map(len, grid.values()))
     if n_cells > _MAX_CELLS:
-        raise SettingError(
-            (*location, "grid"), f"{n_cells:,} cells are more than the limit of {_MAX_CELLS:,}"
-        )
+        raise SettingError((*location, "grid"), f"{n_cells:,} cells are more than the limit of {_MAX_CELLS:,}")
     if select == "none" and n_cells > 1:
         raise SettingError((*location, "grid"), f"`select: none` cannot choose among {n_cells} cells")
 
     usual = preset.select if preset else "reverse_cv" if takes_target(estimator) else "cv"
     select = select or (usual if grid else "none")
     return Algorithm(name, entry.label or name, select, entry.folds, params, grid, builder, estimator)
-
-
-def _build(path: str, location: Location) -> tuple[Callable[[], BaseEstimator], BaseEstimator]:
-    """The class or function at an import path, and the estimator that it makes."""
-    module, _, attribute = path.rpartition(".")
-    if not module:
-        raise SettingError(location, f"{unknown('algorithm', path, PRESETS)} (or give an import path)")
-    try:
-        builder = getattr(import_module(module), attribute)
-        estimator = builder()
-    except Exception as error:
-        raise SettingError(location, f"cannot build {path}(): {describe(error)}") from None
-    for method in ("get_params", "set_params", "fit", "predict"):
-        if not hasattr(estimator, method):
-            raise SettingError(location, f"{path} is not a scikit-learn classifier: it has no `{method}`")
-    return builder, estimator
 
 
 def _value(estimator: BaseEstimator, name: str, value: Any, location: Location) -> Any:
@@ -129,9 +113,7 @@ def _value(estimator: BaseEstimator, name: str, value: Any, location: Location) 
     try:
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
-        raise SettingError(
-            location, f"{value!r} is not a finite number, a text, a list or a mapping"
-        ) from None
+        raise SettingError(location, f"{value!r} is not a finite number, a text, a list or a mapping") from None
     counts = type(known[name]) is int or name.endswith("max_iter")
     return int(value) if counts and isinstance(value, float) and value.is_integer() else value
 
@@ -141,8 +123,10 @@ def _checked(estimator: BaseEstimator, params: dict[str, Any], location: Locatio
         estimator = configured(estimator, params)
         if hasattr(estimator, "check_params"):
             estimator.check_params()
+        elif hasattr(estimator, "_parameter_constraints"):  # scikit-learn has no public way to ask
+            estimator._validate_params()
     except (TypeError, ValueError) as error:
-        named = [name for name in params if name in str(error).split()]
+        named = [name for name in params if name in str(error).replace("'", " ").split()]
         raise SettingError((*location, *named[:1]), str(error)) from None
     return estimator
 
@@ -165,6 +149,5 @@ def _log_scale(given: dict[Any, Any], location: Location) -> list[float]:
             # Rounding gives 1000.0 for 999.9999999999998, and the same values on every platform.
             return [float(f"{value:.12g}") for value in np.geomspace(float(low), float(high), count)]
     raise SettingError(
-        location,
-        f"expected values, or {{log: [LOW, HIGH, COUNT]}} with positive ends and 1 to {_MAX_CELLS:,} values",
+        location, f"expected values, or {{log: [LOW, HIGH, COUNT]}} with positive ends and 1 to {_MAX_CELLS:,} values"
     )

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import platform
+import sysconfig
 import zipfile
 import zlib
 from contextlib import suppress
@@ -38,7 +39,10 @@ def code_fingerprint(*definitions: Any) -> str:
     sources = [path for pattern in _UNIT_CODE for path in sorted(package.glob(pattern))]
     for ancestor in (ancestor for item in definitions for ancestor in getattr(item, "__mro__", [item])):
         with suppress(TypeError, OSError):  # built in, or typed at a prompt
-            sources.append(Path(inspect.getfile(ancestor)))
+            module = Path(inspect.getfile(ancestor))
+            installed = module.is_relative_to(package) or module.is_relative_to(sysconfig.get_path("purelib"))
+            # The user's own module may lean on its neighbours.
+            sources += [module] if installed else sorted(module.parent.glob("*.py"))
     return fingerprint(
         versions(), [hashlib.sha256(path.read_bytes()).hexdigest() for path in sources if path.is_file()]
     )

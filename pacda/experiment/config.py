@@ -94,7 +94,5 @@ def _algorithms(top: _TopLevel) -> list[Algorithm]:
     for location, entry in entries:
         algorithm = resolve(entry, location)
         if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
-            raise SettingError(
-                location, f"two columns are called {algorithm.label!r}; give one its own `label`"
-            )
+            raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")
     return list(algorithms.values())

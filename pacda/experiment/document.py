@@ -28,7 +28,15 @@ class _Loader(yaml.SafeLoader):
                 seen[key.value] = key.start_mark.line + 1
         return node
 
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        # YAML would read 010 as 8, and [1,000] as two values.
+        if re.fullmatch(r"[-+]?0\d+", node.value):
+            problem = f"write {node.value} without its leading zero (in a list, a comma separates values)"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        return self.construct_yaml_int(node)
 
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
@@ -76,9 +84,7 @@ class Document:
             raise UserError(f"--set {override}: expected KEY=VALUE, such as task.pairs=[books->dvd]")
         if parts[0] in _ALGORITHM_KEYS:
             # Both spellings are one setting, so the override's replaces the file's.
-            self.values = {
-                parts[0] if key in _ALGORITHM_KEYS else key: value for key, value in self.values.items()
-            }
+            self.values = {parts[0] if key in _ALGORITHM_KEYS else key: value for key, value in self.values.items()}
             if len(parts) > 1 and isinstance(entries := self.values.get(parts[0]), str | dict):
                 self.values[parts[0]] = entries if parts[1] in _ENTRY_KEYS else as_list(entries)
         value = _load(text, f"--set {override}", numbered=False)
@@ -122,9 +128,7 @@ def _position(entries: list[Any], part: str) -> int:
     """An entry of a list is picked by its position from 0, or by its label or name."""
     if part.isdecimal() and int(part) < len(entries):
         return int(part)
-    names = [
-        str(entry.get("label", entry.get("name")) if isinstance(entry, dict) else entry) for entry in entries
-    ]
+    names = [str(entry.get("label", entry.get("name")) if isinstance(entry, dict) else entry) for entry in entries]
     for position, name in enumerate(names):
         if name.lower() == part.lower():
             return position

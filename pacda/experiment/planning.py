@@ -13,9 +13,7 @@ from pacda.experiment.trial import Trial
 
 def downloads_needed(config: Config, store: Store) -> list[DataFile]:
     family = config.task
-    return list(
-        dict.fromkeys(file for row in family.rows() for file in store.lacking(family.data_files(row)))
-    )
+    return list(dict.fromkeys(file for row in family.rows() for file in store.lacking(family.data_files(row))))
 
 
 def make_trials(config: Config, store: Store) -> list[Trial]:

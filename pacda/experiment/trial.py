@@ -34,9 +34,11 @@ class Trial:
 
     @cached_property
     def key(self) -> str:
-        """Names the record: it changes with anything that could change the record's results."""
+        """Names the record: it changes with the data and the config, but not with the code."""
         labels = digest(self.task.evaluation.y)
-        return self._key(self.row, self.repeat, self.algorithm.as_config(), labels, self.task.scored_on)
+        return fingerprint(
+            self._problem, self.row, self.repeat, self.algorithm.as_config(), labels, self.task.scored_on
+        )
 
     @cached_property
     def validation_units(self) -> list[ValidationUnit]:
@@ -93,7 +95,7 @@ class Trial:
                 "algorithm": self.algorithm.as_config(),
             },
             checksums={**task.checksums, "inputs": task.inputs.digest},
-            versions=versions(),
+            versions={**versions(), "code": self._code},
             cells=self._cells(search, validations) if search else None,
             **outcome,
         )
@@ -128,13 +130,15 @@ class Trial:
         return make_blocks(self._estimator, self.algorithm.cells)
 
     @cached_property
-    def _shared_key(self) -> str:
+    def _code(self) -> str:
         algorithm = self.algorithm
         parts = [part for part in algorithm.estimator.get_params().values() if hasattr(part, "get_params")]
-        code = code_fingerprint(algorithm.builder, *map(type, [algorithm.estimator, *parts]))
-        return fingerprint(
-            code, self.task.inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items())
-        )
+        return code_fingerprint(algorithm.builder, *map(type, [algorithm.estimator, *parts]))
+
+    @cached_property
+    def _problem(self) -> str:
+        algorithm = self.algorithm
+        return fingerprint(self.task.inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items()))
 
     def _key(self, *details: Any) -> str:
-        return fingerprint(self._shared_key, *details)
+        return fingerprint(self._code, self._problem, *details)

@@ -37,10 +37,7 @@ class Workers(Generic[Tag]):
         else:
             # Asking each time replaces a pool in which a worker has died.
             self._executor = get_reusable_executor(
-                self._n_jobs,
-                timeout=300,
-                initializer=_leave_interrupts,
-                env=dict.fromkeys(_THREAD_VARIABLES, "1"),
+                self._n_jobs, timeout=300, initializer=_leave_interrupts, env=dict.fromkeys(_THREAD_VARIABLES, "1")
             )
             future = self._executor.submit(_attempt, unit)
         self._running[future] = tag

@@ -47,10 +47,7 @@ class Iterate:
     def probe(self, step: float) -> tuple[float, float]:
         """The value at x + step·direction, and its derivative in the step."""
         sums, derivatives = zip(
-            *[
-                sum_along(loss, margins, change, step, slopes)
-                for loss, margins, change, slopes, _ in self._terms
-            ],
+            *[sum_along(loss, margins, change, step, slopes) for loss, margins, change, slopes, _ in self._terms],
             strict=True,
         )
         value, self._weights = self.objective.combine(sums)

@@ -108,12 +108,7 @@ def _store(
 
 @compiled
 def _two_loops(
-    gradient: np.ndarray,
-    steps: np.ndarray,
-    changes: np.ndarray,
-    curvatures: np.ndarray,
-    length: int,
-    scale: float,
+    gradient: np.ndarray, steps: np.ndarray, changes: np.ndarray, curvatures: np.ndarray, length: int, scale: float
 ) -> np.ndarray:
     """Nocedal's recursion: minus the gradient, times the inverse Hessian that the history implies."""
     direction = -gradient

@@ -95,3 +95,15 @@ def sum_along(
         total += value
         derivative += slope * change[i]
     return total, derivative
+
+
+def loss_values(loss: Loss, margins: np.ndarray) -> np.ndarray:
+    return _each(int(loss), np.asarray(margins, dtype=float).ravel()).reshape(np.shape(margins))
+
+
+@compiled
+def _each(loss: int, margins: np.ndarray) -> np.ndarray:
+    values = np.empty(len(margins))
+    for i in range(len(margins)):
+        values[i] = _pointwise(loss, margins[i])[0]
+    return values

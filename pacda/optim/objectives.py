@@ -42,9 +42,7 @@ class Objective(ABC):
     def sums(self, margins: np.ndarray) -> list[float]:
         """Each term's sum, given the normalised margins t of all rows."""
         signed, scratch = self.signs() * margins, np.empty(len(margins))
-        return [
-            sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch)[0] for loss, rows in self.terms()
-        ]
+        return [sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch)[0] for loss, rows in self.terms()]
 
     def value(self, margins: np.ndarray, squared_norm: float) -> float:
         return self.combine(self.sums(margins))[0] + squared_norm / 2
@@ -78,11 +76,7 @@ class PBDAObjective(Objective):
     penalty: float = np.inf
 
     def terms(self) -> list[Term]:
-        return [
-            (Loss.CONVEX_RISK, self.source),
-            (Loss.DISAGREEMENT, self.source),
-            (Loss.DISAGREEMENT, self.target),
-        ]
+        return [(Loss.CONVEX_RISK, self.source), (Loss.DISAGREEMENT, self.source), (Loss.DISAGREEMENT, self.target)]
 
     def gap(self, sums: Sequence[float]) -> float:
         return sums[1] - len(self.labels) / self.n_target * sums[2]

@@ -34,9 +34,7 @@ def paper(space: Space, objective: Objective, max_iter: int, start: np.ndarray |
     return (yield from lbfgs(Iterate(space, objective, scale), start, _paper_rule, max_iter))
 
 
-def converged(
-    space: Space, objective: Objective, max_iter: int, start: np.ndarray | None
-) -> Solver[Solution]:
+def converged(space: Space, objective: Objective, max_iter: int, start: np.ndarray | None) -> Solver[Solution]:
     """L-BFGS on w, to tolerances that do not depend on the objective's scale."""
     assert isinstance(space, Primal)
     if isinstance(objective, PBDAObjective):
@@ -110,9 +108,7 @@ def _multiplier_method(
     # This first penalty curves the objective about as much as the source risk does.
     smooth = replace(objective, penalty=100 * objective.omega / len(objective.labels))
     for _ in range(_MAX_ROUNDS):
-        w, _, steps, stop = yield from lbfgs(
-            Iterate(space, smooth), start, _converged_rule, max_iter - n_iter
-        )
+        w, _, steps, stop = yield from lbfgs(Iterate(space, smooth), start, _converged_rule, max_iter - n_iter)
         n_iter += steps
         margins = space.inverse_norms * (yield space.outputs, w)
         value, gap = objective.value(margins, float(w @ w)), objective.gap(objective.sums(margins))

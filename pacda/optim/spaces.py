@@ -14,9 +14,7 @@ _SINGLE_PRECISION_NORMS = (1e-4, 1e4)
 
 
 def squared_norms(X: Any) -> np.ndarray:
-    return (
-        np.asarray(X.multiply(X).sum(axis=1)).ravel() if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
-    )
+    return np.asarray(X.multiply(X).sum(axis=1)).ravel() if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
 
 
 def inverse_root(squares: np.ndarray) -> np.ndarray:

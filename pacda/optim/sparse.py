@@ -23,9 +23,7 @@ _TILE = 128  # rows of a block that stay in the first-level cache
 
 
 @intrinsic
-def _weighted_sum(
-    _: Any, out: Any, row: Any, block: Any, indices: Any, data: Any, start: Any, stop: Any
-) -> Any:
+def _weighted_sum(_: Any, out: Any, row: Any, block: Any, indices: Any, data: Any, start: Any, stop: Any) -> Any:
     """out[row] = Σ data[k]·block[indices[k]] for k in range(start, stop).
 
     Written in LLVM's vector types, which keeps the sum in registers on any processor.
@@ -58,9 +56,7 @@ def _weighted_sum(
 
 
 @njit(cache=True)
-def _multiply(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, block: np.ndarray, out: np.ndarray
-) -> None:
+def _multiply(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
         _weighted_sum(out, row, block, indices, data, indptr[row], indptr[row + 1])
 
@@ -114,7 +110,7 @@ class SparseProduct:
     def __call__(self, vectors: Vectors) -> np.ndarray:
         blocks = self._blocks
         lanes = blocks[0].shape[1]
-        results = np.empty((len(vectors), len(blocks[-1])), self.dtype)
+        results: np.ndarray = np.empty((len(vectors), len(blocks[-1])), self.dtype)
         for first in range(0, len(vectors), lanes):
             _interleave(np.asarray(vectors[first : first + lanes], dtype=self.dtype), blocks[0])
             for matrix, block, out in zip(self._matrices, blocks, blocks[1:], strict=False):

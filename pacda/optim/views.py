@@ -25,9 +25,9 @@ class Residuals(NamedTuple):
     """How far each constraint is from holding."""
 
     overlap: float
-    """Σ u_j²·v_j²."""
+    """Σ u_j²·v_j², before each feature was given to its heavier view."""
     expansion: float
-    """The share of unlabelled rows by which the smoothed ε-expansion falls short."""
+    """The share of unlabelled rows by which the smoothed ε-expansion falls short, after that."""
 
 
 def expansion_shortfall(margins: np.ndarray, threshold: float, epsilon: float) -> tuple[float, np.ndarray]:
@@ -56,9 +56,7 @@ class _Multiplier:
 class Views:
     """The two views' `weights`, as rows. They and the multipliers carry over from one `solve` to the next."""
 
-    def __init__(
-        self, rows: Any, weights: np.ndarray, threshold: float, epsilon: float, scale: float
-    ) -> None:
+    def __init__(self, rows: Any, weights: np.ndarray, threshold: float, epsilon: float, scale: float) -> None:
         self.weights, self._threshold, self._epsilon = weights, threshold, epsilon
         self._outputs, self._combination = product(rows), product(rows.T)
         # Rare features have little curvature, and would hardly move with the step that frequent ones allow.
@@ -75,12 +73,14 @@ class Views:
         for _ in range(_MULTIPLIER_STEPS):
             self._minimise(labels, costs, max_iter)
             overlap = _overlap(self.weights, costs)
-            shortfall, _ = expansion_shortfall(self.margins()[:, labels == 0], self._threshold, self._epsilon)
             self._disjoint.value = self._disjoint.pull(overlap)
-            self._expanding.value = self._expanding.pull(shortfall)
+            self._expanding.value = self._expanding.pull(self._shortfall(labels))
         weaker = np.argmin(np.abs(self.weights), axis=0)
         self.weights[weaker, np.arange(len(costs))] *= costs == 0
-        return Residuals(overlap, max(0.0, shortfall))
+        return Residuals(overlap, max(0.0, self._shortfall(labels)))
+
+    def _shortfall(self, labels: np.ndarray) -> float:
+        return expansion_shortfall(self.margins()[:, labels == 0], self._threshold, self._epsilon)[0]
 
     def smooth_part(self, margins: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
         """The soft maximum of the views' losses plus the expansion's term, and its gradient in the margins."""
@@ -107,9 +107,7 @@ class Views:
             pull = self._disjoint.pull(_overlap(self.weights, costs))
             while True:
                 new = np.empty_like(ahead)
-                rise, distance = _proximal_step(
-                    ahead, gradient, self._unit_steps, self._step, costs, pull, new
-                )
+                rise, distance = _proximal_step(ahead, gradient, self._unit_steps, self._step, costs, pull, new)
                 new_margins = self._outputs(new)
                 if not self.smooth_part(new_margins, labels)[0] > value + rise + distance / 2 + 1e-12:
                     break

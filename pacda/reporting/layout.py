@@ -47,9 +47,7 @@ def _figure(column: Column, row: str | None) -> str:
         error, deviation = column.errors.get(row), column.deviations.get(row)
     if error is None:
         return ""
-    return (
-        _three_places(error) if deviation is None else f"{_three_places(error)} ± {_three_places(deviation)}"
-    )
+    return _three_places(error) if deviation is None else f"{_three_places(error)} ± {_three_places(deviation)}"
 
 
 def _three_places(value: float) -> str:

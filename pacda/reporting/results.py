@@ -40,8 +40,8 @@ def _hidden(path: Path) -> bool:
 
 def _load(folder: Path) -> Experiment | None:
     records = {}
-    for path in sorted(folder.glob("[!.]*.json")):
-        if path.name != PLAN_FILE and (record := read(path, Record)):
+    for path in sorted(folder.glob("[!.]*.*[0-9].json")):
+        if record := read(path, Record):
             records[record.key] = record
     plan = read(folder / PLAN_FILE, Plan) if (folder / PLAN_FILE).is_file() else None
     if plan is None:

@@ -77,18 +77,13 @@ def make_table(name: str, experiment: Experiment, with_published: bool = False) 
     started = [errors for errors in complete.values() if errors]
     averaged = [row for row in plan.rows if started and all(row in errors for errors in started)]
     ours = Columns(
-        [
-            _column(label, MARKS.get(rule, rule), complete[label], averaged)
-            for label, rule in plan.columns.items()
-        ]
+        [_column(label, MARKS.get(rule, rule), complete[label], averaged) for label, rule in plan.columns.items()]
     )
     scored_on = {record.task: record.scored_on for record in experiment.records}
     published = _published(plan.task, plan.rows, averaged) if with_published else None
     notes = _notes(experiment, ours, scored_on)
     if with_published:
-        notes.append(
-            published.source if published and published.source else "No figures are published for this task."
-        )
+        notes.append(published.source if published and published.source else "No figures are published for this task.")
     return Table(name, plan.rows, averaged, scored_on, ours, published, notes)
 
 
@@ -108,13 +103,7 @@ def _published(task: str, rows: list[str], averaged: list[str]) -> Columns | Non
     columns = []
     for label, errors in entry["errors"].items():
         printed = errors.pop("average")
-        average = (
-            printed
-            if set(averaged) == set(errors)
-            else fmean(map(errors.get, averaged))
-            if averaged
-            else None
-        )
+        average = printed if set(averaged) == set(errors) else fmean(map(errors.get, averaged)) if averaged else None
         columns.append(Column(label, "published", {row: errors[row] for row in rows}, average=average))
     source = f"Published figures were scored on separate test sets. Source: {entry['source']}."
     return Columns(columns, f"{source} {entry['note']}" if "note" in entry else source)
@@ -145,11 +134,10 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> 
         cause = str(first.failure).splitlines()[0]
         notes.append(f"Failed: {len(failed)}, the first being {first.algorithm} on {first.task} ({cause}).")
     if experiment.n_stale:
-        notes.append(
-            f"Left out: {experiment.n_stale} records in this folder from another config, data or code."
-        )
+        notes.append(f"Left out: {experiment.n_stale} records in this folder from another config or other data.")
+    for label in plan.columns:
+        if len({record.versions.get("code") for record in experiment.records if record.algorithm == label}) > 1:
+            notes.append(f"{label}'s records come from different versions of the code; finish the run to replace them.")
     if any(test.n < _FEWEST_FOR_SIGNIFICANCE for test in ours.tests):
-        notes.append(
-            f"A test on fewer than {_FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%."
-        )
+        notes.append(f"A test on fewer than {_FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%.")
     return notes

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from pacda.domains import stack
+from pacda.domains import stack, take
 
 Cell = Mapping[str, Any]
 
@@ -45,7 +45,7 @@ def configured(estimator: BaseEstimator, cell: Cell) -> BaseEstimator:
 
 
 def takes_target(estimator: BaseEstimator) -> bool:
-    return has_fit_parameter(estimator, "X_target") or bool(_domain_keywords(estimator))
+    return has_fit_parameter(estimator, "X_target") or _adapts_last(estimator) or bool(_domain_keywords(estimator))
 
 
 def fit_one(estimator: BaseEstimator, X: Any, y: np.ndarray, X_target: Any) -> BaseEstimator:
@@ -54,15 +54,37 @@ def fit_one(estimator: BaseEstimator, X: Any, y: np.ndarray, X_target: Any) -> B
         estimator.fit(X, y)
     elif has_fit_parameter(estimator, "X_target"):
         estimator.fit(X, y, X_target=X_target)
+    elif _adapts_last(estimator):
+        _fit_steps(estimator, X, y, X_target)
     else:
         rows = stack([X, X_target])
         n_target = rows.shape[0] - len(y)
         placeholders = np.full(n_target, -1 if y.dtype.kind in "if" else y[0], dtype=y.dtype)
         domains = np.repeat([1, -2], [len(y), n_target])  # skada's codes for a source and a target
-        estimator.fit(
-            rows, np.concatenate([y, placeholders]), **dict.fromkeys(_domain_keywords(estimator), domains)
-        )
+        estimator.fit(rows, np.concatenate([y, placeholders]), **dict.fromkeys(_domain_keywords(estimator), domains))
     return estimator
+
+
+def _adapts_last(estimator: Any) -> bool:
+    """Whether this is a pipeline in which only the last step knows of domains."""
+    if not isinstance(estimator, Pipeline):
+        return False
+    *others, last = (has_fit_parameter(step, "X_target") or _domain_keywords(step) for _, step in estimator.steps)
+    return bool(last) and not any(others)
+
+
+def _fit_steps(pipeline: Pipeline, X: Any, y: np.ndarray, X_target: Any) -> None:
+    """Steps that need labels learn from the source, and others from both domains. None gets an invented label."""
+    for _, step in pipeline.steps[:-1]:
+        if step in (None, "passthrough"):
+            continue
+        try:
+            rows = step.fit_transform(stack([X, X_target]))
+        except (TypeError, ValueError):  # steps such as SelectKBest have no tag that says they need labels
+            X, X_target = step.fit_transform(X, y), step.transform(X_target)
+        else:
+            X, X_target = take(rows, np.arange(len(y))), take(rows, np.arange(len(y), np.shape(rows)[0]))
+    fit_one(pipeline[-1], X, y, X_target)
 
 
 def _domain_keywords(estimator: Any) -> list[str]:
@@ -93,9 +115,7 @@ def make_blocks(estimator: BaseEstimator, cells: Sequence[Cell]) -> list[list[in
     ]
 
 
-def fit_block(
-    estimator: BaseEstimator, cells: Sequence[Cell], X: Any, labels: np.ndarray, X_target: Any
-) -> Models:
+def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], X: Any, labels: np.ndarray, X_target: Any) -> Models:
     """Fit each cell of a block on its own row of `labels`. A cell that fails does not stop the others."""
     if batched := _batch_params(estimator):
         settings = [{name: cell[name] for name in batched if name in cell} for cell in cells]
@@ -160,9 +180,7 @@ class _OneByOne:
             self.stop_reason[k] = stop or ("max_iter" if capped else "done")
 
     def predict(self, X: Any) -> np.ndarray:
-        predictions = np.full(
-            (len(self.failures), np.shape(X)[0]), self._classes[0], dtype=self._classes.dtype
-        )
+        predictions = np.full((len(self.failures), np.shape(X)[0]), self._classes[0], dtype=self._classes.dtype)
         for k, model in self._models.items():
             try:
                 predictions[k] = checked_predictions(model, X, self._classes)

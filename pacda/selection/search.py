@@ -79,13 +79,13 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         X, y, X_target = split_domains(X, y, X_target, sample_domain)
         X, X_target = canonical_if_sparse(X), canonical_if_sparse(X_target)
         n_target = 0 if X_target is None else np.shape(X_target)[0]
+        if X_target is not None and (not n_target or np.shape(X_target)[1:] != np.shape(X)[1:]):
+            raise ValueError(f"X_target needs rows like those of X {np.shape(X)}, but has shape {np.shape(X_target)}")
         rule = self.select if n_target else "cv"
 
         blocks = make_blocks(self.estimator, cells)
         validations = Parallel(self.n_jobs)(
-            delayed(_validate_on_one_thread)(
-                self.estimator, [cells[k] for k in block], rule, fold, X, y, X_target
-            )
+            delayed(_validate_on_one_thread)(self.estimator, [cells[k] for k in block], rule, fold, X, y, X_target)
             for fold in make_folds(y, n_target, self.cv, self.random_state)
             for block in blocks
         )
@@ -102,10 +102,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             **{f"param_{name}": [cell.get(name) for cell in cells] for name in sorted(set().union(*cells))},
             "reverse_risk" if rule == "reverse_cv" else "cv_risk": search.risks,
             "failure": search.failures,
-            **{
-                name: list(getattr(search, name))
-                for name in ("fold_risks", "collapsed", "n_iter", "stop_reason")
-            },
+            **{name: list(getattr(search, name)) for name in ("fold_risks", "collapsed", "n_iter", "stop_reason")},
         }
         return self
 
@@ -118,7 +115,8 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if not cells:
             raise ValueError("param_grid has no cell")
         for name in sorted(set().union(*cells) - known.keys()):
-            if "__" not in name:  # a nested parameter may belong to a step that the cell itself sets
+            # A nested parameter may belong to a step that the cell itself sets.
+            if not any(name.startswith(f"{other}__") for cell in cells for other in cell):
                 raise ValueError(unknown("parameter", name, known))
         return cells
 

@@ -59,9 +59,7 @@ def validate(
 
     failure = np.array([text or "" for text in failures])
     risk[failure != ""] = np.nan
-    return Validation(
-        risk, collapsed, np.array(forward.n_iter), np.array(forward.stop_reason), failure, predictions
-    )
+    return Validation(risk, collapsed, np.array(forward.n_iter), np.array(forward.stop_reason), failure, predictions)
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,7 @@ class Search:
         if failed := [text for text in self.failures if text]:
             found.append(f"{len(failed)} of {len(self.failures)} cells failed, the first with {failed[0]}")
         if self.collapsed[self.best()].any():
-            found.append(
-                "no cell kept more than one class on the target, so the choice among them is arbitrary"
-            )
+            found.append("no cell kept more than one class on the target, so the choice among them is arbitrary")
         return found
 
 

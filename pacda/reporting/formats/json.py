@@ -42,8 +42,7 @@ def _figures(group: Columns, rows: list[str]) -> dict[str, Any]:
     columns = group.columns
     return {
         "errors": {
-            row: {column.label: column.errors[row] for column in columns if row in column.errors}
-            for row in rows
+            row: {column.label: column.errors[row] for column in columns if row in column.errors} for row in rows
         },
         "average": {column.label: column.average for column in columns if column.average is not None},
         "wilcoxon": [test._asdict() for test in group.tests],

@@ -57,6 +57,4 @@ def _float(grid: Grid, caption: str, n_names: int, ruled_last: bool) -> str:
         rows.insert(-1, r"\hline")
     columns = "l" * n_names + "c" * (len(grid[0]) - n_names)
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
-    return "\n".join(
-        [*lines, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}"]
-    )
+    return "\n".join([*lines, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}"])

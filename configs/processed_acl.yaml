@@ -1,0 +1,12 @@
+# The paper's preprocessing, redone from Blitzer's original files, on coarse versions of its grids.
+name: processed_acl
+seed: 0
+task:
+  name: processed_acl
+algorithms:
+  - PBGD3
+  - SVM
+  - name: PBDA
+    grid: {omega: &low {log: [1e-2, 1e6, 9]}, A: &high {log: [1, 1e8, 9]}}
+  - name: DALC
+    grid: {B: *high, C: *low}

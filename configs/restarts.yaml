@@ -1,0 +1,13 @@
+# Two claims about local minima: convex PBGD3 does as well as the non-convex one with restarts,
+# and restarts do not help DALC.
+name: restarts
+seed: 0
+task:
+  name: amazon
+algorithms:
+  - {name: PBGD3, label: PBGD3-convex}
+  - {name: PBGD3, label: PBGD3-restarts, params: {convex: false, n_restarts: 4}}
+  - &dalc
+    name: DALC
+    grid: {B: {log: [1, 1e8, 5]}, C: {log: [1e-2, 1e6, 5]}}
+  - {<<: *dalc, label: DALC-restarts, params: {n_restarts: 4}}

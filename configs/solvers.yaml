@@ -1,0 +1,20 @@
+# What early stopping does: each learner under both solvers, on the same coarse grid.
+# Converged fits take many times as long, so this has three folds and one pair from each source.
+name: solvers
+seed: 0
+task:
+  name: amazon
+  pairs: [books->electronics, dvd->kitchen, electronics->books, kitchen->dvd]
+algorithms:
+  - &pbda
+    name: PBDA
+    label: PBDA-paper
+    folds: 3
+    grid: {omega: &low {log: [1e-2, 1e6, 5]}, A: &high {log: [1, 1e8, 5]}}
+  - {<<: *pbda, label: PBDA-converged, params: {solver: converged}}
+  - &dalc
+    name: DALC
+    label: DALC-paper
+    folds: 3
+    grid: {B: *high, C: *low}
+  - {<<: *dalc, label: DALC-converged, params: {solver: converged}}

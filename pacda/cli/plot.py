@@ -1,0 +1,36 @@
+"""`pacda plot`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pacda.cli import options
+from pacda.reporting.figures import FIGURES
+
+
+@click.command()
+@click.argument("figure", type=click.Choice(FIGURES, case_sensitive=False))
+@click.argument("path", required=False, type=click.Path(path_type=Path))
+@click.option("-o", "--output", type=options.FILE, required=True, help="A .png, .svg or .pdf file to write.")
+@click.option("--task", help="For grid: the search's task, such as 'books->dvd'.")
+@click.option("--algorithm", help="For grid: the search's column.")
+def plot(figure: str, path: Path | None, output: Path, task: str | None, algorithm: str | None) -> None:
+    """Draw one of the paper's figures, or a stored search.
+
+    losses, gaussians, reverse-validation and moons are the paper's Figures 1 to 4.
+
+    grid draws a search from PATH, which is a record or a folder of results (default: results).
+    """
+    from pacda.reporting.figures.canvas import save
+
+    arguments: list[Any] = []
+    if figure == "grid":
+        from pacda.reporting.searches import find_search
+
+        arguments = [record := find_search(path or Path("results"), task, algorithm)]
+        click.echo(f"Drawing {record.algorithm} on {record.task}, from {record.experiment}", err=True)
+    elif path or task or algorithm:
+        raise click.UsageError(f"{figure} takes no PATH, --task or --algorithm")
+    save(figure, output, *arguments)
+    click.echo(f"Wrote {output}")

@@ -1,0 +1,90 @@
+"""Blitzer's original review files, with the paper's preprocessing."""
+
+import hashlib
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from pacda.datasets.amazon import ReviewPairs
+from pacda.datasets.store import DataFile, catalogue
+from pacda.datasets.task import Labelled, Places, Task
+from pacda.domains import canonical
+from pacda.errors import UserError
+from pacda.files import read_lines
+
+_LABEL = "#label#"
+_CLASSES = {"negative": 0, "positive": 1}
+
+
+class Review(NamedTuple):
+    counts: dict[str, int]
+    label: int
+
+
+def read_reviews(path: Path) -> list[Review]:
+    """Lines of the form `term:count … #label#:positive`."""
+    reviews = []
+    for number, line in enumerate(read_lines(path), start=1):
+        counts: Counter[str] = Counter()
+        label = None
+        # Only ASCII blanks separate terms, which may themselves hold a no-break space.
+        for word in filter(None, line.replace("\t", " ").split(" ")):
+            term, _, value = word.rpartition(":")
+            if term.lower() == _LABEL:
+                label = _CLASSES.get(value.lower())
+            elif term and value.isdecimal():
+                counts[term] += int(value)
+            else:
+                raise UserError(f"{path}, line {number}: expected term:count, not {word[:40]!r}")
+        if label is not None:
+            reviews.append(Review(counts, label))
+        elif line.strip():
+            raise UserError(f"{path}, line {number}: expected {_LABEL}:positive or {_LABEL}:negative")
+    if not reviews:
+        raise UserError(f"{path}: the file has no reviews")
+    return reviews
+
+
+class ProcessedACL(ReviewPairs):
+    """The terms that occur `min_count` times or more in the pair's two training samples, as tf-idf."""
+
+    min_count: int = Field(default=10, ge=1)
+
+    def data_files(self, row: str) -> list[DataFile]:
+        files, (source, target) = catalogue()["processed_acl"].files, row.split("->")
+        training = [f"{domain}/{part}" for domain in (source, target) for part in _CLASSES]
+        return [files[f"{stem}.review"] for stem in (*training, f"{target}/unlabeled")]
+
+    def load(self, row: str, seed: int, places: Places) -> Task:
+        paths = self.paths(row, places.store)
+        parts = list(map(read_reviews, paths))
+        # Rows are sorted by content. In the files' order, a target row's position would give its label away.
+        source, target, test = (
+            sorted((review for part in group for review in part), key=_content)
+            for group in (parts[:2], parts[2:4], parts[4:])
+        )
+        vectorizer = DictVectorizer()
+        counts = vectorizer.fit_transform(review.counts for review in source + target)
+        frequent = np.asarray(counts.sum(axis=0)).ravel() >= self.min_count
+        if not frequent.any():
+            raise UserError(f"no term occurs {self.min_count} times in {row}; lower `min_count`")
+        tfidf = TfidfTransformer().fit(counts[:, frequent])
+
+        def labelled(reviews: list[Review]) -> Labelled:
+            X = tfidf.transform(vectorizer.transform(review.counts for review in reviews)[:, frequent])
+            return Labelled(canonical(X), np.array([review.label for review in reviews], dtype=np.int64))
+
+        checksums = {"/".join(path.parts[-2:]): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+        hidden = labelled(target)
+        return Task(
+            labelled(source), hidden.X, labelled(test) if test else hidden, "test" if test else "target", checksums
+        )
+
+
+def _content(review: Review) -> bytes:
+    return hashlib.sha256(repr(sorted(review.counts.items())).encode()).digest()

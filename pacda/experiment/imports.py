@@ -1,0 +1,42 @@
+"""The estimator that an import path in a config stands for."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+
+from pacda.schema import Location, SettingError
+from pacda.selection.fitting import describe
+
+Builder = Callable[..., BaseEstimator]
+
+
+def build(path: str, params: Mapping[str, Any], location: Location) -> tuple[Builder, BaseEstimator]:
+    """The class or function at `path`, and what it makes when given the `params` that it cannot do without."""
+    module, _, attribute = path.rpartition(".")
+    try:
+        builder = getattr(import_module(module), attribute)
+        required = [name for name, p in inspect.signature(builder).parameters.items() if p.default is p.empty]
+        estimator = builder(**{name: params[name] for name in required if name in params})
+    except Exception as error:
+        raise SettingError(location, f"cannot build {path}(): {describe(error)}") from None
+
+    if module.partition(".")[0] == "skada" and not hasattr(estimator, "predict"):
+        from skada import make_da_pipeline
+
+        # An adapter only maps or weights rows, so it needs a classifier after it.
+        estimator = make_da_pipeline(estimator, LogisticRegression().set_fit_request(sample_weight=True))
+    for method in ("get_params", "set_params", "fit", "predict"):
+        if not hasattr(estimator, method):
+            raise SettingError(location, f"{path} is not a scikit-learn classifier: it has no `{method}`")
+    return builder, estimator
+
+
+def full_name(estimator: BaseEstimator, name: str) -> str:
+    """A pipeline's `step__name`, if `name` is not its own parameter and only one step has it."""
+    known = estimator.get_params()
+    nested = [full for full in known if full.endswith(f"__{name}")]
+    return nested[0] if name not in known and len(nested) == 1 else name

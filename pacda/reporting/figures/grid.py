@@ -1,0 +1,73 @@
+"""A stored search: what selection saw, beside the oracle's target error."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+
+from pacda.experiment.records import Record
+from pacda.reporting.figures.canvas import WIDTH
+from pacda.reporting.layout import one_line
+from pacda.reporting.searches import describe_params, short_number
+
+_MOST_TICKS = 5
+_WORST_SHOWN = 0.5  # collapsed cells would otherwise use up half of the colours
+
+
+def draw(record: Record) -> Figure:
+    cells, chosen = record.cells, record.selected_cell
+    assert cells is not None
+    assert chosen is not None
+    texts = {name: list(map(repr, values)) for name, values in cells.params.items()}
+    levels = {name: list(dict.fromkeys(values)) for name, values in texts.items()}
+    # The two longest axes are drawn. Any others are held at the chosen cell.
+    drawn = sorted(sorted(levels, key=lambda name: -len(levels[name]))[:2])
+    across, up = (*drawn, None, None)[:2]
+    held = [name for name in levels if name not in drawn]
+    shown = [k for k in range(len(cells.risk)) if all(texts[name][k] == texts[name][chosen] for name in held)]
+
+    def place(k: int) -> tuple[int, ...]:
+        return tuple(levels[name].index(texts[name][k]) if name else 0 for name in (up, across))
+
+    maps = np.full((2, *(len(levels[name]) if name else 1 for name in (up, across))), np.nan)
+    for k in shown:
+        row, column = place(k)
+        maps[:, row, column] = np.array([cells.risk[k], cells.oracle[k]], dtype=float)
+    low = float(np.nanmin(maps))
+    high = max(min(float(np.nanmax(maps)), _WORST_SHOWN), low + 0.01)
+
+    figure = Figure(figsize=(WIDTH, 3.5 if up else 1.9))
+    panels = figure.subplots(1, 2, sharey=True)
+    risk = {"cv": "Cross-validation risk", "reverse_cv": "Reverse risk"}.get(record.select, "Bound")
+    colours = colormaps["viridis_r"].with_extremes(bad="lightgrey")
+    outline = [withStroke(linewidth=3.2, foreground="white")]
+    best = min((k for k in shown if cells.oracle[k] is not None), key=lambda k: cells.oracle[k] or 0)
+    for axes, values, title in zip(panels, maps, (risk, "Target error (oracle)"), strict=True):
+        image = axes.imshow(values, origin="lower", aspect="auto", cmap=colours, vmin=low, vmax=high)
+        for k, marker, label in ((chosen, "o", "Chosen"), (best, "x", "Lowest target error (oracle)")):
+            style: Any = {"color": "black", "fillstyle": "none", "markeredgewidth": 1.4, "path_effects": outline}
+            axes.plot(*place(k)[::-1], marker, markersize=8, label=label, clip_on=False, **style)
+        axes.set_title(title)
+        _label_axis(axes.xaxis, across, levels)
+    _label_axis(panels[0].yaxis, up, levels)
+    figure.colorbar(image, ax=panels, extend="max" if np.nanmax(maps) > high else "neither", aspect=25 if up else 10)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    title = f"{record.algorithm} on {record.task}: chose {describe_params(record.selected)}"
+    figure.suptitle(one_line(title), parse_math=False)
+    return figure
+
+
+def _label_axis(axis: Any, name: str | None, levels: dict[str, list[str]]) -> None:
+    values = levels[name] if name else []
+    ticks = np.unique(np.linspace(0, len(values) - 1, min(len(values), _MOST_TICKS)).round().astype(int))
+    axis.set_ticks(ticks, [_short(values[tick]) for tick in ticks], parse_math=False)
+    axis.set_label_text(name or "", parse_math=False)
+
+
+def _short(text: str) -> str:
+    try:
+        return short_number(float(text))
+    except ValueError:
+        return text.strip("'")

@@ -1,0 +1,20 @@
+"""Figure 4: PBDA's and DALC's boundaries on the rotated moons."""
+
+from matplotlib.figure import Figure
+
+from pacda.reporting.figures import parts
+from pacda.reporting.figures.canvas import WIDTH
+from pacda.workflows.toys import moon_models, moon_samples
+
+
+def draw() -> Figure:
+    figure = Figure(figsize=(WIDTH, 4.45))
+    for column, degrees in zip(figure.subplots(2, 3).T, (10, 30, 50), strict=True):
+        source, target = moon_samples(degrees)
+        for axes, model in zip(column, moon_models(source, target.X), strict=True):
+            parts.classes(axes, source, "Source")
+            parts.unlabelled(axes, target.X, "Target, unlabelled")
+            parts.moons_boundary(axes, model)
+            axes.set_title(f"{type(model).__name__} at {degrees}°: target error {1 - model.score(*target):.2f}")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, markerscale=2)
+    return figure

@@ -1,0 +1,1 @@
+"""What combines learners, selection, data and bounds."""
