@@ -1,0 +1,211 @@
+"""Bounds on the target's risk, numbered as in the paper.
+
+`lambda_rho`, `beta` and `eta` cannot be estimated without target labels, so they have no defaults: the caller
+assumes them, and each result is conditional on that. Theorems 4 and 5 take true values. The functions with
+a `delta` take sample means, and hold with probability at least 1 − δ.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from pacda.bounds import checks
+from pacda.bounds.divergences import g
+from pacda.bounds.gibbs import theorem6
+from pacda.bounds.votes import c_bound_of_limits, disagreement_interval, joint_error_interval
+from pacda.errors import UserError
+
+
+def theorem4(source_risk: float, domain_disagreement: float, *, lambda_rho: float) -> float:
+    """r_T ≤ r_S + dis/2 + λ_ρ."""
+    checks.within(0, 1, source_risk=source_risk, lambda_rho=lambda_rho)
+    checks.disagreements(domain_disagreement=domain_disagreement)
+    return min(1.0, source_risk + domain_disagreement / 2 + lambda_rho)
+
+
+def theorem5(
+    target_disagreement: float, source_joint_error: float, *, beta: float, eta: float, q: float = math.inf
+) -> float:
+    """r_T ≤ d_T/2 + β_q·e_S^(1 − 1/q) + η. The paper allows q > 0, but Hölder's inequality needs q ≥ 1."""
+    checks.disagreements(target_disagreement=target_disagreement)
+    return min(1.0, target_disagreement / 2 + _target_joint_error(source_joint_error, beta, eta, q))
+
+
+def _target_joint_error(source_joint_error: float, beta: float, eta: float, q: float) -> float:
+    checks.within(0, 1, source_joint_error=source_joint_error)
+    checks.within(1, math.inf, q=q)
+    check_shift(beta, eta)
+    return math.inf if beta == math.inf else beta * source_joint_error ** (1 - 1 / q) + eta
+
+
+def check_shift(beta: float, eta: float) -> None:
+    checks.within(0, 1, eta=eta)
+    checks.within(0, math.inf, beta=beta)
+    if beta + eta < 1 - checks.ROUNDING:
+        raise UserError(f"beta = {beta:g} is impossible with eta = {eta:g}: the target's mass is 1, so beta + eta ≥ 1")
+
+
+def corollary2(source_risk: float, domain_disagreement: float, *, lambda_rho: float) -> float:
+    """The risk of sign(w·x) on the target is at most twice Theorem 4."""
+    return min(1.0, 2 * theorem4(source_risk, domain_disagreement, lambda_rho=lambda_rho))
+
+
+def corollary3(target_disagreement: float, source_joint_error: float, *, beta: float, eta: float) -> float:
+    """The risk of sign(w·x) on the target is at most twice Theorem 5, at q = ∞."""
+    return min(1.0, 2 * theorem5(target_disagreement, source_joint_error, beta=beta, eta=eta))
+
+
+def corollary1_disagreement(disagreement: float, n: int, kl: float, delta: float = 0.05, *, c: float) -> float:
+    """d ≤ g(c)·(d̂ + (2KL + ln(1/δ))/(n·c))."""
+    checks.disagreements(disagreement=disagreement)
+    return theorem6(disagreement, n, 2 * kl, delta, c=c)
+
+
+def corollary1_joint_error(joint_error: float, n: int, kl: float, delta: float = 0.05, *, b: float) -> float:
+    """e ≤ g(b)·(ê + (2KL + ln(1/δ))/(n·b))."""
+    checks.positive(b=b)
+    return theorem6(joint_error, n, 2 * kl, delta, c=b)
+
+
+def corollary1_domain_disagreement(
+    domain_disagreement: float, m: int, kl: float, delta: float = 0.05, *, a: float
+) -> float:
+    """dis ≤ g(2a)·(|d̂_S − d̂_T| + (2KL + ln(2/δ))/(m·a) + 1) − 1, where m is the smaller sample's size."""
+    checks.disagreements(domain_disagreement=domain_disagreement)
+    checks.confidence(kl, delta, m=m)
+    checks.positive(a=a)
+    return min(1.0, g(2 * a) * (domain_disagreement + (2 * kl + math.log(2 / delta)) / (m * a) + 1) - 1)
+
+
+def theorem7(
+    source_risk: float,
+    domain_disagreement: float,
+    m_source: int,
+    m_target: int,
+    kl: float,
+    delta: float = 0.05,
+    *,
+    omega: float,
+    a: float,
+    lambda_rho: float,
+    sharp: bool = False,
+) -> float:
+    """PBDA's bound on the target's Gibbs risk. `sharp` keeps a factor ½ that the paper's proof gives away.
+
+    The paper has samples of one size. For others, the disagreements' term uses the smaller.
+    """
+    theorem4(source_risk, domain_disagreement, lambda_rho=lambda_rho)
+    checks.confidence(kl, delta, m_source=m_source, m_target=m_target)
+    checks.positive(omega=omega, a=a)
+    log, m = math.log(3 / delta), min(m_source, m_target)
+    risk = g(omega) * (source_risk + (kl + log) / (m_source * omega))
+    gap = g(2 * a) * (domain_disagreement / 2 + (kl + (log / 2 if sharp else log)) / (m * a) + 0.5) - 0.5
+    return min(1.0, risk + gap + lambda_rho)
+
+
+def theorem8(
+    target_disagreement: float,
+    source_joint_error: float,
+    m_source: int,
+    m_target: int,
+    kl: float,
+    delta: float = 0.05,
+    *,
+    b: float,
+    c: float,
+    beta: float,
+    eta: float,
+    sharp: bool = False,
+) -> float:
+    """DALC's bound on the target's Gibbs risk, with β = β_∞. `sharp` keeps a factor ½ that the paper gives away."""
+    theorem5(target_disagreement, source_joint_error, beta=beta, eta=eta)
+    checks.confidence(kl, delta, m_source=m_source, m_target=m_target)
+    checks.positive(b=b, c=c)
+    complexity = 2 * kl + math.log(2 / delta)
+    disagreement = g(c) * (target_disagreement / 2 + complexity / (m_target * c) / (2 if sharp else 1))
+    joint_error = g(b) * (source_joint_error + complexity / (m_source * b))
+    return min(1.0, disagreement + (beta * joint_error if beta else 0.0) + eta)
+
+
+def corollary4(
+    source_risk: float,
+    domain_disagreement: float,
+    m_source: int,
+    m_target: int,
+    squared_norm: float,
+    delta: float = 0.05,
+    **constants: Any,
+) -> float:
+    """The risk of sign(w·x) on the target: twice Theorem 7, with its constants and KL = ½‖w‖² (misprinted as ‖w‖²)."""
+    return min(
+        1.0, 2 * theorem7(source_risk, domain_disagreement, m_source, m_target, squared_norm / 2, delta, **constants)
+    )
+
+
+def corollary5(
+    target_disagreement: float,
+    source_joint_error: float,
+    m_source: int,
+    m_target: int,
+    squared_norm: float,
+    delta: float = 0.05,
+    **constants: Any,
+) -> float:
+    """The risk of sign(w·x) on the target: twice Theorem 8, with its constants and KL = ½‖w‖²."""
+    return min(
+        1.0,
+        2 * theorem8(target_disagreement, source_joint_error, m_source, m_target, squared_norm / 2, delta, **constants),
+    )
+
+
+class TargetLimits(NamedTuple):
+    """Limits on the target's disagreement and joint error, and the bounds that follow. They all share one δ.
+
+    These forms are pacda's own, and are derived in docs/bounds.md.
+    """
+
+    lowest_disagreement: float
+    highest_disagreement: float
+    highest_joint_error: float
+
+    @property
+    def gibbs_risk(self) -> float:
+        """Theorem 5 with kl limits, which leaves no constant to choose."""
+        return min(1.0, self.highest_disagreement / 2 + self.highest_joint_error)
+
+    @property
+    def factor_two(self) -> float:
+        return min(1.0, 2 * self.gibbs_risk)
+
+    @property
+    def c_bound(self) -> float:
+        """The vote's risk is at most C(r⁺, d⁻)."""
+        return c_bound_of_limits(self.gibbs_risk, self.lowest_disagreement)
+
+    @property
+    def joint_c_bound(self) -> float:
+        """The highest C(d/2 + e⁺, d) over the limits of d. It is tighter, since d cannot be at both ends at once."""
+        if self.gibbs_risk >= 0.5:
+            return min(1.0, 4 * self.highest_joint_error)
+        d = min(max(2 * self.highest_joint_error, self.lowest_disagreement), self.highest_disagreement)
+        return c_bound_of_limits(d / 2 + self.highest_joint_error, d)
+
+
+def target_limits(
+    target_disagreement: float,
+    source_joint_error: float,
+    m_source: int,
+    m_target: int,
+    kl: float,
+    delta: float = 0.05,
+    *,
+    beta: float,
+    eta: float,
+    q: float = math.inf,
+) -> TargetLimits:
+    """Spends δ/2 on both sides of the target's disagreement, and δ/2 on the source's joint error."""
+    checks.confidence(kl, delta, m_source=m_source, m_target=m_target)
+    _, joint_error = joint_error_interval(source_joint_error, m_source, kl, delta / 2)
+    return TargetLimits(
+        *disagreement_interval(target_disagreement, m_target, kl, delta / 2),
+        min(1.0, _target_joint_error(joint_error, beta, eta, q)),
+    )

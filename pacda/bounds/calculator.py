@@ -1,0 +1,135 @@
+"""Every bound that applies to some given figures, each with what it bounds and what it assumes."""
+
+import math
+from dataclasses import dataclass, replace
+
+from pacda.bounds import checks
+from pacda.bounds.adaptation import target_limits, theorem7, theorem8
+from pacda.bounds.gibbs import alquier, best_on_grid, catoni, mcallester, seeger
+from pacda.bounds.transduction import LARGEST_N, transductive
+from pacda.bounds.votes import (
+    c_bound_1,
+    c_bound_2,
+    c_bound_of_limits,
+    disagreement_interval,
+    factor_two,
+    joint_error_interval,
+    semi_supervised,
+)
+
+CONSTANTS = tuple(2.0**k for k in range(-9, 3))
+"""Catoni's constants, fixed in advance. Taking the best of them costs δ/12."""
+_PAIRS = [(x, y) for x in CONSTANTS for y in CONSTANTS]
+
+
+@dataclass(frozen=True)
+class Bound:
+    value: float
+    of: str
+    """What it is an upper bound on."""
+    assumes: tuple[str, ...] = ()
+    guarantee: bool = True
+    """False where a condition of the theorem is known to fail."""
+
+    @property
+    def vacuous(self) -> bool:
+        return self.value >= 1
+
+    def assuming(self, *conditions: str) -> "Bound":
+        return replace(self, assumes=(*self.assumes, *conditions))
+
+
+def gibbs_bounds(
+    risk: float, n: int, kl: float, delta: float, c: float | None = None, lambda_: float | None = None
+) -> dict[str, Bound]:
+    """Without a constant `c` or `lambda_`, the best on a fixed grid is taken and paid for."""
+    cs, lambdas = CONSTANTS if c is None else [c], [n * x for x in CONSTANTS] if lambda_ is None else [lambda_]
+    gibbs, before = "Gibbs risk", "{} = {:g} was chosen before seeing the sample"
+    return {
+        "seeger": Bound(seeger(risk, n, kl, delta), gibbs),
+        "mcallester": Bound(mcallester(risk, n, kl, delta), gibbs),
+        "catoni": Bound(
+            best_on_grid(lambda x, share: catoni(risk, n, kl, share, c=x), cs, delta),
+            gibbs,
+            () if c is None else (before.format("c", c),),
+        ),
+        "alquier": Bound(
+            best_on_grid(lambda x, share: alquier(risk, n, kl, share, lambda_=x), lambdas, delta),
+            gibbs,
+            () if lambda_ is None else (before.format("λ", lambda_),),
+        ),
+        "factor_two": Bound(factor_two(risk, n, kl, delta), "vote risk"),
+    }
+
+
+def disagreement_bounds(risk: float, disagreement: float, n: int, kl: float, delta: float) -> dict[str, Bound]:
+    checks.compatible(risk, disagreement)
+    return {
+        "c_bound_1": Bound(c_bound_1(risk, disagreement, n, kl, delta), "vote risk"),
+        "c_bound_2": Bound(c_bound_2(risk, disagreement, n, kl, delta), "vote risk"),
+        "disagreement": Bound(disagreement_interval(disagreement, n, kl, delta)[1], "disagreement"),
+        "joint_error": Bound(joint_error_interval(max(0.0, risk - disagreement / 2), n, kl, delta)[1], "joint error"),
+    }
+
+
+def unlabelled_bounds(
+    risk: float, n: int, n_unlabelled: int, pooled_disagreement: float | None, kl: float, delta: float
+) -> dict[str, Bound]:
+    """With more examples from the same domain, unlabelled. `pooled_disagreement` is measured on all examples."""
+    N, drawn = (
+        n + n_unlabelled,
+        ("the labelled examples were drawn uniformly, without replacement, from the whole set",),
+    )
+    whole = transductive(risk, n, N, kl, delta, shortcut=N > LARGEST_N)
+    bounds = {"transductive": Bound(whole, "Gibbs risk on the whole set", drawn)}
+    if (d := pooled_disagreement) is not None:
+        bounds["semi_supervised"] = Bound(semi_supervised(risk, d, n, N, kl, delta), "vote risk")
+        bounds["transductive_c_bound"] = Bound(c_bound_of_limits(whole, d), "vote risk on the whole set", drawn)
+    return bounds
+
+
+@dataclass(frozen=True)
+class TwoSamples:
+    """What is measured on a labelled source and an unlabelled target."""
+
+    source_risk: float
+    source_disagreement: float
+    target_disagreement: float
+    m_source: int
+    m_target: int
+    kl: float
+
+    def __post_init__(self) -> None:
+        checks.compatible(self.source_risk, self.source_disagreement)
+        checks.disagreements(target_disagreement=self.target_disagreement)
+
+    def given_lambda(self, delta: float, lambda_rho: float) -> dict[str, Bound]:
+        gap = abs(self.source_disagreement - self.target_disagreement)
+        measured = self.source_risk, gap, self.m_source, self.m_target, self.kl, delta / len(CONSTANTS)
+        # Each constant is in one sub-bound, which pays only for its own grid.
+        value = min(theorem7(*measured, omega=x, a=y, lambda_rho=lambda_rho, sharp=True) for x, y in _PAIRS)
+        assumed = f"λ ≤ {lambda_rho:g}: this model's joint error changes by no more than that between the domains"
+        return {"theorem_7": Bound(value, "target Gibbs risk", (assumed,))}
+
+    def given_beta(self, delta: float, beta: float, eta: float, q: float = math.inf) -> dict[str, Bound]:
+        joint_error = max(0.0, self.source_risk - self.source_disagreement / 2)
+        measured = self.target_disagreement, joint_error, self.m_source, self.m_target, self.kl
+        limits = target_limits(*measured, delta, beta=beta, eta=eta, q=q)
+        ratio = (
+            f"β_∞ ≤ {beta:g}: no labelled example is more than {beta:g} times as likely in the target as in the source"
+        )
+        assumed = (
+            ratio if q == math.inf else f"β_{q:g} ≤ {beta:g}, the q-norm of the target's density over the source's",
+            f"η ≤ {eta:g}: at most that share of the target lies where the source has no mass",
+        )
+        bounds = {
+            "target_gibbs_risk": Bound(limits.gibbs_risk, "target Gibbs risk", assumed),
+            "target_factor_two": Bound(limits.factor_two, "target vote risk", assumed),
+            "target_c_bound": Bound(limits.c_bound, "target vote risk", assumed),
+            "target_joint_c_bound": Bound(limits.joint_c_bound, "target vote risk", assumed),
+        }
+        if q == math.inf:
+            share = delta / len(CONSTANTS)
+            value = min(theorem8(*measured, share, b=x, c=y, beta=beta, eta=eta, sharp=True) for x, y in _PAIRS)
+            bounds["theorem_8"] = Bound(value, "target Gibbs risk", assumed)
+        return bounds

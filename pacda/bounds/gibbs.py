@@ -1,0 +1,143 @@
+"""Bounds on the Gibbs risk, from its mean `risk` on `n` i.i.d. examples and `kl` = KL(ρ‖π).
+
+Each holds with probability at least 1 − δ, for all posteriors at once, if the prior and the bound's own
+constants were fixed without the sample. A vacuous bound is returned as 1.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import gammaln, logsumexp, xlog1py, xlogy
+
+from pacda.bounds import checks
+from pacda.bounds.divergences import g, kl_radius, kl_upper, last_true
+from pacda.errors import UserError, unknown
+
+Divergence = Callable[[Any, Any], Any]
+"""A jointly convex Δ(q, p) on [0, 1]². It is given NumPy arrays."""
+
+LARGEST_GENERAL_N = 10_000
+
+
+def _check(risk: float, n: int, kl: float, delta: float) -> None:
+    checks.within(0, 1, risk=risk)
+    checks.confidence(kl, delta, n=n)
+
+
+def seeger(risk: float, n: int, kl: float, delta: float = 0.05, *, exact_xi: bool = True) -> float:
+    """kl⁺(r̂, (KL + ln(ξ(n)/δ))/n), or with the looser 2√n for ξ(n)."""
+    _check(risk, n, kl, delta)
+    return kl_upper(risk, kl_radius(n, kl, delta) if exact_xi else _loose_radius(n, kl, delta))
+
+
+def mcallester(risk: float, n: int, kl: float, delta: float = 0.05) -> float:
+    """r̂ + √((KL + ln(2√n/δ))/2n)."""
+    _check(risk, n, kl, delta)
+    return min(1.0, risk + math.sqrt(_loose_radius(n, kl, delta) / 2))
+
+
+def _loose_radius(n: int, kl: float, delta: float) -> float:
+    return (kl + math.log(2 * math.sqrt(n)) - math.log(delta)) / n
+
+
+def catoni(risk: float, n: int, kl: float, delta: float = 0.05, *, c: float, form: str = "exact") -> float:
+    """Catoni's bound with the constant c > 0. With z = c·r̂ + (KL + ln(1/δ))/n, the forms are:
+
+    - "exact": (1 − e^−z)/(1 − e^−c);
+    - "linear", the paper's Theorem 3: z/(1 − e^−c);
+    - "simple", its Equation 9, for c < 2: z/(c(1 − c/2)).
+    """
+    _check(risk, n, kl, delta)
+    checks.positive(c=c)
+    z = c * risk + (kl - math.log(delta)) / n
+    if form == "simple":
+        if c >= 2:
+            raise UserError(f"Catoni's simple form needs c < 2, not {c:g}")
+        return min(1.0, z / (c * (1 - c / 2)))
+    if form not in ("exact", "linear"):
+        raise UserError(unknown("form", form, ("exact", "linear", "simple")))
+    return min(1.0, (-math.expm1(-z) if form == "exact" else z) / -math.expm1(-c))
+
+
+def theorem6(loss: float, n: int, kl: float, delta: float = 0.05, *, c: float) -> float:
+    """Catoni's linear form, which holds for the posterior's mean of any loss with values in [0, 1]."""
+    return catoni(loss, n, kl, delta, c=c, form="linear")
+
+
+def alquier_f(lambda_: float, n: int) -> float:
+    """The exact f(λ, n) of Alquier's bound for the 0-1 loss. It is below Hoeffding's λ²/8n."""
+    checks.positive(lambda_=lambda_)
+    checks.counts(n=n)
+    x = lambda_ / n
+    if x < 1e-4:  # the exact form would cancel to nothing, and Hoeffding's is as good here
+        return lambda_ * x / 8
+    return n * (g(x) - 1 - math.log(g(x)))
+
+
+def alquier(risk: float, n: int, kl: float, delta: float = 0.05, *, lambda_: float) -> float:
+    """r̂ + (KL + ln(1/δ) + f(λ, n))/λ."""
+    _check(risk, n, kl, delta)
+    return min(1.0, risk + (kl - math.log(delta) + alquier_f(lambda_, n)) / lambda_)
+
+
+def best_on_grid(bound: Callable[[Any, float], float], constants: Sequence[Any], delta: float = 0.05) -> float:
+    """The least of `bound(constant, δ/G)` over G constants that were fixed in advance."""
+    return min(bound(constant, delta / len(constants)) for constant in constants)
+
+
+def general_theorem(divergence: Divergence, risk: float, n: int, kl: float, delta: float = 0.05) -> float:
+    """The largest r with Δ(r̂, r) ≤ (KL + ln I_Δ(n) + ln(1/δ))/n, for a jointly convex Δ and n ≤ 10,000."""
+    _check(risk, n, kl, delta)
+    return invert(divergence, risk, (kl + log_moment(divergence, n) - math.log(delta)) / n)
+
+
+def log_moment(divergence: Divergence, n: int) -> float:
+    """ln I_Δ(n): the supremum over p of ln E exp(n·Δ(k/n, p)), with k binomial(n, p)."""
+    checks.counts(n=n)
+    if n > LARGEST_GENERAL_N:
+        raise UserError(f"a Δ of your own takes n ≤ {LARGEST_GENERAL_N:,}; the named bounds take any n")
+    k = np.arange(n + 1)
+    log_counts = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+    def at(angle: float) -> float:
+        p = math.sin(angle) ** 2
+        log_chances = log_counts + xlogy(k, p) + xlog1py(n - k, -p)
+        possible = log_chances > -np.inf
+        return float(logsumexp(log_chances[possible] + n * evaluate(divergence, k[possible] / n, p)))
+
+    # In the angle arcsin √p the binomial has one width everywhere, 1/(2√n), and these steps are under half of it.
+    angles = np.linspace(0, math.pi / 2, 200 + 7 * math.isqrt(int(n)))
+    values = np.array([at(angle) for angle in angles])
+    if np.isinf(highest := values.max()):
+        return float(highest)
+    # Too low a supremum would void the bound, so every peak is refined, bar the ripples of rounding.
+    padded = np.pad(values, 1, constant_values=-np.inf)
+    lower, higher = np.sort([padded[:-2], padded[2:]], axis=0)
+    for peak in np.flatnonzero((values >= higher) & (values > lower + 1e-9)).tolist():
+        bracket = angles[max(peak - 1, 0)], angles[min(peak + 1, len(angles) - 1)]
+        highest = max(highest, -minimize_scalar(lambda a: -at(a), bounds=bracket, options={"xatol": 1e-10}).fun)
+    return float(highest)
+
+
+def evaluate(divergence: Divergence, q: Any, p: Any) -> np.ndarray:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        try:
+            values = np.asarray(divergence(np.asarray(q, float), np.asarray(p, float)), dtype=float)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"Δ must work on NumPy arrays ({error})") from error
+    if np.isnan(values).any():
+        raise UserError("Δ gave NaN; it must be defined on all of [0, 1]², where 0·ln 0 is 0 (see scipy's xlogy)")
+    return values
+
+
+def invert(divergence: Divergence, risk: float, radius: float, highest: float = 1.0) -> float:
+    """The largest p ≤ `highest` with Δ(risk, p) ≤ radius. It is `highest` if there is none."""
+    # Δ is convex in p, so the points within the radius form an interval.
+    candidates = np.r_[risk, np.linspace(0, highest, 1001)]
+    within = candidates[evaluate(divergence, risk, candidates) <= radius]
+    if not len(within):
+        return highest
+    return last_true(lambda p: evaluate(divergence, risk, p) <= radius, within.max(), highest)
