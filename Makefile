@@ -41,7 +41,7 @@ bench: $(DEV)
 	$(BIN)/python benchmarks/dasvm.py
 
 figures: $(INSTALLED)
-	for name in losses gaussians moons reverse-validation; do \
+	for name in losses gaussians moons reverse-validation bounds; do \
 		$(BIN)/pacda plot $$name -o docs/figures/$$name.png || exit 1; \
 	done
 	$(BIN)/pacda plot grid results/amazon --task 'books->electronics' --algorithm DALC -o docs/figures/grid.png

@@ -1,10 +1,9 @@
 # What early stopping does: each learner under both solvers, on the same coarse grid.
-# Converged fits take many times as long, so this has three folds and one pair from each source.
+# Converged fits take many times as long, so this has three folds.
 name: solvers
 seed: 0
 task:
   name: amazon
-  pairs: [books->electronics, dvd->kitchen, electronics->books, kitchen->dvd]
 algorithms:
   - &pbda
     name: PBDA

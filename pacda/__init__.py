@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `pacda --help` does not wait for numba and scikit-learn.
 _MODULES = {
+    "BoundSearch": "pacda.workflows.bound_search",
+    "certify": "pacda.workflows.certificate",
     "CODA": "pacda.estimators.coda",
     "DASVM": "pacda.estimators.dasvm",
     "DALC": "pacda.estimators.dalc",
@@ -19,6 +21,8 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "bounds":
+        return import_module("pacda.bounds")
     if name not in _MODULES:
         raise AttributeError(f"module 'pacda' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from samples import records
 
 from pacda.datasets.processed_acl import ProcessedACL
 from pacda.datasets.store import Store
@@ -44,3 +45,18 @@ def test_the_targets_order_does_not_give_its_labels_away():
 def test_a_bad_line_is_named(text, message):
     with pytest.raises(UserError, match=message):
         load({**FILES, "dvd/negative": text})
+
+
+def test_only_features_that_depend_on_no_other_row_can_be_certified(pacda):
+    task = load(FILES, min_count=1, weighting="binary")
+    assert (task.source.X.data.tolist(), task.fitted_features) == ([1] * 4, None)
+    for name, guarantee in (("task.min_count=1", True), ("task.min_count=2", False)):
+        pacda(
+            "run",
+            "bounds",
+            "--set=task.pairs=books->dvd",
+            f"--set={name}",
+            "--set=algorithms={name: DALC, select: none}",
+        )
+        [record] = records("results/bounds").values()
+        assert record["certificate"]["bounds"]["source_gibbs_risk"]["guarantee"] == guarantee

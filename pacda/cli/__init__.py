@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from pacda import __version__
+from pacda.cli.bound import bound
 from pacda.cli.data import data
 from pacda.cli.plot import plot
 from pacda.cli.report import report
@@ -51,7 +52,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[run, table, report, plot, data], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[run, table, report, plot, bound, data],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pacda")
 def main() -> None:

@@ -21,6 +21,9 @@ def plot(figure: str, path: Path | None, output: Path, task: str | None, algorit
     losses, gaussians, reverse-validation and moons are the paper's Figures 1 to 4.
 
     grid draws a search from PATH, which is a record or a folder of results (default: results).
+
+    bounds draws the bounds over AdaBoost's rounds. PATH is a CSV file with the label first, such as Mushroom
+    (default: scikit-learn's digits).
     """
     from pacda.reporting.figures.canvas import save
 
@@ -30,7 +33,13 @@ def plot(figure: str, path: Path | None, output: Path, task: str | None, algorit
 
         arguments = [record := find_search(path or Path("results"), task, algorithm)]
         click.echo(f"Drawing {record.algorithm} on {record.task}, from {record.experiment}", err=True)
-    elif path or task or algorithm:
-        raise click.UsageError(f"{figure} takes no PATH, --task or --algorithm")
+    elif task or algorithm:
+        raise click.UsageError("--task and --algorithm are for grid")
+    elif figure == "bounds":
+        from pacda.datasets.labelled_csv import digits, read_labelled_csv
+
+        arguments = [read_labelled_csv(path) if path else digits()]
+    elif path:
+        raise click.UsageError(f"{figure} takes no PATH")
     save(figure, output, *arguments)
     click.echo(f"Wrote {output}")

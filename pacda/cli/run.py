@@ -80,7 +80,8 @@ def run(
 def _outline(config: "Config") -> str:
     lines = [f"Experiment: {config.name}", f"Tasks: {', '.join(config.task.rows())}", f"Repeats: {config.repeats}"]
     for algorithm in config.algorithms:
-        search = f"{len(algorithm.cells)} cells, {algorithm.select} with {algorithm.folds} folds"
+        rule = "by the lowest bound" if algorithm.bound else f"{algorithm.select} with {algorithm.folds} folds"
+        search = f"{len(algorithm.cells)} cells, {rule}"
         lines.append(f"  {algorithm.label}: {'one fit' if algorithm.select == 'none' else search}")
     return "\n".join(lines)
 

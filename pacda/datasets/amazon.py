@@ -52,7 +52,8 @@ class Amazon(ReviewPairs):
         return [files[f"{stem}_{part}.svmlight"] for part in ("source", "target", "test")]
 
     def load(self, row: str, seed: int, places: Places) -> Task:
-        return Task.of_samples(*read_svmlight(self.paths(row, places.store)))
+        task = Task.of_samples(*read_svmlight(self.paths(row, places.store)))
+        return replace(task, fitted_features="vocabulary and tf-idf")
 
 
 class Amazon5k(ReviewPairs):
@@ -65,4 +66,5 @@ class Amazon5k(ReviewPairs):
     def load(self, row: str, seed: int, places: Places) -> Task:
         samples = read_svmlight(self.paths(row, places.store))
         tfidf = TfidfTransformer().fit(stack([sample.X for sample in samples[:2]]))
-        return Task.of_samples(*(replace(sample, X=canonical(tfidf.transform(sample.X))) for sample in samples))
+        task = Task.of_samples(*(replace(sample, X=canonical(tfidf.transform(sample.X))) for sample in samples))
+        return replace(task, fitted_features="vocabulary and tf-idf")

@@ -3,12 +3,13 @@
 import hashlib
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import Binarizer
 
 from pacda.datasets.amazon import ReviewPairs
 from pacda.datasets.store import DataFile, catalogue
@@ -51,9 +52,13 @@ def read_reviews(path: Path) -> list[Review]:
 
 
 class ProcessedACL(ReviewPairs):
-    """The terms that occur `min_count` times or more in the pair's two training samples, as tf-idf."""
+    """The terms that occur `min_count` times or more in the pair's two training samples, as tf-idf.
+
+    With every term kept and `binary` weights, no row's features depend on another's, as a bound requires.
+    """
 
     min_count: int = Field(default=10, ge=1)
+    weighting: Literal["tfidf", "binary"] = "tfidf"
 
     def data_files(self, row: str) -> list[DataFile]:
         files, (source, target) = catalogue()["processed_acl"].files, row.split("->")
@@ -73,17 +78,17 @@ class ProcessedACL(ReviewPairs):
         frequent = np.asarray(counts.sum(axis=0)).ravel() >= self.min_count
         if not frequent.any():
             raise UserError(f"no term occurs {self.min_count} times in {row}; lower `min_count`")
-        tfidf = TfidfTransformer().fit(counts[:, frequent])
+        weighting = (TfidfTransformer() if self.weighting == "tfidf" else Binarizer()).fit(counts[:, frequent])
 
         def labelled(reviews: list[Review]) -> Labelled:
-            X = tfidf.transform(vectorizer.transform(review.counts for review in reviews)[:, frequent])
+            X = weighting.transform(vectorizer.transform(review.counts for review in reviews)[:, frequent])
             return Labelled(canonical(X), np.array([review.label for review in reviews], dtype=np.int64))
 
         checksums = {"/".join(path.parts[-2:]): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
         hidden = labelled(target)
-        return Task(
-            labelled(source), hidden.X, labelled(test) if test else hidden, "test" if test else "target", checksums
-        )
+        fitted = " and ".join(["vocabulary"] * (self.min_count > 1) + ["tf-idf"] * (self.weighting == "tfidf"))
+        evaluation, scored_on = (labelled(test), "test") if test else (hidden, "target")
+        return Task(labelled(source), hidden.X, evaluation, scored_on, checksums, fitted or None)
 
 
 def _content(review: Review) -> bytes:

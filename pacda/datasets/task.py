@@ -41,6 +41,7 @@ class Inputs:
     source: Labelled
     target: Any
     scored: Any
+    fitted_features: str | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -56,10 +57,12 @@ class Task:
     evaluation: Labelled
     scored_on: str
     checksums: dict[str, str] = field(default_factory=dict)
+    fitted_features: str | None = None
+    """What in the features was fitted on the two samples, if anything. It voids a bound on them."""
 
     @cached_property
     def inputs(self) -> Inputs:
-        return Inputs(self.source, self.target, self.evaluation.X)
+        return Inputs(self.source, self.target, self.evaluation.X, self.fitted_features)
 
     def error(self, predictions: np.ndarray) -> np.ndarray:
         """The error rate of each row of `predictions`."""

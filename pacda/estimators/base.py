@@ -4,7 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from pacda.domains import check_rows, split_domains, stack, two_classes
 from pacda.estimators.binary import BinaryClassifier
 from pacda.estimators.checks import check_choice, check_count, check_kernel, check_seed
 from pacda.estimators.kernels import Classifiers, Kernel, only_columns
+from pacda.fingerprints import row_hashes
 from pacda.optim.batch import run_together
 from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
@@ -80,6 +81,8 @@ class PACBayesClassifier(BinaryClassifier):
         The objective at the fitted weights, unscaled.
     kl_ : float
         ½‖w‖², the posterior's divergence from the prior N(0, I).
+    row_hashes_ : list of two ndarrays
+        Hashes of the source's and the target's rows, which `certify` needs after fitted preprocessing.
     n_iter_ : int
     stop_reason_ : {"gradient", "decrease", "max_iter", "line_search"}
     """
@@ -126,12 +129,14 @@ class PACBayesClassifier(BinaryClassifier):
         batch, rows = self._solve([{}], X, y[None], X_target)
         if batch.failures[0]:
             raise ValueError(batch.failures[0])
-        self.classes_, self._classifiers = batch.classes, batch.classifiers
+        self.classes_, self.classifiers_ = batch.classes, batch.classifiers
+        target_hashes = np.zeros(0, np.uint64) if X_target is None else row_hashes(check_rows(self, X_target))
+        self.row_hashes_ = [row_hashes(rows[: len(y)]), target_hashes]
         self.n_iter_, self.stop_reason_ = batch.n_iter[0], batch.stop_reason[0]
 
         # Recomputed, since the solver's running value may come from single-precision products.
-        self.kl_ = float(self._classifiers.squared_norms()[0]) / 2
-        self.objective_ = batch.objectives[0].value(self._classifiers.margins(rows)[0], 2 * self.kl_)
+        self.kl_ = float(self.classifiers_.squared_norms()[0]) / 2
+        self.objective_ = batch.objectives[0].value(self.classifiers_.margins(rows)[0], 2 * self.kl_)
 
         if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:
             message = f"{type(self).__name__} did not converge in {self.n_iter_} iterations; raise max_iter"
@@ -139,17 +144,25 @@ class PACBayesClassifier(BinaryClassifier):
         return self
 
     def fit_batch(
-        self, settings: Sequence[Mapping[str, Any]], X: Any, labels: np.ndarray, X_target: Any = None
+        self,
+        settings: Sequence[Mapping[str, Any]],
+        X: Any,
+        labels: np.ndarray,
+        X_target: Any = None,
+        prior_margins: np.ndarray | None = None,
     ) -> Batch:
-        """Fit a model for each setting of `batch_params`, each on its own row of `labels`."""
+        """Fit a model for each setting of `batch_params`, each on its own row of `labels`.
+
+        `prior_margins` are those of a prior's mean w₀ on the source, then the target. The models are then w − w₀.
+        """
         if unshared := set().union(*settings) - set(self.batch_params):
             raise ValueError(f"only {self.batch_params} can differ within a batch, not {sorted(unshared)}")
-        return copy(self)._solve(settings, X, labels, X_target)[0]
+        return copy(self)._solve(settings, X, labels, X_target, prior_margins)[0]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The normalised margin t = w·x/‖x‖. The share of voters for `classes_[1]` is Φ(−t)."""
         check_is_fitted(self, "classes_")
-        return self._classifiers.margins(check_rows(self, X))[0]
+        return self.classifiers_.margins(check_rows(self, X))[0]
 
     @property
     def coef_(self) -> np.ndarray:
@@ -169,12 +182,17 @@ class PACBayesClassifier(BinaryClassifier):
 
     def _fitted(self, attribute: str, linear: bool) -> Classifiers:
         check_is_fitted(self, "classes_")
-        if self._classifiers.kernel.is_linear != linear:
+        if self.classifiers_.kernel.is_linear != linear:
             raise AttributeError(f"{attribute} exists only with a {'' if linear else 'non-'}linear kernel")
-        return self._classifiers
+        return self.classifiers_
 
     def _solve(
-        self, settings: Sequence[Mapping[str, Any]], X: Any, labels: np.ndarray, X_target: Any
+        self,
+        settings: Sequence[Mapping[str, Any]],
+        X: Any,
+        labels: np.ndarray,
+        X_target: Any,
+        prior_margins: np.ndarray | None = None,
     ) -> tuple[Batch, Any]:
         """The fitted batch, and the rows that it was fitted on."""
         cells = [copy(self).set_params(**setting) for setting in settings]
@@ -188,6 +206,8 @@ class PACBayesClassifier(BinaryClassifier):
             cell._objective(np.where(y == classes[1], 1.0, -1.0), rows.shape[0] - len(y))
             for cell, y in zip(cells, labels, strict=True)
         ]
+        if prior_margins is not None:
+            objectives = [replace(objective, prior_margins=prior_margins[: rows.shape[0]]) for objective in objectives]
 
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
         # Hashed features may be millions wide, and the columns in use are all that a batch has room for.

@@ -16,6 +16,7 @@ from pacda.experiment.imports import Builder, build, full_name
 from pacda.schema import Location, SettingError, Settings, as_list
 from pacda.selection.fitting import configured, takes_target
 from pacda.selection.validation import RULES
+from pacda.workflows.bound_search import BoundSearch
 
 
 class Preset(NamedTuple):
@@ -45,6 +46,7 @@ class Entry(Settings):
     folds: int = Field(default=5, ge=2)
     params: dict[str, Any] = Field(default={})
     grid: dict[str, Any] | None = None
+    bound: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Algorithm:
     folds: int
     params: dict[str, Any]
     grid: dict[str, list[Any]]
+    bound: dict[str, Any] | None
+    """With `select: bound`, the options of `BoundSearch`."""
     builder: Builder
     estimator: BaseEstimator
 
@@ -82,8 +86,8 @@ def resolve(given: Any, location: Location) -> Algorithm:
     fixed = {full_name(estimator, key): value for key, value in entry.params.items()}
 
     select = entry.select and entry.select.lower()
-    if select not in (None, "none", *RULES):
-        raise SettingError((*location, "select"), unknown("rule", entry.select, (*RULES, "none")))
+    if select not in (None, "none", "bound", *RULES):
+        raise SettingError((*location, "select"), unknown("rule", entry.select, (*RULES, "bound", "none")))
     if entry.grid is not None:
         axes = {full_name(estimator, key): axis for key, axis in entry.grid.items()}
     else:
@@ -103,7 +107,22 @@ def resolve(given: Any, location: Location) -> Algorithm:
 
     usual = preset.select if preset else "reverse_cv" if takes_target(estimator) else "cv"
     select = select or (usual if grid else "none")
-    return Algorithm(name, entry.label or name, select, entry.folds, params, grid, builder, estimator)
+    if entry.bound is not None and select != "bound":
+        raise SettingError((*location, "bound"), "these options need `select: bound`")
+    bound = _bound_options(estimator, entry.bound or {}, (*location, "bound")) if select == "bound" else None
+    return Algorithm(name, entry.label or name, select, entry.folds, params, grid, bound, builder, estimator)
+
+
+def _bound_options(estimator: BaseEstimator, given: dict[str, Any], location: Location) -> dict[str, Any]:
+    defaults = BoundSearch(estimator).get_params(deep=False)
+    options = {name: defaults[name] for name in ("prior_share", "prior_scales", "minimise", "beta", "delta")}
+    for name in given:
+        if name not in options:
+            raise SettingError((*location, name), unknown("key", name, options))
+    scales = given.get("prior_scales", list(options["prior_scales"]))
+    options |= {**given, "prior_scales": as_list(scales)}
+    _checked(BoundSearch(estimator), options, location)
+    return options
 
 
 def _value(estimator: BaseEstimator, name: str, value: Any, location: Location) -> Any:

@@ -19,7 +19,16 @@ import pacda
 from pacda.experiment.units import Arrays
 from pacda.files import replacing
 
-_UNIT_CODE = ("optim/*.py", "estimators/*.py", "selection/*.py", "domains.py", "experiment/units.py")
+_UNIT_CODE = (
+    "optim/*.py",
+    "estimators/*.py",
+    "selection/*.py",
+    "bounds/*.py",
+    "workflows/*.py",
+    "domains.py",
+    "fingerprints.py",
+    "experiment/units.py",
+)
 
 
 def fingerprint(*values: Any) -> str:

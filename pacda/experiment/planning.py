@@ -44,6 +44,7 @@ def fits_left(trial: Trial, cache: Cache) -> list[int]:
     """The number of fits in each of the trial's units that the cache lacks."""
     cached = [cache.load(unit.key) for unit in trial.validation_units]
     missing = [unit.n_fits for unit, arrays in zip(trial.validation_units, cached, strict=True) if not arrays]
-    if missing or not cache.load(trial.refit_unit([arrays for arrays in cached if arrays]).key):
-        missing.append(1)
-    return missing
+    if missing:
+        return [*missing, 1]
+    final = trial.final_unit([arrays for arrays in cached if arrays])
+    return [] if cache.load(final.key) else [final.n_fits]

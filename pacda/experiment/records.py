@@ -16,7 +16,10 @@ PLAN_FILE = "experiment.json"
 
 
 class Cells(BaseModel):
-    """Lists with an entry per cell. `n_iter` and `stop_reason` are those of each fold's forward fit."""
+    """Lists with an entry per cell. `n_iter` and `stop_reason` are those of each fold's forward fit.
+
+    Under `select: bound` the risk is the bound, and there is one fit in place of the folds.
+    """
 
     params: dict[str, list[Any]]
     risk: list[float | None]
@@ -51,6 +54,7 @@ class Record(BaseModel):
     config: dict[str, Any]
     checksums: dict[str, str]
     versions: dict[str, str]
+    certificate: dict[str, Any] | None = None
     cells: Cells | None = None
 
 
@@ -87,7 +91,7 @@ def write(path: Path, content: Record | Plan) -> None:
 
 def _layout(value: Any, indent: str = "") -> str:
     """JSON with a line per key. A line per list item would make a record thousands of lines long."""
-    if not isinstance(value, dict) or not value:
+    if not isinstance(value, dict) or not value or "guarantee" in value:
         return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     inner = indent + " "
     lines = (f"{inner}{_layout(str(key))}: {_layout(item, inner)}" for key, item in value.items())

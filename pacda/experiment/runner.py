@@ -9,7 +9,7 @@ from pacda.experiment.cache import Cache
 from pacda.experiment.config import Config
 from pacda.experiment.records import PLAN_FILE, Plan, Record, record_name, write
 from pacda.experiment.trial import Trial
-from pacda.experiment.units import Arrays, RefitUnit, Unit
+from pacda.experiment.units import Arrays, Unit, ValidationUnit
 from pacda.experiment.workers import Workers
 
 
@@ -58,14 +58,14 @@ class _Schedule:
     def __init__(self, trials: Sequence[Trial]) -> None:
         self.queue: deque[tuple[Trial, Unit]] = deque()
         for trial in trials:
-            first: list[Unit] = [*trial.validation_units] or [trial.refit_unit([])]
+            first: list[Unit] = [*trial.validation_units] or [trial.final_unit([])]
             self.queue.extend((trial, unit) for unit in first)
         self._outcomes: dict[Trial, dict[int, Arrays | str]] = defaultdict(dict)
 
     def advance(self, trial: Trial, unit: Unit, outcome: Arrays | str) -> Record | None:
         """Take in a unit's outcome, and return the trial's record if that was its last."""
         finished = self._outcomes[trial]
-        if not isinstance(unit, RefitUnit):
+        if isinstance(unit, ValidationUnit):
             finished[id(unit)] = outcome
         if len(finished) < len(trial.validation_units):
             return None
@@ -74,9 +74,9 @@ class _Schedule:
         validations = [arrays for arrays in outcomes if not isinstance(arrays, str)]
         if len(validations) < len(outcomes):
             validations, outcome = [], next(reason for reason in outcomes if isinstance(reason, str))
-        elif not isinstance(unit, RefitUnit):
+        elif isinstance(unit, ValidationUnit):
             try:
-                self.queue.appendleft((trial, trial.refit_unit(validations)))
+                self.queue.appendleft((trial, trial.final_unit(validations)))
                 return None
             except ValueError as error:
                 outcome = str(error)

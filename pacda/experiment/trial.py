@@ -1,5 +1,6 @@
 """One algorithm on one task: the units it needs, and the record that their predictions add up to."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +14,11 @@ from pacda.experiment.algorithms import Algorithm
 from pacda.experiment.cache import code_fingerprint, fingerprint, versions
 from pacda.experiment.config import Config
 from pacda.experiment.records import Cells, Record
-from pacda.experiment.units import Arrays, RefitUnit, ValidationUnit
+from pacda.experiment.units import Arrays, BoundUnit, RefitUnit, ValidationUnit
 from pacda.selection.fitting import make_blocks
 from pacda.selection.folds import make_folds
-from pacda.selection.validation import Search, Validation, by_cell
+from pacda.selection.validation import RULES, Search, Validation, by_cell
+from pacda.workflows.bound_search import BoundSearch, count_priors
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class Trial:
     def validation_units(self) -> list[ValidationUnit]:
         """Every block on the first fold, then on the second, and so on."""
         algorithm, inputs = self.algorithm, self.task.inputs
-        if algorithm.select == "none":
+        if algorithm.select not in RULES:
             return []
         folds = make_folds(inputs.source.y, inputs.target.shape[0], algorithm.folds, self.seed)
         return [
@@ -54,28 +56,50 @@ class Trial:
             for key in [self._key(algorithm.select, algorithm.folds, number, cells)]
         ]
 
-    def refit_unit(self, validations: Sequence[Arrays]) -> RefitUnit:
-        """Raises ValueError if every cell failed."""
-        cell = self.algorithm.cells[self._search(validations).best() if validations else 0]
-        return RefitUnit(self._key("refit", cell), self.task.inputs, self._estimator, cell)
+    def final_unit(self, validations: Sequence[Arrays]) -> RefitUnit | BoundUnit:
+        """The unit that gives the model to be scored. Raises ValueError if every cell failed."""
+        algorithm, inputs = self.algorithm, self.task.inputs
+        if (options := algorithm.bound) is not None:
+            search = BoundSearch(self._estimator, algorithm.grid, random_state=self.seed, **options)
+            key = self._key("bound", algorithm.grid, options, inputs.fitted_features)
+            return BoundUnit(key, inputs, search, len(algorithm.cells) * len(options["prior_scales"]))
+        cell = algorithm.cells[self._search(validations).best() if validations else 0]
+        n_priors = count_priors(algorithm.cells)
+        key = self._key("refit", cell, n_priors, inputs.fitted_features)
+        return RefitUnit(key, inputs, self._estimator, cell, n_priors)
 
-    def record(self, validations: Sequence[Arrays], refit: Arrays | str) -> Record:
-        """Score the predictions. `refit` is the final unit's arrays, or the reason why there are none."""
-        search = self._search(validations) if validations else None
-        outcome: dict[str, Any] = {"failure": refit}
-        if not isinstance(refit, str):
-            best = search.best() if search else 0
+    def record(self, validations: Sequence[Arrays], final: Arrays | str) -> Record:
+        """Score the predictions. `final` is the final unit's arrays, or the reason why there are none."""
+        search, errors, by_bound = None, None, not isinstance(final, str) and "bounds" in final
+        if validations:
+            search = self._search(validations)
+            errors = by_cell(self._blocks, [self.task.error(arrays["predictions"]) for arrays in validations]).mean(
+                axis=1
+            )
+        elif by_bound and not isinstance(final, str):
+            bounds, *others = (
+                final[name][:, None] for name in ("bounds", "cell_n_iter", "cell_stop_reason", "failure")
+            )
+            search, errors = (
+                Search(bounds, np.zeros(bounds.shape, bool), *others),
+                self.task.error(final["cell_predictions"]),
+            )
+
+        outcome: dict[str, Any] = {"failure": final}
+        if not isinstance(final, str):
+            best = int(final["best"]) if by_bound else search.best() if search else None
+            seconds = sum(float(arrays["seconds"]) for arrays in validations), float(final["seconds"])
             outcome = {
-                "error": float(self.task.error(refit["predictions"])),
-                "selected": self.algorithm.cells[best],
-                "selected_cell": best if search else None,
-                "n_iter": int(refit["n_iter"]),
-                "stop_reason": str(refit["stop_reason"]) or None,
-                "warnings": [*(search.warnings() if search else []), *refit["warnings"].tolist()],
-                "seconds": {
-                    "search": round(sum(float(arrays["seconds"]) for arrays in validations), 3),
-                    "refit": round(float(refit["seconds"]), 3),
-                },
+                "error": float(self.task.error(final["predictions"])),
+                "selected": self.algorithm.cells[best or 0],
+                "selected_cell": best,
+                "n_iter": int(final["n_iter"]),
+                "stop_reason": str(final["stop_reason"]) or None,
+                "warnings": [*(search.warnings() if search else []), *final["warnings"].tolist()],
+                "seconds": dict(
+                    zip(("search", "refit"), np.round(seconds[::-1] if by_bound else seconds, 3).tolist(), strict=True)
+                ),
+                "certificate": json.loads(str(final["certificate"])),
             }
         config, task = self.config, self.task
         return Record(
@@ -96,16 +120,15 @@ class Trial:
             },
             checksums={**task.checksums, "inputs": task.inputs.digest},
             versions={**versions(), "code": self._code},
-            cells=self._cells(search, validations) if search else None,
+            cells=self._cells(search, errors) if search else None,
             **outcome,
         )
 
-    def _cells(self, search: Search, validations: Sequence[Arrays]) -> Cells:
-        errors = by_cell(self._blocks, [self.task.error(arrays["predictions"]) for arrays in validations])
+    def _cells(self, search: Search, errors: Any) -> Cells:
         failed = np.isnan(search.risks)
         risk, oracle = (
             [None if skip else round(float(value), 8) for value, skip in zip(values, failed, strict=True)]
-            for values in (search.risks, errors.mean(axis=1))
+            for values in (search.risks, errors)
         )
         return Cells(
             params={name: [cell[name] for cell in self.algorithm.cells] for name in self.algorithm.grid},

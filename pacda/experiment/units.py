@@ -1,19 +1,24 @@
 """Work units. Each is a pure function of its fields, so it can be cached and sent to any worker."""
 
+import json
 import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from threadpoolctl import threadpool_limits
 
 from pacda.datasets.task import Inputs, Labelled
+from pacda.estimators.base import PACBayesClassifier
 from pacda.selection.fitting import Cell, checked_predictions, configured, diagnostics, fit_one
 from pacda.selection.folds import Fold
 from pacda.selection.validation import validate
+from pacda.workflows.bound_search import BoundSearch
+from pacda.workflows.certificate import certify
 
 Arrays = dict[str, np.ndarray]
 _MOST_DENSE_BYTES = 2**30
@@ -41,30 +46,71 @@ class ValidationUnit:
 
 @dataclass(frozen=True)
 class RefitUnit:
-    """The chosen cell, on all rows."""
+    """The chosen cell, on all rows. It was chosen among `n_priors` priors, which its certificate pays for."""
 
     key: str
     inputs: Inputs
     estimator: BaseEstimator
     cell: Cell
+    n_priors: int
     n_fits = 1
 
     def compute(self) -> Arrays:
-        X, y = self.inputs.source
+        start = time.perf_counter()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            model = fit_one(configured(self.estimator, self.cell), X, y, self.inputs.target)
-            predictions = checked_predictions(model, self.inputs.scored, np.unique(y)).astype(y.dtype)
-        n_iter, stop_reason = diagnostics(model)
+            model = fit_one(configured(self.estimator, self.cell), *self.inputs.source, self.inputs.target)
         return {
-            "predictions": predictions,
-            "n_iter": np.array(n_iter),
-            "stop_reason": np.array(stop_reason),
+            "seconds": np.array(time.perf_counter() - start),
+            **_final_arrays(model, self.inputs, n_priors=self.n_priors),
             "warnings": np.array(sorted({str(warning.message) for warning in caught}), dtype=str),
         }
 
 
-Unit = ValidationUnit | RefitUnit
+@dataclass(frozen=True)
+class BoundUnit:
+    """A whole search for the lowest bound, which has no folds and needs no refit."""
+
+    key: str
+    inputs: Inputs
+    search: BoundSearch
+    n_fits: int
+
+    def compute(self) -> Arrays:
+        search, scored = clone(self.search), self.inputs.scored
+        candidates = search.search(*self.inputs.source, self.inputs.target)
+        positive = [
+            each.posterior.margins(scored) > 0 if each.posterior else np.zeros(scored.shape[0], bool)
+            for each in candidates
+        ]
+        return {
+            **_final_arrays(search, self.inputs, delta=search.delta, beta=search.beta),
+            "warnings": np.array([], dtype=str),
+            "best": np.array(search.best_index_),
+            "bounds": search.results_["bound"],
+            "cell_predictions": np.array(positive),
+            "cell_n_iter": np.array([each.n_iter for each in candidates]),
+            "cell_stop_reason": np.array([each.stop_reason for each in candidates]),
+            "failure": np.array([each.failure or "" for each in candidates]),
+        }
+
+
+def _final_arrays(model: BaseEstimator, inputs: Inputs, **options: Any) -> Arrays:
+    (X, y), (n_iter, stop_reason) = inputs.source, diagnostics(model)
+    certificate = None
+    if isinstance(model, PACBayesClassifier | BoundSearch):
+        certificate = certify(model, X, y, inputs.target, **options)
+        if inputs.fitted_features:
+            certificate = certificate.voided(f"this task's {inputs.fitted_features} came from these very rows")
+    return {
+        "predictions": checked_predictions(model, inputs.scored, np.unique(y)).astype(y.dtype),
+        "n_iter": np.array(n_iter),
+        "stop_reason": np.array(stop_reason),
+        "certificate": np.array(json.dumps(certificate and certificate.as_dict())),
+    }
+
+
+Unit = ValidationUnit | RefitUnit | BoundUnit
 
 
 def compute(unit: Unit) -> Arrays:
@@ -74,7 +120,7 @@ def compute(unit: Unit) -> Arrays:
         arrays = _densely_if_needed(unit)
         seconds = time.perf_counter() - start
     predictions = arrays["predictions"].astype(np.min_scalar_type(unit.inputs.source.y.max()))
-    return {**arrays, "predictions": predictions, "seconds": np.array(seconds)}
+    return {"seconds": np.array(seconds), **arrays, "predictions": predictions}
 
 
 def _densely_if_needed(unit: Unit) -> Arrays:
@@ -92,7 +138,8 @@ def _densely_if_needed(unit: Unit) -> Arrays:
     n_bytes = 8 * X.shape[1] * sum(rows.shape[0] for rows in (X, target, scored))
     if n_bytes > _MOST_DENSE_BYTES:
         raise ValueError(f"this estimator refuses sparse rows, and dense ones would take {n_bytes / 2**30:.1f} GiB")
-    return replace(unit, inputs=Inputs(Labelled(X.toarray(), y), target.toarray(), scored.toarray())).compute()
+    dense = replace(unit.inputs, source=Labelled(X.toarray(), y), target=target.toarray(), scored=scored.toarray())
+    return replace(unit, inputs=dense).compute()
 
 
 def _blames_sparse(message: str) -> bool:

@@ -23,7 +23,7 @@ class Iterate:
         self.x = np.zeros(space.size)
         self._squared_norm = 0.0
         self._row_factors = objective.signs() * space.inverse_norms
-        self._margins = np.zeros_like(self._row_factors)
+        self._margins = objective.signs() * objective.prior_margins
         self._change = np.zeros_like(self._row_factors)
         self._terms = [
             (int(loss), self._margins[rows], self._change[rows], np.empty_like(self._margins[rows]), rows)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,10 +14,14 @@ Term = tuple[Loss, slice]
 
 @dataclass(frozen=True)
 class Objective(ABC):
-    """An objective on the source rows, which have the ±1 `labels`, followed by `n_target` target rows."""
+    """An objective on the source rows, which have the ±1 `labels`, followed by `n_target` target rows.
+
+    With a prior N(w₀, I), the variables stand for w − w₀, and `prior_margins` are w₀'s normalised margins.
+    """
 
     labels: np.ndarray
     n_target: int
+    prior_margins: np.ndarray | float = field(default=0.0, kw_only=True)
 
     @property
     def source(self) -> slice:
@@ -41,7 +45,7 @@ class Objective(ABC):
 
     def sums(self, margins: np.ndarray) -> list[float]:
         """Each term's sum, given the normalised margins t of all rows."""
-        signed, scratch = self.signs() * margins, np.empty(len(margins))
+        signed, scratch = self.signs() * (self.prior_margins + margins), np.empty(len(margins))
         return [sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch)[0] for loss, rows in self.terms()]
 
     def value(self, margins: np.ndarray, squared_norm: float) -> float:

@@ -102,7 +102,9 @@ def _multiplier_method(
     """
     n_iter = 0
     if start is None:
-        source_only = PBGD3Objective(objective.labels, objective.n_target, objective.omega)
+        source_only = PBGD3Objective(
+            objective.labels, objective.n_target, objective.omega, prior_margins=objective.prior_margins
+        )
         start, _, n_iter, _ = yield from converged(space, source_only, max_iter, None)
 
     # This first penalty curves the objective about as much as the source risk does.

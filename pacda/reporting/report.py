@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 from pacda.experiment.records import Record
 from pacda.files import replacing
 from pacda.reporting import searches
+from pacda.reporting.certificates import certificate_tables
 from pacda.reporting.figures import canvas, grid
 from pacda.reporting.layout import Style, error_grid, one_line, significance_grids
 from pacda.reporting.results import Experiment
@@ -52,6 +53,7 @@ def _section(name: str, experiment: Experiment) -> dict[str, Any]:
         "tests": list(significance_grids(table, _STYLE)),
         "losses": searches.selection_losses(experiment),
         "maps": maps,
+        "certificates": certificate_tables(experiment),
         "times": searches.times(experiment),
         "config": _config(experiment),
         "versions": experiment.records[0].versions if experiment.records else {},

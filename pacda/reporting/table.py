@@ -10,7 +10,8 @@ from statistics import fmean, stdev
 from pacda.reporting.results import Experiment
 from pacda.reporting.wilcoxon import Comparison, compare_columns
 
-MARKS = {"cv": "CV", "reverse_cv": "RCV", "none": ""}
+MARKS = {"cv": "CV", "reverse_cv": "RCV", "bound": "bound", "none": ""}
+_TUNED = {"CV": "by cross-validation on the source", "RCV": "by reverse validation", "bound": "for the lowest bound"}
 _FEWEST_FOR_SIGNIFICANCE = 6  # five tasks give at best p = 2/2⁵
 _SCORED_ON = {
     "test": "Error rates on a separate test set from the target domain.",
@@ -120,8 +121,9 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> 
         )
     if plan.repeats > 1:
         notes.append(f"Mean ± standard deviation over {plan.repeats} repeats.")
-    if any(column.mark for column in ours.columns):
-        notes.append("CV: tuned by cross-validation on the source. RCV: tuned by reverse validation.")
+    marks = {column.mark for column in ours.columns}
+    if meanings := [f"{mark}: tuned {how}." for mark, how in _TUNED.items() if mark in marks]:
+        notes.append(" ".join(meanings))
 
     entries = len(plan.rows) * len(ours.columns)
     if gaps := entries - sum(len(column.errors) for column in ours.columns):

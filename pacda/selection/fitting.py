@@ -13,10 +13,12 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from pacda.domains import stack, take
+from pacda.errors import unknown
 
 Cell = Mapping[str, Any]
 
@@ -42,6 +44,17 @@ class Models(Protocol):
 
 def configured(estimator: BaseEstimator, cell: Cell) -> BaseEstimator:
     return clone(estimator).set_params(**clone(dict(cell), safe=False))
+
+
+def grid_cells(estimator: BaseEstimator, param_grid: Any) -> list[dict[str, Any]]:
+    cells, known = list(ParameterGrid(param_grid)), estimator.get_params()
+    if not cells:
+        raise ValueError("param_grid has no cell")
+    for name in sorted(set().union(*cells) - known.keys()):
+        # A nested parameter may belong to a step that the cell itself sets.
+        if not any(name.startswith(f"{other}__") for cell in cells for other in cell):
+            raise ValueError(unknown("parameter", name, known))
+    return cells
 
 
 def takes_target(estimator: BaseEstimator) -> bool:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
@@ -15,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from pacda.domains import canonical_if_sparse, split_domains
 from pacda.errors import unknown
-from pacda.selection.fitting import configured, fit_one, make_blocks
+from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
 from pacda.selection.folds import make_folds
 from pacda.selection.validation import RULES, Search, Validation, validate
 
@@ -111,14 +110,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             raise ValueError(unknown("select", self.select, RULES))
         if not isinstance(self.cv, Integral) or self.cv < 2:
             raise ValueError(f"cv must be a whole number of folds ≥ 2, not {self.cv!r}")
-        cells, known = list(ParameterGrid(self.param_grid)), self.estimator.get_params()
-        if not cells:
-            raise ValueError("param_grid has no cell")
-        for name in sorted(set().union(*cells) - known.keys()):
-            # A nested parameter may belong to a step that the cell itself sets.
-            if not any(name.startswith(f"{other}__") for cell in cells for other in cell):
-                raise ValueError(unknown("parameter", name, known))
-        return cells
+        return grid_cells(self.estimator, self.param_grid)
 
     def predict(self, X: Any) -> np.ndarray:
         return self._best().predict(X)

@@ -1,0 +1,15 @@
+# Models tuned for their bounds. Every term is kept, with a weight of 0 or 1, so that no feature
+# is fitted on the rows that the bounds are computed on.
+name: bounds
+seed: 0
+task:
+  name: processed_acl
+  min_count: 1
+  weighting: binary
+algorithms:
+  - {name: PBGD3, label: PBGD3-zero-prior, select: bound, bound: {prior_share: 0}, grid: &omega {omega: [0.1, 1, 10, 100]}}
+  - {name: PBGD3, select: bound, grid: *omega}
+  - name: DALC
+    select: bound
+    bound: {minimise: target}
+    grid: {B: [1, 10, 100, 1000], C: [0.1, 1, 10, 100]}

@@ -1,0 +1,54 @@
+"""The certificates in an experiment's records, as a table for each column."""
+
+from typing import Any, NamedTuple
+
+from pacda.bounds.describe import rounded_up
+from pacda.reporting.layout import Grid
+from pacda.reporting.results import Experiment
+
+_QUANTITIES = {"kl": "KL", "source_gibbs_risk": "r_S", "source_joint_error": "e_S", "target_disagreement": "d_T"}
+_BOUNDS = {
+    "source_gibbs_risk": "r_S at most",
+    "target_gibbs_risk": "r_T at most",
+    "target_theorem_7": "r_T, Theorem 7",
+    "target_theorem_8": "r_T, Theorem 8",
+    "target_joint_c_bound": "Target error at most",
+}
+
+
+class CertificateTable(NamedTuple):
+    label: str
+    grid: Grid
+    notes: list[str]
+
+
+def certificate_tables(experiment: Experiment) -> list[CertificateTable]:
+    tables = []
+    for label in experiment.plan.columns:
+        records = [record for record in experiment.records if record.algorithm == label and record.repeat == 0]
+        found = [(record, record.certificate) for record in records if record.certificate]
+        if found:
+            rows = [[record.task, *_cells(certificate), f"{record.error:.3f}"] for record, certificate in found]
+            notes = [note for _, certificate in found for note in _notes(certificate)]
+            notes += ["These are from the first repeat."] * (experiment.plan.repeats > 1)
+            header = ["Task", *_QUANTITIES.values(), *_BOUNDS.values(), "Guarantee", "Target error"]
+            tables.append(CertificateTable(label, [header, *rows], list(dict.fromkeys(notes))))
+    return tables
+
+
+def _cells(certificate: dict[str, Any]) -> list[str]:
+    bounds = [certificate["bounds"][name] for name in _BOUNDS]
+    return [
+        *(f"{certificate['quantities'][name]:{'.4g' if name == 'kl' else '.3f'}}" for name in _QUANTITIES),
+        *("vacuous" if bound["vacuous"] else rounded_up(bound["value"]) for bound in bounds),
+        "as assumed" if all(bound["guarantee"] for bound in bounds) else "none",
+    ]
+
+
+def _notes(certificate: dict[str, Any]) -> list[str]:
+    assumptions = {name: certificate["bounds"][name]["assumes"] for name in _BOUNDS}
+    notes = [*certificate["notes"], f"Each bound, on its own, may fail with probability {certificate['delta']:g}."]
+    for text in dict.fromkeys(text for texts in assumptions.values() for text in texts):
+        users = [f"“{_BOUNDS[name]}”" for name, texts in assumptions.items() if text in texts]
+        notes.append(f"Assumed for {'every bound' if len(users) == len(_BOUNDS) else ', '.join(users)}: {text}.")
+    return notes

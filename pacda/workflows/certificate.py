@@ -1,0 +1,167 @@
+"""What can be guaranteed of a fitted model, and on what conditions."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+from sklearn.utils.validation import check_consistent_length
+from tabulate import tabulate
+
+from pacda.bounds import c_bound_2, checks, factor_two, quantities, seeger, target_limits
+from pacda.bounds.adaptation import check_shift
+from pacda.bounds.calculator import Bound, TwoSamples
+from pacda.bounds.describe import describe_bounds, paragraph, rounded_up
+from pacda.errors import UserError
+from pacda.workflows.provenance import Unwrapped, Usable
+
+_BETAS = (1, 1.5, 2, 3, 5, 10)
+_CONDITIONS = (
+    "each sample was drawn i.i.d. from its domain",
+    "the features were defined without these rows, apart from what the model records",
+)
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Print it for the plain-words version."""
+
+    delta: float
+    quantities: dict[str, float]
+    """What was measured."""
+    bounds: dict[str, Bound]
+    by_beta: dict[float, tuple[float, float]]
+    """For several values of β_∞: `target_gibbs_risk` and `target_joint_c_bound`."""
+    notes: tuple[str, ...]
+
+    def voided(self, reason: str, names: str = "") -> "Certificate":
+        """A copy in which the bounds whose names start with `names`, or all of them, are no guarantee."""
+        bounds = {
+            name: replace(bound, guarantee=False) if name.startswith(names) else bound
+            for name, bound in self.bounds.items()
+        }
+        return replace(self, bounds=bounds, notes=tuple(dict.fromkeys([*self.notes, f"No guarantee: {reason}."])))
+
+    def as_dict(self) -> dict[str, Any]:
+        """The certificate as plain JSON values."""
+        return {
+            "delta": self.delta,
+            "quantities": self.quantities,
+            "bounds": {
+                name: {
+                    "value": bound.value,
+                    "guarantee": bound.guarantee,
+                    "vacuous": bound.vacuous,
+                    "assumes": [*bound.assumes],
+                }
+                for name, bound in self.bounds.items()
+            },
+            "by_beta": [[beta, *values] for beta, values in self.by_beta.items()],
+            "notes": [*self.notes],
+        }
+
+    def __str__(self) -> str:
+        measured = [
+            [name, value if isinstance(value, int) else f"{value:.4f}"] for name, value in self.quantities.items()
+        ]
+        parts = [
+            tabulate(measured, ["Measured", ""], disable_numparse=True),
+            describe_bounds(self.bounds, self.delta, _CONDITIONS),
+        ]
+        if self.by_beta:
+            rows = [
+                [f"{beta:g}", *("vacuous" if v >= 1 else rounded_up(v) for v in values)]
+                for beta, values in self.by_beta.items()
+            ]
+            parts += [
+                paragraph("λ, β and η are assumptions: no unlabelled sample can measure them. With other values of β:"),
+                tabulate(rows, ["β_∞", "target_gibbs_risk", "target_joint_c_bound"], disable_numparse=True),
+            ]
+        return "\n\n".join([*parts, *map(paragraph, self.notes)])
+
+
+def certify(
+    model: Any,
+    X: Any,
+    y: Any,
+    X_target: Any = None,
+    *,
+    delta: float = 0.05,
+    beta: float = 1.0,
+    eta: float = 0.0,
+    lambda_rho: float = 0.0,
+    n_priors: int = 1,
+    fresh: bool = False,
+) -> Certificate:
+    """Bound a fitted model's risks on the source and, under stated assumptions, on the target.
+
+    The rows may be those that the model was trained on. Any that its prior or its preprocessing was fitted
+    on are left out. If that is impossible, the bounds are marked as no guarantee.
+
+    Parameters
+    ----------
+    model : PBGD3, PBDA, DALC, BoundSearch, or scikit-learn's AdaBoost, bagging or forest
+        It may be inside a Pipeline or a grid search.
+    X, y : the labelled source
+    X_target : the unlabelled target, optional
+    delta : float, default=0.05
+        The chance that a bound may fail.
+    beta, eta, lambda_rho : float, default=1.0, 0.0, 0.0
+        The assumed β_∞, η and λ_ρ. The defaults are the most hopeful values, and mean that there is no shift.
+    n_priors : int, default=1
+        How many kernels or preprocessings you compared by hand. Those that a search compared are counted for you.
+    fresh : bool, default=False
+        Your word that nothing in the model was fitted on these rows.
+    """
+    checks.confidence(0, delta, n_priors=n_priors)
+    checks.within(0, 1, lambda_rho=lambda_rho)
+    check_shift(beta, eta)
+    found, y = Unwrapped.of(model), column_or_1d(y)
+    check_consistent_length(X, y)
+    if strangers := set(y.tolist()) - set(found.learner.classes_.tolist()):
+        raise UserError(f"y has the label {strangers.pop()!r}, but the model's are {found.learner.classes_.tolist()}")
+    source, kl = found.measure(X, np.where(y == found.learner.classes_[1], 1, -1), fresh)
+    target = None if X_target is None else found.measure(X_target, None, fresh)[0]
+
+    n_priors *= found.n_priors
+    share, n = delta / n_priors, len(source.errors)
+    on_source = quantities(source.errors)
+    risk, disagreement = on_source.gibbs_risk, on_source.disagreement
+    measured = {"n_source": n, "kl": kl, **{f"source_{name}": value for name, value in on_source._asdict().items()}}
+    bounds = {
+        "source_gibbs_risk": Bound(seeger(risk, n, kl, share), "source Gibbs risk"),
+        "source_factor_two": Bound(factor_two(risk, n, kl, share), "source vote risk"),
+        "source_c_bound": Bound(c_bound_2(risk, disagreement, n, kl, share), "source vote risk"),
+    }
+    by_beta = {}
+    if target:
+        m, spread = len(target.errors), quantities(target.errors).disagreement
+        measured |= {"n_target": m, "target_disagreement": spread, "domain_disagreement": abs(disagreement - spread)}
+        samples = TwoSamples(risk, disagreement, spread, n, m, kl)
+        on_target = samples.given_beta(share, beta, eta) | samples.given_lambda(share, lambda_rho)
+        bounds |= {f"target_{name.removeprefix('target_')}": bound for name, bound in on_target.items()}
+        for other in sorted({*_BETAS, beta} - {math.inf}):
+            limits = target_limits(spread, on_source.joint_error, n, m, kl, share, beta=other, eta=eta)
+            by_beta[other] = limits.gibbs_risk, limits.joint_c_bound
+
+    conditions = [*_CONDITIONS, *(["nothing in the model was fitted on these rows"] if fresh else [])]
+    bounds = {name: bound.assuming(*conditions) for name, bound in bounds.items()}
+    certificate = Certificate(delta, measured, bounds, by_beta, _notes(source, target, n_priors, beta, eta))
+    for usable, names in ((source, ""), (target, "target")):
+        if usable and usable.void:
+            certificate = certificate.voided(usable.void, names)
+    return certificate
+
+
+def _notes(source: Usable, target: Usable | None, n_priors: int, beta: float, eta: float) -> tuple[str, ...]:
+    notes = [
+        f"{usable.left_out} {name} rows were left out, because the prior or the preprocessing was fitted on equal ones."
+        for name, usable in (("source", source), ("target", target))
+        if usable and usable.left_out
+    ]
+    if n_priors > 1:
+        notes.append(f"The model was chosen among {n_priors} priors, so every bound is computed at δ/{n_priors}.")
+    if target and beta == 1 and eta == 0:
+        notes.append("β_∞ = 1 with η = 0 would mean that the domains are the same, so those bounds are a best case.")
+    return tuple(notes)
