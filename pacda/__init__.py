@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _MODULES = {
     "BoundSearch": "pacda.workflows.bound_search",
     "certify": "pacda.workflows.certificate",
+    "load": "pacda.workflows.storage",
+    "save": "pacda.workflows.storage",
     "CODA": "pacda.estimators.coda",
     "DASVM": "pacda.estimators.dasvm",
     "DALC": "pacda.estimators.dalc",

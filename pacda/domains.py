@@ -41,6 +41,22 @@ def split_domains(X: Any, y: Any, X_target: Any, sample_domain: Any) -> tuple[An
     return X, y, X_target
 
 
+def split_weights(sample_weight: Any, n_source: int, sample_domain: Any = None) -> np.ndarray | None:
+    """Checked weights: the source's, followed by the target's if `sample_domain` marks any."""
+    if sample_weight is None:
+        return None
+    n_rows = n_source if sample_domain is None else len(sample_domain)
+    weights = np.array(sample_weight, dtype=float)
+    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"sample_weight must be {n_rows} finite numbers ≥ 0, one for each row of X")
+    if sample_domain is not None:
+        weights = weights[np.argsort(column_or_1d(sample_domain) < 0, kind="stable")]
+    if not weights[:n_source].any() or (n_rows > n_source and not weights[n_source:].any()):
+        raise ValueError("sample_weight is zero on all rows of a domain; it needs at least one non-zero weight")
+    return weights
+
+
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool = False) -> Any:
     """Finite float64 rows, dense or canonical CSR, with the columns that `estimator` was fitted on."""
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
@@ -64,11 +80,15 @@ def canonical(X: Any) -> sparse.csr_array:
     return X
 
 
-def two_classes(y: np.ndarray) -> np.ndarray:
+def several_classes(y: np.ndarray) -> np.ndarray:
     classes = np.unique(y)
     if len(classes) < 2:
         raise ValueError(f"the source has only one class ({classes[0]}); a classifier needs two")
-    if len(classes) > 2:
+    return classes
+
+
+def two_classes(y: np.ndarray) -> np.ndarray:
+    if len(classes := several_classes(y)) > 2:
         raise ValueError(f"Only binary classification is supported. The source has {len(classes)} classes.")
     return classes
 

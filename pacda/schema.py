@@ -20,6 +20,10 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def lower_keys(given: dict[Any, Any]) -> dict[str, Any]:
+    return {str(key).strip().lower(): value for key, value in given.items()}
+
+
 OneOrMore = Annotated[list[T], BeforeValidator(as_list), Field(min_length=1)]
 
 
@@ -30,7 +34,9 @@ class Settings(BaseModel):
     def parse(cls, given: Any, location: Location = ()) -> Self:
         if not isinstance(given, dict):
             raise SettingError(location, f"expected keys and values, such as `name: …`, not {given!r:.60}")
-        for key in given:
+        if len(lowered := lower_keys(given)) < len(given):
+            raise SettingError(location, "a key is given twice, in different letter cases")
+        for key in (given := lowered):
             if key not in cls.model_fields:
                 raise SettingError((*location, key), unknown("key", key, cls.model_fields))
             if isinstance(given[key], bool) and cls.model_fields[key].annotation in (int, float):

@@ -9,13 +9,14 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler, normalize
 
 from pacda import DALC, PBDA, PBGD3, SVM, BoundSearch, ReverseSearchCV, bounds, certify
 from pacda.datasets.labelled_csv import read_labelled_csv
 from pacda.errors import UserError
-from pacda.fingerprints import already_seen, row_hashes
+from pacda.fingerprints import Memory
 from pacda.workflows.boosting import boosting_course, stumps
 
 X, y, X_TARGET, Y_TARGET = shifted(m=600, n=400)
@@ -98,9 +99,31 @@ def test_an_ensembles_vote_is_its_prediction(model):
 
 def test_hashes_ignore_the_container_and_count_copies():
     rows = np.array([[1.0, 0], [0, 1], [1, 0], [0, 0], [1, -0.0]])
-    hashes = row_hashes(rows)
-    np.testing.assert_array_equal(hashes, row_hashes(sparse.csr_array(rows.astype(np.float32))))
-    assert already_seen(hashes, hashes[[0, 0, 3]]).tolist() == [True, False, True, True, False]
+    memory = Memory.of(sparse.csr_array(rows[[0, 0, 3]].astype(np.float32)))
+    assert memory.recall(rows).seen.tolist() == [True, False, True, True, False]
+
+
+@pytest.mark.parametrize("model", [BoundSearch(PBGD3()), make_pipeline(StandardScaler(), PBGD3())])
+def test_rounded_training_rows_do_not_pass_as_new(model):
+    model.fit(X, y)
+    assert "rounded differently" in " ".join(certify(model, X.round(4), y).notes)
+    assert certify(model, NEW, NEW_Y).bounds["source_gibbs_risk"].guarantee
+    insisted = certify(model, X, y, fresh=True)
+    assert insisted.quantities["n_source"] == 300 or not insisted.bounds["source_gibbs_risk"].guarantee
+
+
+def test_new_rows_are_not_dropped_for_equalling_old_ones():
+    blank, new_blank = (rows * (np.arange(len(rows)) % 5 > 1)[:, None] for rows in (X, NEW))
+    model = BoundSearch(PBGD3()).fit(blank, y)
+    assert not certify(model, new_blank, NEW_Y).bounds["source_gibbs_risk"].guarantee
+    assert certify(model, new_blank, NEW_Y, fresh=True).quantities["n_source"] == 300
+    assert certify(model, blank, y).bounds["source_gibbs_risk"].value == pytest.approx(model.bound_)
+
+
+def test_a_search_over_the_priors_split_is_paid_for():
+    grid = {"random_state": [0, 1, 2], "estimator__omega": [1, 2]}
+    search = GridSearchCV(BoundSearch(PBGD3(), prior_scales=[4]), grid, cv=2).fit(NEW[:60], NEW_Y[:60])
+    assert "δ/3." in str(certify(search, NEW[:60], NEW_Y[:60]))
 
 
 @pytest.mark.parametrize("minimise", ["source", "target"])
@@ -138,7 +161,7 @@ def test_a_learner_regularises_towards_its_prior(solver):
 
 def test_the_prior_depends_only_on_the_rows_that_are_left_out():
     search = BoundSearch(PBGD3()).fit(X, y)
-    for_prior = already_seen(row_hashes(X, y > 0), search.prior_hashes_)
+    for_prior = search.prior_rows_.recall(X, y > 0).seen
     again = BoundSearch(PBGD3()).fit(np.where(for_prior[:, None], X, 2 - X), y)
     np.testing.assert_array_equal(again.posterior_.prior.coefficients, search.posterior_.prior.coefficients)
     assert not certify(search, X[for_prior], y[for_prior]).bounds["source_gibbs_risk"].guarantee
@@ -169,7 +192,7 @@ def test_the_runner_selects_by_bound_and_stores_certificates(pacda, table, confi
     assert [record["certificate"]["quantities"]["n_source"] for record in (searched, validated)] == [30, 60]
     assert table()["own"]["selection"]["DALC"] == "bound"
     pacda("report", "results", "-o", "report.html")
-    assert "Assumed for “r_T at most”" in Path("report.html").read_text("utf-8")
+    assert "Assumed for “r_T at most, if β”" in Path("report.html").read_text("utf-8")
 
 
 def test_stumps_come_from_the_design_rows_alone():

@@ -114,3 +114,11 @@ def test_mistakes_name_the_file_the_line_and_the_cause(entry, message):
 def test_a_bad_override_is_blamed_on_the_command_line(override, message):
     with pytest.raises(UserError, match=f"^--set .*{message}"):
         load(ANCHORED, override)
+
+
+def test_letter_case_does_not_matter():
+    loud = load(
+        "Name: c\nTask: {Name: Moons, Angles: 10}\nAlgorithm: {NAME: dalc, Params: {Kernel: RBF, b: 2}}",
+        "task.angles=20",
+    )
+    assert (loud.task.rows(), loud.algorithms[0].params) == (["20°"], {"kernel": "rbf", "B": 2})

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import laplacian_kernel, polynomial_kernel, rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pacda import CODA, DALC, DASVM, PBDA, PBGD3, SVM
@@ -115,7 +115,7 @@ def test_repeating_the_target_does_not_change_pbda():
 
 VALUES = {
     **{"omega": 9, "A": 0.01, "B": 9, "C": 0.1, "convex": None, "kernel": "rbf", "gamma": 0.3, "degree": 3},
-    **{"coef0": 2, "fit_intercept": None, "solver": "converged", "max_iter": 2},
+    **{"class_weight": {1: 5}, "coef0": 2, "fit_intercept": None, "solver": "converged", "max_iter": 2},
 }
 
 
@@ -277,7 +277,62 @@ def test_bad_parameters_are_named(model, message):
         model.fit(X, y, X_TARGET)
 
 
-@parametrize_with_checks([PBGD3(), PBDA(), DALC(), DALC(kernel="rbf", solver="converged"), SVM(), DASVM(), CODA()])
+def early_stopped(estimator):
+    """Repeating a row changes the variables α, and so the point at which the paper's solver stops."""
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, "stops early") if getattr(estimator, "solver", None) == "paper" else {}
+
+
+@parametrize_with_checks(
+    [
+        *(kind(solver=solver) for kind in (PBGD3, PBDA, DALC) for solver in SOLVERS),
+        *(kind(fit_intercept=True) for kind in (PBGD3, PBDA, DALC)),
+        DALC(kernel="rbf"),
+        SVM(),
+        DASVM(),
+        CODA(),
+    ],
+    expected_failed_checks=early_stopped,
+)
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("model", LEARNERS)
+def test_weights_count_rows_in_both_domains(model):
+    rows, labels, domains = np.r_[X_TARGET, X], np.r_[Y_TARGET, y], np.repeat([-1, 1], [45, 60])
+    counts, model = np.random.default_rng(0).integers(0, 4, 105), changed(model, solver="converged")
+    weighted = clone(model).fit(rows, labels, sample_domain=domains, sample_weight=counts)
+    model.fit(rows.repeat(counts, axis=0), labels.repeat(counts), sample_domain=domains.repeat(counts))
+    np.testing.assert_allclose(weighted.coef_, model.coef_, atol=1e-5)
+    assert weighted.objective_ == pytest.approx(model.objective_)
+
+
+def test_class_weights_are_sample_weights():
+    labels = np.where(np.arange(60) < 15, "rare", "common")
+    by_row = DALC().fit(X, labels, X_TARGET, sample_weight=np.where(labels == "rare", 2, 2 / 3)).coef_
+    for class_weight in ("balanced", {"rare": 2, "common": 2 / 3}):
+        np.testing.assert_allclose(DALC(class_weight=class_weight).fit(X, labels, X_TARGET).coef_, by_row, atol=1e-6)
+
+
+def test_more_classes_are_each_learned_against_the_rest():
+    source, _, target, _ = reviews(m=60, d=200)
+    labels = np.resize(["a", "b", "c"], 60)
+    model, singles = DALC().fit(source, labels, target), [DALC().fit(source, labels == k, target) for k in "abc"]
+    np.testing.assert_array_equal(model.coef_, [single.coef_[0] for single in singles])
+    assert model.objective_ == pytest.approx(sum(single.objective_ for single in singles))
+    fewer = np.where(labels == "c", "a", labels)
+    together = DALC().fit_batch([{}, {}], source, np.array([labels, fewer]), target).predict(target)
+    np.testing.assert_array_equal(together, [model.predict(target), DALC().fit(source, fewer, target).predict(target)])
+
+
+def test_probabilities_are_the_share_of_voters():
+    model = DALC().fit(X, y, X_TARGET)
+    voters = model.coef_ + np.random.default_rng(0).standard_normal((100_000, 5))
+    np.testing.assert_allclose(model.predict_proba(X_TARGET)[:, 1], (voters @ X_TARGET.T > 0).mean(axis=0), atol=0.006)
+
+
+def test_a_kernel_svm_is_scikit_learns():
+    expected = SVC(gamma=0.2).fit(X, y).decision_function(X_TARGET)
+    np.testing.assert_allclose(SVM(kernel="rbf", gamma=0.2).fit(X, y).decision_function(X_TARGET), expected, atol=1e-9)

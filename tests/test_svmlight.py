@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.datasets import dump_svmlight_file
 
-from pacda.datasets.svmlight import read_svmlight
-from pacda.datasets.task import Task
+from pacda.datasets.user_files import task_of_files
 from pacda.errors import UserError
 
 CLEAN = "1 1:0.5 3:2\n-1 2:-1\n"
@@ -19,7 +18,7 @@ def read(*contents):
     paths = [Path(f"{k}.svm") for k in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_svmlight(paths)
+    return task_of_files(paths)
 
 
 @pytest.mark.parametrize(
@@ -34,18 +33,17 @@ def read(*contents):
     ],
 )
 def test_any_dress_gives_the_same_rows(content):
-    [sample] = read(content)
+    sample = read(content, CLEAN).source
     assert sample.X.toarray().tolist() == [[0.5, 0, 2], [0, -1, 0]]
-    assert sample.labels == [1, -1]
+    assert sample.y.tolist() == [1, 0]
     assert sample.X.has_canonical_format
     assert sample.X.indices.dtype == sample.X.indptr.dtype == np.int32
 
 
 def test_files_share_one_base_and_one_width():
-    source, target = read("1 0:1 1:2\n0\n", "1:3 3:4\n")
-    assert source.X.toarray().tolist() == [[1, 2, 0, 0], [0, 0, 0, 0]]
-    assert target.X.toarray().tolist() == [[0, 3, 0, 4]]
-    assert target.labels == [None]
+    task = read("1 0:1 1:2\n0\n", "1:3 3:4\n", "0 1:1\n1 2:1\n")
+    assert task.source.X.toarray().tolist() == [[1, 2, 0, 0], [0, 0, 0, 0]]
+    assert task.target.toarray().tolist() == [[0, 3, 0, 4]]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -53,13 +51,12 @@ def test_files_share_one_base_and_one_width():
 def test_what_scikit_learn_writes_is_read_back(X, zero_based):
     X[0, [0, -1]] = 1
     dump_svmlight_file(X, [0, 1, 2, 3], "dumped.svm", zero_based=zero_based, comment="hello", query_id=[1] * 4)
-    [sample] = read_svmlight([Path("dumped.svm")])
-    np.testing.assert_allclose(sample.X.toarray(), X, rtol=1e-14)
+    np.testing.assert_allclose(task_of_files([Path("dumped.svm")] * 2).source.X.toarray(), X, rtol=1e-14)
 
 
 @pytest.mark.parametrize(("low", "high"), [("-1", "+1"), ("0", "1"), ("2", "10"), ("no", "Yes"), ("False", "True")])
 def test_any_two_labels_work(low, high):
-    task = Task.of_samples(*read(f"{high} 1:1\n{low} 1:2\n", f"{low} 1:1\n{high.upper()} 1:2\n"))
+    task = read(f"{high} 1:1\n{low} 1:2\n", f"{low} 1:1\n{high.upper()} 1:2\n")
     assert (task.source.y.tolist(), task.evaluation.y.tolist()) == ([1, 0], [0, 1])
 
 
@@ -73,16 +70,16 @@ def test_any_two_labels_work(low, high):
         ("1 2:1 2:3", CLEAN, "feature 2 is given twice"),
         ("1 2:nan", CLEAN, "feature 2 is not a finite number"),
         ("1 1000000000000:1", CLEAN, "above the limit"),
-        ("# nothing\n", CLEAN, "has no rows"),
+        ("# nothing\n", CLEAN, "is empty"),
         ("a,b\n1,2\n", CLEAN, "no row has a feature"),
         (b"PK\0\0", CLEAN, "not a text file"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], CLEAN, "0.svm: Compressed file ended"),
-        ("1 1:1\n2:1", CLEAN, "0.svm, line 2: the row has no label"),
-        ("1 1:1\n1 2:1", CLEAN, "two classes are needed"),
-        (CLEAN, "1 1:1\n0 1:2", "1.svm, line 2: the source has no label 0, only -1, 1"),
+        ("1:1\n2:1", CLEAN, "Are the files swapped"),
+        ("1 1:1\n1 2:1", CLEAN, "only the class '1'"),
+        (CLEAN, "1 1:1\n0 1:2", "1.svm, line 2: the source has no label '0', only -1, 1"),
         (CLEAN, "1:1", "no labels to score on"),
     ],
 )
 def test_bad_files_are_explained(source, target, message):
     with pytest.raises(UserError, match=message):
-        Task.of_samples(*read(source, target))
+        read(source, target)

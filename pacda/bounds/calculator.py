@@ -80,11 +80,15 @@ def unlabelled_bounds(
         n + n_unlabelled,
         ("the labelled examples were drawn uniformly, without replacement, from the whole set",),
     )
-    whole = transductive(risk, n, N, kl, delta, shortcut=N > LARGEST_N)
-    bounds = {"transductive": Bound(whole, "Gibbs risk on the whole set", drawn)}
-    if (d := pooled_disagreement) is not None:
+    bounds, d = {}, pooled_disagreement
+    if d is not None:
+        checks.within(0, (2 * risk * (1 - risk) * n + n_unlabelled / 2) / N + checks.ROUNDING, pooled_disagreement=d)
         bounds["semi_supervised"] = Bound(semi_supervised(risk, d, n, N, kl, delta), "vote risk")
-        bounds["transductive_c_bound"] = Bound(c_bound_of_limits(whole, d), "vote risk on the whole set", drawn)
+    if N <= LARGEST_N or min(n, n_unlabelled) >= 20:
+        whole = transductive(risk, n, N, kl, delta, shortcut=N > LARGEST_N)
+        bounds["transductive"] = Bound(whole, "Gibbs risk on the whole set", drawn)
+        if d is not None:
+            bounds["transductive_c_bound"] = Bound(c_bound_of_limits(whole, d), "vote risk on the whole set", drawn)
     return bounds
 
 

@@ -32,7 +32,8 @@ def describe_bounds(bounds: Mapping[str, Bound], delta: float, conditions: Seque
         for name, bound in bounds.items()
     ]
     promise = (
-        f"Each bound holds on its own with probability at least {100 * (1 - delta):g}%"
+        f"Each bound{'' if all(bound.guarantee for bound in bounds.values()) else ' not marked NO GUARANTEE'} "
+        f"holds on its own with probability at least 1 − {delta:g}"
         f"{', if ' + ' and '.join(conditions) if conditions else ''}. "
         "Choose which to quote beforehand: the least of G bounds needs δ/G."
     )

@@ -10,10 +10,12 @@ import click
 from pacda import __version__
 from pacda.cli.bound import bound
 from pacda.cli.data import data
+from pacda.cli.fit import fit
 from pacda.cli.plot import plot
 from pacda.cli.report import report
 from pacda.cli.run import run
 from pacda.cli.table import table
+from pacda.cli.use import certify, predict, score
 from pacda.errors import UserError
 
 
@@ -53,12 +55,12 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, table, report, plot, bound, data],
+    commands=[run, table, report, plot, bound, data, fit, predict, score, certify],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pacda")
 def main() -> None:
-    """PAC-Bayesian domain adaptation: run experiments, and tabulate their results.
+    """PAC-Bayesian domain adaptation: learn where you have labels, and predict where you have none.
 
-    Try `pacda run moons`, then `pacda table results/moons`.
+    Try `pacda run moons`, then `pacda table results/moons`. On your own files, start with `pacda fit`.
     """

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from pacda.cli import options
+
 
 class _Count(click.ParamType):
     """A whole number ≥ 1, which may be written 1e6."""
@@ -35,7 +37,7 @@ class _Count(click.ParamType):
 @click.option("--q", type=float, help="The order of β_q.  [default: inf]")
 @click.option("--eta", type=float, help="The η to assume with --beta.  [default: 0]")
 @click.option("--lambda-rho", type=float, help="The λ_ρ to assume.")
-@click.option("--format", "style", type=click.Choice(["text", "json"], case_sensitive=False), default="text")
+@options.text_or_json
 def bound(n: int, risk: float, kl: float, delta: float, style: str, **given: Any) -> None:
     """Compute every bound that applies to the given figures."""
     _check_companions({name for name, value in given.items() if value is not None})

@@ -16,7 +16,7 @@ from pacda.datasets.store import DataFile, catalogue
 from pacda.datasets.task import Labelled, Places, Task
 from pacda.domains import canonical
 from pacda.errors import UserError
-from pacda.files import read_lines
+from pacda.files import checksum, read_lines
 
 _LABEL = "#label#"
 _CLASSES = {"negative": 0, "positive": 1}
@@ -84,7 +84,7 @@ class ProcessedACL(ReviewPairs):
             X = weighting.transform(vectorizer.transform(review.counts for review in reviews)[:, frequent])
             return Labelled(canonical(X), np.array([review.label for review in reviews], dtype=np.int64))
 
-        checksums = {"/".join(path.parts[-2:]): hashlib.sha256(path.read_bytes()).hexdigest() for path in paths}
+        checksums = {"/".join(path.parts[-2:]): checksum(path) for path in paths}
         hidden = labelled(target)
         fitted = " and ".join(["vocabulary"] * (self.min_count > 1) + ["tf-idf"] * (self.weighting == "tfidf"))
         evaluation, scored_on = (labelled(test), "test") if test else (hidden, "target")

@@ -1,6 +1,7 @@
 """The tasks that a config can name."""
 
 from pacda.datasets.amazon import Amazon, Amazon5k
+from pacda.datasets.dense_pairs import OfficeCaltech, Wine
 from pacda.datasets.gaussians import Gaussians
 from pacda.datasets.moons import Moons
 from pacda.datasets.processed_acl import ProcessedACL
@@ -11,6 +12,8 @@ TASKS: dict[str, type[TaskFamily]] = {
     "amazon": Amazon,
     "amazon5k": Amazon5k,
     "processed_acl": ProcessedACL,
+    "wine": Wine,
+    "office_caltech": OfficeCaltech,
     "moons": Moons,
     "gaussians": Gaussians,
     "files": UserFiles,

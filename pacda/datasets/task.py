@@ -1,7 +1,6 @@
 """What a task is, and what each kind of task provides."""
 
 import hashlib
-import logging
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,11 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from pacda.datasets.store import DataFile, Store
-from pacda.datasets.svmlight import Label, Sample
-from pacda.errors import UserError
 from pacda.schema import Settings
-
-logger = logging.getLogger(__name__)
 
 
 def digest(*matrices: Any) -> str:
@@ -67,45 +62,6 @@ class Task:
     def error(self, predictions: np.ndarray) -> np.ndarray:
         """The error rate of each row of `predictions`."""
         return np.mean(predictions != self.evaluation.y, axis=-1)
-
-    @classmethod
-    def of_samples(cls, source: Sample, target: Sample, test: Sample | None = None) -> "Task":
-        """Scored on `test` if there is one, and otherwise on the target's own labels."""
-        scored = test or target
-        if all(label is None for label in scored.labels):
-            raise UserError(f"{scored.path}: there are no labels to score on; give a labelled `test` file")
-        classes = sorted({label for label in source.labels if label is not None}, key=_numbers_first)
-        labelled = _numbered(source, classes)
-        if len(classes) < 2:
-            raise UserError(f"{source.path}: every row has the label {_shown(classes[0])}; two classes are needed")
-        if len(set(scored.labels)) == 1 < len(scored.labels):
-            logger.warning(
-                "%s has one label throughout. If that is a placeholder, the errors mean nothing.", scored.path
-            )
-        roles = {"source": source, "target": target, "test": test}
-        checksums = {role: sample.checksum for role, sample in roles.items() if sample}
-        return cls(labelled, target.X, _numbered(scored, classes), "test" if test else "target", checksums)
-
-
-def _numbers_first(label: Label) -> tuple[bool, Label]:
-    return isinstance(label, str), label
-
-
-def _shown(label: Label) -> str:
-    return repr(label) if isinstance(label, str) else f"{label:g}"
-
-
-def _numbered(sample: Sample, classes: list[Label]) -> Labelled:
-    codes = {label: code for code, label in enumerate(classes)}
-    y = []
-    for line, label in zip(sample.lines, sample.labels, strict=True):
-        if label is None:
-            raise UserError(f"{sample.path}, line {line}: the row has no label")
-        if label not in codes:
-            known = ", ".join(map(_shown, classes[:10]))
-            raise UserError(f"{sample.path}, line {line}: the source has no label {_shown(label)}, only {known}")
-        y.append(codes[label])
-    return Labelled(sample.X, np.array(y, dtype=np.int64))
 
 
 class Places(NamedTuple):

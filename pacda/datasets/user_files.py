@@ -1,16 +1,34 @@
 """A task made of the user's own files."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
-from pacda.datasets.svmlight import read_svmlight
-from pacda.datasets.task import Places, Task, TaskFamily
-from pacda.files import expand_home
+import numpy as np
+
+from pacda.datasets.encoder import fit_encoder
+from pacda.datasets.features import Matrix
+from pacda.datasets.matching import Schema
+from pacda.datasets.pair import Pair, read_pair
+from pacda.datasets.readers import read_table
+from pacda.datasets.table import Table
+from pacda.datasets.task import Labelled, Places, Task, TaskFamily
+from pacda.domains import canonical
+from pacda.errors import UserError
+from pacda.files import checksum, expand_home
+from pacda.schema import OneOrMore
+
+logger = logging.getLogger(__name__)
 
 
 class UserFiles(TaskFamily):
     source: str
     target: str
     test: str | None = None
+    label: str | None = None
+    text: OneOrMore[str] | None = None
+    decimal: Literal["point", "comma"] | None = None
 
     def rows(self) -> list[str]:
         return [f"{_stem(self.source)}->{_stem(self.target)}"]
@@ -19,8 +37,47 @@ class UserFiles(TaskFamily):
         return self.name  # renaming a file must not change the folds
 
     def load(self, row: str, seed: int, places: Places) -> Task:
-        names = [self.source, self.target, *([self.test] if self.test else [])]
-        return Task.of_samples(*read_svmlight([places.folder / expand_home(name) for name in names]))
+        paths = [places.folder / expand_home(name) for name in (self.source, self.target, self.test) if name]
+        return task_of_files(paths, self.label, self.text or (), {"point": ".", "comma": ",", None: None}[self.decimal])
+
+
+def task_of_files(
+    paths: Sequence[Path], label: str | None = None, texts: Sequence[str] = (), decimal: str | None = None
+) -> Task:
+    """From the source, the target and perhaps a test file. Without one, the target's own labels are scored on."""
+    pair, tested = read_pair(paths[0], paths[1], label, texts, decimal), len(paths) > 2
+    schema = Schema(pair.source.names, pair.source.has_header, pair.label)
+    scored = read_table(paths[2], schema.expected, decimal) if tested else pair.target
+    known, y = _scored_labels(scored, schema, pair)
+    tables, notices = [pair.source, pair.target, scored.take(known)], [*pair.notices, *scored.notices]
+
+    if as_given := all(table.matrix is not None for table in tables):
+        # A sparse format's rows are features already, as the paper's files are.
+        X, X_target, X_scored = map(canonical, map(Matrix.spanning(tables).resized, tables))
+    else:
+        encoder, left_out = fit_encoder(pair.source, pair.target, pair.label, pair.texts)
+        (X, X_target, X_scored), notices = map(encoder.encode, tables), notices + left_out
+    for notice in dict.fromkeys(notices):
+        logger.info("%s", notice)
+    checksums = dict(zip(("source", "target", "test"), map(checksum, paths), strict=False))
+    scored_on, fitted = "test" if tested else "target", None if as_given else "preprocessing"
+    return Task(Labelled(X, pair.y), X_target, Labelled(X_scored, y), scored_on, checksums, fitted)
+
+
+def _scored_labels(table: Table, schema: Schema, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a label, and their classes."""
+    position = schema.match(table).get(pair.label)
+    if position is None or table.is_empty(position):
+        raise UserError(f"{table.origin}: there are no labels to score on; give a labelled `test` file")
+    y = pair.classes.codes(table, position)
+    if len(strangers := np.flatnonzero(y == len(pair.classes.names))):
+        label, known = table.texts(position)[strangers[0]], ", ".join(pair.classes.names[:10])
+        raise UserError(f"{table.where(int(strangers[0]))}: the source has no label {label!r}, only {known}")
+    if (y < 0).any():
+        logger.info("%s: %d of %d rows have no label, and are not scored.", table.origin, (y < 0).sum(), len(y))
+    if len(set(y[y >= 0])) == 1 < len(y):
+        logger.warning("%s has one label throughout. If that is a placeholder, the errors mean nothing.", table.origin)
+    return np.flatnonzero(y >= 0), y[y >= 0]
 
 
 def _stem(name: str) -> str:

@@ -8,29 +8,27 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
+from scipy.special import log_ndtr, ndtr, softmax
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.domains import check_rows, split_domains, stack, two_classes
-from pacda.estimators.binary import BinaryClassifier
-from pacda.estimators.checks import check_choice, check_count, check_kernel, check_seed
-from pacda.estimators.kernels import Classifiers, Kernel, only_columns
-from pacda.fingerprints import row_hashes
-from pacda.optim.batch import run_together
+from pacda.domains import check_rows, several_classes, split_domains, split_weights, stack
+from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_kernel, check_seed
+from pacda.estimators.classifier import Classifier
+from pacda.estimators.kernels import Classifiers, Kernel
+from pacda.estimators.training import OVERFLOW, train
+from pacda.fingerprints import Memory
 from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
-from pacda.optim.solvers import SOLVERS, solve
-from pacda.optim.spaces import Dual, FactoredGram, Primal, Space, product
-
-_OVERFLOW = "the objective overflowed; scale the features or lower the hyperparameters"
+from pacda.optim.solvers import SOLVERS
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Models fitted together, one for each setting."""
+    """Models fitted together, one for each setting. With more than two classes, each has a classifier per class."""
 
     template: BaseEstimator
     classes: np.ndarray
@@ -41,14 +39,19 @@ class Batch:
 
     @property
     def failures(self) -> list[str | None]:
-        return [_OVERFLOW if stop == Stop.NOT_FINITE else None for stop in self.stop_reason]
+        return [OVERFLOW if stop == Stop.NOT_FINITE else None for stop in self.stop_reason]
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels, with a row per model."""
-        return self.classes[(self.classifiers.margins(check_rows(self.template, X)) > 0).astype(int)]
+        margins = self.classifiers.margins(check_rows(self.template, X))
+        if len(self.classes) == 2:
+            return self.classes[(margins > 0).astype(int)]
+        # A model whose own labels lack a class never predicts it.
+        margins[[objective.labels.max() < 0 for objective in self.objectives]] = -np.inf
+        return self.classes[margins.reshape(len(self.n_iter), len(self.classes), -1).argmax(axis=1)]
 
 
-class PACBayesClassifier(BinaryClassifier):
+class PACBayesClassifier(Classifier):
     """The majority vote sign(w·x) of a Gaussian posterior N(w, I) that minimises a PAC-Bayesian bound.
 
     These parameters and attributes are common to PBGD3, PBDA and DALC.
@@ -61,6 +64,8 @@ class PACBayesClassifier(BinaryClassifier):
         The RBF kernel is exp(−gamma·‖x − x′‖²), and the polynomial one (gamma·x·x′ + coef0)^degree.
     fit_intercept : bool, default=False
         Add a constant feature, which counts in ‖x‖ and ‖w‖.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weights of each class's source rows.
     solver : {"paper", "converged"}, default="paper"
         "paper" stops early, as the authors' code does. "converged" finds a minimum of the objective.
     max_iter : int or None, default=None
@@ -72,7 +77,8 @@ class PACBayesClassifier(BinaryClassifier):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
+    classes_ : ndarray
+        With more than two, the arrays below have a row per class, and `objective_` and `kl_` are sums.
     coef_, intercept_ : ndarray of shape (1, n_features), and of shape (1,)
         w, for the linear kernel.
     dual_coef_, X_fit_ : ndarray of shape (1, n_rows), and the training rows
@@ -81,7 +87,7 @@ class PACBayesClassifier(BinaryClassifier):
         The objective at the fitted weights, unscaled.
     kl_ : float
         ½‖w‖², the posterior's divergence from the prior N(0, I).
-    row_hashes_ : list of two ndarrays
+    trained_on_ : list of Memory
         Hashes of the source's and the target's rows, which `certify` needs after fitted preprocessing.
     n_iter_ : int
     stop_reason_ : {"gradient", "decrease", "max_iter", "line_search"}
@@ -90,12 +96,14 @@ class PACBayesClassifier(BinaryClassifier):
     batch_params: ClassVar[tuple[str, ...]]
     """The parameters that may differ within one call of `fit_batch`."""
     _adapts: ClassVar[bool] = True
+    _many_classes = True
 
     kernel: str | Callable[[Any, Any], Any]
     gamma: float
     degree: int
     coef0: float
     fit_intercept: bool
+    class_weight: Any
     solver: str
     max_iter: int | None
     n_restarts: int
@@ -106,37 +114,43 @@ class PACBayesClassifier(BinaryClassifier):
 
     def check_params(self) -> None:
         check_kernel(self)
+        check_class_weight(self.class_weight)
         check_choice("solver", self.solver, SOLVERS)
         check_count("n_restarts", self.n_restarts, least=0)
         if self.max_iter is not None:
             check_count("max_iter", self.max_iter, least=1)
         check_seed(self.random_state)
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None, sample_weight: Any = None) -> Self:
         """Learn from a labelled source and, if there is one, an unlabelled target.
 
         Parameters
         ----------
         X : array, sparse matrix or DataFrame of shape (n_rows, n_features)
         y : array of shape (n_rows,)
-            Two classes, as whole numbers, strings or booleans.
+            Whole numbers, strings or booleans. More than two classes are each learned against the rest.
         X_target : like X, optional
             The target's rows.
         sample_domain : array of shape (n_rows,), optional
             In place of `X_target`: negative on the rows of X that belong to the target, where y is ignored.
+        sample_weight : array of shape (n_rows,), optional
+            How many times each row of X counts in the sums.
         """
         X, y, X_target = split_domains(X, y, X_target, sample_domain)
-        batch, rows = self._solve([{}], X, y[None], X_target)
+        batch, rows = self._solve([{}], X, y[None], X_target, split_weights(sample_weight, len(y), sample_domain))
         if batch.failures[0]:
             raise ValueError(batch.failures[0])
         self.classes_, self.classifiers_ = batch.classes, batch.classifiers
-        target_hashes = np.zeros(0, np.uint64) if X_target is None else row_hashes(check_rows(self, X_target))
-        self.row_hashes_ = [row_hashes(rows[: len(y)]), target_hashes]
         self.n_iter_, self.stop_reason_ = batch.n_iter[0], batch.stop_reason[0]
+        self.trained_on_ = [Memory.of(rows[: len(y)], np.searchsorted(self.classes_, y))]
+        if X_target is not None:
+            self.trained_on_.append(Memory.of(check_rows(self, X_target)))
 
         # Recomputed, since the solver's running value may come from single-precision products.
-        self.kl_ = float(self.classifiers_.squared_norms()[0]) / 2
-        self.objective_ = batch.objectives[0].value(self.classifiers_.margins(rows)[0], 2 * self.kl_)
+        squared_norms = self.classifiers_.squared_norms()
+        parts = zip(batch.objectives, self.classifiers_.margins(rows), squared_norms, strict=True)
+        self.objective_ = float(sum(objective.value(margins, norm) for objective, margins, norm in parts))
+        self.kl_ = float(squared_norms.sum()) / 2
 
         if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:
             message = f"{type(self).__name__} did not converge in {self.n_iter_} iterations; raise max_iter"
@@ -150,6 +164,7 @@ class PACBayesClassifier(BinaryClassifier):
         labels: np.ndarray,
         X_target: Any = None,
         prior_margins: np.ndarray | None = None,
+        sample_weight: np.ndarray | None = None,
     ) -> Batch:
         """Fit a model for each setting of `batch_params`, each on its own row of `labels`.
 
@@ -157,12 +172,21 @@ class PACBayesClassifier(BinaryClassifier):
         """
         if unshared := set().union(*settings) - set(self.batch_params):
             raise ValueError(f"only {self.batch_params} can differ within a batch, not {sorted(unshared)}")
-        return copy(self)._solve(settings, X, labels, X_target, prior_margins)[0]
+        weights = split_weights(sample_weight, labels.shape[1])
+        return copy(self)._solve(settings, X, labels, X_target, weights, prior_margins)[0]
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The normalised margin t = w·x/‖x‖. The share of voters for `classes_[1]` is Φ(−t)."""
+        """The normalised margin t = w·x/‖x‖ for `classes_[1]`, or with more classes one for each."""
         check_is_fitted(self, "classes_")
-        return self.classifiers_.margins(check_rows(self, X))[0]
+        margins = self.classifiers_.margins(check_rows(self, X))
+        return margins[0] if len(margins) == 1 else margins.T
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The Gibbs vote: the share Φ(−t) of the posterior's voters for each class. It is not calibrated.
+
+        With more than two classes, each one's share against the rest is scaled so that they sum to 1.
+        """
+        return gibbs_vote(self.decision_function(X))
 
     @property
     def coef_(self) -> np.ndarray:
@@ -192,6 +216,7 @@ class PACBayesClassifier(BinaryClassifier):
         X: Any,
         labels: np.ndarray,
         X_target: Any,
+        weights: np.ndarray | None,
         prior_margins: np.ndarray | None = None,
     ) -> tuple[Batch, Any]:
         """The fitted batch, and the rows that it was fitted on."""
@@ -201,46 +226,48 @@ class PACBayesClassifier(BinaryClassifier):
         rows = check_rows(self, X, reset=True)
         if self._adapts and X_target is not None:
             rows = stack([rows, check_rows(self, X_target)])
-        classes = two_classes(labels)
+        classes, n_rows = several_classes(labels), rows.shape[0]
+        positives = classes[1:] if len(classes) == 2 else classes
+        centre = 0.0 if prior_margins is None else prior_margins[:n_rows]
         objectives = [
-            cell._objective(np.where(y == classes[1], 1.0, -1.0), rows.shape[0] - len(y))
+            replace(
+                cell._objective(np.where(y == label, 1.0, -1.0), n_rows - len(y)), prior_margins=centre, weights=counts
+            )
             for cell, y in zip(cells, labels, strict=True)
+            for counts in [self._row_weights(y, weights, n_rows)]
+            for label in positives
         ]
-        if prior_margins is not None:
-            objectives = [replace(objective, prior_margins=prior_margins[: rows.shape[0]]) for objective in objectives]
 
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
-        # Hashed features may be millions wide, and the columns in use are all that a batch has room for.
-        mostly_unused = kernel.is_linear and sparse.issparse(rows) and 0 < rows.nnz < rows.shape[1]
-        columns = np.unique(rows.indices) if mostly_unused else None
         seed = check_random_state(self.random_state).randint(2**31) if self.n_restarts else 0
-        with np.errstate(over="ignore", invalid="ignore"):  # reported as a failure of that cell
-            space = self._space(kernel, used := only_columns(rows, columns))
-            solutions = run_together(
-                solve(space, objective, self.solver, self.max_iter, self.n_restarts, seed) for objective in objectives
-            )
-            coefficients = np.array([solution.x for solution in solutions])
-            if isinstance(space, FactoredGram):
-                coefficients = space.dual_coefficients(coefficients)
-            elif isinstance(space, Dual) and kernel.is_linear:
-                coefficients = product(kernel.features(used).T)(coefficients)
-
-        classifiers = Classifiers(kernel, coefficients, None if kernel.is_linear else rows.copy(), columns)
-        n_iter, stops = [run.n_iter for run in solutions], [run.stop.value for run in solutions]
+        classifiers, solutions = train(kernel, rows, objectives, self.solver, self.max_iter, self.n_restarts, seed)
+        by_cell = [solutions[k : k + len(positives)] for k in range(0, len(solutions), len(positives))]
+        slowest = [max(runs, key=lambda run: (run.stop == Stop.NOT_FINITE, run.n_iter)) for runs in by_cell]
+        n_iter, stops = [run.n_iter for run in slowest], [run.stop.value for run in slowest]
         return Batch(self, classes, classifiers, objectives, n_iter, stops), rows
 
-    def _space(self, kernel: Kernel, rows: Any) -> Space:
-        diagonal = kernel.diagonal(rows)
-        if not np.isfinite(diagonal).all():
-            raise ValueError(_OVERFLOW)
-        if (diagonal < 0).any():
-            raise ValueError("the kernel is not positive semi-definite on these rows")
-        if kernel.is_linear:
-            features = kernel.features(rows)
-            return Dual.of_features(features) if self.solver == "paper" else Primal(features)
-        gram = kernel.gram(rows, rows)
-        if self.solver == "converged":
-            return FactoredGram(gram)
-        if callable(self.kernel):
-            FactoredGram(gram)  # refuses an indefinite kernel, for which the objective has no minimum
-        return Dual.of_gram(gram)
+    def _row_weights(self, y: np.ndarray, given: np.ndarray | None, n_rows: int) -> np.ndarray | None:
+        if given is None and self.class_weight is None:
+            return None
+        weights = np.ones(n_rows) if given is None else np.r_[given, np.ones(n_rows)][:n_rows]
+        classes, codes = np.unique(y, return_inverse=True)
+        totals = np.bincount(codes, weights[: len(y)])
+        if np.count_nonzero(totals) < 2:
+            raise ValueError("sample_weight leaves only one class; a classifier needs two")
+        if self.class_weight == "balanced":
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        else:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=y)
+        weights[: len(y)] *= factors[codes]
+        return weights
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # A boundary through the origin leaves each class half of the plane, however the classes are weighted.
+        tags.classifier_tags.poor_score = not self.fit_intercept
+        return tags
+
+
+def gibbs_vote(margins: np.ndarray) -> np.ndarray:
+    """Each class's share of the voters, from `decision_function`'s normalised margins."""
+    return np.c_[ndtr(-margins), ndtr(margins)] if margins.ndim == 1 else softmax(log_ndtr(margins), axis=1)

@@ -53,3 +53,11 @@ def check_seed(value: Any) -> None:
         check_random_state(value)
     except ValueError:
         raise ValueError(f"random_state must be a whole number ≥ 0, a RandomState or None, not {value!r}") from None
+
+
+def check_class_weight(value: Any) -> None:
+    if isinstance(value, dict):
+        for weight in value.values():
+            check_number("class_weight", weight, zero=True)
+    elif value is not None:
+        check_choice("class_weight", value, ["balanced"])

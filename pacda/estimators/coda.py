@@ -11,8 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.domains import check_rows, split_domains, stack, two_classes
-from pacda.estimators.binary import BinaryClassifier
 from pacda.estimators.checks import check_count, check_flag, check_number, check_seed, check_share
+from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import with_constant
 from pacda.optim.spaces import inverse_root, squared_norms
 from pacda.optim.views import Views
@@ -27,7 +27,7 @@ class Round(NamedTuple):
     added: int
 
 
-class CODA(BinaryClassifier):
+class CODA(Classifier):
     """A reimplementation of co-training for domain adaptation. The model is w = u + v, on unit rows.
 
     Each round fits two logistic models u and v on disjoint features, such that one is often confident where

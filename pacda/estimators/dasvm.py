@@ -10,10 +10,10 @@ from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.domains import check_rows, split_domains, stack, two_classes
-from pacda.estimators.binary import BinaryClassifier
 from pacda.estimators.checks import check_count, check_number, check_share
+from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Kernel
-from pacda.estimators.svm import SVM
+from pacda.estimators.svm import SVM, Machine
 
 
 class Round(NamedTuple):
@@ -27,7 +27,7 @@ class Round(NamedTuple):
     removed: int
 
 
-class DASVM(BinaryClassifier):
+class DASVM(Classifier):
     """A reimplementation of the domain adaptation SVM.
 
     Each round fits an SVM, takes back the self-labelled target rows whose sign has changed, labels the
@@ -112,13 +112,17 @@ class DASVM(BinaryClassifier):
         rows, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
         if X_target is not None:
             rows = stack([rows, check_rows(self, X_target)])
-        self._kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
-        self._basis = None if self._kernel.is_linear else rows.copy()
-        self._adapt(self._features(rows), np.where(y == self.classes_[1], 1, -1))
+        kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
+        features = normalize(rows) if kernel.is_linear else kernel.gram(rows, rows)  # once, for all rounds
+        self.stop_reason_ = self._adapt(features, np.where(y == self.classes_[1], 1, -1))
+        svm, used = self._last_fit
+        del self._last_fit
+        self.machine_ = Machine.of([svm], kernel, rows[used])
         self.n_iter_ = len(self.history_)
         return self
 
-    def _adapt(self, features: Any, source_labels: np.ndarray) -> None:
+    def _adapt(self, features: Any, source_labels: np.ndarray) -> str:
+        """Run the rounds, and say why they stopped."""
         n_target = features.shape[0] - len(source_labels)
         in_target = np.arange(features.shape[0]) >= len(source_labels)
         labels = np.r_[source_labels, np.zeros(n_target, int)]  # 0 for a row that is not in use
@@ -142,12 +146,10 @@ class DASVM(BinaryClassifier):
             moved = sum(map(len, added)), len(returned), len(removed)
             self.history_.append(Round(int(source.sum()), int(target.sum()), source_cost, *moved))
             if not len(removed) and max(moved) <= tolerance:
-                self.stop_reason_ = "stable" if n_target else "no_target"
-                return
+                return "stable" if n_target else "no_target"
             if not (labels > 0).any() or not (labels < 0).any():
-                self.stop_reason_ = "one_class"
-                return
-        self.stop_reason_ = "max_iter"
+                return "one_class"
+        return "max_iter"
 
     def _costs(self, step: int, ages: np.ndarray) -> tuple[float, np.ndarray]:
         low = min(0.01, self.tau) * self.C if self.C_star is None else self.C_star
@@ -156,28 +158,19 @@ class DASVM(BinaryClassifier):
 
     def _fit_svm(self, features: Any, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """Fit on the rows in use, and return f on all rows."""
-        self._used = used = np.flatnonzero(labels)  # a subset, since libsvm mishandles weights of 0
-        if self._kernel.is_linear:
-            self.svm_, training = self._baseline().solver(), features[used]
-        else:
-            self.svm_, training = SVC(C=self.C, kernel="precomputed"), features[np.ix_(used, used)]
-        self.svm_.fit(training, labels[used], sample_weight=costs[used] / self.C)
-        return self._scores(features)
+        used, linear = np.flatnonzero(labels), self.kernel == "linear"  # libsvm mishandles weights of 0
+        svm = self._baseline().solver() if linear else SVC(C=self.C, kernel="precomputed")
+        features = features if linear else features[:, used]
+        self._last_fit = svm.fit(features[used], labels[used], sample_weight=costs[used] / self.C), used
+        return svm.decision_function(features)
 
     def _baseline(self) -> SVM:
         shared = ("kernel", "gamma", "degree", "coef0", "fit_intercept", "random_state")
         return SVM(self.C, **{name: getattr(self, name) for name in shared})
 
-    def _features(self, X: Any) -> Any:
-        """Unit rows, or the Gram matrix with the training rows. Either is computed once for all rounds."""
-        return normalize(X) if self._kernel.is_linear else self._kernel.gram(X, self._basis)
-
-    def _scores(self, features: Any) -> np.ndarray:
-        return self.svm_.decision_function(features if self._kernel.is_linear else features[:, self._used])
-
     def decision_function(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "svm_")
-        return self._scores(self._features(check_rows(self, X)))
+        check_is_fitted(self, "machine_")
+        return self.machine_.scores(check_rows(self, X))
 
 
 def _farthest(f: np.ndarray, eligible: np.ndarray, n_positive: int, n_negative: int) -> tuple[np.ndarray, np.ndarray]:

@@ -43,6 +43,7 @@ class PBDA(PACBayesClassifier):
         degree: int = 3,
         coef0: float = 1.0,
         fit_intercept: bool = False,
+        class_weight: Any = None,
         solver: str = "paper",
         max_iter: int | None = None,
         n_restarts: int = 0,
@@ -55,6 +56,7 @@ class PBDA(PACBayesClassifier):
         self.degree = degree
         self.coef0 = coef0
         self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
         self.solver = solver
         self.max_iter = max_iter
         self.n_restarts = n_restarts

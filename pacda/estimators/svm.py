@@ -1,20 +1,48 @@
 """The baseline: scikit-learn's SVM, on the source alone."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.domains import canonical, check_rows, split_domains
+from pacda.domains import check_rows, several_classes, split_domains
 from pacda.estimators.checks import check_count, check_kernel, check_number, check_seed
+from pacda.estimators.classifier import Classifier
+from pacda.estimators.kernels import Kernel
 
 
-class SVM(ClassifierMixin, BaseEstimator):
+@dataclass(frozen=True)
+class Machine:
+    """Fitted SVMs as plain arrays, which can be stored. A row of `coefficients` is w, or α over `basis`."""
+
+    kernel: Kernel
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+    basis: Any = None
+
+    @classmethod
+    def of(cls, svms: Sequence[LinearSVC | SVC], kernel: Kernel, rows: Any) -> "Machine":
+        intercepts = np.hstack([svm.intercept_ for svm in svms])
+        if kernel.is_linear:
+            return cls(kernel, np.vstack([svm.coef_ for svm in svms]), intercepts)
+        coefficients = np.zeros((len(svms), rows.shape[0]))
+        for alpha, svm in zip(coefficients, svms, strict=True):
+            alpha[svm.support_] = sparse.csr_array(svm.dual_coef_).toarray()[0]
+        support = np.flatnonzero(coefficients.any(axis=0))
+        return cls(kernel, coefficients[:, support], intercepts, rows[support])
+
+    def scores(self, X: Any) -> np.ndarray:
+        features = normalize(X) if self.kernel.is_linear else self.kernel.gram(X, self.basis)
+        scores = features @ self.coefficients.T + self.intercepts
+        return scores[:, 0] if len(self.intercepts) == 1 else scores
+
+
+class SVM(Classifier):
     """A support vector machine with the hinge loss, which ignores the target.
 
     The linear kernel is liblinear's, on rows scaled to unit length, because the PAC-Bayesian learners also
@@ -35,10 +63,10 @@ class SVM(ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    svm_ : LinearSVC or SVC
+    machine_ : Machine
     """
 
-    __metadata_request__fit: ClassVar = {"sample_domain": True}
+    _many_classes = True
 
     def __init__(
         self,
@@ -62,7 +90,6 @@ class SVM(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def check_params(self) -> None:
-        """Raise ValueError if a parameter has a value that `fit` would refuse."""
         check_number("C", self.C)
         check_kernel(self)
         check_count("max_iter", self.max_iter, least=1)
@@ -71,13 +98,14 @@ class SVM(ClassifierMixin, BaseEstimator):
             raise ValueError("an SVM can do without an intercept only with the linear kernel")
 
     def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
-        """Learn from the source rows. The arguments are those of the other learners."""
+        """Learn from the source rows. More than two classes are each learned against the rest."""
         self.check_params()
         X, y, _ = split_domains(X, y, X_target, sample_domain)
-        X = check_rows(self, X, reset=True)
-        self._sparse = not isinstance(X, np.ndarray)
-        self.svm_ = self.solver().fit(self._prepared(X), y)
-        self.classes_, self.n_iter_ = self.svm_.classes_, int(np.max(self.svm_.n_iter_))
+        X, self.classes_ = check_rows(self, X, reset=True), several_classes(y)
+        kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
+        rows, positives = normalize(X) if kernel.is_linear else X, self.classes_[len(self.classes_) == 2 :]
+        svms = [self.solver().fit(rows, y == label) for label in positives]
+        self.machine_, self.n_iter_ = Machine.of(svms, kernel, X), int(max(np.max(svm.n_iter_) for svm in svms))
         return self
 
     def solver(self) -> LinearSVC | SVC:
@@ -93,22 +121,5 @@ class SVM(ClassifierMixin, BaseEstimator):
         )
 
     def decision_function(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "svm_")
-        return self.svm_.decision_function(self._prepared(check_rows(self, X)))
-
-    def predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "svm_")
-        return self.svm_.predict(self._prepared(check_rows(self, X)))
-
-    def _prepared(self, X: Any) -> Any:
-        if self.kernel == "linear":
-            return normalize(X)
-        # libsvm predicts only on the kind of matrix that it was fitted on.
-        if self._sparse:
-            return canonical(X)
-        return X if isinstance(X, np.ndarray) else X.toarray()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+        check_is_fitted(self, "machine_")
+        return self.machine_.scores(check_rows(self, X))

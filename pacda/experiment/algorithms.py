@@ -133,6 +133,8 @@ def _value(estimator: BaseEstimator, name: str, value: Any, location: Location) 
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
         raise SettingError(location, f"{value!r} is not a finite number, a text, a list or a mapping") from None
+    if name in ("kernel", "solver", "class_weight") and isinstance(value, str) and hasattr(estimator, "check_params"):
+        return value.lower()
     counts = type(known[name]) is int or name.endswith("max_iter")
     return int(value) if counts and isinstance(value, float) and value.is_integer() else value
 

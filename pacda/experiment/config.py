@@ -14,7 +14,7 @@ from pacda.datasets.task import TaskFamily
 from pacda.errors import UserError, unknown
 from pacda.experiment.algorithms import Algorithm, resolve
 from pacda.experiment.document import Document
-from pacda.schema import Location, SettingError, Settings
+from pacda.schema import Location, SettingError, Settings, lower_keys
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -52,7 +52,11 @@ def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Conf
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))
     try:
-        top = _TopLevel.parse({"name": document.path.stem, **document.values})
+        top = _TopLevel.parse(
+            document.values
+            if "name" in lower_keys(document.values)
+            else {"name": document.path.stem, **document.values}
+        )
         return Config(top.name, top.seed, top.repeats, _task(top.task), _algorithms(top), folder)
     except SettingError as error:
         raise document.explain(error) from None
@@ -70,7 +74,7 @@ def _locate(path: Path) -> Path:
 
 
 def _task(given: Any) -> TaskFamily:
-    settings = {"name": given} if isinstance(given, str) else given
+    settings = {"name": given} if isinstance(given, str) else lower_keys(given) if isinstance(given, dict) else given
     if not isinstance(settings, dict) or "name" not in settings:
         raise SettingError(("task",), f"a task needs a `name`, one of {', '.join(TASKS)}")
     name = str(settings["name"]).lower()

@@ -72,22 +72,21 @@ class Document:
                 line = node.start_mark.line
             elif isinstance(node, yaml.MappingNode):
                 for key, value in node.value:
-                    if key.value == part:
+                    if str(key.value).lower() == str(part).lower():
                         node, line = value, key.start_mark.line
                         break
         return line + 1
 
     def _apply(self, override: str) -> None:
-        key, equals, text = override.partition("=")
-        parts = key.strip().split(".")
-        if not equals or not all(parts):
-            raise UserError(f"--set {override}: expected KEY=VALUE, such as task.pairs=[books->dvd]")
+        key, value = parse_setting(override)
+        parts = key.split(".")
         if parts[0] in _ALGORITHM_KEYS:
             # Both spellings are one setting, so the override's replaces the file's.
-            self.values = {parts[0] if key in _ALGORITHM_KEYS else key: value for key, value in self.values.items()}
+            self.values = {
+                parts[0] if str(name).lower() in _ALGORITHM_KEYS else name: given for name, given in self.values.items()
+            }
             if len(parts) > 1 and isinstance(entries := self.values.get(parts[0]), str | dict):
                 self.values[parts[0]] = entries if parts[1] in _ENTRY_KEYS else as_list(entries)
-        value = _load(text, f"--set {override}", numbered=False)
         try:
             self.values, location = _replaced(self.values, parts, value)
         except LookupError as error:
@@ -97,6 +96,14 @@ class Document:
 
 _ALGORITHM_KEYS = ("algorithm", "algorithms")
 _ENTRY_KEYS = ("name", "label", "select", "folds", "params", "grid")
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """The key and the YAML value of a `--set KEY=VALUE`."""
+    key, equals, text = setting.partition("=")
+    if not equals or not all(key.strip().split(".")):
+        raise UserError(f"--set {setting}: expected KEY=VALUE")
+    return key.strip(), _load(text, f"--set {setting}", numbered=False)
 
 
 def _load(text: str, origin: str, numbered: bool) -> Any:
@@ -120,8 +127,11 @@ def _replaced(node: Any, parts: list[str], value: Any) -> tuple[Any, Location]:
         return [*node[:position], child, *node[position + 1 :]], (position, *location)
     if not isinstance(node, dict):
         node = {"name": node} if isinstance(node, str) else {}
-    child, location = _replaced(node.get(parts[0]), parts[1:], value)
-    return {**node, parts[0]: child}, (parts[0], *location)
+    key = (
+        parts[0] if parts[0] in node else next((key for key in node if str(key).lower() == parts[0].lower()), parts[0])
+    )
+    child, location = _replaced(node.get(key), parts[1:], value)
+    return {**node, key: child}, (parts[0], *location)
 
 
 def _position(entries: list[Any], part: str) -> int:

@@ -36,7 +36,7 @@ def build(path: str, params: Mapping[str, Any], location: Location) -> tuple[Bui
 
 
 def full_name(estimator: BaseEstimator, name: str) -> str:
-    """A pipeline's `step__name`, if `name` is not its own parameter and only one step has it."""
+    """The one parameter that `name` can mean, in another letter case or as a pipeline's `step__name`."""
     known = estimator.get_params()
-    nested = [full for full in known if full.endswith(f"__{name}")]
-    return nested[0] if name not in known and len(nested) == 1 else name
+    meant = [full for full in known if f"__{full.lower()}".endswith(f"__{name.lower()}")]
+    return meant[0] if name not in known and len(meant) == 1 else name

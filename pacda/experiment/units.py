@@ -98,7 +98,7 @@ class BoundUnit:
 def _final_arrays(model: BaseEstimator, inputs: Inputs, **options: Any) -> Arrays:
     (X, y), (n_iter, stop_reason) = inputs.source, diagnostics(model)
     certificate = None
-    if isinstance(model, PACBayesClassifier | BoundSearch):
+    if isinstance(model, PACBayesClassifier | BoundSearch) and len(model.classes_) == 2:
         certificate = certify(model, X, y, inputs.target, **options)
         if inputs.fitted_features:
             certificate = certificate.voided(f"this task's {inputs.fitted_features} came from these very rows")

@@ -26,9 +26,16 @@ class Iterate:
         self._margins = objective.signs() * objective.prior_margins
         self._change = np.zeros_like(self._row_factors)
         self._terms = [
-            (int(loss), self._margins[rows], self._change[rows], np.empty_like(self._margins[rows]), rows)
+            (
+                int(loss),
+                self._margins[rows],
+                self._change[rows],
+                np.empty_like(self._margins[rows]),
+                objective.weights_of(rows),
+            )
             for loss, rows in objective.terms()
         ]
+        self._rows = [rows for _, rows in objective.terms()]
 
     def start_at(self, x: np.ndarray) -> Solver[float]:
         """Go from 0 to `x`, and return the value there."""
@@ -47,7 +54,10 @@ class Iterate:
     def probe(self, step: float) -> tuple[float, float]:
         """The value at x + step·direction, and its derivative in the step."""
         sums, derivatives = zip(
-            *[sum_along(loss, margins, change, step, slopes) for loss, margins, change, slopes, _ in self._terms],
+            *[
+                sum_along(loss, margins, change, step, slopes, counts)
+                for loss, margins, change, slopes, counts in self._terms
+            ],
             strict=True,
         )
         value, self._weights = self.objective.combine(sums)
@@ -63,7 +73,7 @@ class Iterate:
     def gradient(self) -> Solver[np.ndarray]:
         """The gradient at `x`, which must be the point last probed."""
         total = np.zeros(len(self._margins))
-        for weight, (_, _, _, slopes, rows) in zip(self._weights, self._terms, strict=True):
+        for weight, (_, _, _, slopes, _), rows in zip(self._weights, self._terms, self._rows, strict=True):
             add_scaled(total[rows], weight, slopes)
         total *= self._row_factors
         return np.multiply((yield from self.space.gradient(self.x, total)), self.scale, dtype=float)

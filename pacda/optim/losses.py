@@ -85,12 +85,19 @@ def _pointwise(loss: int, t: float) -> tuple[float, float]:
 
 @compiled
 def sum_along(
-    loss: int, margins: np.ndarray, change: np.ndarray, step: float, slopes: np.ndarray
+    loss: int,
+    margins: np.ndarray,
+    change: np.ndarray,
+    step: float,
+    slopes: np.ndarray,
+    weights: np.ndarray | None = None,
 ) -> tuple[float, float]:
-    """Σ loss(margins + step·change) and its derivative in `step`. Each row's derivative goes in `slopes`."""
+    """Σ weight·loss(margins + step·change) and its derivative in `step`. Each row's derivative goes in `slopes`."""
     total = derivative = 0.0
     for i in range(len(margins)):
         value, slope = _pointwise(loss, margins[i] + step * change[i])
+        if weights is not None:
+            value, slope = weights[i] * value, weights[i] * slope
         slopes[i] = slope
         total += value
         derivative += slope * change[i]

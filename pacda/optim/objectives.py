@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,8 @@ class Objective(ABC):
     labels: np.ndarray
     n_target: int
     prior_margins: np.ndarray | float = field(default=0.0, kw_only=True)
+    weights: np.ndarray | None = field(default=None, kw_only=True)
+    """How many times each row counts. None means once."""
 
     @property
     def source(self) -> slice:
@@ -39,6 +42,16 @@ class Objective(ABC):
     def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
         """The objective without its regulariser, and its derivative in each of the sums."""
 
+    def weights_of(self, rows: slice) -> np.ndarray | None:
+        return None if self.weights is None else self.weights[rows]
+
+    @cached_property
+    def sizes(self) -> tuple[float, float]:
+        """m and n."""
+        if self.weights is None:
+            return len(self.labels), self.n_target
+        return float(self.weights[self.source].sum()), float(self.weights[self.target].sum())
+
     def signs(self) -> np.ndarray:
         """What turns t into the losses' argument: y on the source, and 1 on the target (Φ_d is even)."""
         return np.concatenate([self.labels, np.ones(self.n_target)])
@@ -46,7 +59,10 @@ class Objective(ABC):
     def sums(self, margins: np.ndarray) -> list[float]:
         """Each term's sum, given the normalised margins t of all rows."""
         signed, scratch = self.signs() * (self.prior_margins + margins), np.empty(len(margins))
-        return [sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch)[0] for loss, rows in self.terms()]
+        return [
+            sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch, self.weights_of(rows))[0]
+            for loss, rows in self.terms()
+        ]
 
     def value(self, margins: np.ndarray, squared_norm: float) -> float:
         return self.combine(self.sums(margins))[0] + squared_norm / 2
@@ -83,7 +99,7 @@ class PBDAObjective(Objective):
         return [(Loss.CONVEX_RISK, self.source), (Loss.DISAGREEMENT, self.source), (Loss.DISAGREEMENT, self.target)]
 
     def gap(self, sums: Sequence[float]) -> float:
-        return sums[1] - len(self.labels) / self.n_target * sums[2]
+        return sums[1] - self.sizes[0] / self.sizes[1] * sums[2]
 
     def best_multiplier(self, gap: float) -> float:
         """The λ that reaches the maximum."""
@@ -94,7 +110,7 @@ class PBDAObjective(Objective):
         best = self.best_multiplier(gap)
         moved = best - self.multiplier
         value = self.omega * sums[0] + best * gap - moved / self.penalty * moved / 2
-        return value, (self.omega, best, -best * len(self.labels) / self.n_target)
+        return value, (self.omega, best, -best * self.sizes[0] / self.sizes[1])
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def solve(
 
 def _label_start(objective: Objective) -> np.ndarray:
     start = np.concatenate([objective.labels, np.zeros(objective.n_target)])
-    return start / len(start)
+    return (start if objective.weights is None else start * objective.weights) / sum(objective.sizes)
 
 
 def _paper_rule(x: np.ndarray, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
@@ -103,12 +103,16 @@ def _multiplier_method(
     n_iter = 0
     if start is None:
         source_only = PBGD3Objective(
-            objective.labels, objective.n_target, objective.omega, prior_margins=objective.prior_margins
+            objective.labels,
+            objective.n_target,
+            objective.omega,
+            prior_margins=objective.prior_margins,
+            weights=objective.weights,
         )
         start, _, n_iter, _ = yield from converged(space, source_only, max_iter, None)
 
     # This first penalty curves the objective about as much as the source risk does.
-    smooth = replace(objective, penalty=100 * objective.omega / len(objective.labels))
+    smooth = replace(objective, penalty=100 * objective.omega / objective.sizes[0])
     for _ in range(_MAX_ROUNDS):
         w, _, steps, stop = yield from lbfgs(Iterate(space, smooth), start, _converged_rule, max_iter - n_iter)
         n_iter += steps

@@ -9,10 +9,10 @@ from pacda.reporting.results import Experiment
 _QUANTITIES = {"kl": "KL", "source_gibbs_risk": "r_S", "source_joint_error": "e_S", "target_disagreement": "d_T"}
 _BOUNDS = {
     "source_gibbs_risk": "r_S at most",
-    "target_gibbs_risk": "r_T at most",
-    "target_theorem_7": "r_T, Theorem 7",
-    "target_theorem_8": "r_T, Theorem 8",
-    "target_joint_c_bound": "Target error at most",
+    "target_gibbs_risk": "r_T at most, if β",
+    "target_theorem_7": "Theorem 7, if λ",
+    "target_theorem_8": "Theorem 8, if β",
+    "target_joint_c_bound": "Target error at most, if β",
 }
 
 
@@ -28,7 +28,10 @@ def certificate_tables(experiment: Experiment) -> list[CertificateTable]:
         records = [record for record in experiment.records if record.algorithm == label and record.repeat == 0]
         found = [(record, record.certificate) for record in records if record.certificate]
         if found:
-            rows = [[record.task, *_cells(certificate), f"{record.error:.3f}"] for record, certificate in found]
+            rows = [
+                [record.task, *_cells(certificate, record.error or 0), f"{record.error:.3f}"]
+                for record, certificate in found
+            ]
             notes = [note for _, certificate in found for note in _notes(certificate)]
             notes += ["These are from the first repeat."] * (experiment.plan.repeats > 1)
             header = ["Task", *_QUANTITIES.values(), *_BOUNDS.values(), "Guarantee", "Target error"]
@@ -36,12 +39,14 @@ def certificate_tables(experiment: Experiment) -> list[CertificateTable]:
     return tables
 
 
-def _cells(certificate: dict[str, Any]) -> list[str]:
+def _cells(certificate: dict[str, Any], error: float) -> list[str]:
     bounds = [certificate["bounds"][name] for name in _BOUNDS]
+    refuted = error > min(bounds[-1]["value"], 2 * bounds[1]["value"])
+    verdict = "source only: the error refutes β" if refuted else "as assumed"
     return [
         *(f"{certificate['quantities'][name]:{'.4g' if name == 'kl' else '.3f'}}" for name in _QUANTITIES),
         *("vacuous" if bound["vacuous"] else rounded_up(bound["value"]) for bound in bounds),
-        "as assumed" if all(bound["guarantee"] for bound in bounds) else "none",
+        verdict if all(bound["guarantee"] for bound in bounds) else "none",
     ]
 
 

@@ -61,12 +61,17 @@ def takes_target(estimator: BaseEstimator) -> bool:
     return has_fit_parameter(estimator, "X_target") or _adapts_last(estimator) or bool(_domain_keywords(estimator))
 
 
-def fit_one(estimator: BaseEstimator, X: Any, y: np.ndarray, X_target: Any) -> BaseEstimator:
-    """Fit in place, handing over the target in whichever way the estimator takes one."""
+def fit_one(estimator: BaseEstimator, X: Any, y: np.ndarray, X_target: Any, **weights: np.ndarray) -> BaseEstimator:
+    """Fit in place, handing over the target in whichever way the estimator takes one.
+
+    `weights` is nothing, or the source's `sample_weight`.
+    """
     if X_target is None or not takes_target(estimator):
-        estimator.fit(X, y)
+        estimator.fit(X, y, **weights)
     elif has_fit_parameter(estimator, "X_target"):
-        estimator.fit(X, y, X_target=X_target)
+        estimator.fit(X, y, X_target=X_target, **weights)
+    elif weights:
+        raise ValueError("sample_weight can reach only an estimator whose fit takes X_target, or no target at all")
     elif _adapts_last(estimator):
         _fit_steps(estimator, X, y, X_target)
     else:
@@ -128,14 +133,16 @@ def make_blocks(estimator: BaseEstimator, cells: Sequence[Cell]) -> list[list[in
     ]
 
 
-def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], X: Any, labels: np.ndarray, X_target: Any) -> Models:
+def fit_block(
+    estimator: BaseEstimator, cells: Sequence[Cell], X: Any, labels: np.ndarray, X_target: Any, **weights: np.ndarray
+) -> Models:
     """Fit each cell of a block on its own row of `labels`. A cell that fails does not stop the others."""
     if batched := _batch_params(estimator):
         settings = [{name: cell[name] for name in batched if name in cell} for cell in cells]
         # If the batch fails, fitting one by one finds the cells at fault and records their errors.
         with suppress(ValueError):
-            return configured(estimator, _shared(cells[0], batched)).fit_batch(settings, X, labels, X_target)
-    return _OneByOne(estimator, cells, X, labels, X_target)
+            return configured(estimator, _shared(cells[0], batched)).fit_batch(settings, X, labels, X_target, **weights)
+    return _OneByOne(estimator, cells, X, labels, X_target, **weights)
 
 
 def _batch_params(estimator: BaseEstimator) -> Sequence[str]:
@@ -174,7 +181,13 @@ def checked_predictions(model: BaseEstimator, X: Any, classes: np.ndarray) -> np
 
 class _OneByOne:
     def __init__(
-        self, estimator: BaseEstimator, cells: Sequence[Cell], X: Any, labels: np.ndarray, X_target: Any
+        self,
+        estimator: BaseEstimator,
+        cells: Sequence[Cell],
+        X: Any,
+        labels: np.ndarray,
+        X_target: Any,
+        **weights: np.ndarray,
     ) -> None:
         self.n_iter, self.stop_reason = [0] * len(cells), ["failed"] * len(cells)
         self.failures: list[str | None] = [None] * len(cells)
@@ -184,7 +197,7 @@ class _OneByOne:
             try:
                 with warnings.catch_warnings(record=True) as caught:
                     warnings.simplefilter("always")
-                    self._models[k] = fit_one(configured(estimator, cell), X, y, X_target)
+                    self._models[k] = fit_one(configured(estimator, cell), X, y, X_target, **weights)
             except Exception as error:
                 self.failures[k] = describe(error)
                 continue

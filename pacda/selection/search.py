@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from pacda.domains import canonical_if_sparse, split_domains
+from pacda.domains import canonical_if_sparse, split_domains, split_weights
 from pacda.errors import unknown
 from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
 from pacda.selection.folds import make_folds
@@ -72,11 +72,16 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.select = select
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
-        """Search the grid. The arguments are those of the learners' `fit`."""
+    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None, sample_weight: Any = None) -> Self:
+        """Search the grid. The arguments are those of the learners' `fit`.
+
+        The source's `sample_weight` counts in the forward fits, in the held-out errors and in the refit.
+        """
         cells = self._checked_cells()
         X, y, X_target = split_domains(X, y, X_target, sample_domain)
         X, X_target = canonical_if_sparse(X), canonical_if_sparse(X_target)
+        weights = split_weights(sample_weight, len(y), sample_domain)
+        weighted = {} if weights is None else {"sample_weight": weights[: len(y)]}
         n_target = 0 if X_target is None else np.shape(X_target)[0]
         if X_target is not None and (not n_target or np.shape(X_target)[1:] != np.shape(X)[1:]):
             raise ValueError(f"X_target needs rows like those of X {np.shape(X)}, but has shape {np.shape(X_target)}")
@@ -84,7 +89,9 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
         blocks = make_blocks(self.estimator, cells)
         validations = Parallel(self.n_jobs)(
-            delayed(_validate_on_one_thread)(self.estimator, [cells[k] for k in block], rule, fold, X, y, X_target)
+            delayed(_validate_on_one_thread)(
+                self.estimator, [cells[k] for k in block], rule, fold, X, y, X_target, **weighted
+            )
             for fold in make_folds(y, n_target, self.cv, self.random_state)
             for block in blocks
         )
@@ -94,7 +101,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             warnings.warn(message, stacklevel=2)
 
         self.best_params_, self.best_risk_ = cells[self.best_index_], float(search.risks[self.best_index_])
-        self.best_estimator_ = fit_one(configured(self.estimator, self.best_params_), X, y, X_target)
+        self.best_estimator_ = fit_one(configured(self.estimator, self.best_params_), X, y, X_target, **weighted)
         self.classes_ = np.unique(y)
         self.cv_results_ = {
             "params": cells,
@@ -127,6 +134,10 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def n_features_in_(self) -> int:
         return self._best().n_features_in_
 
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._best().feature_names_in_
+
     def _best(self) -> BaseEstimator:
         check_is_fitted(self, "best_estimator_")
         return self.best_estimator_
@@ -137,7 +148,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _validate_on_one_thread(*arguments: Any) -> Validation:
+def _validate_on_one_thread(*arguments: Any, **options: Any) -> Validation:
     # BLAS rounds differently with different numbers of threads, and early stopping magnifies that.
     with threadpool_limits(1):
-        return validate(*arguments)
+        return validate(*arguments, **options)

@@ -35,15 +35,18 @@ def validate(
     y: np.ndarray,
     X_target: Any,
     X_extra: Any = None,
+    sample_weight: np.ndarray | None = None,
 ) -> Validation:
     """Estimate each cell's risk on one fold. The forward models also predict `X_extra`, if it is given."""
     source, held_out = take(X, fold.source), take(X, fold.held_out)
     target = None if X_target is None else take(X_target, fold.target)
-    forward = fit_block(estimator, cells, source, np.tile(y[fold.source], (len(cells), 1)), target)
+    kept = {} if sample_weight is None else {"sample_weight": sample_weight[fold.source]}
+    counts = None if sample_weight is None else sample_weight[fold.held_out]
+    forward = fit_block(estimator, cells, source, np.tile(y[fold.source], (len(cells), 1)), target, **kept)
     predictions = np.empty((len(cells), 0), y.dtype) if X_extra is None else forward.predict(X_extra)
 
     if rule == "cv":
-        risk = np.mean(forward.predict(held_out) != y[fold.held_out], axis=1)
+        risk = np.average(forward.predict(held_out) != y[fold.held_out], axis=1, weights=counts)
         failures, collapsed = list(forward.failures), np.zeros(len(cells), bool)
     else:
         self_labels = forward.predict(target)
@@ -53,7 +56,7 @@ def validate(
         risk = np.full(len(cells), WORST_RISK)
         if usable := np.flatnonzero(fitted & ~collapsed).tolist():
             reverse = fit_block(estimator, [cells[k] for k in usable], target, self_labels[usable], source)
-            risk[usable] = np.mean(reverse.predict(held_out) != y[fold.held_out], axis=1)
+            risk[usable] = np.average(reverse.predict(held_out) != y[fold.held_out], axis=1, weights=counts)
             for k, reverse_failure in zip(usable, reverse.failures, strict=True):
                 failures[k] = reverse_failure
 

@@ -14,12 +14,12 @@ from pacda.bounds.checks import confidence
 from pacda.bounds.divergences import kl_radius, kl_upper
 from pacda.bounds.empirical import gaussian_errors
 from pacda.domains import check_rows, split_domains, two_classes
-from pacda.estimators.base import PACBayesClassifier
-from pacda.estimators.binary import BinaryClassifier
+from pacda.estimators.base import PACBayesClassifier, gibbs_vote
 from pacda.estimators.checks import check_choice, check_number, check_seed
+from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers
 from pacda.estimators.pbgd3 import PBGD3
-from pacda.fingerprints import row_hashes
+from pacda.fingerprints import Memory
 from pacda.selection.fitting import Cell, configured, grid_cells, make_blocks
 from pacda.selection.search import ReverseSearchCV
 
@@ -30,10 +30,16 @@ _PRIOR_GRID = {"omega": [0.1, 1, 10, 100, 1000]}
 _DISTANCES = np.r_[0, np.geomspace(0.25, 256, 21)]
 
 
-def count_priors(cells: Sequence[Cell]) -> int:
-    """How many priors a choice among these cells has to pay for. A pipeline's other steps count as prior."""
-    free = {"omega", "A", "B", "C", "convex", "solver", "max_iter", "n_restarts", "random_state"}
+def count_priors(cells: Sequence[Cell], prefix: str = "") -> int:
+    """How many priors a choice among these cells has to pay for. `prefix` leads to the learner's own parameters."""
+    names = ("omega", "A", "B", "C", "convex", "class_weight", "solver", "max_iter", "n_restarts", "random_state")
+    free = {prefix + name for name in names}
     return len({repr([(name, cell[name]) for name in sorted(cell) if name not in free]) for cell in cells})
+
+
+def split_rows(n_rows: int, share: float, random_state: Any) -> list[np.ndarray]:
+    """A random share of the rows, and the rest. A split that looked at labels would leave a biased sample."""
+    return np.split(check_random_state(random_state).permutation(n_rows), [int(share * n_rows)])
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class _Rows(NamedTuple):
     signs: np.ndarray
 
 
-class BoundSearch(BinaryClassifier):
+class BoundSearch(Classifier):
     """Tunes PBGD3, PBDA or DALC for the lowest bound, so that `certify` has something to say.
 
     A random share of the source trains a source-only w₀. For each scale of w₀ and each cell, the learner is
@@ -152,14 +158,13 @@ class BoundSearch(BinaryClassifier):
             raise ValueError("a bound on the target needs X_target")
         target = None if X_target is None else check_rows(self, X_target)
 
-        # Not stratified: a split that looked at the labels would leave a sample that is no longer i.i.d.
-        order, signs = check_random_state(self.random_state).permutation(len(y)), np.where(y == self.classes_[1], 1, -1)
+        signs = np.where(y == self.classes_[1], 1, -1)
         for_prior, for_bound = (
-            _Rows(X[rows], signs[rows]) for rows in np.split(order, [int(self.prior_share * len(y))])
+            _Rows(X[rows], signs[rows]) for rows in split_rows(len(y), self.prior_share, self.random_state)
         )
         scales = list(dict.fromkeys(self.prior_scales)) if len(for_prior.signs) else [0]
-        self.prior_hashes_ = row_hashes(for_prior.X, for_prior.signs > 0) if any(scales) else np.zeros(0, np.uint64)
-        self.row_hashes_ = [row_hashes(X), np.zeros(0, np.uint64) if target is None else row_hashes(target)]
+        self.prior_rows_ = Memory.of(for_prior.X, for_prior.signs > 0) if any(scales) else None
+        self.trained_on_ = [Memory.of(X, signs > 0), *([] if target is None else [Memory.of(target)])]
         self.n_priors_ = len(scales) * count_priors(cells)
 
         candidates = [Candidate()] * len(cells)
@@ -240,6 +245,10 @@ class BoundSearch(BinaryClassifier):
         """The normalised margin of the chosen posterior's mean."""
         check_is_fitted(self, "posterior_")
         return self.posterior_.margins(check_rows(self, X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The Gibbs vote, as for the learners."""
+        return gibbs_vote(self.decision_function(X))
 
     @property
     def coef_(self) -> np.ndarray:

@@ -13,7 +13,9 @@ from pacda.bounds import c_bound_2, checks, factor_two, quantities, seeger, targ
 from pacda.bounds.adaptation import check_shift
 from pacda.bounds.calculator import Bound, TwoSamples
 from pacda.bounds.describe import describe_bounds, paragraph, rounded_up
+from pacda.datasets.cells import category
 from pacda.errors import UserError
+from pacda.workflows.model import Model
 from pacda.workflows.provenance import Unwrapped, Usable
 
 _BETAS = (1, 1.5, 2, 3, 5, 10)
@@ -69,7 +71,7 @@ class Certificate:
             tabulate(measured, ["Measured", ""], disable_numparse=True),
             describe_bounds(self.bounds, self.delta, _CONDITIONS),
         ]
-        if self.by_beta:
+        if self.by_beta and self.bounds["target_gibbs_risk"].guarantee:
             rows = [
                 [f"{beta:g}", *("vacuous" if v >= 1 else rounded_up(v) for v in values)]
                 for beta, values in self.by_beta.items()
@@ -93,6 +95,7 @@ def certify(
     lambda_rho: float = 0.0,
     n_priors: int = 1,
     fresh: bool = False,
+    positive: Any = None,
 ) -> Certificate:
     """Bound a fitted model's risks on the source and, under stated assumptions, on the target.
 
@@ -102,7 +105,7 @@ def certify(
     Parameters
     ----------
     model : PBGD3, PBDA, DALC, BoundSearch, or scikit-learn's AdaBoost, bagging or forest
-        It may be inside a Pipeline or a grid search.
+        It may be inside a Pipeline or a grid search, or in a `Model` from `pacda fit`.
     X, y : the labelled source
     X_target : the unlabelled target, optional
     delta : float, default=0.05
@@ -113,16 +116,19 @@ def certify(
         How many kernels or preprocessings you compared by hand. Those that a search compared are counted for you.
     fresh : bool, default=False
         Your word that nothing in the model was fitted on these rows.
+    positive : label, optional
+        With more than two classes, the one to certify against the rest.
     """
     checks.confidence(0, delta, n_priors=n_priors)
     checks.within(0, 1, lambda_rho=lambda_rho)
     check_shift(beta, eta)
-    found, y = Unwrapped.of(model), column_or_1d(y)
-    check_consistent_length(X, y)
-    if strangers := set(y.tolist()) - set(found.learner.classes_.tolist()):
-        raise UserError(f"y has the label {strangers.pop()!r}, but the model's are {found.learner.classes_.tolist()}")
-    source, kl = found.measure(X, np.where(y == found.learner.classes_[1], 1, -1), fresh)
-    target = None if X_target is None else found.measure(X_target, None, fresh)[0]
+    found = Unwrapped.of(model)
+    if isinstance(model, Model):
+        X, X_target = model.transform(X), None if X_target is None else model.transform(X_target)
+    codes, chosen = _class_numbers(model.classes_.tolist(), column_or_1d(y).tolist(), positive)
+    check_consistent_length(X, codes)
+    source, kl = found.measure(X, codes, chosen, fresh)
+    target = None if X_target is None else found.measure(X_target, None, chosen, fresh)[0]
 
     n_priors *= found.n_priors
     share, n = delta / n_priors, len(source.errors)
@@ -146,12 +152,28 @@ def certify(
             by_beta[other] = limits.gibbs_risk, limits.joint_c_bound
 
     conditions = [*_CONDITIONS, *(["nothing in the model was fitted on these rows"] if fresh else [])]
+    conditions += ["the pipeline's steps were fitted together with its learner"] * bool(found.fitted_steps)
     bounds = {name: bound.assuming(*conditions) for name, bound in bounds.items()}
     certificate = Certificate(delta, measured, bounds, by_beta, _notes(source, target, n_priors, beta, eta))
+    if len(model.classes_) > 2:
+        scope = f"These bounds are for telling {positive} from the other classes, not for the whole model."
+        certificate = replace(certificate, notes=(scope, *certificate.notes))
     for usable, names in ((source, ""), (target, "target")):
         if usable and usable.void:
             certificate = certificate.voided(usable.void, names)
     return certificate
+
+
+def _class_numbers(classes: list[Any], y: list[Any], positive: Any) -> tuple[np.ndarray, int]:
+    numbers = {label: number for number, label in enumerate(classes)}
+    if strangers := set(y) - numbers.keys():
+        raise UserError(f"y has the label {strangers.pop()!r}, but the model's are {classes}")
+    spellings = [category(str(label)) for label in classes]
+    if (len(classes) > 2 or positive is not None) and category(str(positive)) not in spellings:
+        raise UserError(f"the bounds are for one class against the rest; name one of {classes} (positive=…, --class)")
+    return np.array([numbers[label] for label in y]), 1 if len(classes) == 2 else spellings.index(
+        category(str(positive))
+    )
 
 
 def _notes(source: Usable, target: Usable | None, n_priors: int, beta: float, eta: float) -> tuple[str, ...]:

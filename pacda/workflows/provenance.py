@@ -4,7 +4,7 @@ A posterior may depend on the bound's sample in any way. The prior may not, and 
 preprocessing are part of the prior.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,11 @@ from pacda.bounds.ensembles import ensemble_votes, is_ensemble
 from pacda.domains import check_rows
 from pacda.errors import UserError
 from pacda.estimators.base import PACBayesClassifier
-from pacda.fingerprints import already_seen, row_hashes
+from pacda.fingerprints import Memory
 from pacda.workflows.bound_search import BoundSearch, count_priors
+from pacda.workflows.model import Model
+
+_UNKNOWN = "the model cannot tell whether its {} fitted on these rows{}. If they are new, say so (fresh=True, --fresh)"
 
 
 @dataclass
@@ -39,21 +42,23 @@ class Unwrapped:
     learner: Any
     steps: list[Any] = field(default_factory=list)
     n_priors: int = 1
+    preprocessed: list[Memory] = field(default_factory=list)
+    """The source's and the target's rows that a preprocessing outside `steps` was fitted on."""
 
     @classmethod
     def of(cls, model: Any) -> "Unwrapped":
+        if isinstance(model, Model):
+            return replace(cls.of(model.estimator), preprocessed=model.preprocessed)
         check_is_fitted(model)
         if isinstance(model, Pipeline):
             inner = cls.of(model[-1])
             inner.steps[:0] = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
             return inner
         if hasattr(model, "best_estimator_") and hasattr(model, "cv_results_"):
-            inner = cls.of(model.best_estimator_)
+            inner, cells = cls.of(model.best_estimator_), model.cv_results_["params"]
             last = f"{model.best_estimator_.steps[-1][0]}__" if isinstance(model.best_estimator_, Pipeline) else ""
-            cells = [
-                {name.removeprefix(last): value for name, value in cell.items()} for cell in model.cv_results_["params"]
-            ]
-            inner.n_priors *= len(cells) if is_ensemble(inner.learner) else count_priors(cells)
+            prefix = last + "estimator__" * isinstance(inner.learner, BoundSearch)
+            inner.n_priors *= len(cells) if is_ensemble(inner.learner) else count_priors(cells, prefix)
             return inner
         if not isinstance(model, PACBayesClassifier | BoundSearch) and not is_ensemble(model):
             raise UserError(
@@ -62,44 +67,52 @@ class Unwrapped:
             )
         return cls(model, n_priors=getattr(model, "n_priors_", 1))
 
-    def measure(self, X: Any, signs: np.ndarray | None, fresh: bool) -> tuple[Usable, float]:
-        """W on the source (with its ±1 labels) or on the target (with None), and the posterior's KL."""
+    @property
+    def fitted_steps(self) -> list[Any]:
+        return [step for step in self.steps if not _stateless(step)]
+
+    def measure(self, X: Any, y: np.ndarray | None, positive: int, fresh: bool) -> tuple[Usable, float]:
+        """W on the source (with class numbers y) or on the target (with None), and the posterior's KL."""
         for step in self.steps:
             X = step.transform(X)
-        y = 1 if signs is None else signs
+        signs = 1 if y is None else np.where(y == positive, 1, -1)
         if is_ensemble(self.learner):
             votes, rho = ensemble_votes(self.learner, X)
             # An ensemble learns from labelled rows only, and keeps no record of which.
-            void = None if fresh or (signs is None and not self._fitted_steps) else _UNKNOWN.format("its voters were")
-            return Usable(vote_errors(votes, rho, y), void=void), vote_kl(rho)
-        errors = gaussian_errors(self.learner.decision_function(X), y)
-        return Usable(errors) if fresh else self._unseen(errors, check_rows(self.learner, X), signs), self.learner.kl_
+            void = None if fresh or (y is None and not self.fitted_steps) else _UNKNOWN.format("voters were", "")
+            return Usable(vote_errors(votes, rho, signs), void=void), vote_kl(rho)
+        margins, kl = self.learner.decision_function(X), self.learner.kl_
+        if margins.ndim == 2:
+            margins, kl = margins[:, positive], float(self.learner.classifiers_.squared_norms()[positive]) / 2
+        return self._unseen(gaussian_errors(margins, signs), check_rows(self.learner, X), y, fresh), kl
 
-    @property
-    def _fitted_steps(self) -> list[Any]:
-        return [step for step in self.steps if not _stateless(step)]
-
-    def _unseen(self, errors: np.ndarray, X: Any, signs: np.ndarray | None) -> Usable:
-        if self._fitted_steps:
-            # The steps before the learner were fitted on the rows that it was given, in either domain.
-            culprit, trained_on = "preprocessing", self.learner.row_hashes_
-            seen = already_seen(row_hashes(X), np.concatenate(trained_on))
-            all_found = seen.sum() >= len(trained_on[signs is None]) > 0
-            if not all_found and not all(map(_transforms_repeatably, self._fitted_steps)):
-                return Usable(errors, void=_UNKNOWN.format("its preprocessing was"))
-        elif signs is not None and hasattr(self.learner, "prior_hashes_"):
-            culprit, seen = "prior", already_seen(row_hashes(X, signs > 0), self.learner.prior_hashes_)
+    def _unseen(self, errors: np.ndarray, X: Any, y: np.ndarray | None, fresh: bool) -> Usable:
+        if self.fitted_steps or self.preprocessed:
+            # A pipeline's steps were fitted on the rows that its learner was given, in either domain.
+            culprit, memories = "preprocessing", self.preprocessed or self.learner.trained_on_
+        elif getattr(self.learner, "prior_rows_", None):
+            culprit, memories = "prior", [self.learner.prior_rows_]
         else:
             return Usable(errors)
+        recalls = [memory.recall(X, y) for memory in memories]
+        if whole := [recall for recall in recalls if recall.whole]:
+            # Other matches are chance duplicates, unless the user has pooled the two samples.
+            seen = np.any([recall.seen for recall in whole], axis=0)
+        elif fresh:
+            return Usable(errors)
+        elif doubt := next((recall.doubt for recall in recalls if recall.doubt), None):
+            return Usable(errors, void=_UNKNOWN.format(f"{culprit} was", f": {doubt}"))
+        elif not all(map(_transforms_repeatably, self.fitted_steps)):
+            return Usable(errors, void=_UNKNOWN.format("preprocessing was", ""))
+        else:
+            seen = np.any([recall.seen for recall in recalls], axis=0)
         if seen.all():
-            sample = "target" if signs is None else "source"
+            sample = "target" if y is None else "source"
             return Usable(
-                errors, void=f"the model's {culprit} was fitted on these very {sample} rows; certify on others"
+                errors,
+                void=f"the model's {culprit} was fitted on these very {sample} rows; use others, or hold some out",
             )
         return Usable(errors[~seen], int(seen.sum()))
-
-
-_UNKNOWN = "the model cannot tell whether {} fitted on these rows; if they are new, pass fresh=True"
 
 
 def _stateless(step: Any) -> bool:

@@ -36,7 +36,7 @@ def draw(record: Record) -> Figure:
         row, column = place(k)
         maps[:, row, column] = np.array([cells.risk[k], cells.oracle[k]], dtype=float)
     low = float(np.nanmin(maps))
-    high = max(min(float(np.nanmax(maps)), _WORST_SHOWN), low + 0.01)
+    high = max(min(float(np.nanmax(maps)), 1.0 if record.select == "bound" else _WORST_SHOWN), low + 0.01)
 
     figure = Figure(figsize=(WIDTH, 3.5 if up else 1.9))
     panels = figure.subplots(1, 2, sharey=True)

@@ -2,19 +2,26 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pacda.reporting.table import Table
 from pacda.reporting.wilcoxon import Comparison
 
+_NUMBER = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?%?\s*")
+
 
 def render(tables: Sequence[Table]) -> str:
     rows = [row for table in tables for row in [*_rows(table), []]][:-1]
     width = max(map(len, rows))
+    return as_csv([[*row, *[""] * (width - len(row))] for row in rows])
+
+
+def as_csv(rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([*map(_inert, row), *[""] * (width - len(row))] for row in rows)
+    writer.writerows(map(_inert, row) for row in rows)
     return text.getvalue().removesuffix("\n")
 
 
@@ -22,7 +29,8 @@ def _inert(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, float):
         return round(value, 10)
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    runs = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if runs else value
 
 
 def _rows(table: Table) -> Iterator[list[Any]]:

@@ -1,4 +1,4 @@
-"""What every two-class learner has in common."""
+"""What every learner has in common."""
 
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
@@ -8,10 +8,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 
-class BinaryClassifier(ClassifierMixin, BaseEstimator, ABC):
-    """Predicts by the sign of `decision_function`, on dense or sparse rows."""
+class Classifier(ClassifierMixin, BaseEstimator, ABC):
+    """Predicts from `decision_function`, on dense or sparse rows."""
 
     __metadata_request__fit: ClassVar = {"sample_domain": True}
+    _many_classes: ClassVar[bool] = False
     classes_: np.ndarray
 
     @abstractmethod
@@ -20,14 +21,14 @@ class BinaryClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def decision_function(self, X: Any) -> np.ndarray:
-        """A score for each row, positive for `classes_[1]`."""
+        """A score for each row that is positive for `classes_[1]`, or with more classes a score for each."""
 
     def predict(self, X: Any) -> np.ndarray:
-        positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(int)]
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self._many_classes
         return tags

@@ -1,0 +1,10 @@
+# Ten classes, each against the rest, so the grids are coarse.
+name: office_caltech
+seed: 0
+task:
+  name: office_caltech
+algorithms:
+  - {name: PBGD3, params: &intercept {fit_intercept: true}, grid: {omega: &weights [1, 100, 1e4]}}
+  - {name: SVM, grid: {C: [0.1, 1, 10]}}
+  - {name: PBDA, params: *intercept, grid: {omega: *weights, A: [1, 100]}}
+  - {name: DALC, params: *intercept, grid: {B: *weights, C: [0.01, 1]}}

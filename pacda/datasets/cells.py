@@ -1,0 +1,98 @@
+"""What the text in a cell means: a name, a category, a number, or nothing."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+
+_MISSING = {
+    "",
+    "?",
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "null",
+    "<na>",
+    "nat",
+    "#n/a",
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#num!",
+    "#name?",
+}
+_NO_NUMBER = {"none", "-", "–", "—", ".", "missing"}  # these can be real categories, but are never numbers
+_PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity", re.ASCII)
+_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+|[1-9]\d?(\{mark}\d\d)+\{mark}\d{{3}}") for mark in ".,"}
+_SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def plain(text: str) -> str:
+    """Text without its letter case, its stray spaces and its typographic variants."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\ufeff", "").replace("\u200b", "").casefold().split())
+
+
+def name_key(name: str) -> str:
+    """Names with one key are the same column's."""
+    return " ".join(plain(name).replace("_", " ").split())
+
+
+def is_missing(text: str) -> bool:
+    return plain(text) in _MISSING
+
+
+def is_no_number(text: str) -> bool:
+    return plain(text) in _MISSING or plain(text) in _NO_NUMBER
+
+
+@lru_cache(maxsize=2**16)
+def to_number(text: str, decimal: str = ".") -> float | None:
+    """The number that a cell shows with this decimal mark, or None. It takes 1,234.5, (12), 12-, €5 and 5%."""
+    text = plain(text).replace("−", "-").replace("∞", "inf").translate(dict.fromkeys(map(ord, "$€£¥"))).strip()
+    factor = 1.0
+    if text.startswith("(") and text.endswith(")"):
+        text, factor = text[1:-1], -1.0
+    elif text.startswith("-") or text.endswith("-"):
+        text, factor = text[1:] if text[0] == "-" else text[:-1], -1.0
+    else:
+        text = text.removeprefix("+")
+    if text.endswith("%"):
+        text = text[:-1].strip() + "e-2"
+    whole, mark, fraction = _SPACED.sub("", text.strip()).partition(decimal)
+    if _GROUPED[_OTHER_MARK[decimal]].fullmatch(whole):
+        whole = whole.replace(_OTHER_MARK[decimal], "")
+    text = f"{whole}.{fraction}" if mark else whole
+    return factor * float(text) + 0.0 if "." not in whole and _PLAIN.fullmatch(text) else None
+
+
+def is_number(text: str) -> bool:
+    return to_number(text, ".") is not None or to_number(text, ",") is not None
+
+
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """The decimal marks that some of these cells leave no doubt about."""
+    marks = set()
+    for text in texts:
+        if "." in text or "," in text:
+            readable = [mark for mark in ".," if to_number(text, mark) is not None]
+            marks.update(readable if len(readable) == 1 else [])
+    return marks
+
+
+def category(text: str) -> str:
+    """One spelling for each category or label: "Yes." and "yes" are one, and so are 1, +1 and 1.0. Missing is ''."""
+    key = plain(text)
+    if key in _MISSING:
+        return ""
+    # Long digit strings are codes, which a float would confuse with each other.
+    if len(key) < 16 or "e" in key or "." in key:
+        for mark in ".,":
+            if re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?", key) and (number := to_number(key, mark)) is not None:
+                return show_number(number)
+    return key.removesuffix(".") or key
+
+
+def show_number(number: float) -> str:
+    return "" if number != number else str(int(number)) if number.is_integer() and abs(number) < 1e15 else repr(number)

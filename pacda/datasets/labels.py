@@ -1,0 +1,49 @@
+"""The user's classes, however each was spelt."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from pacda.datasets.cells import category, to_number
+from pacda.datasets.table import Table
+from pacda.errors import UserError
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Each class in its commonest spelling. Numbers come first, in order, and then words."""
+
+    names: list[str]
+
+    @classmethod
+    def of(cls, table: Table, position: int) -> "Classes":
+        spellings: dict[str, Counter[str]] = {}
+        for key, text in zip(table.categories(position), table.texts(position), strict=True):
+            if key:
+                spellings.setdefault(key, Counter())[text.strip()] += 1
+        keys = sorted(spellings, key=lambda key: (to_number(key) is None, to_number(key) or 0, key))
+        column = f"{table.origin}, column {table.names[position]!r}"
+        if len(keys) < 2:
+            found = f"only the class {keys[0]!r}" if keys else "no label"
+            raise UserError(f"{column} has {found}. Add rows of another, or check that the source comes first.")
+        fractions = any((to_number(key) or 0) % 1 for key in keys)
+        if len(keys) > 10 and (fractions or 2 * len(keys) > len(table)):
+            raise UserError(f"{column} has {len(keys)} values, so it holds no classes; name another with --label")
+        return cls([spellings[key].most_common(1)[0][0] for key in keys])
+
+    def codes(self, table: Table, position: int) -> np.ndarray:
+        """Each row's class number. It is −1 for no label, and the number of classes for an unknown one."""
+        known = {category(name): code for code, name in enumerate(self.names)} | {"": -1}
+        return np.array([known.get(key, len(self.names)) for key in table.categories(position)], dtype=np.int64)
+
+    @property
+    def values(self) -> np.ndarray:
+        """The names as numbers or booleans if all are, and otherwise as they are."""
+        keys = list(map(category, self.names))
+        if keys == ["false", "true"]:
+            return np.array([False, True])
+        if any(to_number(key) is None for key in keys):
+            return np.array(self.names)
+        numbers = np.array([to_number(key) for key in keys])
+        return numbers.astype(int) if (numbers % 1 == 0).all() else numbers

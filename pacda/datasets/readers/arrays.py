@@ -1,0 +1,77 @@
+"""Matrices of numbers, such as embeddings: NumPy's npy and npz, and MATLAB's mat. None may hold a pickle."""
+
+import io
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import io as scipy_io
+from scipy import sparse
+
+from pacda.datasets.readers.records import as_text, of_frame
+from pacda.datasets.table import Table, numbered, text_column
+from pacda.domains import canonical
+from pacda.errors import UserError
+
+_FEATURES = ("x", "features", "fts", "embeddings", "data")
+_LABELS = ("y", "label", "labels", "target", "targets", "class", "gnd")
+
+
+def read_npy(origin: str, content: bytes) -> Table:
+    array = np.load(io.BytesIO(content), allow_pickle=False)
+    return of_frame(origin, pd.DataFrame(array)) if array.dtype.names else of_matrix(origin, array)
+
+
+def read_npz(origin: str, content: bytes) -> Table:
+    with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+        if {"format", "shape", "data"} <= set(stored.files):
+            return of_matrix(origin, sparse.load_npz(io.BytesIO(content)))
+        return _of_variables(origin, dict(stored))
+
+
+def read_mat(origin: str, content: bytes) -> Table:
+    variables = scipy_io.loadmat(io.BytesIO(content), spmatrix=False)
+    return _of_variables(origin, {name: value for name, value in variables.items() if not name.startswith("__")})
+
+
+def _of_variables(origin: str, variables: dict[str, Any]) -> Table:
+    """The features are the one matrix, and the labels the one vector of its length, unless their names say which."""
+    matrices = {name: value for name, value in variables.items() if value.ndim == 2 and value.dtype.kind in "biuf"}
+    X = _pick(origin, matrices, _FEATURES, lambda value: min(value.shape) > 1, "features")
+    if X is None:
+        raise UserError(f"{origin}: there is no matrix of features among {', '.join(variables)}; call it X")
+    vectors = {name: value for name, value in variables.items() if value is not X and not sparse.issparse(value)}
+    y = _pick(origin, vectors, _LABELS, lambda value: value.size == X.shape[0] > 1, "labels")
+    if y is not None and y.size != X.shape[0]:
+        raise UserError(f"{origin}: {y.size} labels for {X.shape[0]} rows; the features need a row for each label")
+    return of_matrix(origin, X, None if y is None else y.ravel())
+
+
+def _pick(origin: str, variables: dict[str, Any], names: tuple[str, ...], fits: Any, role: str) -> Any:
+    found = [name for name in variables if name.lower() in names] or [
+        name for name, value in variables.items() if fits(value)
+    ]
+    if len(found) > 1:
+        raise UserError(
+            f"{origin}: either of {' and '.join(found)} could be the {role}; keep one, or name only it {names[0]}"
+        )
+    return variables[found[0]] if found else None
+
+
+def of_matrix(origin: str, X: Any, y: np.ndarray | None = None) -> Table:
+    if X.ndim != 2 or X.dtype.kind not in "biufUSO":
+        raise UserError(f"{origin}: expected a matrix with a row per example, not {X.dtype} of shape {X.shape}")
+    # MATLAB wraps each string of a cell array in an array of its own.
+    labels = [] if y is None else [text_column(as_text(next(iter(np.ravel(label)), None)) for label in y)]
+    lines, names = np.arange(1, X.shape[0] + 1), ["label"] * len(labels)
+    if sparse.issparse(X):
+        X = canonical(X.astype(float))
+        if not np.isfinite(X.data).all():
+            raise UserError(f"{origin}: the sparse matrix holds NaN or infinity; give finite values")
+        return Table(origin, names, labels, lines, False, 0 if labels else None, X)
+    columns = (
+        list(X.T.astype(float)) if X.dtype.kind in "biuf" else [text_column(map(as_text, column)) for column in X.T]
+    )
+    return Table(
+        origin, numbered(len(columns)) + names, columns + labels, lines, False, len(columns) if labels else None
+    )

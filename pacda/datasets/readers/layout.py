@@ -1,0 +1,165 @@
+"""Finding the table in a grid of cells: its header, if any, and the titles and totals around it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pacda.datasets.cells import category, is_no_number, is_number, name_key, plain, to_number
+from pacda.datasets.table import Table, checked_names, numbered, text_column
+from pacda.errors import UserError
+
+_MOST_ABOVE = 30
+_SAMPLE = 500
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell.strip()]
+
+
+def table_of_rows(origin: str, rows: list[Row], expected: Sequence[str]) -> Table:
+    """`expected` are names that the header may have."""
+    if any(len(row.cells) > 1 for row in rows):
+        rows = [row for row in rows if row.filled]
+    else:
+        rows = [row for row in rows if row.cells]  # in a single column, "" is a row and a blank line is not
+    if not rows:
+        raise UserError(f"{origin}: the file is empty; export it again")
+    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    header, start = _top(rows, width, {name_key(name) for name in expected})
+    body = [row for row in rows[start:] if not header or row.cells != header.cells]
+    skipped = [row for row in rows[:start] if row is not header]
+    while len(body) > 1 and _is_footer(body, width):
+        skipped.append(body.pop())
+
+    # Separators at the end of every row make no column.
+    used = max((len(_trimmed(row.cells)) for row in body if len(row.cells) <= width), default=0)
+    named = _trimmed(header.cells) if header else []
+    if header and len(header.cells) == width - 1 and used == width:
+        named = ["", *named]  # R gives its row names no name
+    n_columns = max(used, min(len(named), width), 1)
+    for row in body:
+        if len(row.cells) < n_columns or len(_trimmed(row.cells)) > max(n_columns, len(named)):
+            raise UserError(
+                f"{origin}, line {row.line}: {len(row.cells)} cells, where most rows have {width}. "
+                "Is a cell missing, or is there a separator in a text that needs quotes?"
+            )
+    n_columns = max(n_columns, len(named))
+    padding = [""] * n_columns
+    if named and named[0].startswith("#") and named[0].strip("# "):
+        named[0] = named[0].lstrip("# ")
+    grid = [(row.cells + padding)[:n_columns] for row in body]
+    return Table(
+        origin,
+        checked_names(origin, (named + padding)[:n_columns]) if header else numbered(n_columns),
+        [text_column(column) for column in zip(*grid, strict=True)],
+        np.array([row.line for row in body]),
+        has_header=header is not None,
+        notices=tuple(
+            f"{origin}: line {row.line} is not data, and was skipped: {' '.join(row.filled)[:50]!r}" for row in skipped
+        ),
+    )
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _is_footer(body: list[Row], width: int) -> bool:
+    last = body[-1]
+    if not last.filled:
+        return False
+    first = plain(last.filled[0])
+    if len(last.cells) == 1 < width and not is_number(first):
+        return True
+    return (
+        width > 1
+        and bool(_TOTAL.fullmatch(first))
+        and not any(first in map(plain, row.cells) for row in body[-_SAMPLE:-1])
+    )
+
+
+class _Profile:
+    """What the rows of data look like: which columns hold numbers, and which repeat a few words."""
+
+    def __init__(self, rows: list[Row], width: int) -> None:
+        whole = [row.cells for row in rows[:_SAMPLE] if len(row.cells) == width]
+        self.width, self.numeric, self.repeated = width, [], {}
+        for position, column in enumerate(zip(*whole, strict=True)):
+            values = [cell for cell in column[min(len(column) // 2, _MOST_ABOVE) :] if not is_no_number(cell)]
+            if values and sum(map(is_number, values)) >= 0.6 * len(values):
+                self.numeric.append(position)
+            elif values and 2 * len(set(map(category, values))) <= len(column) - 1:
+                self.repeated[position] = Counter(map(category, column))
+
+    def is_data(self, cells: list[str]) -> bool | None:
+        """None if the columns give no way to tell."""
+        if len(cells) < self.width:
+            return False
+        shown = [cells[position] for position in self.numeric if not is_no_number(cells[position])]
+        known = [
+            counts[category(cells[position])] > 1
+            for position, counts in self.repeated.items()
+            if cells[position].strip()
+        ]
+        numbers = [to_number(cell) for cell in shown]
+        if (
+            len(numbers) > 1
+            and numbers == list(range(len(numbers)))
+            and not any(known)
+            and all(map(str.isdecimal, map(str.strip, shown)))
+        ):
+            return False  # pandas numbers its columns 0, 1, 2, …
+        if shown:
+            return (
+                2 * sum(map(is_number, shown)) > len(shown)
+                or (any(map(is_number, shown)) and any(known))
+                or (bool(known) and all(known))
+            )
+        return any(known) if known else False if self.numeric or self.repeated else None
+
+
+def _top(rows: list[Row], width: int, expected: set[str]) -> tuple[Row | None, int]:
+    """The header, and the position of the first row of data."""
+    profile, top = _Profile(rows, width), rows[:_MOST_ABOVE]
+    matches = [len(expected & {name_key(cell.lstrip("#")) for cell in row.filled}) for row in top]
+    wide = [
+        k
+        for k, row in enumerate(top)
+        if len(row.cells) >= width - 1 and 2 * len(row.filled) >= min(width, max(len(other.filled) for other in top))
+    ]
+    if named := [k for k in wide if matches[k] and not (profile.is_data(top[k].cells) and matches[k] < 2)]:
+        at = max(named, key=matches.__getitem__)
+    else:
+        verdicts = [profile.is_data(row.cells) for row in top]
+        start = next((k for k, verdict in enumerate(verdicts) if verdict), None)
+        if start is None:
+            # With nothing but free text to go by, a header is the first full row, if its cells are short.
+            at = next((k for k, row in enumerate(top) if len(row.filled) == max(len(other.filled) for other in top)), 0)
+            short = all(len(cell.split()) <= 3 and not cell.strip().endswith((".", "!", "?")) for cell in top[at].cells)
+            return (top[at], at + 1) if short else (None, at)
+        above = [k for k in wide if k < start and len(top[k].filled) > (width > 2)]
+        if not above:
+            return None, start
+        # Titles and group names fill fewer cells than the header, and a blank line parts it from the former.
+        at = max(above, key=lambda k: (len(set(top[k].filled)), top[k].line - k, -k))
+    units = at + 2 < len(rows) and profile.numeric and _is_units(rows[at + 1].cells, profile)
+    return top[at], at + 1 + bool(units)
+
+
+def _is_units(cells: list[str], profile: _Profile) -> bool:
+    words = [
+        cells[position] for position in profile.numeric if position < len(cells) and not is_no_number(cells[position])
+    ]
+    return bool(words) and not any(map(is_number, words)) and not profile.is_data(cells)

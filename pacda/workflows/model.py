@@ -1,0 +1,75 @@
+"""A fitted estimator together with the preprocessing and the classes of the files it was fitted on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pacda.datasets.encoder import Encoder
+from pacda.datasets.labels import Classes
+from pacda.datasets.readers import read_table
+from pacda.datasets.readers.arrays import of_matrix
+from pacda.datasets.readers.records import of_frame
+from pacda.datasets.table import Table
+from pacda.errors import UserError
+from pacda.fingerprints import Memory
+
+
+@dataclass(frozen=True)
+class Model:
+    """What `pacda fit` makes. Its methods take a file's path, a DataFrame or a matrix, with the source's columns."""
+
+    encoder: Encoder
+    classes: Classes
+    estimator: Any
+    """Fitted on the encoder's features and on class numbers."""
+    preprocessed: list[Memory]
+    """The source's and the target's rows that the encoder was fitted on."""
+
+    def table(self, data: Any, decimal: str | None = None) -> Table:
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, str | Path):
+            return read_table(Path(data), self.encoder.schema.expected, decimal)
+        if isinstance(data, pd.DataFrame):
+            return of_frame("the DataFrame", data)
+        return of_matrix("the matrix", data if hasattr(data, "ndim") else np.asarray(data))
+
+    def transform(self, data: Any) -> Any:
+        return self.encoder.encode(self.table(data))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.classes.values
+
+    def predict(self, data: Any) -> np.ndarray:
+        return self.classes_[self.estimator.predict(self.transform(data))]
+
+    def decision_function(self, data: Any) -> np.ndarray:
+        return self.estimator.decision_function(self.transform(data))
+
+    def predict_proba(self, data: Any) -> np.ndarray:
+        return self.estimator.predict_proba(self.transform(data))
+
+    def labels(self, table: Table, column: str | None = None) -> np.ndarray:
+        """A table's class numbers, as `Classes.codes` gives them. By default the column is the source's."""
+        schema = self.encoder.schema
+        assert schema.label is not None
+        position = (
+            table.find(column)
+            if column
+            else table.label
+            if table.matrix is not None
+            else schema.match(table).get(schema.label)
+        )
+        if position is None or table.is_empty(position):
+            raise UserError(f"{table.origin} has no labels in {column or schema.names[schema.label]!r}; try --label")
+        y = self.classes.codes(table, position)
+        if not ((y >= 0) & (y < len(self.classes.names))).any():
+            found = ", ".join(list(dict.fromkeys(filter(None, table.texts(position))))[:5])
+            raise UserError(
+                f"{table.origin} has the labels {found}, but the model's are {', '.join(self.classes.names)}"
+            )
+        return y

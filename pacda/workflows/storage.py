@@ -1,0 +1,161 @@
+"""Model files: a zip archive of one JSON document and NumPy arrays. Loading one runs none of its content.
+
+Only the classes below can be named in a file. Their names, fields and attributes are the format, so a change
+to any of them needs a new version, and a migration from the old.
+"""
+
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from pacda import __version__
+from pacda.datasets.encoder import Encoder
+from pacda.datasets.features import Category, Matrix, Number, Text
+from pacda.datasets.labels import Classes
+from pacda.datasets.matching import Schema
+from pacda.errors import UserError
+from pacda.estimators import coda, dasvm
+from pacda.estimators.dalc import DALC
+from pacda.estimators.kernels import Classifiers, Kernel
+from pacda.estimators.pbda import PBDA
+from pacda.estimators.pbgd3 import PBGD3
+from pacda.estimators.svm import SVM, Machine
+from pacda.files import replacing
+from pacda.fingerprints import Memory
+from pacda.selection.search import ReverseSearchCV
+from pacda.workflows.bound_search import BoundSearch, Posterior
+from pacda.workflows.model import Model
+
+FORMAT, VERSION = "pacda-model", 1
+_DOCUMENT = "model.json"
+_MODELS = (Model, PBGD3, PBDA, DALC, SVM, dasvm.DASVM, coda.CODA, ReverseSearchCV, BoundSearch)
+_PARTS = (Encoder, Schema, Number, Category, Text, Matrix, Classes, Classifiers, Kernel, Machine, Memory, Posterior)
+_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*_MODELS, *_PARTS)} | {
+    "DASVMRound": dasvm.Round,
+    "CODARound": coda.Round,
+}
+_NAMES = {cls: name for name, cls in _CLASSES.items()}
+
+
+def save(model: Any, path: str | Path) -> None:
+    """Write a fitted pacda estimator, search or `Model`. A file already there is replaced only by a whole one."""
+    if type(model) not in _MODELS:
+        raise UserError(f"only pacda's own models can be saved without a pickle, not {type(model).__name__}")
+    if not isinstance(model, Model):
+        check_is_fitted(model)
+    arrays: list[np.ndarray] = []
+    document = {"format": FORMAT, "version": VERSION, "pacda": __version__, "model": _encode(model, arrays)}
+    with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(_DOCUMENT, json.dumps(document))
+        for number, array in enumerate(arrays):
+            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def load(path: str | Path) -> Any:
+    """What `save` or `pacda fit` wrote."""
+    content = Path(path).read_bytes()
+    if not content.startswith(b"PK"):
+        raise UserError(f"{path} is not a pacda model file" if content else f"{path} is empty; fit the model again")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            document = json.loads(archive.read(_DOCUMENT)) if _DOCUMENT in archive.namelist() else {}
+            if document.get("format") != FORMAT:
+                raise UserError(f"{path} is not a pacda model file")
+            if document["version"] > VERSION:
+                raise UserError(f"{path} has format version {document['version']}, newer than {VERSION}; upgrade pacda")
+            model = _decode(document["model"], archive)
+    except UserError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+    ) as error:
+        raise UserError(f"{path} is cut short or damaged ({error}); copy it or fit it again") from None
+    if type(model) not in _MODELS:
+        raise UserError(f"{path} holds no model")
+    return model
+
+
+def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    def each(items: Any) -> list[Any]:
+        return [_encode(item, arrays) for item in items]
+
+    if type(value) in _NAMES:
+        if isinstance(value, BaseEstimator):
+            state = vars(value)
+        else:
+            state = (
+                {field.name: getattr(value, field.name) for field in fields(value)}
+                if is_dataclass(value)
+                else value._asdict()
+            )
+        return {"class": _NAMES[type(value)], "state": dict(zip(state, each(state.values()), strict=True))}
+    if isinstance(value, np.generic):
+        return _encode(value.item(), arrays)
+    if isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return {"objects": each(value)}
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if sparse.issparse(value):
+        return {"csr": each([value.data, value.indices, value.indptr, value.shape])}
+    if isinstance(value, dict):
+        return {"dict": each(value.items())}
+    if isinstance(value, tuple):
+        return {"tuple": each(value)}
+    if isinstance(value, list | range):
+        return each(value)
+    if isinstance(value, np.random.RandomState):
+        return None  # it plays no part in predicting
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise UserError(f"a model with {value!r:.60} in it cannot be saved without a pickle")
+
+
+def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+    match value:
+        case list():
+            return [_decode(item, archive) for item in value]
+        case {"class": name, "state": state}:
+            return _rebuild(_CLASSES[name], {key: _decode(item, archive) for key, item in state.items()})
+        case {"array": int(number)}:
+            return np.load(io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False)
+        case {"objects": items}:
+            return np.array(_decode(items, archive), dtype=object)
+        case {"csr": parts}:
+            *arrays, shape = _decode(parts, archive)
+            matrix = sparse.csr_array(tuple(arrays), shape=shape)
+            matrix.check_format(full_check=True)  # compiled loops trust the indices
+            return matrix
+        case {"dict": items}:
+            return dict(_decode(items, archive))
+        case {"tuple": items}:
+            return tuple(_decode(items, archive))
+        case dict():
+            raise ValueError("an entry is of no known kind")
+    return value
+
+
+def _rebuild(cls: Any, state: dict[str, Any]) -> Any:
+    if not issubclass(cls, BaseEstimator):
+        return cls(**state)
+    fitted = {name: value for name, value in state.items() if name.endswith("_") and not name.startswith("_")}
+    estimator = cls(**{name: value for name, value in state.items() if name not in fitted})
+    vars(estimator).update(fitted)
+    return estimator

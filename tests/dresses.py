@@ -1,0 +1,77 @@
+"""One table, saved in the ways that people and programs save it."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+
+def customers(n, seed):
+    random = np.random.default_rng(seed)
+    good = np.arange(n) % 2 == 0
+    words = np.where(good ^ (random.random(n) < 0.2), 'très bon, I said "yes"', "poor; would not buy")
+    return pd.DataFrame(
+        {
+            "size": random.normal(good + seed / 2, 1).round(3),
+            "price": np.where(random.random(n) < 0.1, np.nan, random.normal(2000 + 500 * good, 900).round(2)),
+            "colour": random.choice(["red", "blue", f"café {seed}"], n),
+            "note": [f"{text} {k % 7}" for k, text in enumerate(words)],
+            "outcome": np.where(good, "kept", "lost"),
+        }
+    )
+
+
+def _text(change, **options):
+    return lambda frame, path: Path(path).write_bytes(change(frame.to_csv(index=False, **options)).encode())
+
+
+def _encoded(encoding):
+    return lambda frame, path: Path(path).write_bytes(frame.to_csv(index=False).encode(encoding))
+
+
+def _sloppy(frame, path):
+    frame = frame.map(lambda cell: f" {cell.upper()} " if isinstance(cell, str) and len(cell) % 2 else cell)
+    frame.rename(columns=lambda name: f" {name.title()} ").to_csv(path, index=False)
+
+
+def _grouped(frame, path):
+    swap = str.maketrans(",.", ".,")
+    frame.to_csv(path, index=False, sep=";", float_format=lambda value: f"{value:,.3f}".translate(swap))
+
+
+def _workbook(frame, path):
+    with Path(path).open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
+        pd.DataFrame({"Read me": ["notes"]}).to_excel(book, sheet_name="Cover", index=False)
+        frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+        book.sheets["Data"]["B1"] = "Quarterly export"
+
+
+DRESSES = {
+    "tabs": _text(str, sep="\t"),
+    "bars": _text(str, sep="|"),
+    "decimal commas": _text(str, sep=";", decimal=","),
+    "quoted decimal commas": _text(str, decimal=","),
+    "thousands": _grouped,
+    "all quoted": _text(str, quoting=1),
+    "old Mac": _text(str, lineterminator="\r"),
+    "Windows": _text(lambda text: "\ufeff" + text, lineterminator="\r\n"),
+    "title": _text(lambda text: "Customers, spring\nExported by,Ann\n\n" + text),
+    "padded title": _text(lambda text: "Customers,,,,\n,,,,\n" + text),
+    "separator hint": _text(lambda text: "sep=;\n" + text, sep=";"),
+    "empty rows": _text(lambda text: text.replace("\n", "\n\n", 3) + ",,,,\n \n"),
+    "trailing separator": _text(lambda text: text.replace("\n", ",\n")),
+    "NA": _text(str, na_rep="NA"),
+    "UTF-16": _encoded("utf-16"),
+    "UTF-16 without a mark": _encoded("utf-16-be"),
+    "Windows-1252": _encoded("cp1252"),
+    "sloppy": _sloppy,
+    "row numbers": lambda frame, path: frame.to_csv(path),
+    "identifiers": lambda frame, path: frame.assign(ref=[f"c{k * 37}" for k in frame.index]).to_csv(path, index=False),
+    "other order": lambda frame, path: frame.iloc[:, ::-1].to_csv(path, index=False),
+    "gzip": lambda frame, path: Path(path).write_bytes(gzip.compress(frame.to_csv(index=False).encode())),
+    "JSON Lines": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "JSON": lambda frame, path: frame.to_json(path, orient="records", indent=1),
+    "Parquet": lambda frame, path: frame.to_parquet(path),
+    "xlsx": _workbook,
+}

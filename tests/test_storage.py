@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import shifted
+from scipy import sparse
+from sklearn.pipeline import make_pipeline
+
+from pacda import CODA, DALC, DASVM, PBDA, PBGD3, SVM, BoundSearch, ReverseSearchCV, certify, load, save
+from pacda.errors import UserError
+
+X, y, X_TARGET, _ = shifted()
+FORMATS = Path(__file__).parent / "formats"
+MODELS = [
+    PBGD3(class_weight={"no": 2}),
+    PBDA(kernel="rbf", fit_intercept=True),
+    SVM(kernel="poly"),
+    DASVM(),
+    CODA(max_iter=2),
+    ReverseSearchCV(DALC(), {"B": np.array([1.0, 10])}),
+    BoundSearch(DALC(), prior_scales=(0, 4)),
+]
+
+
+def test_saved_models_predict_the_same_in_a_new_process():
+    labels, expected = pd.Series(np.where(y > 0, "yes", "no"), dtype=object), []
+    for k, model in enumerate(MODELS):
+        save(model.fit(sparse.csr_array(X), labels, X_TARGET), f"{k}.pacda")
+        expected.append([model.predict(X).tolist(), model.decision_function(X).tolist()])
+        assert repr(load(f"{k}.pacda")) == repr(model)
+    np.save("X.npy", X)
+    program = (
+        "import json, numpy, pacda; X = numpy.load('X.npy');"
+        f"models = [pacda.load(f'{{k}}.pacda') for k in range({len(MODELS)})];"
+        "print(json.dumps([[m.predict(X).tolist(), m.decision_function(X).tolist()] for m in models]))"
+    )
+    assert (
+        json.loads(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout) == expected
+    )
+    assert certify(load("6.pacda"), X, labels) == certify(MODELS[6], X, labels)
+
+
+def test_feature_names_are_kept():
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    save(ReverseSearchCV(DALC(), {"B": [1]}).fit(frame, y, frame + 0.1), "m")
+    assert load("m").feature_names_in_.tolist() == list("abcde")
+    with pytest.raises(ValueError, match="feature names"):
+        load("m").predict(frame[list("edcba")])
+
+
+def rewrite(old, new):
+    with zipfile.ZipFile("m") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile("m", "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda: Path("m").write_bytes(Path("m").read_bytes()[:-40]), "cut short"),
+        (lambda: Path("m").write_bytes(b""), "is empty"),
+        (lambda: pd.to_pickle([1], "m"), "not a pacda model"),
+        (lambda: rewrite(b'"version": 1', b'"version": 2'), "upgrade pacda"),
+        (lambda: rewrite(b'"class": "Kernel"', b'"class": "os.system"'), "damaged"),
+        (lambda: rewrite(b'"n_iter_"', b'"predict"'), "damaged"),
+        (lambda: rewrite(b"'<f8'", b"'|O' "), "pickle"),
+    ],
+)
+def test_a_bad_file_gets_a_message(pacda, damage, message):
+    save(DALC().fit(X, y), "m")
+    damage()
+    assert message in pacda("predict", "m", "m", status=2).stderr
+
+
+@pytest.mark.parametrize("model", [make_pipeline(DALC()), DALC(kernel=lambda U, V: U @ V.T)])
+def test_what_would_need_a_pickle_is_refused_and_nothing_is_lost(model):
+    Path("m").write_text("old")
+    with pytest.raises(UserError, match="without a pickle"):
+        save(model.fit(X, y), "m")
+    assert [path.read_text() for path in Path().iterdir()] == ["old"]
+
+
+def test_version_1_opens_whole():
+    folder = FORMATS / "model-v1"
+    expected = json.loads((folder / "scores.json").read_text())
+    assert expected.keys() == {path.stem for path in folder.glob("*.pacda")}
+    for name, (data, scores) in expected.items():
+        model = load(folder / f"{name}.pacda")
+        np.testing.assert_allclose(model.decision_function(folder / data if data else np.eye(5)), scores, atol=1e-9)
+    assert (
+        certify(load(folder / "table.pacda"), folder / "rows.csv", ["kept", "lost"] * 10).quantities["n_source"] == 10
+    )
