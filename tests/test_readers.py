@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pacda.datasets.cells import category, to_number
-from pacda.datasets.matching import find_label
+from pacda.datasets.matching import Schema, find_label
 from pacda.datasets.readers import read_table
 from pacda.errors import UserError
 
@@ -73,7 +73,7 @@ def test_what_counts_as_a_number(text, value):
 
 
 def test_spellings_of_one_category():
-    assert len({category(text) for text in ("1", "+1", "1.0", "1,0", " 1e0")}) == 1
+    assert len({category(text) for text in ("1", "+1", "1.0", "1,0", " 1e0", "TRUE")}) == 1
     assert category("12345678901234567") != category("12345678901234568")
 
 
@@ -82,6 +82,9 @@ def test_spellings_of_one_category():
     [
         ("1,2,a\n3,4,b\n5,6,a\n7,8,b\n", ["column 1", "column 2", "column 3"], "1"),
         ("0,1,label\n1.5,2,a\n3,4,b\n5,6,a\n7,8,b\n", ["0", "1", "label"], "1.5"),
+        ("0,1,2,label\n1.5,2,3,0\n3,4,1,1\n5,6,1,0\n", ["0", "1", "2", "label"], "1.5"),
+        ("2022,2023,plan\n" + "7,1,a\n8,2,b\n" * 6, ["2022", "2023", "plan"], "7"),
+        ("0,1,pro\n30,1.2,pro\n", ["column 1", "column 2", "column 3"], "0"),
         ("1,5;2,5\n3,5;4,5\n", ["column 1", "column 2"], "1,5"),
         ("# a b\n1.0 2.0\n3.0  4.0\n", ["a", "b"], "1.0"),
         ('"x","y"\n"r1",1,2\n"r2",3,4\n', ["column 1", "x", "y"], "r1"),
@@ -115,6 +118,26 @@ def test_headers_are_found(content, names, first):
 def test_faults_are_named(content, message):
     with pytest.raises(UserError, match=message):
         read(content).numbers(0)
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "n_rows"),
+    [
+        ("Not bad\nit broke on the first day\n", None, 2),
+        ("review\nreview\ngood\n", ["review"], 2),
+        ("review\nawful product\n10\n5\n1\n", ["review"], 4),
+        ("plan,age\npro,30\naverage,40\n", (), 2),
+        ("name,age,plan\nAnn,30,a\nBo,40,b\nTotal,70,\nAverage,35,\nTotal 2024,70,\n", (), 2),
+    ],
+)
+def test_no_row_is_lost_or_gained(content, names, n_rows):
+    assert len(read(content, names=names)) == n_rows
+
+
+def test_a_doubtful_number_is_read_as_the_source_wrote_it():
+    schema = Schema.of(read("a;b\n5.200,50;x\n"), None)
+    Path("later").write_text("a;b\n5.200;x\n")
+    assert schema.read(Path("later")).numbers(0).tolist() == [5200]
 
 
 def test_an_option_settles_the_decimal_mark():

@@ -82,10 +82,12 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
 
 
 def category(text: str) -> str:
-    """One spelling for each category or label: "Yes." and "yes" are one, and so are 1, +1 and 1.0. Missing is ''."""
+    """One spelling for each category: "Yes." and "yes" are one, and so are 1, +1, 1.0 and true. Missing is ''."""
     key = plain(text)
     if key in _MISSING:
         return ""
+    if key in ("false", "true"):
+        return "1" if key == "true" else "0"
     # Long digit strings are codes, which a float would confuse with each other.
     if len(key) < 16 or "e" in key or "." in key:
         for mark in ".,":

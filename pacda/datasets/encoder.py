@@ -33,7 +33,9 @@ class Encoder:
             raise UserError(f"{table.origin} is a sparse matrix, but the source was a table; give both in one format")
         positions = self.schema.match(table)
         if missing := [self.schema.names[each.position] for each in self.features if each.position not in positions]:
-            raise UserError(f"{table.origin} lacks columns that the model needs: {', '.join(missing[:10])}")
+            raise UserError(
+                f"{table.origin} lacks columns that the model needs: {', '.join(missing[:10])}; add them, with a header"
+            )
         blocks = [feature.encode(table, positions[feature.position]) for feature in self.features]
         if any(map(sparse.issparse, blocks)):
             return canonical(sparse.hstack([sparse.csr_array(block) for block in blocks]))
@@ -57,7 +59,7 @@ def fit_encoder(
     source: Table, target: Table, label: int, texts: Sequence[int] = (), ignored: Sequence[int] = ()
 ) -> tuple[Encoder, list[str]]:
     """An encoder fitted on both domains' features, and notices of what it leaves out. No label is read."""
-    schema = Schema(source.names, source.has_header, label)
+    schema = Schema.of(source, label)
     if source.matrix is not None or target.matrix is not None:
         if source.matrix is None or target.matrix is None:
             raise UserError(
@@ -111,7 +113,7 @@ def _feature(position: int, places: list[tuple[Table, int]], is_text: bool) -> F
     filled = [value for value in in_source if value]
     if len(set(filled)) > (0.9 * len(filled) if len(filled) >= _FEWEST_TO_JUDGE else len(filled) - 1):
         wordy = np.mean([len(value.split()) for value in filled]) >= 3
-        return "free text, which is used only if named with --text" if wordy else "row numbers or identifiers"
+        return "free text, which is used only if named with --text" if wordy else "identifiers or dates"
     category = Category.fit(position, in_source + in_target)
     return category if len(set(in_source + in_target)) > 1 else "the same in every row"
 

@@ -25,7 +25,9 @@ class Classes:
         keys = sorted(spellings, key=lambda key: (to_number(key) is None, to_number(key) or 0, key))
         column = f"{table.origin}, column {table.names[position]!r}"
         if len(keys) < 2:
-            found = f"only the class {keys[0]!r}" if keys else "no label"
+            found = f"only the class {next(iter(spellings[keys[0]]))!r}" if keys else "no label"
+            if "na" in map(str.lower, table.texts(position)):
+                found += " (NA means that a label is missing)"
             raise UserError(f"{column} has {found}. Add rows of another, or check that the source comes first.")
         fractions = any((to_number(key) or 0) % 1 for key in keys)
         if len(keys) > 10 and (fractions or 2 * len(keys) > len(table)):
@@ -41,7 +43,7 @@ class Classes:
     def values(self) -> np.ndarray:
         """The names as numbers or booleans if all are, and otherwise as they are."""
         keys = list(map(category, self.names))
-        if keys == ["false", "true"]:
+        if [name.lower() for name in self.names] == ["false", "true"]:
             return np.array([False, True])
         if any(to_number(key) is None for key in keys):
             return np.array(self.names)

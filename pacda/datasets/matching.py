@@ -1,8 +1,10 @@
 """Which column is the label, and which columns of two files are the same."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pacda.datasets.cells import name_key, to_number
+from pacda.datasets.readers import read_table
 from pacda.datasets.table import Table
 from pacda.errors import UserError
 
@@ -17,10 +19,16 @@ class Schema:
     names: list[str]
     has_header: bool
     label: int | None
+    decimal: str | None = None
 
-    @property
-    def expected(self) -> list[str]:
-        return self.names if self.has_header else []
+    @classmethod
+    def of(cls, source: Table, label: int | None) -> "Schema":
+        return cls(source.names, source.has_header, label, source.evident_decimal)
+
+    def read(self, path: Path, decimal: str | None = None) -> Table:
+        """Another file. Where it leaves its header or its decimal mark in doubt, it is taken to be like the source."""
+        table = read_table(path, self.names if self.has_header else None, decimal)
+        return replace(table, usual_decimal=self.decimal)
 
     def check_overlap(self, origin: str, table: Table) -> None:
         if self.has_header and table.has_header and not self.match(table).keys() - {self.label}:
@@ -49,7 +57,7 @@ class Schema:
 
 def find_label(source: Table, target: Table, given: str | None) -> int:
     """The source's label column. It is inferred only where one reading is possible."""
-    Schema(source.names, source.has_header, None).check_overlap(source.origin, target)
+    Schema.of(source, None).check_overlap(source.origin, target)
     if given is not None:
         in_target_only = name_key(given) in target.positions and name_key(given) not in source.positions
         label = None if in_target_only and not given.lstrip("-").isdecimal() else source.find(given)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pacda.datasets.labels import Classes
-from pacda.datasets.matching import find_label
+from pacda.datasets.matching import Schema, find_label
 from pacda.datasets.readers import read_table
 from pacda.datasets.table import Table
 from pacda.errors import UserError
@@ -31,7 +31,7 @@ def read_pair(
 ) -> Pair:
     named = [name for name in (label, *texts) if name and not name.lstrip("-").isdecimal()]
     source = read_table(source_path, named, decimal)
-    target = read_table(target_path, source.names if source.has_header else (), decimal)
+    target = Schema.of(source, None).read(target_path, decimal)
     position, text_positions = find_label(source, target, label), [source.find(name) for name in texts]
     if position in text_positions:
         raise UserError(f"{source.names[position]!r} cannot be both the label and a text; check --label and --text")

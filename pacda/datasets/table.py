@@ -28,6 +28,8 @@ class Table:
     """Whether the matrix is svmlight's, whose indices may start at 0 or at 1."""
     separator: str = ""
     decimal: str | None = None
+    usual_decimal: str | None = None
+    """The mark in the file that this one goes with."""
     notices: tuple[str, ...] = field(default=())
 
     def __len__(self) -> int:
@@ -102,8 +104,13 @@ class Table:
     def _marks(self) -> list[set[str]]:
         return [set() if column.dtype.kind == "f" else cells.decimal_marks(set(column)) for column in self.columns]
 
+    @property
+    def evident_decimal(self) -> str | None:
+        marks = {self.decimal} if self.decimal else set().union(*self._marks)
+        return next(iter(marks)) if len(marks) == 1 else None
+
     def _decimal_mark(self, position: int) -> str:
-        """From the option, the column's own cells, the other columns' or the separator, in that order."""
+        """From the option, the column's own cells, the other columns', the separator or the source, in that order."""
         if self.decimal:
             return self.decimal
         column, own = self.columns[position], self._marks[position]
@@ -111,6 +118,8 @@ class Table:
             return max(".,", key=lambda mark: sum(cells.to_number(text, mark) is not None for text in column))
         if len(known := own or set().union(*self._marks)) == 1:
             return next(iter(known))
+        if self.usual_decimal and self.separator == ";":
+            return self.usual_decimal
         doubtful = [row for row, text in enumerate(column) if cells.to_number(text, ".") != cells.to_number(text, ",")]
         if doubtful and self.separator != ",":
             text = column[doubtful[0]]

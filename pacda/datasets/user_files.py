@@ -11,7 +11,6 @@ from pacda.datasets.encoder import fit_encoder
 from pacda.datasets.features import Matrix
 from pacda.datasets.matching import Schema
 from pacda.datasets.pair import Pair, read_pair
-from pacda.datasets.readers import read_table
 from pacda.datasets.table import Table
 from pacda.datasets.task import Labelled, Places, Task, TaskFamily
 from pacda.domains import canonical
@@ -46,8 +45,8 @@ def task_of_files(
 ) -> Task:
     """From the source, the target and perhaps a test file. Without one, the target's own labels are scored on."""
     pair, tested = read_pair(paths[0], paths[1], label, texts, decimal), len(paths) > 2
-    schema = Schema(pair.source.names, pair.source.has_header, pair.label)
-    scored = read_table(paths[2], schema.expected, decimal) if tested else pair.target
+    schema = Schema.of(pair.source, pair.label)
+    scored = schema.read(paths[2], decimal) if tested else pair.target
     known, y = _scored_labels(scored, schema, pair)
     tables, notices = [pair.source, pair.target, scored.take(known)], [*pair.notices, *scored.notices]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pacda.datasets.encoder import Encoder
 from pacda.datasets.labels import Classes
-from pacda.datasets.readers import read_table
 from pacda.datasets.readers.arrays import of_matrix
 from pacda.datasets.readers.records import of_frame
 from pacda.datasets.table import Table
@@ -32,10 +32,11 @@ class Model:
         if isinstance(data, Table):
             return data
         if isinstance(data, str | Path):
-            return read_table(Path(data), self.encoder.schema.expected, decimal)
+            return self.encoder.schema.read(Path(data), decimal)
         if isinstance(data, pd.DataFrame):
             return of_frame("the DataFrame", data)
-        return of_matrix("the matrix", data if hasattr(data, "ndim") else np.asarray(data))
+        rows = data if sparse.issparse(data) else np.asarray(data)
+        return of_matrix("the matrix", rows[:, None] if rows.ndim == 1 else rows)
 
     def transform(self, data: Any) -> Any:
         return self.encoder.encode(self.table(data))

@@ -21,8 +21,8 @@ _UNREADABLE = {
 }
 
 
-def read_table(path: Path, names: Sequence[str] = (), decimal: str | None = None) -> Table:
-    """`names` are columns that the file is expected to have, which help to find its header."""
+def read_table(path: Path, names: Sequence[str] | None = (), decimal: str | None = None) -> Table:
+    """`names` are columns that the file may have, which help to find its header. None expects no header."""
     content, origin = read_bytes(path), str(path)
     if reader := _binary_reader(content, origin, names):
         try:
@@ -42,7 +42,7 @@ def read_table(path: Path, names: Sequence[str] = (), decimal: str | None = None
     return replace(table, decimal=decimal or table.decimal)
 
 
-def _binary_reader(content: bytes, origin: str, names: Sequence[str]) -> Callable[[str, bytes], Table] | None:
+def _binary_reader(content: bytes, origin: str, names: Sequence[str] | None) -> Callable[[str, bytes], Table] | None:
     for start, kind in _UNREADABLE.items():
         if content.startswith(start):
             raise UserError(f"{origin}: this is {kind}")
@@ -64,7 +64,7 @@ def _binary_reader(content: bytes, origin: str, names: Sequence[str]) -> Callabl
     return next((reader for start, reader in readers.items() if content.startswith(start)), None)
 
 
-def _read_text(path: Path, lines: list[str], names: Sequence[str]) -> Table:
+def _read_text(path: Path, lines: list[str], names: Sequence[str] | None) -> Table:
     filled = [k for k, line in enumerate(lines) if line.strip()]
     if filled and lines[filled[0]].startswith("```"):  # copied from a chat or a README
         lines = [

@@ -37,7 +37,7 @@ def read_mat(origin: str, content: bytes) -> Table:
 def _of_variables(origin: str, variables: dict[str, Any]) -> Table:
     """The features are the one matrix, and the labels the one vector of its length, unless their names say which."""
     matrices = {name: value for name, value in variables.items() if value.ndim == 2 and value.dtype.kind in "biuf"}
-    X = _pick(origin, matrices, _FEATURES, lambda value: min(value.shape) > 1, "features")
+    X = _pick(origin, matrices, _FEATURES, lambda value: min(value.shape) > 1 or len(matrices) == 1, "features")
     if X is None:
         raise UserError(f"{origin}: there is no matrix of features among {', '.join(variables)}; call it X")
     vectors = {name: value for name, value in variables.items() if value is not X and not sparse.issparse(value)}

@@ -18,7 +18,7 @@ _ONE_COLUMN = "\x1f"
 _SAMPLE = 200
 
 
-def read_delimited(origin: str, lines: list[str], names: Sequence[str]) -> Table:
+def read_delimited(origin: str, lines: list[str], names: Sequence[str] | None) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a document may be one cell
     if hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE):
         separator, lines = hint[1], ["", *lines[1:]]

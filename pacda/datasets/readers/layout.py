@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pacda.datasets.cells import category, is_no_number, is_number, name_key, plain, to_number
+from pacda.datasets.cells import category, is_no_number, is_number, name_key, plain
 from pacda.datasets.table import Table, checked_names, numbered, text_column
 from pacda.errors import UserError
 
 _MOST_ABOVE = 30
 _SAMPLE = 500
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|average|mean):?")
+_TOTAL = re.compile(r"(grand |sub)?totals?( \d+)?:?|(?P<common>sum|summe|gesamt|average|mean):?")
 
 
 class Row(NamedTuple):
@@ -25,8 +25,8 @@ class Row(NamedTuple):
         return [cell for cell in self.cells if cell.strip()]
 
 
-def table_of_rows(origin: str, rows: list[Row], expected: Sequence[str]) -> Table:
-    """`expected` are names that the header may have."""
+def table_of_rows(origin: str, rows: list[Row], expected: Sequence[str] | None) -> Table:
+    """`expected` are names that the header may have, or None if the file probably has none."""
     if any(len(row.cells) > 1 for row in rows):
         rows = [row for row in rows if row.filled]
     else:
@@ -34,8 +34,8 @@ def table_of_rows(origin: str, rows: list[Row], expected: Sequence[str]) -> Tabl
     if not rows:
         raise UserError(f"{origin}: the file is empty; export it again")
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    header, start = _top(rows, width, {name_key(name) for name in expected})
-    body = [row for row in rows[start:] if not header or row.cells != header.cells]
+    header, start = _top(rows, width, None if expected is None else {name_key(name) for name in expected})
+    body = [row for row in rows[start:] if not header or width == 1 or row.cells != header.cells]
     skipped = [row for row in rows[:start] if row is not header]
     while len(body) > 1 and _is_footer(body, width):
         skipped.append(body.pop())
@@ -83,11 +83,10 @@ def _is_footer(body: list[Row], width: int) -> bool:
     first = plain(last.filled[0])
     if len(last.cells) == 1 < width and not is_number(first):
         return True
-    return (
-        width > 1
-        and bool(_TOTAL.fullmatch(first))
-        and not any(first in map(plain, row.cells) for row in body[-_SAMPLE:-1])
-    )
+    total = _TOTAL.fullmatch(first)
+    if not total or width == 1 or (total["common"] and len(last.filled) == width):  # "average" may be a grade
+        return False
+    return not any(first in map(plain, row.cells) for row in body[-_SAMPLE:-1])
 
 
 class _Profile:
@@ -113,14 +112,8 @@ class _Profile:
             for position, counts in self.repeated.items()
             if cells[position].strip()
         ]
-        numbers = [to_number(cell) for cell in shown]
-        if (
-            len(numbers) > 1
-            and numbers == list(range(len(numbers)))
-            and not any(known)
-            and all(map(str.isdecimal, map(str.strip, shown)))
-        ):
-            return False  # pandas numbers its columns 0, 1, 2, …
+        if self._names_by_number(shown, known):
+            return False
         if shown:
             return (
                 2 * sum(map(is_number, shown)) > len(shown)
@@ -129,11 +122,24 @@ class _Profile:
             )
         return any(known) if known else False if self.numeric or self.repeated else None
 
+    def _names_by_number(self, shown: list[str], known: list[bool]) -> bool:
+        """Whether a row is a header like pandas' 0, 1, 2, or like 2022, 2023, label."""
+        numbers = [int(cell) for cell in shown if cell.strip().isdecimal()]
+        words = sum(not is_number(cell) for cell in shown)
+        if len(numbers) < 2 or len(numbers) + words < len(shown) or numbers != sorted(set(numbers)) or any(known):
+            return False
+        odd_one_out = bool(known) and all(
+            list(counts.values()).count(1) == 1 and counts.total() > 10 for counts in self.repeated.values()
+        )
+        return bool(words) or odd_one_out or (len(numbers) + len(known) > 2 and numbers == list(range(len(numbers))))
 
-def _top(rows: list[Row], width: int, expected: set[str]) -> tuple[Row | None, int]:
+
+def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | None, int]:
     """The header, and the position of the first row of data."""
     profile, top = _Profile(rows, width), rows[:_MOST_ABOVE]
-    matches = [len(expected & {name_key(cell.lstrip("#")) for cell in row.filled}) for row in top]
+    if expected is None and not profile.numeric:
+        return None, 0  # among words alone, nothing could show that the first row is a header
+    matches = [len((expected or set()) & {name_key(cell.lstrip("#")) for cell in row.filled}) for row in top]
     wide = [
         k
         for k, row in enumerate(top)
@@ -162,4 +168,7 @@ def _is_units(cells: list[str], profile: _Profile) -> bool:
     words = [
         cells[position] for position in profile.numeric if position < len(cells) and not is_no_number(cells[position])
     ]
-    return bool(words) and not any(map(is_number, words)) and not profile.is_data(cells)
+    others = [cell.strip() for position, cell in enumerate(cells) if position not in profile.numeric]
+    if profile.width == 1 or any(len(cell) > 1 and cell[0] not in "([" for cell in others):
+        return False
+    return bool(words) and not any(map(is_number, words))

@@ -73,6 +73,7 @@ def read_parquet(origin: str, content: bytes) -> Table:
 
 
 def of_frame(origin: str, frame: pd.DataFrame) -> Table:
+    frame = frame.reset_index() if any(frame.index.names) and not set(frame.index.names) & set(frame) else frame
     lines = list(range(1, len(frame) + 1))
     has_header = not all(isinstance(name, int) for name in frame.columns)
     names = checked_names(origin, list(map(str, frame.columns))) if has_header else numbered(frame.shape[1])

@@ -11,7 +11,7 @@ from pacda.datasets.table import Table
 from pacda.errors import UserError
 
 
-def read_xlsx(origin: str, content: bytes, names: Sequence[str]) -> Table:
+def read_xlsx(origin: str, content: bytes, names: Sequence[str] | None) -> Table:
     """The largest visible sheet, since notes and cover sheets are small."""
     from openpyxl import load_workbook
 
