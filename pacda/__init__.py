@@ -7,6 +7,13 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `pacda --help` does not wait for numba and scikit-learn.
 _MODULES = {
+    "AutoAdapt": "pacda.auto.estimator",
+    "AdaptationWarning": "pacda.auto.checks",
+    "DomainFeatures": "pacda.auto.features",
+    "SelfTraining": "pacda.auto.self_training",
+    "estimate_beta": "pacda.density_ratio",
+    "estimate_shares": "pacda.auto.shares",
+    "source_weights": "pacda.auto.sources",
     "BoundSearch": "pacda.workflows.bound_search",
     "certify": "pacda.workflows.certificate",
     "load": "pacda.workflows.storage",

@@ -20,17 +20,17 @@ def split_domains(X: Any, y: Any, X_target: Any, sample_domain: Any) -> tuple[An
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     if sample_domain is not None:
-        if X_target is not None:
-            raise ValueError("give the target either as X_target or through sample_domain, not both")
         check_consistent_length(X, y, sample_domain)
         domains = column_or_1d(sample_domain)
         if domains.dtype.kind not in "iuf":
             raise ValueError("sample_domain must hold numbers: ≥ 0 on source rows and < 0 on target rows")
         in_target = domains < 0
+        if X_target is not None and in_target.any():
+            raise ValueError("give the target either as X_target or through sample_domain, not both")
         if in_target.all():
             raise ValueError("sample_domain marks no source row: source rows need a value ≥ 0")
         source, target = np.flatnonzero(~in_target), np.flatnonzero(in_target)
-        X, y, X_target = take(X, source), take(y, source), take(X, target) if len(target) else None
+        X, y, X_target = take(X, source), take(y, source), take(X, target) if len(target) else X_target
     y = column_or_1d(y, warn=True)
     check_consistent_length(X, y)
     if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
@@ -39,6 +39,28 @@ def split_domains(X: Any, y: Any, X_target: Any, sample_domain: Any) -> tuple[An
         y = np.array(y.tolist())  # placeholders such as None on the target rows had made them Python objects
     check_classification_targets(y)
     return X, y, X_target
+
+
+def source_numbers(sample_domain: Any, n_source: int) -> np.ndarray:
+    """Each source row's source, numbered from 0."""
+    if sample_domain is None:
+        return np.zeros(n_source, int)
+    domains = column_or_1d(sample_domain)
+    return np.unique(domains[domains >= 0], return_inverse=True)[1]
+
+
+def split_labelled(labelled_target: Any, classes: np.ndarray) -> tuple[Any, np.ndarray]:
+    """The rows and the labels of `labelled_target`, checked."""
+    if not isinstance(labelled_target, tuple | list) or len(labelled_target) != 2:
+        raise ValueError("labelled_target must be a pair: some rows of the target, and their labels")
+    rows, labels = labelled_target[0], column_or_1d(labelled_target[1])
+    check_consistent_length(rows, labels)
+    known = dict(zip(classes.tolist(), classes, strict=True))
+    if strangers := [label for label in labels.tolist() if label not in known]:
+        raise ValueError(f"labelled_target has the label {strangers[0]!r}, but the source's are {classes.tolist()}")
+    if not len(labels):
+        raise ValueError("labelled_target has no row; leave it out")
+    return canonical_if_sparse(rows), np.array([known[label] for label in labels.tolist()], dtype=classes.dtype)
 
 
 def split_weights(sample_weight: Any, n_source: int, sample_domain: Any = None) -> np.ndarray | None:

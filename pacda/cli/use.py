@@ -19,6 +19,13 @@ model_file = click.argument("model_path", metavar="MODEL", type=options.FILE)
 label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
 
 
+def _beta(context: click.Context, option: click.Parameter, value: str) -> float | str:
+    try:
+        return "estimate" if value.lower() == "estimate" else float(value)
+    except ValueError:
+        raise click.BadParameter(f"expected a number or the word estimate, not {value!r}") from None
+
+
 def _load(path: Path) -> "Model":
     from pacda.workflows.model import Model
     from pacda.workflows.storage import load
@@ -116,7 +123,9 @@ def score(model_path: Path, file: Path, label: str | None, style: str, decimal: 
 @click.argument("target", type=options.FILE, required=False)
 @label
 @click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that a bound may fail.")
-@click.option("--beta", type=float, default=1.0, show_default=True, help="The β_∞ to assume.")
+@click.option(
+    "--beta", metavar="FLOAT|estimate", default="1", callback=_beta, show_default=True, help="The β_∞ to assume."
+)
 @click.option("--eta", type=float, default=0.0, show_default=True, help="The η to assume.")
 @click.option("--lambda-rho", type=float, default=0.0, show_default=True, help="The λ_ρ to assume.")
 @click.option(

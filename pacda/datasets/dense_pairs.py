@@ -1,6 +1,7 @@
 """Two public tasks with dense features, which are standardised over the pair's two samples."""
 
 from abc import abstractmethod
+from pathlib import Path
 
 import numpy as np
 from sklearn.preprocessing import StandardScaler, normalize
@@ -8,7 +9,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 from pacda.datasets.public import DomainPairs
 from pacda.datasets.readers import read_table
 from pacda.datasets.store import DataFile, catalogue
-from pacda.datasets.task import Labelled, Places, Task
+from pacda.datasets.task import Labelled, Task
 from pacda.files import checksum
 
 
@@ -17,8 +18,7 @@ class _DensePairs(DomainPairs):
     def sample(self, features: np.ndarray, last: np.ndarray) -> Labelled:
         """A domain, from its file's last column and the others."""
 
-    def load(self, row: str, seed: int, places: Places) -> Task:
-        paths = self.paths(row, places.store)
+    def load_pair(self, paths: list[Path], n_sources: int) -> Task:
         grids = [
             np.column_stack([table.numbers(k) for k in range(len(table.names))]) for table in map(read_table, paths)
         ]
@@ -34,8 +34,8 @@ class Wine(_DensePairs):
 
     domains = ("red", "white")
 
-    def data_files(self, row: str) -> list[DataFile]:
-        return [catalogue()["wine_quality"].files[f"winequality-{colour}.csv"] for colour in row.split("->")]
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        return [catalogue()["wine_quality"].files[f"winequality-{colour}.csv"] for colour in (source, target)]
 
     def sample(self, features: np.ndarray, last: np.ndarray) -> Labelled:
         return Labelled(features, last >= 6)
@@ -46,8 +46,8 @@ class OfficeCaltech(_DensePairs):
 
     domains = ("amazon", "caltech", "dslr", "webcam")
 
-    def data_files(self, row: str) -> list[DataFile]:
-        return [catalogue()["office_caltech_surf"].files[f"{domain}_SURF_L10.mat"] for domain in row.split("->")]
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        return [catalogue()["office_caltech_surf"].files[f"{domain}_SURF_L10.mat"] for domain in (source, target)]
 
     def sample(self, features: np.ndarray, last: np.ndarray) -> Labelled:
         return Labelled(normalize(features, "l1"), last - 1)

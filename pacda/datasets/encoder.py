@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -56,27 +57,35 @@ class Encoder:
 
 
 def fit_encoder(
-    source: Table, target: Table, label: int, texts: Sequence[int] = (), ignored: Sequence[int] = ()
+    source: Table,
+    target: Table,
+    label: int,
+    texts: Sequence[int] = (),
+    ignored: Sequence[int] = (),
+    other_sources: Sequence[Table] = (),
 ) -> tuple[Encoder, list[str]]:
-    """An encoder fitted on both domains' features, and notices of what it leaves out. No label is read."""
-    schema = Schema.of(source, label)
-    if source.matrix is not None or target.matrix is not None:
-        if source.matrix is None or target.matrix is None:
+    """An encoder fitted on all domains' features, and notices of what it leaves out. No label is read."""
+    schema, others = Schema.of(source, label), [target, *other_sources]
+    for table in others:
+        if (source.matrix is None) != (table.matrix is None):
             raise UserError(
-                f"one of {source.origin} and {target.origin} is sparse and the other a table; give both in one format"
+                f"one of {source.origin} and {table.origin} is sparse and the other a table; give both in one format"
             )
-        return Encoder(schema, [], Matrix.fit([source, target])), []
+        if table.matrix is None:
+            schema.check_overlap(source.origin, table)
+    if source.matrix is not None:
+        return Encoder(schema, [], Matrix.fit([source, *others])), []
 
-    positions, features = schema.match(target), []
+    matches, features = list(map(schema.match, others)), []
     left_out: dict[str, list[str]] = {}
-    schema.check_overlap(source.origin, target)
     for own in (own for own in range(len(source.names)) if own != label and own not in ignored):
-        if own not in positions:
-            found: Feature | str = "not in the target"
-        elif source.is_empty(own) or target.is_empty(positions[own]):
+        places = [(source, own), *((table, at[own]) for table, at in zip(others, matches, strict=True) if own in at)]
+        if len(places) <= len(others):
+            found: Feature | str = "not in every source" if own in matches[0] else "not in the target"
+        elif any(table.is_empty(at) for table, at in places):
             found = "empty in one of the files"
         else:
-            found = _feature(own, [(source, own), (target, positions[own])], own in texts)
+            found = _feature(own, places, own in texts)
         if not isinstance(found, str):
             features.append(found)
         elif own in texts:
@@ -109,13 +118,13 @@ def _feature(position: int, places: list[tuple[Table, int]], is_text: bool) -> F
         values = np.concatenate(parts)
         return "the same in every row" if len(np.unique(values)) == 1 else Number.fit(position, values)
 
-    in_source, in_target = (table.categories(at) for table, at in places)
+    in_source, *elsewhere = (table.categories(at) for table, at in places)
     filled = [value for value in in_source if value]
     if len(set(filled)) > (0.9 * len(filled) if len(filled) >= _FEWEST_TO_JUDGE else len(filled) - 1):
         wordy = np.mean([len(value.split()) for value in filled]) >= 3
         return "free text, which is used only if named with --text" if wordy else "identifiers or dates"
-    category = Category.fit(position, in_source + in_target)
-    return category if len(set(in_source + in_target)) > 1 else "the same in every row"
+    everywhere = list(chain(in_source, *elsewhere))
+    return Category.fit(position, everywhere) if len(set(everywhere)) > 1 else "the same in every row"
 
 
 def holds_numbers(places: list[tuple[Table, int]]) -> bool:

@@ -1,6 +1,7 @@
 """The user's classes, however each was spelt."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +18,13 @@ class Classes:
     names: list[str]
 
     @classmethod
-    def of(cls, table: Table, position: int) -> "Classes":
+    def of(cls, table: Table, position: int, others: Sequence[tuple[Table, int]] = ()) -> "Classes":
+        """From a table's column, and from those of any `others`."""
         spellings: dict[str, Counter[str]] = {}
-        for key, text in zip(table.categories(position), table.texts(position), strict=True):
-            if key:
-                spellings.setdefault(key, Counter())[text.strip()] += 1
+        for each, at in [(table, position), *others]:
+            for key, text in zip(each.categories(at), each.texts(at), strict=True):
+                if key:
+                    spellings.setdefault(key, Counter())[text.strip()] += 1
         keys = sorted(spellings, key=lambda key: (to_number(key) is None, to_number(key) or 0, key))
         column = f"{table.origin}, column {table.names[position]!r}"
         if len(keys) < 2:

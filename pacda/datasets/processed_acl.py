@@ -13,7 +13,7 @@ from sklearn.preprocessing import Binarizer
 
 from pacda.datasets.amazon import ReviewPairs
 from pacda.datasets.store import DataFile, catalogue
-from pacda.datasets.task import Labelled, Places, Task
+from pacda.datasets.task import Labelled, Task
 from pacda.domains import canonical
 from pacda.errors import UserError
 from pacda.files import checksum, read_lines
@@ -60,13 +60,12 @@ class ProcessedACL(ReviewPairs):
     min_count: int = Field(default=10, ge=1)
     weighting: Literal["tfidf", "binary"] = "tfidf"
 
-    def data_files(self, row: str) -> list[DataFile]:
-        files, (source, target) = catalogue()["processed_acl"].files, row.split("->")
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        files = catalogue()["processed_acl"].files
         training = [f"{domain}/{part}" for domain in (source, target) for part in _CLASSES]
         return [files[f"{stem}.review"] for stem in (*training, f"{target}/unlabeled")]
 
-    def load(self, row: str, seed: int, places: Places) -> Task:
-        paths = self.paths(row, places.store)
+    def load_pair(self, paths: list[Path], n_sources: int) -> Task:
         parts = list(map(read_reviews, paths))
         # Rows are sorted by content. In the files' order, a target row's position would give its label away.
         source, target, test = (
@@ -77,7 +76,7 @@ class ProcessedACL(ReviewPairs):
         counts = vectorizer.fit_transform(review.counts for review in source + target)
         frequent = np.asarray(counts.sum(axis=0)).ravel() >= self.min_count
         if not frequent.any():
-            raise UserError(f"no term occurs {self.min_count} times in {row}; lower `min_count`")
+            raise UserError(f"no term occurs {self.min_count} times in this pair; lower `min_count`")
         weighting = (TfidfTransformer() if self.weighting == "tfidf" else Binarizer()).fit(counts[:, frequent])
 
         def labelled(reviews: list[Review]) -> Labelled:

@@ -1,12 +1,17 @@
 """The tasks that a config can name."""
 
+from typing import Any
+
 from pacda.datasets.amazon import Amazon, Amazon5k
 from pacda.datasets.dense_pairs import OfficeCaltech, Wine
 from pacda.datasets.gaussians import Gaussians
 from pacda.datasets.moons import Moons
 from pacda.datasets.processed_acl import ProcessedACL
+from pacda.datasets.suite import Suite
 from pacda.datasets.task import TaskFamily
 from pacda.datasets.user_files import UserFiles
+from pacda.errors import unknown
+from pacda.schema import Location, SettingError, lower_keys
 
 TASKS: dict[str, type[TaskFamily]] = {
     "amazon": Amazon,
@@ -17,4 +22,16 @@ TASKS: dict[str, type[TaskFamily]] = {
     "moons": Moons,
     "gaussians": Gaussians,
     "files": UserFiles,
+    "suite": Suite,
 }
+
+
+def task_family(given: Any, location: Location = ()) -> TaskFamily:
+    """From a config's `task`: a name, or settings with one."""
+    settings = {"name": given} if isinstance(given, str) else lower_keys(given) if isinstance(given, dict) else given
+    if not isinstance(settings, dict) or "name" not in settings:
+        raise SettingError(location, f"a task needs a `name`, one of {', '.join(TASKS)}")
+    name = str(settings["name"]).lower()
+    if name not in TASKS:
+        raise SettingError((*location, "name"), unknown("task", settings["name"], TASKS))
+    return TASKS[name].parse({**settings, "name": name}, location)

@@ -13,16 +13,16 @@ from pacda.datasets.matching import Schema
 from pacda.datasets.pair import Pair, read_pair
 from pacda.datasets.table import Table
 from pacda.datasets.task import Labelled, Places, Task, TaskFamily
-from pacda.domains import canonical
+from pacda.domains import canonical, stack
 from pacda.errors import UserError
 from pacda.files import checksum, expand_home
-from pacda.schema import OneOrMore
+from pacda.schema import OneOrMore, as_list
 
 logger = logging.getLogger(__name__)
 
 
 class UserFiles(TaskFamily):
-    source: str
+    source: str | OneOrMore[str]
     target: str
     test: str | None = None
     label: str | None = None
@@ -30,37 +30,45 @@ class UserFiles(TaskFamily):
     decimal: Literal["point", "comma"] | None = None
 
     def rows(self) -> list[str]:
-        return [f"{_stem(self.source)}->{_stem(self.target)}"]
+        return [f"{'+'.join(map(_stem, as_list(self.source)))}->{_stem(self.target)}"]
 
     def seed_name(self, row: str) -> str:
         return self.name  # renaming a file must not change the folds
 
     def load(self, row: str, seed: int, places: Places) -> Task:
-        paths = [places.folder / expand_home(name) for name in (self.source, self.target, self.test) if name]
-        return task_of_files(paths, self.label, self.text or (), {"point": ".", "comma": ",", None: None}[self.decimal])
+        sources, decimal = as_list(self.source), {"point": ".", "comma": ",", None: None}[self.decimal]
+        paths = [places.folder / expand_home(name) for name in (*sources, self.target, self.test) if name]
+        return task_of_files(paths, self.label, self.text or (), decimal, len(sources))
 
 
 def task_of_files(
-    paths: Sequence[Path], label: str | None = None, texts: Sequence[str] = (), decimal: str | None = None
+    paths: Sequence[Path],
+    label: str | None = None,
+    texts: Sequence[str] = (),
+    decimal: str | None = None,
+    n_sources: int = 1,
 ) -> Task:
-    """From the source, the target and perhaps a test file. Without one, the target's own labels are scored on."""
-    pair, tested = read_pair(paths[0], paths[1], label, texts, decimal), len(paths) > 2
+    """From the sources, the target and perhaps a test file. Without one, the target's own labels are scored on."""
+    pair, tested = read_pair(paths[:n_sources], paths[n_sources], label, texts, decimal), len(paths) > n_sources + 1
     schema = Schema.of(pair.source, pair.label)
-    scored = schema.read(paths[2], decimal) if tested else pair.target
+    scored = schema.read(paths[-1], decimal) if tested else pair.target
     known, y = _scored_labels(scored, schema, pair)
-    tables, notices = [pair.source, pair.target, scored.take(known)], [*pair.notices, *scored.notices]
+    sources = [sample.table for sample in pair.sources]
+    tables, notices = [*sources, pair.target, scored.take(known)], [*pair.notices, *scored.notices]
 
     if as_given := all(table.matrix is not None for table in tables):
         # A sparse format's rows are features already, as the paper's files are.
-        X, X_target, X_scored = map(canonical, map(Matrix.spanning(tables).resized, tables))
+        *parts, X_target, X_scored = map(canonical, map(Matrix.spanning(tables).resized, tables))
     else:
-        encoder, left_out = fit_encoder(pair.source, pair.target, pair.label, pair.texts)
-        (X, X_target, X_scored), notices = map(encoder.encode, tables), notices + left_out
+        encoder, left_out = fit_encoder(pair.source, pair.target, pair.label, pair.texts, (), sources[1:])
+        (*parts, X_target, X_scored), notices = map(encoder.encode, tables), notices + left_out
     for notice in dict.fromkeys(notices):
         logger.info("%s", notice)
-    checksums = dict(zip(("source", "target", "test"), map(checksum, paths), strict=False))
+    roles = ["source", *(f"source {k}" for k in range(2, n_sources + 1)), "target", "test"]
+    checksums = dict(zip(roles, map(checksum, paths), strict=False))
     scored_on, fitted = "test" if tested else "target", None if as_given else "preprocessing"
-    return Task(Labelled(X, pair.y), X_target, Labelled(X_scored, y), scored_on, checksums, fitted)
+    numbers = pair.source_numbers if n_sources > 1 else None
+    return Task(Labelled(stack(parts), pair.y), X_target, Labelled(X_scored, y), scored_on, checksums, fitted, numbers)
 
 
 def _scored_labels(table: Table, schema: Schema, pair: Pair) -> tuple[np.ndarray, np.ndarray]:

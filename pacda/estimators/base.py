@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, softmax
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
@@ -19,6 +19,7 @@ from pacda.domains import check_rows, several_classes, split_domains, split_weig
 from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_kernel, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers, Kernel
+from pacda.estimators.priors import prior_classifiers, rows_behind, shifted
 from pacda.estimators.training import OVERFLOW, train
 from pacda.fingerprints import Memory
 from pacda.optim.lbfgs import Stop
@@ -33,6 +34,8 @@ class Batch:
     template: BaseEstimator
     classes: np.ndarray
     classifiers: Classifiers
+    shifts: Classifiers
+    """w − w₀, which without a `prior` is w."""
     objectives: list[Objective]
     n_iter: list[int]
     stop_reason: list[str]
@@ -66,6 +69,9 @@ class PACBayesClassifier(Classifier):
         Add a constant feature, which counts in ‖x‖ and ‖w‖.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's source rows.
+    prior : array, fitted model or None, default=None
+        The prior's mean w₀, so that the regulariser is ½‖w − w₀‖². Give weights shaped like `coef_`, each row perhaps
+        followed by an intercept, or a fitted linear model. With a kernel, give a learner that has the same one.
     solver : {"paper", "converged"}, default="paper"
         "paper" stops early, as the authors' code does. "converged" finds a minimum of the objective.
     max_iter : int or None, default=None
@@ -86,7 +92,7 @@ class PACBayesClassifier(Classifier):
     objective_ : float
         The objective at the fitted weights, unscaled.
     kl_ : float
-        ½‖w‖², the posterior's divergence from the prior N(0, I).
+        ½‖w − w₀‖², the posterior's divergence from the prior N(w₀, I).
     trained_on_ : list of Memory
         Hashes of the source's and the target's rows, which `certify` needs after fitted preprocessing.
     n_iter_ : int
@@ -104,6 +110,7 @@ class PACBayesClassifier(Classifier):
     coef0: float
     fit_intercept: bool
     class_weight: Any
+    prior: Any = None
     solver: str
     max_iter: int | None
     n_restarts: int
@@ -111,6 +118,9 @@ class PACBayesClassifier(Classifier):
 
     @abstractmethod
     def _objective(self, labels: np.ndarray, n_target: int) -> Objective: ...
+
+    def _study(self, source: Any, target: Any) -> None:
+        """A chance to look at the rows before the objectives are made."""
 
     def check_params(self) -> None:
         check_kernel(self)
@@ -147,10 +157,11 @@ class PACBayesClassifier(Classifier):
             self.trained_on_.append(Memory.of(check_rows(self, X_target)))
 
         # Recomputed, since the solver's running value may come from single-precision products.
-        squared_norms = self.classifiers_.squared_norms()
-        parts = zip(batch.objectives, self.classifiers_.margins(rows), squared_norms, strict=True)
+        squared_norms = batch.shifts.squared_norms()
+        parts = zip(batch.objectives, batch.shifts.margins(rows), squared_norms, strict=True)
         self.objective_ = float(sum(objective.value(margins, norm) for objective, margins, norm in parts))
-        self.kl_ = float(squared_norms.sum()) / 2
+        self.kl_, self.class_kl_ = float(squared_norms.sum()) / 2, squared_norms / 2
+        self.prior_trained_on_ = [] if self.prior is None else rows_behind(self.prior)
 
         if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:
             message = f"{type(self).__name__} did not converge in {self.n_iter_} iterations; raise max_iter"
@@ -220,31 +231,38 @@ class PACBayesClassifier(Classifier):
         prior_margins: np.ndarray | None = None,
     ) -> tuple[Batch, Any]:
         """The fitted batch, and the rows that it was fitted on."""
-        cells = [copy(self).set_params(**setting) for setting in settings]
-        for cell in cells:
-            cell.check_params()
+        for setting in settings:
+            copy(self).set_params(**setting).check_params()
         rows = check_rows(self, X, reset=True)
         if self._adapts and X_target is not None:
             rows = stack([rows, check_rows(self, X_target)])
         classes, n_rows = several_classes(labels), rows.shape[0]
         positives = classes[1:] if len(classes) == 2 else classes
-        centre = 0.0 if prior_margins is None else prior_margins[:n_rows]
+        self._study(rows[: labels.shape[1]], rows[labels.shape[1] :])
+        cells = [copy(self).set_params(**setting) for setting in settings]
+        kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
+        prior = None if self.prior is None else prior_classifiers(self.prior, kernel, classes, rows.shape[1])
+        centres = (
+            prior.margins(rows)
+            if prior
+            else [0.0 if prior_margins is None else prior_margins[:n_rows]] * len(positives)
+        )
         objectives = [
             replace(
                 cell._objective(np.where(y == label, 1.0, -1.0), n_rows - len(y)), prior_margins=centre, weights=counts
             )
             for cell, y in zip(cells, labels, strict=True)
             for counts in [self._row_weights(y, weights, n_rows)]
-            for label in positives
+            for label, centre in zip(positives, centres, strict=True)
         ]
 
-        kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
         seed = check_random_state(self.random_state).randint(2**31) if self.n_restarts else 0
-        classifiers, solutions = train(kernel, rows, objectives, self.solver, self.max_iter, self.n_restarts, seed)
+        shifts, solutions = train(kernel, rows, objectives, self.solver, self.max_iter, self.n_restarts, seed)
         by_cell = [solutions[k : k + len(positives)] for k in range(0, len(solutions), len(positives))]
         slowest = [max(runs, key=lambda run: (run.stop == Stop.NOT_FINITE, run.n_iter)) for runs in by_cell]
         n_iter, stops = [run.n_iter for run in slowest], [run.stop.value for run in slowest]
-        return Batch(self, classes, classifiers, objectives, n_iter, stops), rows
+        classifiers = shifted(prior, shifts, rows.shape[1]) if prior else shifts
+        return Batch(self, classes, classifiers, shifts, objectives, n_iter, stops), rows
 
     def _row_weights(self, y: np.ndarray, given: np.ndarray | None, n_rows: int) -> np.ndarray | None:
         if given is None and self.class_weight is None:
@@ -260,6 +278,12 @@ class PACBayesClassifier(Classifier):
             factors = compute_class_weight(self.class_weight, classes=classes, y=y)
         weights[: len(y)] *= factors[codes]
         return weights
+
+    def __sklearn_clone__(self) -> Self:
+        """A prior stays fitted."""
+        bare = copy(self)
+        bare.prior = None
+        return super().__sklearn_clone__() if self.prior is None else clone(bare).set_params(prior=self.prior)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pacda.density_ratio import estimate_beta
 from pacda.estimators.base import PACBayesClassifier
-from pacda.estimators.checks import check_flag, check_number
+from pacda.estimators.checks import check_choice, check_flag, check_number
 from pacda.optim.objectives import DALCObjective, Objective
 
 
@@ -23,6 +24,9 @@ class DALC(PACBayesClassifier):
         The weight of the target's disagreement. On text, C ≥ B tends to put the whole target in one class.
     convex : bool, default=False
         Continue Φ² by its tangent left of its inflection point. The disagreement stays non-convex.
+    beta : float, "estimate" or None, default=None
+        β_∞, to set the trade-off as the bound does: B becomes 2·beta·C·n/m, for m source and n target rows.
+        "estimate" takes it from `estimate_beta`, and leaves it in `beta_`.
 
     Notes
     -----
@@ -41,12 +45,14 @@ class DALC(PACBayesClassifier):
         C: float = 1.0,
         convex: bool = False,
         *,
+        beta: float | str | None = None,
         kernel: str | Callable[[Any, Any], Any] = "linear",
         gamma: float = 1.0,
         degree: int = 3,
         coef0: float = 1.0,
         fit_intercept: bool = False,
         class_weight: Any = None,
+        prior: Any = None,
         solver: str = "paper",
         max_iter: int | None = None,
         n_restarts: int = 0,
@@ -55,12 +61,14 @@ class DALC(PACBayesClassifier):
         self.B = B
         self.C = C
         self.convex = convex
+        self.beta = beta
         self.kernel = kernel
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.prior = prior
         self.solver = solver
         self.max_iter = max_iter
         self.n_restarts = n_restarts
@@ -70,7 +78,19 @@ class DALC(PACBayesClassifier):
         check_number("B", self.B)
         check_number("C", self.C, zero=True)
         check_flag("convex", self.convex)
+        if isinstance(self.beta, str):
+            check_choice("beta", self.beta, ["estimate"])
+        elif self.beta is not None:
+            check_number("beta", self.beta)
+        if self.beta is not None and not self.C:
+            raise ValueError("beta sets B from C, so C must be above 0")
         super().check_params()
 
+    def _study(self, source: Any, target: Any) -> None:
+        self.__dict__.pop("beta_", None)
+        if self.beta is not None and target.shape[0]:
+            self.beta_ = estimate_beta(source, target) if self.beta == "estimate" else self.beta
+
     def _objective(self, labels: np.ndarray, n_target: int) -> Objective:
-        return DALCObjective(labels, n_target, float(self.B), float(self.C), self.convex)
+        B = 2 * float(self.beta_) * self.C * n_target / len(labels) if hasattr(self, "beta_") else self.B
+        return DALCObjective(labels, n_target, float(B), float(self.C), self.convex)

@@ -45,6 +45,7 @@ class PBGD3(PACBayesClassifier):
         coef0: float = 1.0,
         fit_intercept: bool = False,
         class_weight: Any = None,
+        prior: Any = None,
         solver: str = "paper",
         max_iter: int | None = None,
         n_restarts: int = 0,
@@ -58,6 +59,7 @@ class PBGD3(PACBayesClassifier):
         self.coef0 = coef0
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.prior = prior
         self.solver = solver
         self.max_iter = max_iter
         self.n_restarts = n_restarts

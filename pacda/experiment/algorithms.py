@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -14,8 +14,8 @@ from sklearn.model_selection import ParameterGrid
 from pacda.errors import unknown
 from pacda.experiment.imports import Builder, build, full_name
 from pacda.schema import Location, SettingError, Settings, as_list
-from pacda.selection.fitting import configured, takes_target
-from pacda.selection.validation import RULES
+from pacda.selection.fitting import MAX_CELLS, configured, takes_target
+from pacda.selection.rules import RULES
 from pacda.workflows.bound_search import BoundSearch
 
 
@@ -27,6 +27,7 @@ class Preset(NamedTuple):
 
 _LOW, _HIGH = {"log": [1e-2, 1e6, 20]}, {"log": [1, 1e8, 20]}
 PRESETS = {
+    "AutoAdapt": Preset("pacda.AutoAdapt", "reverse_cv", {}),
     "PBGD3": Preset("pacda.PBGD3", "cv", {"omega": _LOW}),
     "SVM": Preset("pacda.SVM", "cv", {"C": {"log": [1e-3, 1e3, 20]}}),
     "DASVM": Preset("pacda.DASVM", "reverse_cv", {"C": [0.1, 1, 10, 100]}),
@@ -35,8 +36,6 @@ PRESETS = {
     "DALC": Preset("pacda.DALC", "reverse_cv", {"B": _HIGH, "C": _LOW}),
 }
 """What a bare name means."""
-
-_MAX_CELLS = 100_000
 
 
 class Entry(Settings):
@@ -47,6 +46,7 @@ class Entry(Settings):
     params: dict[str, Any] = Field(default={})
     grid: dict[str, Any] | None = None
     bound: dict[str, Any] | None = None
+    labels: Literal["source", "target", "both"] = "source"
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Algorithm:
     grid: dict[str, list[Any]]
     bound: dict[str, Any] | None
     """With `select: bound`, the options of `BoundSearch`."""
+    labels: str
+    """Whose labels it learns from. The target's are those that the task hands out."""
     builder: Builder
     estimator: BaseEstimator
 
@@ -100,8 +102,8 @@ def resolve(given: Any, location: Location) -> Algorithm:
     estimator = _checked(estimator, params, (*location, "params"))
     grid = {key: _axis(estimator, key, axes[key], (*location, "grid", key)) for key in sorted(axes)}
     n_cells = math.prod(map(len, grid.values()))
-    if n_cells > _MAX_CELLS:
-        raise SettingError((*location, "grid"), f"{n_cells:,} cells are more than the limit of {_MAX_CELLS:,}")
+    if n_cells > MAX_CELLS:
+        raise SettingError((*location, "grid"), f"{n_cells:,} cells are more than the limit of {MAX_CELLS:,}")
     if select == "none" and n_cells > 1:
         raise SettingError((*location, "grid"), f"`select: none` cannot choose among {n_cells} cells")
 
@@ -109,8 +111,12 @@ def resolve(given: Any, location: Location) -> Algorithm:
     select = select or (usual if grid else "none")
     if entry.bound is not None and select != "bound":
         raise SettingError((*location, "bound"), "these options need `select: bound`")
+    if entry.labels == "both" and select == "bound":
+        raise SettingError((*location, "labels"), "a bound needs labelled rows from one domain")
     bound = _bound_options(estimator, entry.bound or {}, (*location, "bound")) if select == "bound" else None
-    return Algorithm(name, entry.label or name, select, entry.folds, params, grid, bound, builder, estimator)
+    return Algorithm(
+        name, entry.label or name, select, entry.folds, params, grid, bound, entry.labels, builder, estimator
+    )
 
 
 def _bound_options(estimator: BaseEstimator, given: dict[str, Any], location: Location) -> dict[str, Any]:
@@ -165,10 +171,10 @@ def _axis(estimator: BaseEstimator, name: str, given: Any, location: Location) -
 def _log_scale(given: dict[Any, Any], location: Location) -> list[float]:
     match given:
         case {"log": [int() | float() as low, int() | float() as high, int() as count], **others} if (
-            not others and 0 < low < math.inf and 0 < high < math.inf and 0 < count <= _MAX_CELLS
+            not others and 0 < low < math.inf and 0 < high < math.inf and 0 < count <= MAX_CELLS
         ):
             # Rounding gives 1000.0 for 999.9999999999998, and the same values on every platform.
             return [float(f"{value:.12g}") for value in np.geomspace(float(low), float(high), count)]
     raise SettingError(
-        location, f"expected values, or {{log: [LOW, HIGH, COUNT]}} with positive ends and 1 to {_MAX_CELLS:,} values"
+        location, f"expected values, or {{log: [LOW, HIGH, COUNT]}} with positive ends and 1 to {MAX_CELLS:,} values"
     )

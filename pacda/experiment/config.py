@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from pacda.datasets.registry import TASKS
+from pacda.datasets.registry import task_family
 from pacda.datasets.task import TaskFamily
 from pacda.errors import UserError, unknown
 from pacda.experiment.algorithms import Algorithm, resolve
@@ -57,7 +57,8 @@ def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Conf
             if "name" in lower_keys(document.values)
             else {"name": document.path.stem, **document.values}
         )
-        return Config(top.name, top.seed, top.repeats, _task(top.task), _algorithms(top), folder)
+        task = task_family(top.task, ("task",))
+        return Config(top.name, top.seed, top.repeats, task, _algorithms(top, task), folder)
     except SettingError as error:
         raise document.explain(error) from None
 
@@ -73,17 +74,7 @@ def _locate(path: Path) -> Path:
     return shipped[path.name.lower()]
 
 
-def _task(given: Any) -> TaskFamily:
-    settings = {"name": given} if isinstance(given, str) else lower_keys(given) if isinstance(given, dict) else given
-    if not isinstance(settings, dict) or "name" not in settings:
-        raise SettingError(("task",), f"a task needs a `name`, one of {', '.join(TASKS)}")
-    name = str(settings["name"]).lower()
-    if name not in TASKS:
-        raise SettingError(("task", "name"), unknown("task", settings["name"], TASKS))
-    return TASKS[name].parse({**settings, "name": name}, ("task",))
-
-
-def _algorithms(top: _TopLevel) -> list[Algorithm]:
+def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
     if top.algorithm is not None and top.algorithms is not None:
         raise SettingError(("algorithm",), "give `algorithm` or `algorithms`, not both")
     key, given = ("algorithms", top.algorithms) if top.algorithm is None else ("algorithm", top.algorithm)
@@ -97,6 +88,8 @@ def _algorithms(top: _TopLevel) -> list[Algorithm]:
     algorithms: dict[str, Algorithm] = {}
     for location, entry in entries:
         algorithm = resolve(entry, location)
+        if algorithm.labels != "source" and not task.target_labels:
+            raise SettingError((*location, "labels"), "the task hands out no target labels; set its `target_labels`")
         if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
             raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")
     return list(algorithms.values())

@@ -22,8 +22,8 @@ def make_trials(config: Config, store: Store) -> list[Trial]:
     for row in family.rows():
         for repeat in range(config.repeats):
             seed = int(fingerprint(config.seed, family.seed_name(row), repeat)[:7], 16)
-            if repeat == 0 or family.generated:
-                task = family.load(row, seed, places)
+            if repeat == 0 or family.is_drawn(row):
+                task = family.task(row, seed, places)
             trials += [_checked(Trial(config, row, repeat, seed, task, entry)) for entry in config.algorithms]
     return trials
 

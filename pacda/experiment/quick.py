@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pacda.auto.estimator import AutoAdapt
 from pacda.errors import UserError, unknown
+from pacda.estimators.dalc import DALC
 from pacda.experiment.algorithms import PRESETS, resolve
 from pacda.experiment.document import parse_setting
 from pacda.experiment.imports import build, full_name
@@ -12,16 +14,21 @@ from pacda.selection.search import ReverseSearchCV
 from pacda.workflows.bound_search import BoundSearch
 
 _VALUES_AN_AXIS = 5
+_LIST_PARAMS = ("prior", "target_shares", "pac_bayes")
 
 
-def quick_search(name: str, settings: Sequence[str], select: str | None, seed: int, n_jobs: int) -> Any:
+def quick_search(name: str | None, settings: Sequence[str], select: str | None, seed: int, n_jobs: int) -> Any:
     """An unfitted search, or a plain estimator if `settings` leave nothing to choose."""
+    name = name or _default_algorithm(settings, select)
     preset = next((preset for known, preset in PRESETS.items() if known.lower() == name.lower()), None)
     if preset is None:
         raise UserError(unknown("algorithm", name, PRESETS))
     learner = build(preset.path, {}, ())[1]
     given = {full_name(learner, key): value for key, value in map(parse_setting, settings)}
-    params = {"fit_intercept": True} | {key: value for key, value in given.items() if not isinstance(value, list)}
+    params = {key: value for key, value in given.items() if not isinstance(value, list) or key in _LIST_PARAMS}
+    given = {key: value for key, value in given.items() if key not in _LIST_PARAMS}
+    if "fit_intercept" in learner.get_params():
+        params.setdefault("fit_intercept", True)
     coarse = {
         key: {"log": [*axis["log"][:2], _VALUES_AN_AXIS]} if isinstance(axis, dict) else axis
         for key, axis in preset.grid.items()
@@ -38,3 +45,9 @@ def quick_search(name: str, settings: Sequence[str], select: str | None, seed: i
     if algorithm.select == "none":
         return estimator
     return ReverseSearchCV(estimator, algorithm.grid, select=algorithm.select, n_jobs=n_jobs)
+
+
+def _default_algorithm(settings: Sequence[str], select: str | None) -> str:
+    """AutoAdapt, unless a rule or a parameter is given that only makes sense for DALC."""
+    only_dalc = {name.lower() for name in DALC().get_params().keys() - AutoAdapt().get_params().keys()}
+    return "DALC" if select or any(parse_setting(each)[0].lower() in only_dalc for each in settings) else "AutoAdapt"

@@ -50,6 +50,7 @@ class Record(BaseModel):
     n_iter: int | None = None
     stop_reason: str | None = None
     warnings: list[str] = []
+    notes: list[str] = []
     seconds: dict[str, float] = {}
     config: dict[str, Any]
     checksums: dict[str, str]

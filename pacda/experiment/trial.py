@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from pacda.datasets.task import Task, digest
+from pacda.datasets.task import Inputs, Task, digest
 from pacda.experiment.algorithms import Algorithm
 from pacda.experiment.cache import code_fingerprint, fingerprint, versions
 from pacda.experiment.config import Config
 from pacda.experiment.records import Cells, Record
 from pacda.experiment.units import Arrays, BoundUnit, RefitUnit, ValidationUnit
+from pacda.selection.committee import Committee
 from pacda.selection.fitting import make_blocks
 from pacda.selection.folds import make_folds
-from pacda.selection.validation import RULES, Search, Validation, by_cell
+from pacda.selection.rules import RULES
+from pacda.selection.search import ReverseSearchCV
+from pacda.selection.validation import Search, Validation, by_cell
 from pacda.workflows.bound_search import BoundSearch, count_priors
 
 
@@ -45,28 +48,41 @@ class Trial:
     @cached_property
     def validation_units(self) -> list[ValidationUnit]:
         """Every block on the first fold, then on the second, and so on."""
-        algorithm, inputs = self.algorithm, self.task.inputs
+        algorithm, inputs = self.algorithm, self._inputs
         if algorithm.select not in RULES:
             return []
-        folds = make_folds(inputs.source.y, inputs.target.shape[0], algorithm.folds, self.seed)
+        folds = make_folds(inputs.source.y, inputs.target.shape[0], algorithm.folds, self.seed, inputs.n_target_labels)
+        if algorithm.select == "halving":
+            return []  # each fold waits for the one before, so the whole search is the final unit
+        measure = RULES[algorithm.select].measure
         return [
-            ValidationUnit(key, inputs, self._estimator, cells, algorithm.select, fold)
+            ValidationUnit(key, inputs, self._estimator, cells, measure, fold)
             for number, fold in enumerate(folds)
             for cells in ([algorithm.cells[k] for k in block] for block in self._blocks)
-            for key in [self._key(algorithm.select, algorithm.folds, number, cells)]
+            for key in [self._key(measure, algorithm.folds, number, cells)]
         ]
 
     def final_unit(self, validations: Sequence[Arrays]) -> RefitUnit | BoundUnit:
         """The unit that gives the model to be scored. Raises ValueError if every cell failed."""
-        algorithm, inputs = self.algorithm, self.task.inputs
+        algorithm, inputs = self.algorithm, self._inputs
         if (options := algorithm.bound) is not None:
             search = BoundSearch(self._estimator, algorithm.grid, random_state=self.seed, **options)
             key = self._key("bound", algorithm.grid, options, inputs.fitted_features)
             return BoundUnit(key, inputs, search, len(algorithm.cells) * len(options["prior_scales"]))
-        cell = algorithm.cells[self._search(validations).best() if validations else 0]
+        if algorithm.select == "halving":
+            halving = ReverseSearchCV(
+                self._estimator, algorithm.grid, cv=algorithm.folds, random_state=self.seed, select="halving"
+            )
+            key = self._key("halving", algorithm.grid, algorithm.folds, inputs.fitted_features)
+            return RefitUnit(key, inputs, halving, {}, 1, n_fits=4 * len(algorithm.cells))
+        cells = (
+            [algorithm.cells[k] for k in self._picks(self._search(validations))] if validations else algorithm.cells[:1]
+        )
         n_priors = count_priors(algorithm.cells)
-        key = self._key("refit", cell, n_priors, inputs.fitted_features)
-        return RefitUnit(key, inputs, self._estimator, cell, n_priors)
+        key = self._key("refit", cells, n_priors, inputs.fitted_features)
+        if len(cells) > 1:
+            return RefitUnit(key, inputs, Committee(self._estimator, cells), {}, n_priors, n_fits=len(cells))
+        return RefitUnit(key, inputs, self._estimator, cells[0], n_priors)
 
     def record(self, validations: Sequence[Arrays], final: Arrays | str) -> Record:
         """Score the predictions. `final` is the final unit's arrays, or the reason why there are none."""
@@ -87,7 +103,7 @@ class Trial:
 
         outcome: dict[str, Any] = {"failure": final}
         if not isinstance(final, str):
-            best = int(final["best"]) if by_bound else search.best() if search else None
+            best = int(final["best"]) if "best" in final else self._picks(search)[0] if search else None
             seconds = sum(float(arrays["seconds"]) for arrays in validations), float(final["seconds"])
             outcome = {
                 "error": float(self.task.error(final["predictions"])),
@@ -97,8 +113,13 @@ class Trial:
                 "stop_reason": str(final["stop_reason"]) or None,
                 "warnings": [*(search.warnings() if search else []), *final["warnings"].tolist()],
                 "seconds": dict(
-                    zip(("search", "refit"), np.round(seconds[::-1] if by_bound else seconds, 3).tolist(), strict=True)
+                    zip(
+                        ("search", "refit"),
+                        np.round(seconds[::-1] if "best" in final else seconds, 3).tolist(),
+                        strict=True,
+                    )
                 ),
+                "notes": final["notes"].tolist(),
                 "certificate": json.loads(str(final["certificate"])),
             }
         config, task = self.config, self.task
@@ -118,7 +139,7 @@ class Trial:
                 "task": config.task.model_dump(),
                 "algorithm": self.algorithm.as_config(),
             },
-            checksums={**task.checksums, "inputs": task.inputs.digest},
+            checksums={**task.checksums, "inputs": self._inputs.digest},
             versions={**versions(), "code": self._code},
             cells=self._cells(search, errors) if search else None,
             **outcome,
@@ -144,6 +165,13 @@ class Trial:
         parts = [Validation(*(arrays[field] for field in Validation._fields)) for arrays in validations]
         return Search.gather(self._blocks, parts)
 
+    def _picks(self, search: Search) -> list[int]:
+        return search.picks(self.algorithm.select, self.algorithm.cells)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return self.task.inputs_with(self.algorithm.labels)
+
     @cached_property
     def _estimator(self) -> BaseEstimator:
         return self.algorithm.seeded(self.seed)
@@ -161,7 +189,7 @@ class Trial:
     @cached_property
     def _problem(self) -> str:
         algorithm = self.algorithm
-        return fingerprint(self.task.inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items()))
+        return fingerprint(self._inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items()))
 
     def _key(self, *details: Any) -> str:
         return fingerprint(self._code, self._problem, *details)

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from pacda.datasets.task import Inputs, Labelled
 from pacda.estimators.base import PACBayesClassifier
 from pacda.selection.fitting import Cell, checked_predictions, configured, diagnostics, fit_one
 from pacda.selection.folds import Fold
+from pacda.selection.search import ReverseSearchCV
 from pacda.selection.validation import validate
 from pacda.workflows.bound_search import BoundSearch
 from pacda.workflows.certificate import certify
@@ -53,17 +55,18 @@ class RefitUnit:
     estimator: BaseEstimator
     cell: Cell
     n_priors: int
-    n_fits = 1
+    n_fits: int = 1
 
     def compute(self) -> Arrays:
         start = time.perf_counter()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            model = fit_one(configured(self.estimator, self.cell), *self.inputs.source, self.inputs.target)
+            model = _fit(configured(self.estimator, self.cell), self.inputs)
         return {
             "seconds": np.array(time.perf_counter() - start),
             **_final_arrays(model, self.inputs, n_priors=self.n_priors),
             "warnings": np.array(sorted({str(warning.message) for warning in caught}), dtype=str),
+            **({"best": np.array(model.best_index_)} if isinstance(model, ReverseSearchCV) else {}),
         }
 
 
@@ -95,17 +98,33 @@ class BoundUnit:
         }
 
 
+def _fit(estimator: BaseEstimator, inputs: Inputs) -> BaseEstimator:
+    """An estimator that cannot tell sources or labelled target rows apart gets them all as one source."""
+    if not has_fit_parameter(estimator, "labelled_target"):
+        return fit_one(estimator, *inputs.source, inputs.target)
+    source, known = map(
+        inputs.source.take, np.split(np.arange(len(inputs.source.y)), [len(inputs.source.y) - inputs.n_target_labels])
+    )
+    return estimator.fit(
+        *source, X_target=inputs.target, sample_domain=inputs.sources, labelled_target=known if len(known.y) else None
+    )
+
+
 def _final_arrays(model: BaseEstimator, inputs: Inputs, **options: Any) -> Arrays:
     (X, y), (n_iter, stop_reason) = inputs.source, diagnostics(model)
     certificate = None
-    if isinstance(model, PACBayesClassifier | BoundSearch) and len(model.classes_) == 2:
+    learner = model.best_estimator_ if isinstance(model, ReverseSearchCV) else model
+    if isinstance(learner, PACBayesClassifier | BoundSearch) and len(model.classes_) == 2:
         certificate = certify(model, X, y, inputs.target, **options)
+        if inputs.n_target_labels or inputs.sources is not None:
+            certificate = certificate.voided("the labelled rows are fixed numbers from several domains, not one sample")
         if inputs.fitted_features:
             certificate = certificate.voided(f"this task's {inputs.fitted_features} came from these very rows")
     return {
         "predictions": checked_predictions(model, inputs.scored, np.unique(y)).astype(y.dtype),
         "n_iter": np.array(n_iter),
         "stop_reason": np.array(stop_reason),
+        "notes": np.array(getattr(model, "notes_", []), dtype=str),
         "certificate": np.array(json.dumps(certificate and certificate.as_dict())),
     }
 

@@ -10,8 +10,16 @@ from statistics import fmean, stdev
 from pacda.reporting.results import Experiment
 from pacda.reporting.wilcoxon import Comparison, compare_columns
 
-MARKS = {"cv": "CV", "reverse_cv": "RCV", "bound": "bound", "none": ""}
-_TUNED = {"CV": "by cross-validation on the source", "RCV": "by reverse validation", "bound": "for the lowest bound"}
+MARKS = {"cv": "CV", "reverse_cv": "RCV", "importance": "IWCV", "none": ""}
+_TUNED = {
+    "CV": "by cross-validation on the source",
+    "RCV": "by reverse validation",
+    "IWCV": "by importance-weighted cross-validation",
+    "smoothed": "by reverse risks averaged over neighbouring cells",
+    "vote": "by reverse validation, with the best five cells voting",
+    "halving": "by reverse validation with successive halving",
+    "bound": "for the lowest bound",
+}
 _FEWEST_FOR_SIGNIFICANCE = 6  # five tasks give at best p = 2/2⁵
 _SCORED_ON = {
     "test": "Error rates on a separate test set from the target domain.",
@@ -124,6 +132,14 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> 
     marks = {column.mark for column in ours.columns}
     if meanings := [f"{mark}: tuned {how}." for mark, how in _TUNED.items() if mark in marks]:
         notes.append(" ".join(meanings))
+
+    if taught := {
+        record.algorithm
+        for record in experiment.records
+        if record.config.get("algorithm", {}).get("labels", "source") != "source"
+    }:
+        names = ", ".join(label for label in plan.columns if label in taught)
+        notes.append(f"{names}: given some target labels, on rows that no column is scored on.")
 
     entries = len(plan.rows) * len(ours.columns)
     if gaps := entries - sum(len(column.errors) for column in ours.columns):

@@ -22,6 +22,7 @@ from pacda.errors import unknown
 
 Cell = Mapping[str, Any]
 
+MAX_CELLS = 100_000
 _BATCHED_BLOCK = 200
 _PLAIN_BLOCK = 5
 
@@ -43,11 +44,18 @@ class Models(Protocol):
 
 
 def configured(estimator: BaseEstimator, cell: Cell) -> BaseEstimator:
-    return clone(estimator).set_params(**clone(dict(cell), safe=False))
+    # A prior has to stay fitted.
+    copies = {
+        name: value if name.split("__")[-1] == "prior" else clone(value, safe=False) for name, value in cell.items()
+    }
+    return clone(estimator).set_params(**copies)
 
 
 def grid_cells(estimator: BaseEstimator, param_grid: Any) -> list[dict[str, Any]]:
-    cells, known = list(ParameterGrid(param_grid)), estimator.get_params()
+    grid, known = ParameterGrid(param_grid), estimator.get_params()
+    if (n_cells := sum(math.prod(map(len, axes.values())) for axes in grid.param_grid)) > MAX_CELLS:
+        raise ValueError(f"param_grid has {n_cells:,} cells, more than the limit of {MAX_CELLS:,}")
+    cells = list(grid)
     if not cells:
         raise ValueError("param_grid has no cell")
     for name in sorted(set().union(*cells) - known.keys()):

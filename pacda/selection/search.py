@@ -12,11 +12,14 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from pacda.domains import canonical_if_sparse, split_domains, split_weights
+from pacda.domains import canonical_if_sparse, split_domains, split_labelled, split_weights, stack
 from pacda.errors import unknown
+from pacda.selection.committee import Committee
 from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
-from pacda.selection.folds import make_folds
-from pacda.selection.validation import RULES, Search, Validation, validate
+from pacda.selection.folds import Fold, make_folds
+from pacda.selection.halving import halving
+from pacda.selection.rules import RULES
+from pacda.selection.validation import Search, Validation, validate
 
 
 def _delegates(method: str) -> Any:
@@ -41,8 +44,10 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         Worker processes. The result does not depend on them.
     random_state : int, RandomState or None, default=0
         Seeds the folds.
-    select : {"reverse_cv", "cv"}, default="reverse_cv"
-        "cv" counts the forward model's errors on the held-out source. So does a fit with no target.
+    select : {"reverse_cv", "cv", "importance", "smoothed", "vote", "halving"}, default="reverse_cv"
+        "cv" counts the forward model's errors on the held-out source, as does a fit with no target, and "importance"
+        weights those by a density ratio. The rest use reverse risks: "smoothed" averages each with its neighbours',
+        "vote" refits the best five cells to vote, and "halving" drops the worse half of the cells after each fold.
 
     Attributes
     ----------
@@ -50,7 +55,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     cv_results_ : dict
         With an entry per cell: `params`, `param_<name>`, `reverse_risk` (`cv_risk` under cross-validation)
         and `failure`. With an entry per cell and fold: `fold_risks`, `collapsed`, `n_iter` and `stop_reason`.
-        A cell that failed has a risk of NaN. One that put the whole target in one class has a risk of 1.
+        A cell that failed or was dropped has a risk of NaN. One that put the whole target in one class has a risk of 1.
     """
 
     __metadata_request__fit: ClassVar = {"sample_domain": True}
@@ -72,41 +77,66 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.select = select
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        X_target: Any = None,
+        sample_domain: Any = None,
+        sample_weight: Any = None,
+        labelled_target: Any = None,
+    ) -> Self:
         """Search the grid. The arguments are those of the learners' `fit`.
 
         The source's `sample_weight` counts in the forward fits, in the held-out errors and in the refit.
+        `labelled_target` is a pair of a few target rows and their labels. They join the source's rows, and the errors
+        on them, held out in turn, make up the share n/(n + 100) of each cell's risk.
         """
         cells = self._checked_cells()
         X, y, X_target = split_domains(X, y, X_target, sample_domain)
         X, X_target = canonical_if_sparse(X), canonical_if_sparse(X_target)
         weights = split_weights(sample_weight, len(y), sample_domain)
-        weighted = {} if weights is None else {"sample_weight": weights[: len(y)]}
+        weights, n_source = None if weights is None else weights[: len(y)], len(y)
+        if labelled_target is not None:
+            rows, labels = split_labelled(labelled_target, np.unique(y))
+            X, y = stack([X, rows]), np.r_[y, labels]
+            weights = None if weights is None else np.pad(weights, (0, len(labels)), "mean")
+        weighted = {} if weights is None else {"sample_weight": weights}
         n_target = 0 if X_target is None else np.shape(X_target)[0]
         if X_target is not None and (not n_target or np.shape(X_target)[1:] != np.shape(X)[1:]):
             raise ValueError(f"X_target needs rows like those of X {np.shape(X)}, but has shape {np.shape(X_target)}")
-        rule = self.select if n_target else "cv"
+        measure = RULES[self.select].measure if n_target else "cv"
 
-        blocks = make_blocks(self.estimator, cells)
-        validations = Parallel(self.n_jobs)(
-            delayed(_validate_on_one_thread)(
-                self.estimator, [cells[k] for k in block], rule, fold, X, y, X_target, **weighted
+        def validated(some: list[dict[str, Any]], folds: list[Fold]) -> Search:
+            blocks = make_blocks(self.estimator, some)
+            validations = Parallel(self.n_jobs)(
+                delayed(_validate_on_one_thread)(
+                    self.estimator, [some[k] for k in block], measure, fold, X, y, X_target, **weighted
+                )
+                for fold in folds
+                for block in blocks
             )
-            for fold in make_folds(y, n_target, self.cv, self.random_state)
-            for block in blocks
-        )
-        search = Search.gather(blocks, validations)
-        self.best_index_ = search.best()
+            return Search.gather(blocks, validations)
+
+        folds = make_folds(y, n_target, self.cv, self.random_state, len(y) - n_source)
+        search = halving(validated, cells, folds) if self.select == "halving" else validated(cells, folds)
+        picks = search.picks(self.select, cells)
+        self.best_index_ = picks[0]
         for message in search.warnings():
             warnings.warn(message, stacklevel=2)
 
         self.best_params_, self.best_risk_ = cells[self.best_index_], float(search.risks[self.best_index_])
-        self.best_estimator_ = fit_one(configured(self.estimator, self.best_params_), X, y, X_target, **weighted)
+        final = (
+            Committee(self.estimator, [cells[k] for k in picks])
+            if picks[1:]
+            else configured(self.estimator, self.best_params_)
+        )
+        self.best_estimator_ = fit_one(final, X, y, X_target, **weighted)
         self.classes_ = np.unique(y)
         self.cv_results_ = {
             "params": cells,
             **{f"param_{name}": [cell.get(name) for cell in cells] for name in sorted(set().union(*cells))},
-            "reverse_risk" if rule == "reverse_cv" else "cv_risk": search.risks,
+            "reverse_risk" if measure == "reverse_cv" else "cv_risk": search.risks,
             "failure": search.failures,
             **{name: list(getattr(search, name)) for name in ("fold_risks", "collapsed", "n_iter", "stop_reason")},
         }

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from pacda.density_ratio import importance_weights
 from pacda.domains import take
 from pacda.selection.fitting import Cell, fit_block
 from pacda.selection.folds import Fold
-
-RULES = ("cv", "reverse_cv")
-WORST_RISK = 1.0
+from pacda.selection.rules import WORST_RISK, pick
 
 
 class Validation(NamedTuple):
@@ -45,7 +44,9 @@ def validate(
     forward = fit_block(estimator, cells, source, np.tile(y[fold.source], (len(cells), 1)), target, **kept)
     predictions = np.empty((len(cells), 0), y.dtype) if X_extra is None else forward.predict(X_extra)
 
-    if rule == "cv":
+    if rule == "importance":
+        counts = importance_weights(source, target, held_out) * (1 if counts is None else counts)
+    if rule != "reverse_cv":
         risk = np.average(forward.predict(held_out) != y[fold.held_out], axis=1, weights=counts)
         failures, collapsed = list(forward.failures), np.zeros(len(cells), bool)
     else:
@@ -59,6 +60,11 @@ def validate(
             risk[usable] = np.average(reverse.predict(held_out) != y[fold.held_out], axis=1, weights=counts)
             for k, reverse_failure in zip(usable, reverse.failures, strict=True):
                 failures[k] = reverse_failure
+
+    if fold.target_say:
+        risk *= 1 - fold.target_say
+    if len(known := fold.held_out_target):
+        risk += fold.target_say * (forward.predict(take(X, known)) != y[known]).sum(axis=1) / fold.target_rows_a_fold
 
     failure = np.array([text or "" for text in failures])
     risk[failure != ""] = np.nan
@@ -91,6 +97,11 @@ class Search:
     @property
     def failures(self) -> list[str | None]:
         return [next((str(text) for text in folds if text), None) for folds in self.failure]
+
+    def picks(self, rule: str, cells: Sequence[Cell]) -> list[int]:
+        """The cells that the rule would refit, best first."""
+        self.best()
+        return pick(rule, self.risks, cells)
 
     def best(self) -> int:
         """The cell with the lowest risk. A tie goes to the first in the grid."""

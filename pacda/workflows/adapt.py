@@ -1,5 +1,6 @@
-"""From a user's two files to a tuned model."""
+"""From a user's files to a tuned model."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,12 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.utils import get_tags
 from threadpoolctl import threadpool_limits
 
+from pacda.auto.estimator import AutoAdapt
+from pacda.auto.sources import weigh_sources
+from pacda.datasets.cells import category
 from pacda.datasets.encoder import fit_encoder
 from pacda.datasets.pair import Pair
+from pacda.datasets.table import Table
 from pacda.domains import stack
 from pacda.errors import UserError
 from pacda.fingerprints import Memory
@@ -19,7 +24,6 @@ from pacda.workflows.bound_search import BoundSearch, split_rows
 from pacda.workflows.model import Model
 
 _MOST_ROWS_TO_COMPARE = 2000
-_MOST_KERNEL_ROWS = 30_000
 
 
 class Adapted(NamedTuple):
@@ -28,63 +32,122 @@ class Adapted(NamedTuple):
     separability: float | None
     """The balanced accuracy of telling the domains apart."""
     target_shares: np.ndarray
+    source_weights: np.ndarray
 
 
-def adapt(pair: Pair, estimator: Any, holdout: float = 0.0, weight: str | None = None, seed: int = 0) -> Adapted:
+def adapt(
+    pair: Pair,
+    estimator: Any,
+    holdout: float = 0.0,
+    weight: str | None = None,
+    seed: int = 0,
+    target_shares: Mapping[str, float] | None = None,
+) -> Adapted:
     """Fit the preprocessing, then a copy of `estimator`, which may be a search.
 
     The share `holdout` of each domain is kept from the preprocessing and from any prior, but not from the learner.
+    AutoAdapt is all prior, so it does not see those rows either.
     """
-    source, target, y = pair.source, pair.target, pair.y
-    estimator = _fitting(clone(estimator), pair, holdout, seed)
-    weights = {} if weight is None else {"sample_weight": _weights(pair, weight, estimator)}
+    y, sources, tables = pair.y, pair.source_numbers, [sample.table for sample in pair.sources]
+    estimator = _fitting(clone(estimator), pair, holdout, seed, target_shares)
+    weights = None if weight is None else _weights(tables, weight, estimator)
     # BoundSearch makes this very split, so its prior sees the same source rows as the preprocessing.
-    shown = [np.sort(split_rows(len(table), 1 - holdout, seed)[0]) for table in (source, target)]
-    if not all(map(len, shown)):
+    shown, shown_target = (np.sort(split_rows(n_rows, 1 - holdout, seed)[0]) for n_rows in (len(y), len(pair.target)))
+    first, *others = (
+        table.take(np.flatnonzero(np.isin(np.flatnonzero(sources == k), shown))) for k, table in enumerate(tables)
+    )
+    if not all(map(len, (first, *others))) or not len(shown_target):
         raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
-    ignored = [] if weight is None else [source.find(weight)]
-    encoder, notices = fit_encoder(source.take(shown[0]), target.take(shown[1]), pair.label, pair.texts, ignored)
-    X, X_target = encoder.encode(source), encoder.encode(target)
+    ignored = [] if weight is None else [first.find(weight)]
+    encoder, notices = fit_encoder(first, pair.target.take(shown_target), pair.label, pair.texts, ignored, others)
+    X, X_target = stack([encoder.encode(table) for table in tables]), encoder.encode(pair.target)
+    known = pair.labelled_target
+    extras: dict[str, Any] = {"labelled_target": (encoder.encode(known.table), known.y)} if known else {}
 
     with threadpool_limits(1):  # so that the model does not depend on the number of cores
         try:
-            estimator.fit(X, y, X_target=X_target, **weights)
+            if isinstance(estimator, AutoAdapt):
+                if len(np.unique(y[shown])) < len(pair.classes.names):
+                    raise ValueError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
+                kept = None if weights is None else weights[shown]
+                estimator.fit(X[shown], y[shown], X_target[shown_target], sources[shown], kept, **extras)
+                source_weights = estimator.source_weights_
+            else:
+                source_weights = np.bincount(sources) / len(y)
+                if others and _takes_weights(estimator):
+                    source_weights, factors = weigh_sources(
+                        stack([X, X_target]), np.pad(sources, (0, len(pair.target)), constant_values=-1)
+                    )
+                    weights = factors if weights is None else weights * factors
+                estimator.fit(
+                    X, y, X_target=X_target, **extras, **({} if weights is None else {"sample_weight": weights})
+                )
         except ValueError as error:
             raise UserError(str(error)) from None
         separability = domain_separability(X, X_target, seed)
-    memories = [Memory.of(X[shown[0]], y[shown[0]]), Memory.of(X_target[shown[1]])]
-    shares = np.bincount(estimator.predict(X_target), minlength=len(pair.classes.names)) / len(target)
-    return Adapted(Model(encoder, pair.classes, estimator, memories), notices, separability, shares)
+    memories = [Memory.of(X[shown], y[shown]), Memory.of(X_target[shown_target])]
+    if known:
+        memories.append(Memory.of(*extras["labelled_target"]))
+    shares = np.bincount(estimator.predict(X_target), minlength=len(pair.classes.names)) / len(pair.target)
+    return Adapted(Model(encoder, pair.classes, estimator, memories), notices, separability, shares, source_weights)
 
 
-def _fitting(estimator: Any, pair: Pair, holdout: float, seed: int) -> Any:
+def _fitting(estimator: Any, pair: Pair, holdout: float, seed: int, target_shares: Mapping[str, float] | None) -> Any:
     """The estimator, set to what the data allow."""
     counts, learner = np.bincount(pair.y), getattr(estimator, "estimator", estimator)
     if len(counts) > 2 and not get_tags(estimator).classifier_tags.multi_class:
         name = "--select bound" if isinstance(estimator, BoundSearch) else type(learner).__name__
         raise UserError(f"{name} takes two classes, and the source has {len(counts)}; the default takes any number")
-    if getattr(learner, "kernel", "linear") != "linear" and len(pair.y) + len(pair.target) > _MOST_KERNEL_ROWS:
-        raise UserError(f"a kernel holds the square of the number of rows, so it takes {_MOST_KERNEL_ROWS:,} at most")
+    if pair.labelled_target and not isinstance(estimator, AutoAdapt | ReverseSearchCV):
+        raise UserError("--target-labels works with AutoAdapt or with a search of a grid, and not with --select bound")
+    if target_shares is not None:
+        if not isinstance(estimator, AutoAdapt):
+            raise UserError("--target-shares works only with AutoAdapt")
+        estimator.set_params(target_shares=_shares_in_order(target_shares, pair.classes.names))
     if isinstance(estimator, BoundSearch):
         return estimator.set_params(prior_share=1 - holdout, random_state=seed)
-    if isinstance(estimator, ReverseSearchCV):
+    if isinstance(estimator, AutoAdapt | ReverseSearchCV):
         if counts.min() < 2:
-            place = pair.source.where(int(np.argmax(pair.y == counts.argmin())), pair.label)
+            table, y = next(sample for sample in pair.sources if counts.argmin() in sample.y)
+            place = table.where(int(np.argmax(y == counts.argmin())), pair.label if table is pair.source else None)
             name = pair.classes.names[counts.argmin()]
             raise UserError(f"{place}: this is the only row of the class {name!r}. Correct it, drop it or add another.")
         if len(pair.target) < 2:
             raise UserError(f"{pair.target.origin} has one row, and adapting needs a sample of the target; add more")
+    if isinstance(estimator, ReverseSearchCV):
         estimator.set_params(cv=int(min(estimator.cv, counts.min(), len(pair.target))), random_state=seed)
     return estimator
 
 
-def _weights(pair: Pair, column: str, estimator: Any) -> np.ndarray:
-    if isinstance(estimator, BoundSearch) or not hasattr(getattr(estimator, "estimator", estimator), "class_weight"):
-        raise UserError("--weight works with PBGD3, PBDA and DALC, and not with --select bound")
-    weights = pair.source.numbers(position := pair.source.find(column))
-    if not (weights >= 0).all():
-        raise UserError(f"{pair.source.where(int(np.argmin(weights >= 0)), position)}: a weight must be a number ≥ 0")
-    return weights
+def _shares_in_order(given: Mapping[str, float], names: list[str]) -> list[float]:
+    """One class may be left out, and gets the rest."""
+    shares, keys = {category(name): share for name, share in given.items()}, list(map(category, names))
+    if len(shares) < len(given) or not shares.keys() <= set(keys) or len(shares) < len(keys) - 1:
+        raise UserError(
+            f"--target-shares needs one share for each of the classes {', '.join(names)}, or for all but one"
+        )
+    rest = 1 - sum(shares.values())
+    if rest < -0.02 or (len(shares) == len(keys) and rest > 0.02):
+        raise UserError(f"--target-shares add up to {1 - rest:g}, and must add up to 1 or to 100%")
+    return [shares.get(key, max(rest, 0.0)) for key in keys]
+
+
+def _takes_weights(estimator: Any) -> bool:
+    learner = getattr(estimator, "estimator", estimator)
+    return isinstance(estimator, AutoAdapt) or (
+        hasattr(learner, "class_weight") and not isinstance(estimator, BoundSearch)
+    )
+
+
+def _weights(tables: list[Table], column: str, estimator: Any) -> np.ndarray:
+    if not _takes_weights(estimator):
+        raise UserError("--weight works with AutoAdapt, PBGD3, PBDA and DALC, and not with --select bound")
+    parts = []
+    for table in tables:
+        parts.append(weights := table.numbers(position := table.find(column)))
+        if not (weights >= 0).all():
+            raise UserError(f"{table.where(int(np.argmin(weights >= 0)), position)}: a weight must be a number ≥ 0")
+    return np.concatenate(parts)
 
 
 def domain_separability(X: Any, X_target: Any, seed: int) -> float | None:

@@ -32,9 +32,14 @@ _DISTANCES = np.r_[0, np.geomspace(0.25, 256, 21)]
 
 def count_priors(cells: Sequence[Cell], prefix: str = "") -> int:
     """How many priors a choice among these cells has to pay for. `prefix` leads to the learner's own parameters."""
-    names = ("omega", "A", "B", "C", "convex", "class_weight", "solver", "max_iter", "n_restarts", "random_state")
-    free = {prefix + name for name in names}
-    return len({repr([(name, cell[name]) for name in sorted(cell) if name not in free]) for cell in cells})
+    names = ("omega", "A", "B", "C", "beta", "convex", "class_weight", "solver", "max_iter", "n_restarts")
+    free = {prefix + name for name in (*names, "random_state")}
+    # Fitted models, and long arrays, may print alike and still differ.
+    keys = [
+        [(name, id(v) if name.endswith("prior") else v) for name, v in sorted(cell.items()) if name not in free]
+        for cell in cells
+    ]
+    return len(set(map(repr, keys)))
 
 
 def split_rows(n_rows: int, share: float, random_state: Any) -> list[np.ndarray]:
@@ -131,6 +136,8 @@ class BoundSearch(Classifier):
             raise ValueError(
                 f"only PBGD3, PBDA and DALC have a bound to select by, not {type(self.estimator).__name__}"
             )
+        if self.estimator.prior is not None:
+            raise ValueError("BoundSearch learns its own prior, so its estimator must have none")
         check_number("prior_share", self.prior_share, zero=True)
         if self.prior_share >= 1:
             raise ValueError(f"prior_share must be below 1, not {self.prior_share!r}")

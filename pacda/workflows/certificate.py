@@ -9,11 +9,13 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_consistent_length
 from tabulate import tabulate
 
+from pacda.auto.estimator import AutoAdapt
 from pacda.bounds import c_bound_2, checks, factor_two, quantities, seeger, target_limits
 from pacda.bounds.adaptation import check_shift
 from pacda.bounds.calculator import Bound, TwoSamples
 from pacda.bounds.describe import describe_bounds, paragraph, rounded_up
 from pacda.datasets.cells import category
+from pacda.density_ratio import estimate_beta
 from pacda.errors import UserError
 from pacda.workflows.model import Model
 from pacda.workflows.provenance import Unwrapped, Usable
@@ -22,6 +24,15 @@ _BETAS = (1, 1.5, 2, 3, 5, 10)
 _CONDITIONS = (
     "each sample was drawn i.i.d. from its domain",
     "the features were defined without these rows, apart from what the model records",
+)
+_ESTIMATE_HOLDS = "the estimate of β_∞ is not too low, and one rule labels both domains"
+_ESTIMATED = (
+    "β_∞ = {:g} is an estimate, from a model of the density ratio on unlabelled rows. It is no bound, "
+    "it tends to be too low with many features, and it is blind to a change in how rows are labelled."
+)
+_VOTE = (
+    "The model is a weighted vote ({}). Its Gibbs classifier draws a class from the vote's probabilities. "
+    "All of it counts as the prior, so the KL is 0, and only rows that it never saw can be used."
 )
 
 
@@ -90,7 +101,7 @@ def certify(
     X_target: Any = None,
     *,
     delta: float = 0.05,
-    beta: float = 1.0,
+    beta: float | str = 1.0,
     eta: float = 0.0,
     lambda_rho: float = 0.0,
     n_priors: int = 1,
@@ -104,7 +115,7 @@ def certify(
 
     Parameters
     ----------
-    model : PBGD3, PBDA, DALC, BoundSearch, or scikit-learn's AdaBoost, bagging or forest
+    model : AutoAdapt, PBGD3, PBDA, DALC, BoundSearch, or scikit-learn's AdaBoost, bagging or forest
         It may be inside a Pipeline or a grid search, or in a `Model` from `pacda fit`.
     X, y : the labelled source
     X_target : the unlabelled target, optional
@@ -112,6 +123,7 @@ def certify(
         The chance that a bound may fail.
     beta, eta, lambda_rho : float, default=1.0, 0.0, 0.0
         The assumed β_∞, η and λ_ρ. The defaults are the most hopeful values, and mean that there is no shift.
+        `beta="estimate"` assumes the value that `estimate_beta` gives on these rows.
     n_priors : int, default=1
         How many kernels or preprocessings you compared by hand. Those that a search compared are counted for you.
     fresh : bool, default=False
@@ -121,10 +133,13 @@ def certify(
     """
     checks.confidence(0, delta, n_priors=n_priors)
     checks.within(0, 1, lambda_rho=lambda_rho)
-    check_shift(beta, eta)
+    if (estimated := isinstance(beta, str)) and (beta != "estimate" or X_target is None):
+        raise UserError(f'beta must be a number or, if there is a target, "estimate"; not {beta!r}')
     found = Unwrapped.of(model)
     if isinstance(model, Model):
         X, X_target = model.transform(X), None if X_target is None else model.transform(X_target)
+    beta = _estimated_beta(found, X, X_target) if isinstance(beta, str) else beta
+    check_shift(beta, eta)
     codes, chosen = _class_numbers(model.classes_.tolist(), column_or_1d(y).tolist(), positive)
     check_consistent_length(X, codes)
     source, kl = found.measure(X, codes, chosen, fresh)
@@ -154,7 +169,16 @@ def certify(
     conditions = [*_CONDITIONS, *(["nothing in the model was fitted on these rows"] if fresh else [])]
     conditions += ["the pipeline's steps were fitted together with its learner"] * bool(found.fitted_steps)
     bounds = {name: bound.assuming(*conditions) for name, bound in bounds.items()}
-    certificate = Certificate(delta, measured, bounds, by_beta, _notes(source, target, n_priors, beta, eta))
+    notes = _notes(source, target, n_priors, beta, eta)
+    if estimated:
+        measured["beta_estimate"], notes = beta, (*notes, _ESTIMATED.format(beta))
+        bounds = {
+            name: bound.assuming(_ESTIMATE_HOLDS) if "β" in "".join(bound.assumes) else bound
+            for name, bound in bounds.items()
+        }
+    if isinstance(found.learner, AutoAdapt):
+        notes = (_VOTE.format(found.learner.vote_), *notes)
+    certificate = Certificate(delta, measured, bounds, by_beta, notes)
     if len(model.classes_) > 2:
         scope = f"These bounds are for telling {positive} from the other classes, not for the whole model."
         certificate = replace(certificate, notes=(scope, *certificate.notes))
@@ -162,6 +186,15 @@ def certify(
         if usable and usable.void:
             certificate = certificate.voided(usable.void, names)
     return certificate
+
+
+def _estimated_beta(found: Unwrapped, X: Any, X_target: Any) -> float:
+    for step in found.steps:
+        X, X_target = step.transform(X), step.transform(X_target)
+    try:
+        return float(f"{estimate_beta(X, X_target):.3g}")
+    except ValueError as error:
+        raise UserError(str(error)) from None
 
 
 def _class_numbers(classes: list[Any], y: list[Any], positive: Any) -> tuple[np.ndarray, int]:

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from pacda.auto.estimator import AutoAdapt
 from pacda.bounds.empirical import gaussian_errors, vote_errors, vote_kl
 from pacda.bounds.ensembles import ensemble_votes, is_ensemble
 from pacda.domains import check_rows
@@ -60,10 +61,10 @@ class Unwrapped:
             prefix = last + "estimator__" * isinstance(inner.learner, BoundSearch)
             inner.n_priors *= len(cells) if is_ensemble(inner.learner) else count_priors(cells, prefix)
             return inner
-        if not isinstance(model, PACBayesClassifier | BoundSearch) and not is_ensemble(model):
+        if not isinstance(model, AutoAdapt | PACBayesClassifier | BoundSearch) and not is_ensemble(model):
             raise UserError(
-                f"{type(model).__name__} has no posterior to certify. PBGD3, PBDA, DALC, BoundSearch, AdaBoost, "
-                "bagging and forests have, also inside a search or a pipeline."
+                f"{type(model).__name__} has no posterior to certify. AutoAdapt, PBGD3, PBDA, DALC, BoundSearch, "
+                "AdaBoost, bagging and forests have, also inside a search or a pipeline."
             )
         return cls(model, n_priors=getattr(model, "n_priors_", 1))
 
@@ -81,38 +82,57 @@ class Unwrapped:
             # An ensemble learns from labelled rows only, and keeps no record of which.
             void = None if fresh or (y is None and not self.fitted_steps) else _UNKNOWN.format("voters were", "")
             return Usable(vote_errors(votes, rho, signs), void=void), vote_kl(rho)
+        if isinstance(self.learner, AutoAdapt):
+            # The vote is its own prior: a voter is a random threshold on its probability.
+            share = self.learner.predict_proba(X)[:, positive]
+            return self._unseen(np.where(signs > 0, 1 - share, share), check_rows(self.learner, X), y, fresh), 0.0
         margins, kl = self.learner.decision_function(X), self.learner.kl_
         if margins.ndim == 2:
-            margins, kl = margins[:, positive], float(self.learner.classifiers_.squared_norms()[positive]) / 2
+            learner = self.learner
+            kls = learner.classifiers_.squared_norms() / 2 if learner.prior is None else learner.class_kl_
+            margins, kl = margins[:, positive], float(kls[positive])
         return self._unseen(gaussian_errors(margins, signs), check_rows(self.learner, X), y, fresh), kl
 
     def _unseen(self, errors: np.ndarray, X: Any, y: np.ndarray | None, fresh: bool) -> Usable:
+        left_out = np.zeros(len(errors), bool)
+        for culprit, memories in self._fitted_parts().items():
+            seen, doubt = self._seen(memories, X, y, fresh)
+            if doubt is not None:
+                return Usable(errors, void=_UNKNOWN.format(f"{culprit} was", doubt and f": {doubt}"))
+            if (left_out := left_out | seen).all():
+                sample = "target" if y is None else "source"
+                void = f"the model's {culprit} was fitted on these very {sample} rows; use others, or hold some out"
+                return Usable(errors, void=void)
+        return Usable(errors[~left_out], int(left_out.sum()))
+
+    def _fitted_parts(self) -> dict[str, list[Memory] | None]:
+        """What belongs to the prior, with the rows that each part was fitted on, or None if those are not known."""
+        learner = self.learner
+        parts: dict[str, list[Memory] | None] = {}
+        if isinstance(learner, AutoAdapt):
+            parts["vote"] = learner.trained_on_
         if self.fitted_steps or self.preprocessed:
             # A pipeline's steps were fitted on the rows that its learner was given, in either domain.
-            culprit, memories = "preprocessing", self.preprocessed or self.learner.trained_on_
-        elif getattr(self.learner, "prior_rows_", None):
-            culprit, memories = "prior", [self.learner.prior_rows_]
-        else:
-            return Usable(errors)
-        recalls = [memory.recall(X, y) for memory in memories]
-        if whole := [recall for recall in recalls if recall.whole]:
+            parts["preprocessing"] = self.preprocessed or learner.trained_on_
+        elif getattr(learner, "prior_rows_", None):
+            parts["prior"] = [learner.prior_rows_]
+        if getattr(learner, "prior", None) is not None:
+            parts["prior"] = learner.prior_trained_on_
+        return parts
+
+    def _seen(self, memories: list[Memory] | None, X: Any, y: np.ndarray | None, fresh: bool) -> tuple[Any, str | None]:
+        """Which rows were seen. If that cannot be told, the second value is a text, with any reason."""
+        recalls = [memory.recall(X, y) for memory in memories or []]
+        if whole := [recall.seen for recall in recalls if recall.whole]:
             # Other matches are chance duplicates, unless the user has pooled the two samples.
-            seen = np.any([recall.seen for recall in whole], axis=0)
-        elif fresh:
-            return Usable(errors)
-        elif doubt := next((recall.doubt for recall in recalls if recall.doubt), None):
-            return Usable(errors, void=_UNKNOWN.format(f"{culprit} was", f": {doubt}"))
-        elif not all(map(_transforms_repeatably, self.fitted_steps)):
-            return Usable(errors, void=_UNKNOWN.format("preprocessing was", ""))
-        else:
-            seen = np.any([recall.seen for recall in recalls], axis=0)
-        if seen.all():
-            sample = "target" if y is None else "source"
-            return Usable(
-                errors,
-                void=f"the model's {culprit} was fitted on these very {sample} rows; use others, or hold some out",
-            )
-        return Usable(errors[~seen], int(seen.sum()))
+            return np.any(whole, axis=0), None
+        if fresh:
+            return False, None
+        if doubt := next((recall.doubt for recall in recalls if recall.doubt), None):
+            return False, doubt
+        if memories is None or not all(map(_transforms_repeatably, self.fitted_steps)):
+            return False, ""
+        return np.any([recall.seen for recall in recalls], axis=0), None
 
 
 def _stateless(step: Any) -> bool:

@@ -18,6 +18,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pacda import __version__
+from pacda.auto.estimator import AutoAdapt
+from pacda.auto.features import DomainFeatures
+from pacda.auto.self_training import SelfTraining
+from pacda.auto.start import Landmarks
+from pacda.auto.vote import Linear, Vote
 from pacda.datasets.encoder import Encoder
 from pacda.datasets.features import Category, Matrix, Number, Text
 from pacda.datasets.labels import Classes
@@ -31,14 +36,45 @@ from pacda.estimators.pbgd3 import PBGD3
 from pacda.estimators.svm import SVM, Machine
 from pacda.files import replacing
 from pacda.fingerprints import Memory
+from pacda.selection.committee import Committee
 from pacda.selection.search import ReverseSearchCV
 from pacda.workflows.bound_search import BoundSearch, Posterior
 from pacda.workflows.model import Model
 
 FORMAT, VERSION = "pacda-model", 1
 _DOCUMENT = "model.json"
-_MODELS = (Model, PBGD3, PBDA, DALC, SVM, dasvm.DASVM, coda.CODA, ReverseSearchCV, BoundSearch)
-_PARTS = (Encoder, Schema, Number, Category, Text, Matrix, Classes, Classifiers, Kernel, Machine, Memory, Posterior)
+_MODELS = (
+    Model,
+    PBGD3,
+    PBDA,
+    DALC,
+    SVM,
+    dasvm.DASVM,
+    coda.CODA,
+    ReverseSearchCV,
+    BoundSearch,
+    AutoAdapt,
+    SelfTraining,
+    DomainFeatures,
+)
+_PARTS = (
+    Encoder,
+    Schema,
+    Number,
+    Category,
+    Text,
+    Matrix,
+    Classes,
+    Classifiers,
+    Kernel,
+    Machine,
+    Memory,
+    Posterior,
+    Committee,
+    Landmarks,
+    Linear,
+    Vote,
+)
 _CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*_MODELS, *_PARTS)} | {
     "DASVMRound": dasvm.Round,
     "CODARound": coda.Round,

@@ -40,7 +40,9 @@ def draw(record: Record) -> Figure:
 
     figure = Figure(figsize=(WIDTH, 3.5 if up else 1.9))
     panels = figure.subplots(1, 2, sharey=True)
-    risk = {"cv": "Cross-validation risk", "reverse_cv": "Reverse risk"}.get(record.select, "Bound")
+    risk = {"cv": "Cross-validation risk", "importance": "Weighted risk", "bound": "Bound"}.get(
+        record.select, "Reverse risk"
+    )
     colours = colormaps["viridis_r"].with_extremes(bad="lightgrey")
     outline = [withStroke(linewidth=3.2, foreground="white")]
     best = min((k for k in shown if cells.oracle[k] is not None), key=lambda k: cells.oracle[k] or 0)

@@ -1,0 +1,10 @@
+# The twelve pairs as counts of 5,000 terms, scored on the official test sets.
+name: amazon5k
+seed: 0
+task:
+  name: amazon5k
+algorithms:
+  - SVM
+  - PBDA
+  - DALC
+  - AutoAdapt

@@ -1,0 +1,10 @@
+# Each kind of product in turn is the target, and the other three are the sources.
+name: sources
+seed: 0
+task:
+  name: amazon5k
+  pairs: rest
+algorithms:
+  - SVM
+  - {name: AutoAdapt, label: AutoAdapt-even, params: {weigh_sources: false}}
+  - AutoAdapt

@@ -1,0 +1,11 @@
+# AutoAdapt beside a tuned source-only model, with one set of defaults on every kind of task.
+name: suite
+seed: 0
+task:
+  name: suite
+algorithms:
+  - name: sklearn.linear_model.LogisticRegression
+    label: Logistic
+    params: {max_iter: 1000}
+    grid: {C: {log: [1e-3, 1e3, 7]}}
+  - AutoAdapt

@@ -1,0 +1,12 @@
+# Fifty labelled target rows, which no column is scored on: unused, alone, and beside the source.
+name: target_labels
+seed: 0
+repeats: 3
+task:
+  name: amazon5k
+  target_labels: 50
+algorithms:
+  - {name: AutoAdapt, label: No-labels}
+  - {name: sklearn.linear_model.LogisticRegression, label: Fifty-logistic, labels: target, grid: {C: [1, 10, 100]}}
+  - {name: AutoAdapt, label: Fifty-alone, labels: target}
+  - {name: AutoAdapt, label: Both, labels: both}

@@ -1,0 +1,1 @@
+"""AutoAdapt, and the pieces that it is made of."""

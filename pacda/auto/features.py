@@ -1,0 +1,146 @@
+"""A representation that is learned from the unlabelled rows of both domains."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import normalize
+from sklearn.utils import Tags
+from sklearn.utils.extmath import randomized_svd
+from sklearn.utils.validation import check_is_fitted
+
+from pacda.domains import canonical, check_rows, stack
+from pacda.estimators.checks import check_count, check_seed
+from pacda.estimators.kernels import only_columns
+from pacda.optim.spaces import inverse_root, squared_norms
+
+_FEWEST_COUNTS = 100
+_FLOOR_SHARE = 0.05
+_MOST_TOPIC_TERMS = 5000
+_ROWS_A_TOPIC = 20
+_TOPIC_LENGTH = 0.6
+
+
+class DomainFeatures(TransformerMixin, BaseEstimator):
+    """Puts counts and numbers on one scale, and adds topics that tie one domain's words to the other's.
+
+    A column is a count if many rows share its floor: 0, or else its least value. That holds of words, histograms
+    and categories, also after tf-idf or standardising. Where at least 100 columns are mostly at their floor, the
+    counts are damped by a square root, weighted by rarity and scaled to unit rows. Topics are the leading singular
+    vectors of those, which is the linear-cost form of a denoising autoencoder's layer. Other columns are standardised.
+
+    Parameters
+    ----------
+    n_topics : int, default=30
+        The most topics. There is at most one for every 20 rows.
+    random_state : int, RandomState or None, default=0
+        Seeds the singular vectors.
+
+    Attributes
+    ----------
+    counts_, numbers_ : ndarray
+        The columns of each kind. The output has the counts, then the numbers, then the topics.
+    topics_ : ndarray of shape (n_topic_terms, n_topics)
+    """
+
+    def __init__(self, n_topics: int = 30, *, random_state: Any = 0) -> None:
+        self.n_topics = n_topics
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, X_target: Any = None) -> Self:
+        """Learn from the rows of X and of `X_target` alike. y is ignored."""
+        check_count("n_topics", self.n_topics, least=0)
+        check_seed(self.random_state)
+        X = check_rows(self, X, reset=True)
+        X = X if X_target is None else stack([X, check_rows(self, X_target)])
+        self._sort_columns(X)
+
+        numbers = _dense(only_columns(X, self.numbers_)) if len(self.numbers_) else np.empty((X.shape[0], 0))
+        size = np.abs(numbers).max(axis=0, initial=np.finfo(float).tiny)  # keeps the squares finite
+        self.centre_ = (numbers / size).mean(axis=0) * size
+        self.spread_ = (numbers / size).std(axis=0) * size * np.sqrt(len(self.numbers_))
+
+        counts = self._above_floors(X)
+        frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
+        self.rarity_ = np.sqrt(np.log((1 + X.shape[0]) / (1 + frequencies)) + 1)
+        self.topic_terms_ = np.sort(np.argsort(-frequencies, kind="stable")[:_MOST_TOPIC_TERMS])
+        self.topics_, self.topic_centre_ = self._find_topics(self._damped(counts)[:, self.topic_terms_])
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Sparse if there are counts, and otherwise dense."""
+        check_is_fitted(self, "topics_")
+        X = check_rows(self, X)
+        numbers = _dense(only_columns(X, self.numbers_)) if len(self.numbers_) else np.empty((X.shape[0], 0))
+        numbers = numbers / self.spread_ - self.centre_ / self.spread_
+        if not len(self.counts_):
+            return numbers if numbers.size else np.zeros((X.shape[0], 1))
+        counts = self._damped(self._above_floors(X))
+        topics = counts[:, self.topic_terms_] @ self.topics_ - self.topic_centre_
+        return canonical(sparse.hstack([counts, sparse.csr_array(np.c_[numbers, topics])], format="csr"))
+
+    @property
+    def n_own_features_(self) -> int:
+        """The number of output columns before the topics."""
+        return max(1, len(self.counts_) + len(self.numbers_))
+
+    def _sort_columns(self, X: Any) -> None:
+        used = np.unique(X.indices) if sparse.issparse(X) else np.arange(X.shape[1])
+        X = only_columns(X, used) if len(used) else np.empty((X.shape[0], 0))
+        lowest, highest = (_dense(extreme(axis=0)).ravel() for extreme in (X.min, X.max))
+        floors = np.where((X != 0).sum(axis=0) <= (1 - _FLOOR_SHARE) * X.shape[0], 0, lowest)
+        off_floor = (_minus(X, floors) != 0).sum(axis=0)
+
+        varies = (lowest < highest) & (off_floor > 0)
+        is_count = off_floor <= (1 - _FLOOR_SHARE) * X.shape[0]
+        is_count &= np.count_nonzero(varies & (2 * off_floor < X.shape[0])) >= _FEWEST_COUNTS
+        self.counts_, self.numbers_ = used[varies & is_count], used[varies & ~is_count]
+        self.floors_ = floors[varies & is_count]
+
+    def _above_floors(self, X: Any) -> sparse.csr_array:
+        if not len(self.counts_):
+            return sparse.csr_array((X.shape[0], 0))
+        counts = sparse.csr_array(_minus(only_columns(X, self.counts_), self.floors_), copy=True)
+        counts.eliminate_zeros()
+        return counts
+
+    def _damped(self, counts: sparse.csr_array) -> sparse.csr_array:
+        counts.data = np.sign(counts.data) * np.sqrt(np.abs(counts.data)) * self.rarity_[counts.indices]
+        return sparse.csr_array(normalize(counts)) if counts.shape[1] else counts
+
+    def _find_topics(self, counts: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+        n_topics = min(self.n_topics, counts.shape[0] // _ROWS_A_TOPIC, counts.shape[1] - 1)
+        if n_topics < 1:
+            return np.empty((counts.shape[1], 0)), np.empty(0)
+        # With columns of one length, rare words have as much say as common ones.
+        scales = inverse_root(squared_norms(counts.T))
+        directions = randomized_svd(
+            counts @ sparse.diags_array(scales),
+            n_topics + 1,
+            n_oversamples=70,
+            n_iter=8,
+            random_state=self.random_state,
+        )[2]
+        topics = scales[:, None] * directions[1:].T  # the first is only the mean row
+        projected = counts @ topics
+        factor = _TOPIC_LENGTH / (np.sqrt(projected.var(axis=0).sum()) or 1)
+        return factor * topics, factor * projected.mean(axis=0)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _dense(X: Any) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else np.asarray(X)
+
+
+def _minus(X: Any, floors: np.ndarray) -> Any:
+    """X − floors. A sparse X stays sparse, since only its full columns have a floor other than 0."""
+    if not sparse.issparse(X):
+        return X - floors
+    return (
+        X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(floors[None]), format="csr") if floors.any() else X
+    )

@@ -1,0 +1,64 @@
+"""The members of AutoAdapt's vote that are other learners."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold
+
+from pacda.auto import calibration
+from pacda.auto.problem import Problem
+from pacda.auto.vote import Linear
+from pacda.estimators.dalc import DALC
+from pacda.estimators.pbda import PBDA
+from pacda.selection.search import ReverseSearchCV
+
+_COSTS = (0.01, 0.1, 1, 10, 100, 1000)
+PAC_BAYES: dict[str, Any] = {
+    "PBDA": (PBDA, {"omega": [0.3, 3, 30], "A": [1, 30]}),
+    "DALC": (DALC, {"B": [1, 10, 100], "C": [0.1, 1]}),
+}
+
+
+def source_only(problem: Problem, seed: int) -> tuple[Linear, float]:
+    """A logistic regression on the rows as given, and its cross-validated error."""
+    X, y, weights = problem.rows[problem.source], problem.y[problem.source], problem.weights[problem.source]
+    n_folds = min(3, int(np.bincount(y[weights > 0]).min()))
+    folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(y, y) if n_folds > 1 else []
+    models = [(LogisticRegression(warm_start=True, tol=1e-3), kept, held_out) for kept, held_out in folds]
+    best_cost, best_loss, error = 1.0, np.inf, 1.0
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        for cost in _COSTS if models else ():
+            found = np.zeros(problem.one_hot[problem.source].shape)
+            for model, kept, held_out in models:
+                found[held_out] = (
+                    model.set_params(C=cost).fit(X[kept], y[kept], weights[kept]).predict_proba(X[held_out])
+                )
+            if (loss := log_loss(y, found, sample_weight=weights)) > best_loss:
+                break
+            best_cost, best_loss, error = cost, loss, problem.source_error(found)
+        model = LogisticRegression(C=best_cost, max_iter=300).fit(X, y, weights)
+    return Linear(_by_class(model.coef_), _by_class(model.intercept_)), error
+
+
+def pac_bayes(name: str, problem: Problem, shares: np.ndarray, seed: int) -> Linear:
+    """PBDA or DALC on the learned features, tuned by reverse validation."""
+    learner, grid = PAC_BAYES[name]
+    source, target = problem.rows[problem.source], problem.rows[problem.target]
+    search = ReverseSearchCV(
+        learner(fit_intercept=True, solver="converged", max_iter=50), grid, cv=3, random_state=seed
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        search.fit(source, problem.y[problem.source], target, sample_weight=problem.weights[problem.source])
+    coef = _by_class(search.best_estimator_.coef_)
+    return Linear.calibrated(coef, calibration.on_target(problem, problem.rows @ coef.T, shares))
+
+
+def _by_class(values: np.ndarray) -> np.ndarray:
+    """scikit-learn keeps one row for two classes."""
+    return np.concatenate([-values, values]) / 2 if len(values) == 1 else values

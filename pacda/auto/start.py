@@ -1,0 +1,73 @@
+"""The source-only ridge model that adapting starts from, in linear or in curved features."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics.pairwise import rbf_kernel
+
+from pacda.auto.calibration import moments
+from pacda.auto.problem import Problem
+from pacda.auto.ridge import Ridge, Scored
+
+_PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+_GAMMAS = (0.5, 2.0, 8.0)
+_N_LANDMARKS = 400
+_CLEAR_GAIN = 0.7
+
+
+class Start(NamedTuple):
+    ridge: Ridge
+    penalty: float
+    model: Scored
+    error: float
+    """Cross-validated, on the source."""
+
+    @classmethod
+    def tuned(cls, problem: Problem, seed: int) -> "Start":
+        """One step more penalty than the source asks for, since the finest detail does not carry over."""
+        ridge, tried = Ridge(problem, seed), []
+        for penalty in _PENALTIES:
+            model = ridge.on_source(penalty)
+            residuals = (problem.one_hot - model.scores[: len(problem.y)])[problem.source]
+            tried.append((moments(residuals, problem.weights[problem.source])[1], penalty, model))
+            if len(tried) > 1 and tried[-1][0] > 0.9995 * tried[-2][0]:
+                tried.pop()
+                break
+        _, penalty, model = tried[max(len(tried) - 2, 0)]
+        return cls(ridge, penalty, model, problem.source_error(model.scores))
+
+    @property
+    def problem(self) -> Problem:
+        return self.ridge.problem
+
+
+def clearly_lower(error: float, other: float, n_rows: int) -> bool:
+    """Whether a gain on the source is too large for chance, and large enough to outlast a shift."""
+    return error < _CLEAR_GAIN * other and other - error > 2 * np.sqrt((error + other) / n_rows)
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    """Adds Nyström features of an RBF kernel to dense rows."""
+
+    rows: np.ndarray
+    gamma: float
+    whitening: np.ndarray
+
+    def extend(self, X: np.ndarray) -> np.ndarray:
+        return np.c_[X, rbf_kernel(X, self.rows, gamma=self.gamma) @ self.whitening]
+
+
+def curved(linear: Start, seed: int) -> tuple[Start, Any]:
+    """The best start with landmarks, and those, if it is clearly better than `linear`. Otherwise that, and None."""
+    problem, best = linear.problem, (linear, None)
+    for gamma in _GAMMAS:
+        found = Nystroem(gamma=gamma, n_components=min(_N_LANDMARKS, len(problem.domains)), random_state=seed)
+        found.fit(problem.rows)
+        landmarks: Any = Landmarks(found.components_, gamma, found.normalization_.T)
+        start = Start.tuned(problem.with_rows(landmarks.extend(problem.rows)), seed)
+        if start.error < best[0].error and clearly_lower(start.error, linear.error, problem.source.stop):
+            best = start, landmarks
+    return best

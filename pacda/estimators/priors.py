@@ -1,0 +1,66 @@
+"""An informative prior N(w₀, I), from weights or from a fitted model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pacda.domains import stack
+from pacda.estimators.kernels import Classifiers, Kernel
+from pacda.fingerprints import Memory
+
+
+def prior_classifiers(prior: Any, kernel: Kernel, classes: np.ndarray, n_features: int) -> Classifiers:
+    """w₀, with one classifier for two classes and otherwise one for each."""
+    prior = getattr(prior, "best_estimator_", prior)
+    if hasattr(prior, "fit"):
+        if not hasattr(prior, "classes_"):
+            raise ValueError("prior must be fitted already")
+        if list(prior.classes_) != list(classes):
+            raise ValueError(f"prior has the classes {prior.classes_.tolist()}, but the source {classes.tolist()}")
+    if not kernel.is_linear:
+        found = getattr(prior, "classifiers_", None)
+        if found is None or found.kernel != kernel or prior.n_features_in_ != n_features:
+            raise ValueError("with a kernel, prior must be a PBGD3, PBDA or DALC with the same kernel and features")
+        return found
+
+    weights, n_outputs = _linear_weights(prior), 1 if len(classes) == 2 else len(classes)
+    if weights.shape not in ((n_outputs, n_features), (n_outputs, n_features + 1)) or not np.isfinite(weights).all():
+        raise ValueError(
+            f"prior needs {n_outputs} × {n_features} finite weights, and perhaps an intercept after each row; "
+            f"it has the shape {weights.shape}"
+        )
+    weights = np.pad(weights, [(0, 0), (0, n_features + 1 - weights.shape[1])])
+    if weights[:, -1].any() and not kernel.intercept:
+        raise ValueError("prior has an intercept, so set fit_intercept=True")
+    return Classifiers(kernel, weights[:, : n_features + kernel.intercept])
+
+
+def _linear_weights(prior: Any) -> np.ndarray:
+    if hasattr(prior, "coef_"):
+        return np.c_[np.atleast_2d(prior.coef_), np.broadcast_to(prior.intercept_, len(np.atleast_2d(prior.coef_)))]
+    if hasattr(prior, "machine_") and prior.machine_.kernel.is_linear:
+        return np.c_[prior.machine_.coefficients, prior.machine_.intercepts]
+    try:
+        return np.atleast_2d(np.asarray(prior, dtype=float))
+    except (TypeError, ValueError):
+        raise ValueError(f"prior must be weights or a fitted linear model, not {type(prior).__name__}") from None
+
+
+def shifted(prior: Classifiers, shifts: Classifiers, n_features: int) -> Classifiers:
+    """w₀ + v for each of the `shifts` v, which take the prior's classifiers in turn."""
+    centres = np.tile(prior.coefficients, (len(shifts.coefficients) // len(prior.coefficients), 1))
+    if not prior.kernel.is_linear:
+        return replace(
+            prior, coefficients=np.c_[centres, shifts.coefficients], basis=stack([prior.basis, shifts.basis])
+        )
+    return replace(prior, coefficients=centres + np.column_stack(shifts.weights(n_features))[:, : centres.shape[1]])
+
+
+def rows_behind(prior: Any) -> list[Memory] | None:
+    """The rows that a prior depends on, or None if that is not known."""
+    prior = getattr(prior, "best_estimator_", prior)
+    if not hasattr(prior, "trained_on_"):
+        return None
+    earlier = getattr(prior, "prior_trained_on_", [])
+    return None if earlier is None else [*prior.trained_on_, *earlier]
