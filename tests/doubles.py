@@ -10,20 +10,28 @@ from threadpoolctl import threadpool_info
 
 
 class Moody(ClassifierMixin, BaseEstimator):
-    """Nearest centroid, unless `mood` says otherwise."""
+    """Nearest centroid, unless `mood` says otherwise. It exchanges signs with a test as files in `folder`."""
 
-    def __init__(self, mood="fine", tag=0):
+    def __init__(self, mood="fine", tag=0, folder="."):
         self.mood = mood
         self.tag = tag
+        self.folder = folder
 
     def fit(self, X, y, X_target=None):
-        if self.mood == "raises" or (self.mood == "flaky" and Path("broken").exists()):
+        folder = Path(self.folder)
+        if (folder / "fits").exists():
+            with (folder / "fits").open("a") as fits:
+                fits.write(f"{self.mood}\n")
+        if self.mood == "raises" or (self.mood == "flaky" and (folder / "broken").exists()):
             raise RuntimeError("out of sorts")
+        if self.mood == "exits":
+            raise SystemExit(0)
         if self.mood == "dies":
             os._exit(1)
         if self.mood == "sleeps":
-            Path(f"asleep-{os.getpid()}").touch()
-            time.sleep(60)
+            (folder / f"asleep-{os.getpid()}").touch()
+            while not (folder / "awake").exists():
+                time.sleep(0.02)
         if self.mood == "counts threads" and any(pool["num_threads"] > 1 for pool in threadpool_info()):
             raise RuntimeError("more than one thread")
         self.classes_ = np.unique(y)

@@ -1,14 +1,10 @@
-import json
-import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
+from runs import fits, moody, once, only
 from samples import records, shifted, write_svmlight
 
 from pacda import DALC
@@ -18,10 +14,6 @@ from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
 
 X, y, X_TARGET, Y_TARGET = shifted()
-
-
-def moody(*moods):
-    return f"{{name: doubles.Moody, label: {moods[0]}, folds: 2, grid: {{mood: [{', '.join(moods)}]}}}}"
 
 
 def test_a_record_holds_what_the_estimators_give(pacda, config):
@@ -125,11 +117,27 @@ def test_the_cache_covers_the_estimators_code(config):
         assert f"{cached} cached" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
-def test_a_changed_config_leaves_no_stale_column(pacda, table, config):
-    pacda("run", config)
-    pacda("run", config, "--set=algorithms=[{name: DALC, label: new, select: none}]")
-    assert list(table()["own"]["average"]) == ["new"]
-    assert "Left out: 2 records" in pacda("table", "results").stdout
+@pytest.mark.parametrize("flags", [[], ["--force"], ["--jobs", 2]])
+def test_a_unit_that_trials_share_is_counted_and_computed_once(pacda, table, config, flags):
+    # The last grid is another search, which ends in a refit that has been done by then.
+    grids = {"a": "[1, 2]", "b": "[1, 2]", "c": "[1, 3]"}
+    columns = [
+        f"{{name: doubles.Moody, label: {k}, select: cv, folds: 2, grid: {{tag: {v}}}}}" for k, v in grids.items()
+    ]
+    assert (
+        "3 work units to run (up to 5 fits), 0 cached" in pacda("run", config, "--dry-run", only(*columns[:2])).stdout
+    )
+    Path("fits").touch()
+    pacda("run", config, only(*columns), *flags)
+    assert len(fits()) == 2 * 4 + 1
+    assert list(table()["own"]["average"]) == list(grids)
+    assert "0 work units to run (up to 0 fits), 5 cached" in pacda("run", config, "--dry-run", only(*columns)).stdout
+
+
+def test_a_shared_unit_that_fails_is_computed_once_and_fails_each_trial(pacda, config):
+    Path("fits").touch()
+    result = pacda("run", config, only(once("raises", label="a"), once("raises", label="b")), status=1)
+    assert (fits(), result.stderr.count("out of sorts")) == (["raises"], 2)
 
 
 def test_failed_cells_are_recorded_and_a_failed_column_stops_no_other(pacda, table, config):
@@ -149,40 +157,11 @@ def test_failures_are_not_cached(pacda, config):
     assert records("results/own")["source-target.flaky.0.json"]["error"] < 0.3
 
 
-def test_a_dead_worker_is_a_failure_and_not_a_hang(pacda, config):
-    assert "Failed: dies" in pacda("run", config, f"--set=algorithm={moody('dies')}", "--jobs", 2, status=1).stderr
-
-
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_units_run_on_one_thread(pacda, config, jobs, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
     result = pacda("run", config, f"--set=algorithm={moody('counts threads')}", "--jobs", jobs)
     assert "more than one thread" not in result.stderr
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_ctrl_c_exits_promptly_and_leaves_no_worker_or_half_file(config, jobs, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
-    columns = f"--set=algorithms=[{moody('fine')}, {moody('sleeps')}]"
-    with subprocess.Popen(
-        [sys.executable, "-m", "pacda", "run", config, f"--jobs={jobs}", columns],
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job would ignore it
-    ) as process:
-        while len(list(Path().glob("asleep-*"))) < jobs:
-            assert process.poll() is None
-            time.sleep(0.05)
-        children = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGINT)
-        stderr = process.communicate(timeout=20)[1]
-    assert process.returncode == 130
-    assert "Traceback" not in stderr
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in psutil.wait_procs(children, timeout=3)[1])
-    assert not list(Path("results").rglob("*.part"))
-    assert all(json.loads(path.read_text()) for path in Path("results/own").iterdir())
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,8 @@ from pacda.cli import options
 
 if TYPE_CHECKING:
     from pacda.experiment.config import Config
+    from pacda.experiment.planning import Workload
+    from pacda.experiment.records import Record
     from pacda.experiment.trial import Trial
 
 logger = logging.getLogger(__name__)
@@ -26,6 +28,20 @@ logger = logging.getLogger(__name__)
 @click.option("--force", is_flag=True, help="Recompute the work units that are cached.")
 @click.option("--dry-run", is_flag=True, help="Say what would run, and write nothing.")
 @options.data_dir
+@click.option(
+    "--backend",
+    type=click.Choice(["loky", "dask"], case_sensitive=False),
+    help="Compute in joblib's processes, or on a Dask cluster: a local one, or that of --scheduler.  [default: loky]",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Join the running Dask cluster at tcp://HOST:PORT.")
+@click.option(
+    "--wait",
+    metavar="SECONDS",
+    type=click.IntRange(min=0),
+    default=300,
+    show_default=True,
+    help="Give up when a Dask cluster has had no worker for this long.",
+)
 def run(
     config_name: str,
     out: Path,
@@ -34,47 +50,65 @@ def run(
     force: bool,
     dry_run: bool,
     data_dir: Path | None,
+    backend: str | None,
+    scheduler: str | None,
+    wait: int,
 ) -> None:
     """Run the experiment that CONFIG describes.
 
     CONFIG is a YAML file, or the name of a shipped one, such as amazon, moons or gaussians.
     """
+    if scheduler is not None and backend == "loky":
+        raise click.UsageError("--scheduler joins a Dask cluster, so it cannot go with --backend loky")
+
     from joblib import cpu_count
 
     from pacda.cli.progress import progress
     from pacda.datasets.store import Store
+    from pacda.experiment.backends import dask_workers, local_workers
     from pacda.experiment.cache import Cache
     from pacda.experiment.config import load_config
-    from pacda.experiment.planning import downloads_needed, fits_left, make_trials
+    from pacda.experiment.folder import claimed
+    from pacda.experiment.planning import downloads_needed, make_trials, workload
     from pacda.experiment.runner import run_trials
 
     config, store = load_config(config_name, overrides), Store(data_dir)
     folder, cache = out / config.name, Cache(out / ".cache", reuse=not force)
     downloads = downloads_needed(config, store)
-    if dry_run and downloads:
-        click.echo(f"{_outline(config)}\nWould first download {len(downloads)} files to {store.folders[0]}.")
-        return
-    store.fetch(downloads)
-    trials = make_trials(config, store)
-    left = [n_fits for trial in trials for n_fits in fits_left(trial, cache)]
     if dry_run:
-        click.echo(f"{_outline(config)}\n{_workload(trials, left)} Records would go to {folder}.")
+        if downloads:
+            work = f"Would first download {len(downloads)} files to {store.folders[0]}."
+        else:
+            work = f"{_summary(workload(make_trials(config, store), cache))} Records would go to {folder}."
+        click.echo(f"{_outline(config)}\n{work}")
         return
 
-    logger.info("%s: %s", config.name, _workload(trials, left))
-    failures = 0
-    with progress(config.name, sum(left)) as advance:
-        records = run_trials(config, trials, folder, cache, jobs or cpu_count(), lambda unit: advance(unit.n_fits))
-        with closing(records):
-            for trial, record in records:
-                for warning in record.warnings:
-                    logger.warning("%s: %s", trial, warning)
-                if record.failure:
-                    failures += 1
-                    logger.info("Failed: %s: %s", trial, record.failure)
+    # The workers come before the data, so that a wrong address is found at once.
+    n_jobs, on_dask = jobs or cpu_count(), backend == "dask" or scheduler is not None
+    with closing(dask_workers(scheduler, n_jobs, config.folder, wait) if on_dask else local_workers(n_jobs)) as workers:
+        store.fetch(downloads)
+        trials = make_trials(config, store)
+        with claimed(folder, locks=cache.folder):
+            left = workload(trials, cache)
+            logger.info("%s: %s", config.name, _summary(left))
+            with progress(config.name, left.n_fits) as advance:
+                records = run_trials(config, trials, folder, cache, workers, lambda unit: advance(unit.n_fits))
+                failures = _report(records)
     if failures:
         raise click.ClickException(f"{failures} of {len(trials)} results failed; the others are in {folder}")
     click.echo(f"Records are in {folder}. To see them: pacda table {shlex.quote(str(folder))}")
+
+
+def _report(records: Iterable[tuple["Trial", "Record"]]) -> int:
+    """Log warnings and failures as they come, and count the failures."""
+    failures = 0
+    for trial, record in records:
+        for warning in record.warnings:
+            logger.warning("%s: %s", trial, warning)
+        if record.failure:
+            failures += 1
+            logger.info("Failed: %s: %s", trial, record.failure)
+    return failures
 
 
 def _outline(config: "Config") -> str:
@@ -86,6 +120,5 @@ def _outline(config: "Config") -> str:
     return "\n".join(lines)
 
 
-def _workload(trials: Sequence["Trial"], left: Sequence[int]) -> str:
-    total = sum(len(trial.validation_units) + 1 for trial in trials)
-    return f"{len(left):,} work units to run (up to {sum(left):,} fits), {total - len(left):,} cached."
+def _summary(left: "Workload") -> str:
+    return f"{left.n_units:,} work units to run (up to {left.n_fits:,} fits), {left.n_cached:,} cached."

@@ -5,8 +5,6 @@ import inspect
 import json
 import platform
 import sysconfig
-import zipfile
-import zlib
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
@@ -16,6 +14,9 @@ from typing import Any
 import numpy as np
 
 import pacda
+from pacda.datasets.task import digest
+from pacda.experiment.folder import remove_partial_files
+from pacda.experiment.locks import locked
 from pacda.experiment.units import Arrays
 from pacda.files import replacing
 
@@ -29,6 +30,7 @@ _UNIT_CODE = (
     "fingerprints.py",
     "experiment/units.py",
 )
+_SEAL = "_seal"
 
 
 def fingerprint(*values: Any) -> str:
@@ -58,29 +60,46 @@ def code_fingerprint(*definitions: Any) -> str:
 
 
 class Cache:
+    """Several runs may share one. Without `reuse`, it gives back only what was saved through this object."""
+
     def __init__(self, folder: Path, reuse: bool = True) -> None:
         self.folder, self.reuse = folder, reuse
+        self._saved: set[str] = set()
+        # Held while a file is half-written, so that one found without it is known to be abandoned.
+        self._writing = folder / ".lock"
 
     def load(self, key: str) -> Arrays | None:
         """A unit's arrays, or None if they are missing or damaged."""
-        if not self.reuse:
+        if not self.reuse and key not in self._saved:
             return None
         try:
             with self._path(key).open("rb") as file, np.load(file) as stored:
-                return dict(stored)
-        except (OSError, EOFError, ValueError, NotImplementedError, zipfile.BadZipFile, zlib.error):
+                arrays = dict(stored)
+            return arrays if str(arrays.pop(_SEAL)) == _seal(key, arrays) else None
+        except Exception:  # one wrong bit can raise nearly anything, in zipfile, zlib or NumPy's header parser
             return None
 
-    def save(self, key: str, arrays: Arrays) -> None:
+    def save(self, key: str, arrays: Arrays) -> bool:
+        """Keep the arrays, unless they tell of a failure, whose cause may be gone by the next run."""
         if "failure" in arrays and (arrays["failure"] != "").any():
-            return  # the cause may be gone by the next run
-        with replacing(self._path(key)) as temporary, temporary.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, **arrays)
+            return False
+        sealed = {**arrays, _SEAL: np.array(_seal(key, arrays))}
+        with locked(self._writing), replacing(self._path(key)) as temporary, temporary.open("wb") as file:
+            np.savez_compressed(file, allow_pickle=False, **sealed)
+        self._saved.add(key)
+        return True
 
     def prepare(self) -> None:
-        """Make the folder, so that an unwritable one is noticed before any work, and hide it from git."""
-        with replacing(self.folder / ".gitignore") as temporary:
-            temporary.write_text("*\n")
+        """Make the folder, so that an unwritable one is noticed before any work, tidy it, and hide it from git."""
+        with locked(self._writing):
+            remove_partial_files(self.folder)
+            with replacing(self.folder / ".gitignore") as temporary:
+                temporary.write_text("*\n")
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.npz"
+
+
+def _seal(key: str, arrays: Arrays) -> str:
+    """Ties the content to its key. The archive's own checksums would pass another unit's file."""
+    return fingerprint(key, {name: digest(np.asarray(arrays[name])) for name in sorted(arrays)})

@@ -1,5 +1,8 @@
 """From a config to its trials. Whatever is wrong with the data is found here, before any fit."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from sklearn.utils import get_tags
 
@@ -40,11 +43,38 @@ def _checked(trial: Trial) -> Trial:
     return trial
 
 
-def fits_left(trial: Trial, cache: Cache) -> list[int]:
-    """The number of fits in each of the trial's units that the cache lacks."""
+class Workload(NamedTuple):
+    """What a run has to do. Refits count at their most, since two searches may yet choose the same cell."""
+
+    n_units: int
+    n_fits: int
+    n_cached: int
+
+
+def workload(trials: Sequence[Trial], cache: Cache) -> Workload:
+    counted: set[str] = set()
+    left = [n_fits for trial in trials for n_fits in fits_left(trial, cache, counted)]
+    return Workload(len(left), sum(left), len(counted) - len(left))
+
+
+def fits_left(trial: Trial, cache: Cache, counted: set[str] | None = None) -> list[int]:
+    """The number of fits in each of the trial's units that the cache lacks.
+
+    Units with a key in `counted` are left out, and the trial's own keys are added to it.
+    """
+    counted = set() if counted is None else counted
     cached = [cache.load(unit.key) for unit in trial.validation_units]
-    missing = [unit.n_fits for unit, arrays in zip(trial.validation_units, cached, strict=True) if not arrays]
-    if missing:
-        return [*missing, 1]
-    final = trial.final_unit([arrays for arrays in cached if arrays])
-    return [] if cache.load(final.key) else [final.n_fits]
+    keys = [unit.key for unit in trial.validation_units]
+    left = {unit.key: unit.n_fits for unit, arrays in zip(trial.validation_units, cached, strict=True) if not arrays}
+    if left:
+        # The refit's key is not known yet, but equal searches end in the same one.
+        final_key = fingerprint(keys, {**trial.algorithm.as_config(), "label": None})
+        left[final_key] = 1
+    else:
+        final = trial.final_unit([arrays for arrays in cached if arrays])
+        final_key = final.key
+        if not cache.load(final_key):
+            left[final_key] = final.n_fits
+    new = [n_fits for key, n_fits in left.items() if key not in counted]
+    counted.update(keys, [final_key])
+    return new

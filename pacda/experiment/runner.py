@@ -1,16 +1,24 @@
 """Runs an experiment's trials, and writes each record as soon as it is complete."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from pacda.experiment.backends import local_workers
 from pacda.experiment.cache import Cache
 from pacda.experiment.config import Config
-from pacda.experiment.records import PLAN_FILE, Plan, Record, record_name, write
+from pacda.experiment.folder import adopt_plan
+from pacda.experiment.records import Plan, Record, record_name, write
+from pacda.experiment.schedule import Schedule
 from pacda.experiment.trial import Trial
-from pacda.experiment.units import Arrays, Unit, ValidationUnit
-from pacda.experiment.workers import Workers
+from pacda.experiment.units import Unit
+from pacda.experiment.workers import Lost, Outcome, Workers
+
+logger = logging.getLogger(__name__)
+
+_MOST_TRIES = 3
 
 
 def run_trials(
@@ -18,12 +26,29 @@ def run_trials(
     trials: Sequence[Trial],
     folder: Path,
     cache: Cache,
-    n_jobs: int,
+    workers: Workers | int,
     on_computed: Callable[[Unit], None],
 ) -> Generator[tuple[Trial, Record], None, None]:
-    """Yield each trial with its record, once that is in `folder`. A failed trial does not stop the others."""
-    cache.prepare()
-    plan = Plan(
+    """Yield each trial with its record, once that is in `folder`. A failed trial does not stop the others.
+
+    `workers` may be a number of local ones, and are closed at the end. To keep other runs out, hold `claimed(folder)`.
+    """
+    with closing(local_workers(workers) if isinstance(workers, int) else workers) as pool:
+        cache.prepare()
+        adopt_plan(folder, _plan(config, trials))
+        schedule = Schedule(trials)
+        trials_left = Counter(trial.task.inputs.digest for trial in trials)
+        for unit, outcome in _outcomes(schedule, cache, pool, on_computed):
+            for trial, record in schedule.advance(unit, outcome):
+                write(folder / record_name(record), record)
+                trials_left[trial.task.inputs.digest] -= 1
+                if trials_left[trial.task.inputs.digest] == 0:
+                    pool.forget(trial.task.inputs)
+                yield trial, record
+
+
+def _plan(config: Config, trials: Sequence[Trial]) -> Plan:
+    return Plan(
         name=config.name,
         task=config.task.name,
         rows=config.task.rows(),
@@ -31,54 +56,30 @@ def run_trials(
         repeats=config.repeats,
         keys=[trial.key for trial in trials],
     )
-    write(folder / PLAN_FILE, plan)
 
-    schedule = _Schedule(trials)
-    with closing(Workers[tuple[Trial, Unit]](n_jobs)) as workers:
-        while schedule.queue or workers.busy:
-            outcome: Arrays | str | None
-            if schedule.queue and not workers.full:
-                trial, unit = schedule.queue.popleft()
-                if (outcome := cache.load(unit.key)) is None:
-                    workers.submit(unit, (trial, unit))
-                    continue
-            else:
-                (trial, unit), outcome = workers.next_finished()
-                if not isinstance(outcome, str):
-                    cache.save(unit.key, outcome)
+
+def _outcomes(
+    schedule: Schedule, cache: Cache, workers: Workers, on_computed: Callable[[Unit], None]
+) -> Iterator[tuple[Unit, Outcome]]:
+    """Each unit that the schedule queues, with its outcome from the cache or from a worker."""
+    queue, tries = schedule.queue, Counter[str]()
+    failed_finals: dict[str, Outcome] = {}  # the cache keeps no failure, yet a later trial may ask for the same unit
+    while schedule.unfinished:
+        if queue and (known := failed_finals.get(queue[0].key) or cache.load(queue[0].key)):
+            yield queue.popleft(), known
+        elif queue and not workers.full:
+            workers.submit(queue.popleft())
+        else:
+            for unit, outcome in workers.wait():
+                if isinstance(outcome, Lost):
+                    tries[unit.key] += 1
+                    if tries[unit.key] < _MOST_TRIES:
+                        logger.warning("a worker died (%s), and its unit will be tried again", outcome.cause)
+                        queue.appendleft(unit)
+                        continue
+                    outcome = f"its worker died {_MOST_TRIES} times ({outcome.cause}), from a crash or a lack of memory"
+                saved = not isinstance(outcome, str) and cache.save(unit.key, outcome)
+                if not saved and schedule.is_final(unit):
+                    failed_finals[unit.key] = outcome
                 on_computed(unit)
-            if record := schedule.advance(trial, unit, outcome):
-                write(folder / record_name(record), record)
-                yield trial, record
-
-
-class _Schedule:
-    """The units that can start. A trial's refit jumps the queue once its validations are in."""
-
-    def __init__(self, trials: Sequence[Trial]) -> None:
-        self.queue: deque[tuple[Trial, Unit]] = deque()
-        for trial in trials:
-            first: list[Unit] = [*trial.validation_units] or [trial.final_unit([])]
-            self.queue.extend((trial, unit) for unit in first)
-        self._outcomes: dict[Trial, dict[int, Arrays | str]] = defaultdict(dict)
-
-    def advance(self, trial: Trial, unit: Unit, outcome: Arrays | str) -> Record | None:
-        """Take in a unit's outcome, and return the trial's record if that was its last."""
-        finished = self._outcomes[trial]
-        if isinstance(unit, ValidationUnit):
-            finished[id(unit)] = outcome
-        if len(finished) < len(trial.validation_units):
-            return None
-
-        outcomes = [finished[id(each)] for each in trial.validation_units]
-        validations = [arrays for arrays in outcomes if not isinstance(arrays, str)]
-        if len(validations) < len(outcomes):
-            validations, outcome = [], next(reason for reason in outcomes if isinstance(reason, str))
-        elif isinstance(unit, ValidationUnit):
-            try:
-                self.queue.appendleft((trial, trial.final_unit(validations)))
-                return None
-            except ValueError as error:
-                outcome = str(error)
-        del self._outcomes[trial]
-        return trial.record(validations, outcome)
+                yield unit, outcome

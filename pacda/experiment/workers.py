@@ -1,64 +1,54 @@
-"""Where units are computed: in this process, or in a pool of joblib's workers."""
+"""What the runner asks of the workers, wherever they are. Each kind is a file in `backends`."""
 
-import signal
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, Generic, TypeVar
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
-from joblib.externals.loky import get_reusable_executor
-
+from pacda.datasets.task import Inputs
 from pacda.experiment.units import Arrays, Unit, compute
 from pacda.selection.fitting import describe
 
-Tag = TypeVar("Tag")
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+Outcome = Arrays | str
+"""A unit's arrays, or the reason why it failed."""
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+"""The environment of a worker process that pacda starts."""
 
 
-class Workers(Generic[Tag]):
-    """Takes tagged units, and gives back each tag with the unit's arrays or the reason why it failed."""
+@dataclass(frozen=True)
+class Lost:
+    """In place of an outcome, when the worker died. The unit may or may not be to blame."""
 
-    def __init__(self, n_jobs: int) -> None:
-        self._n_jobs = n_jobs
-        self._executor: Any = None
-        self._running: dict[Future[Arrays | str], Tag] = {}
+    cause: str
+
+
+Finished = tuple[Unit, Outcome | Lost]
+
+
+class Workers(ABC):
+    """Each worker has one unit at a time, so that its death casts suspicion on no other unit."""
 
     @property
-    def busy(self) -> bool:
-        return bool(self._running)
-
-    @property
+    @abstractmethod
     def full(self) -> bool:
-        # A unit in reserve for each worker keeps it fed. More would only pile up pickled data.
-        return len(self._running) >= (1 if self._n_jobs == 1 else 2 * self._n_jobs)
+        """Whether no worker is free to take a unit."""
 
-    def submit(self, unit: Unit, tag: Tag) -> None:
-        if self._n_jobs == 1:
-            future: Future[Arrays | str] = Future()
-            future.set_result(_attempt(unit))
-        else:
-            # Asking each time replaces a pool in which a worker has died.
-            self._executor = get_reusable_executor(
-                self._n_jobs, timeout=300, initializer=_leave_interrupts, env=dict.fromkeys(_THREAD_VARIABLES, "1")
-            )
-            future = self._executor.submit(_attempt, unit)
-        self._running[future] = tag
+    @abstractmethod
+    def submit(self, unit: Unit) -> None:
+        """Give the unit to a free worker."""
 
-    def next_finished(self) -> tuple[Tag, Arrays | str]:
-        future = wait(self._running, return_when=FIRST_COMPLETED).done.pop()
-        error = future.exception()
-        return self._running.pop(future), describe(error).splitlines()[0] if error else future.result()
+    @abstractmethod
+    def wait(self) -> list[Finished]:
+        """Wait for news, and return the units that have ended. There may be none."""
 
-    def close(self) -> None:
-        if self._executor is not None:
-            self._executor.shutdown(kill_workers=self.busy)
+    def forget(self, inputs: Inputs) -> None:  # noqa: B027
+        """No more units will need these data."""
+
+    def close(self) -> None:  # noqa: B027
+        """Abandon the running units, and end the processes that were started for them. Safe to repeat."""
 
 
-def _attempt(unit: Unit) -> Arrays | str:
+def attempt(unit: Unit) -> Outcome:
     try:
         return compute(unit)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # an estimator that calls sys.exit must not end the run
         return describe(error)
-
-
-def _leave_interrupts() -> None:
-    """Ctrl-C reaches the whole process group. The parent answers it, by ending the workers."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pacda.errors import UserError
+from pacda.experiment.folder import record_files
 from pacda.experiment.records import PLAN_FILE, Plan, Record, read
 
 logger = logging.getLogger(__name__)
@@ -39,10 +40,7 @@ def _hidden(path: Path) -> bool:
 
 
 def _load(folder: Path) -> Experiment | None:
-    records = {}
-    for path in sorted(folder.glob("[!.]*.*[0-9].json")):
-        if record := read(path, Record):
-            records[record.key] = record
+    records = {record.key: record for record in map(_read_record, record_files(folder)) if record}
     plan = read(folder / PLAN_FILE, Plan) if (folder / PLAN_FILE).is_file() else None
     if plan is None:
         if not records:
@@ -51,6 +49,15 @@ def _load(folder: Path) -> Experiment | None:
         plan = _implied_plan(list(records.values()))
     planned = [records[key] for key in plan.keys if key in records]
     return Experiment(plan, planned, len(records) - len(planned))
+
+
+def _read_record(path: Path) -> Record | None:
+    try:
+        return read(path, Record)
+    except UserError:
+        if path.exists():
+            raise
+        return None  # a run has just removed it as stale
 
 
 def _implied_plan(records: list[Record]) -> Plan:

@@ -1,0 +1,170 @@
+"""Units computed by the workers of a Dask cluster.
+
+Each unit is pinned to a worker. Left to itself, Dask would run several in one process, blame them all if it died, and
+use workers whose code differs from ours.
+"""
+
+import logging
+import pickle
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, Future
+from sklearn import get_config
+
+from pacda.datasets.task import Inputs
+from pacda.errors import UserError
+from pacda.experiment.backends import remote
+from pacda.experiment.backends.shipping import modules_from, pickle_unit
+from pacda.experiment.units import Unit
+from pacda.experiment.workers import Finished, Lost, Workers
+from pacda.selection.fitting import describe
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_TO_FETCH = 120
+_LEFT = Lost("it left the cluster")
+
+
+@dataclass
+class _Worker:
+    address: str
+    future: Future | None = None
+    """What it is busy with: `unit`, or on arrival the question of which software it has."""
+    unit: Unit | None = None
+    accepted: bool = False
+    refusal: str | None = None
+    data: dict[str, Future] = field(default_factory=dict)
+
+
+class DaskWorkers(Workers):
+    def __init__(self, connection: AbstractContextManager[Client], own_code: Path, patience: float) -> None:
+        self._own_modules, self._patience = modules_from(own_code), patience
+        self._workers: dict[str, _Worker] = {}
+        self._finished: list[Finished] = []
+        self._news = threading.Event()
+        self._alone_since: float | None = None
+        self._ever_accepted = False
+        self._exit = ExitStack()
+        self._client = self._exit.enter_context(connection)
+        self._scheduler = self._client.scheduler.address
+
+    @property
+    def full(self) -> bool:
+        return self._free_worker() is None
+
+    def submit(self, unit: Unit) -> None:
+        worker, digest = self._free_worker(), unit.inputs.digest
+        assert worker is not None
+        try:
+            pickled = pickle_unit(unit, self._own_modules)
+        except Exception as error:
+            self._finished.append((unit, f"this estimator cannot be sent to a worker: {describe(error)}"))
+            return
+        worker.unit = unit
+        try:
+            if digest not in worker.data:
+                data = pickle.dumps(unit.inputs, pickle.HIGHEST_PROTOCOL)
+                worker.data[digest] = self._client.scatter(data, workers=[worker.address], hash=False, direct=False)
+            self._start(worker, remote.attempt_pickled, pickled, worker.data[digest], get_config())
+        except Exception as error:  # Dask has many names for a worker or a scheduler that has just gone
+            self._drop(worker, Lost(describe(error)))
+
+    def wait(self) -> list[Finished]:
+        if not self._finished:
+            self._news.wait(_SECONDS_BETWEEN_LOOKS)
+        self._news.clear()
+        self._take_roll()
+        for worker in list(self._workers.values()):
+            if worker.future is not None and worker.future.done():
+                self._collect(worker, worker.future)
+        finished, self._finished = self._finished, []
+        if not finished:
+            self._require_workers()
+        return finished
+
+    def forget(self, inputs: Inputs) -> None:
+        for worker in self._workers.values():
+            worker.data.pop(inputs.digest, None)  # Dask frees what no future refers to
+
+    def close(self) -> None:
+        self._workers.clear()
+        self._exit.close()
+
+    def _free_worker(self) -> _Worker | None:
+        return next((worker for worker in self._workers.values() if worker.accepted and worker.unit is None), None)
+
+    def _start(self, worker: _Worker, function: Callable[..., Any], *arguments: Any) -> None:
+        worker.future = self._client.submit(function, *arguments, workers=[worker.address], pure=False)
+        worker.future.add_done_callback(lambda future: self._news.set())
+
+    def _take_roll(self) -> None:
+        """Drop the workers that have left, and ask the new ones what software they have."""
+        threads = None
+        with suppress(OSError, CancelledError):
+            threads = self._client.nthreads() if self._client.status == "running" else None
+        if threads is None:
+            raise UserError(f"lost the scheduler at {self._scheduler}. The same command goes on from the finished work")
+        for address in self._workers.keys() - threads.keys():
+            self._drop(self._workers[address], _LEFT)
+        for address in threads.keys() - self._workers.keys():
+            if threads[address] > 1:
+                logger.info("Worker %s has %d threads, and units use one of them.", address, threads[address])
+            self._workers[address] = _Worker(address)
+            self._start(self._workers[address], remote.software)
+
+    def _collect(self, worker: _Worker, future: Future) -> None:
+        try:
+            result = future.result(_SECONDS_TO_FETCH)
+        except (CancelledError, TimeoutError):
+            self._drop(worker, _LEFT)
+        except Exception as error:
+            if worker.unit is None:
+                self._refuse(worker, f"it, or the scheduler, cannot run pacda ({describe(error)})")
+            else:
+                self._drop(worker, Lost(describe(error)))
+        else:
+            if worker.unit is None:
+                self._vet(worker, result)
+            else:
+                self._finished.append((worker.unit, result))
+        worker.future = worker.unit = None
+
+    def _vet(self, worker: _Worker, theirs: dict[str, str]) -> None:
+        for name, ours in remote.software().items():
+            if theirs.get(name) != ours:
+                self._refuse(worker, f"it has {name} {theirs.get(name)}, and this run has {ours}")
+                return
+        worker.accepted = self._ever_accepted = True
+
+    def _refuse(self, worker: _Worker, reason: str) -> None:
+        worker.refusal = reason
+        logger.warning("worker %s is not used: %s", worker.address, reason)
+
+    def _drop(self, worker: _Worker, lost: Lost) -> None:
+        """If it turns out to be alive, the next roll takes it for a new worker."""
+        del self._workers[worker.address]
+        if worker.unit is not None:
+            self._finished.append((worker.unit, lost))
+
+    def _require_workers(self) -> None:
+        workers = self._workers.values()
+        if workers and not self._ever_accepted and all(worker.refusal for worker in workers):
+            raise UserError(f"no worker at {self._scheduler} can be used; start them from this run's environment")
+        if not all(worker.refusal for worker in workers):
+            self._alone_since = None
+        elif self._alone_since is None:
+            self._alone_since = time.monotonic()
+            logger.info("Waiting up to %g s for a worker to join %s.", self._patience, self._scheduler)
+        elif time.monotonic() - self._alone_since > self._patience:
+            raise UserError(
+                f"the scheduler at {self._scheduler} has had no worker for {self._patience:g} s; "
+                f"start one with `dask worker {self._scheduler}`, or raise --wait"
+            )
