@@ -181,14 +181,16 @@ def test_a_run_waits_for_a_late_worker_but_not_for_a_dead_scheduler(pacda, table
     assert list(table()["own"]["average"]) == ["fine"]
 
 
-def test_an_unreachable_scheduler_is_an_error_before_any_work(pacda, config, monkeypatch):
+@pytest.mark.parametrize("listens", [False, True], ids=["refuses", "says nothing"])
+def test_an_unreachable_scheduler_is_an_error_before_any_work(pacda, config, monkeypatch, listens):
     monkeypatch.setattr("pacda.experiment.backends.cluster._SECONDS_TO_CONNECT", 0.2)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
-        assert (
-            f"no Dask scheduler answers at {address}" in pacda("run", config, "--scheduler", address, status=2).stderr
-        )
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if listens:
+            port.listen()
+        address = f"tcp://127.0.0.1:{port.getsockname()[1]}"
+        result = pacda("run", config, "--scheduler", address, status=2)
+    assert f"no Dask scheduler answers at {address}" in result.stderr
     assert not Path("results").exists()
 
 

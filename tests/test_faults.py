@@ -56,6 +56,15 @@ def test_a_stopped_run_leaves_no_worker_and_is_resumed(pacda, table, config, sto
     assert_resumes(pacda, table, config, columns)
 
 
+def test_ctrl_c_while_workers_start_is_quiet(config):
+    with run(config, only(once("sleeps")), "--jobs=2") as process:
+        parent = psutil.Process(process.pid)
+        until(lambda: any("LokyProcess" in " ".join(child.cmdline()) for child in parent.children()), process)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(PATIENCE) == 130
+    assert "Traceback" not in process.log.read_text()
+
+
 @pytest.mark.parametrize("backend", ["loky", "dask"])
 def test_a_unit_that_kills_its_workers_fails_alone(table, config, backend):
     Path("fits").touch()

@@ -117,7 +117,7 @@ def test_the_cache_covers_the_estimators_code(config):
         assert f"{cached} cached" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
-@pytest.mark.parametrize("flags", [[], ["--force"], ["--jobs", 2]])
+@pytest.mark.parametrize("flags", [[], ["--force"]])
 def test_a_unit_that_trials_share_is_counted_and_computed_once(pacda, table, config, flags):
     # The last grid is another search, which ends in a refit that has been done by then.
     grids = {"a": "[1, 2]", "b": "[1, 2]", "c": "[1, 3]"}

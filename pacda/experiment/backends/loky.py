@@ -8,6 +8,7 @@ from multiprocessing import Pipe
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from pacda.experiment.backends.interrupts import deferring_interrupts
 from pacda.experiment.backends.remote import follow_parent
 from pacda.experiment.units import Unit
 from pacda.experiment.workers import ONE_THREAD, Finished, Lost, Outcome, Workers, attempt
@@ -33,7 +34,8 @@ class LokyWorkers(Workers):
     def submit(self, unit: Unit) -> None:
         pool = self._idle.pop() if self._idle else self._new_pool()
         try:
-            self._running[pool.submit(attempt, unit)] = unit, pool
+            with deferring_interrupts():  # a new pool starts its process here
+                self._running[pool.submit(attempt, unit)] = unit, pool
         except BrokenProcessPool:  # its worker has died since the last unit was sent
             pool.shutdown()
             self.submit(unit)

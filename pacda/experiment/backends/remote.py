@@ -1,7 +1,6 @@
 """What runs in a worker's process.
 
-Heavy imports wait until they are needed: a new worker imports this module before it can ignore Ctrl-C, and a Dask
-scheduler imports it merely to pass a task on.
+Heavy imports wait until they are needed, because a Dask scheduler imports this module merely to pass a task on.
 """
 
 import os
@@ -19,11 +18,6 @@ if TYPE_CHECKING:
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def leave_interrupts() -> None:
-    """Ctrl-C reaches the whole process group. The parent answers it, by ending the workers."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
 def follow_parent(lifeline: Connection) -> None:
     """Exit when the parent's end of `lifeline` closes, which even `kill -9` does."""
 
@@ -31,7 +25,8 @@ def follow_parent(lifeline: Connection) -> None:
         wait([lifeline])
         os._exit(1)
 
-    leave_interrupts()
+    # Ctrl-C reaches the whole process group. The parent answers it, by ending the workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
 
