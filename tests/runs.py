@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -50,6 +51,16 @@ def until(condition, process=None):
         assert time.monotonic() < deadline
         time.sleep(0.02)
     return result
+
+
+@contextmanager
+def meanwhile(action):
+    """Do this in another thread. However it ends, the sleeping units then wake."""
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(action)
+        future.add_done_callback(lambda future: Path("awake").touch())
+        yield
+        future.result()
 
 
 def is_gone(process):

@@ -5,13 +5,12 @@ import signal
 import socket
 import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from distributed import Client
-from runs import PATIENCE, TESTS, background, fits, once, only, sleepers, until
+from runs import PATIENCE, TESTS, background, fits, meanwhile, once, only, sleepers, until
 from samples import records
 
 from pacda.experiment.backends import dask
@@ -78,16 +77,6 @@ def mine(monkeypatch):
     yield
     Path("awake").touch()
     sys.modules.pop("mine", None)
-
-
-@contextmanager
-def meanwhile(action):
-    """Do this in another thread. However it ends, the sleeping units then wake."""
-    with ThreadPoolExecutor(1) as thread:
-        future = thread.submit(action)
-        future.add_done_callback(lambda future: Path("awake").touch())
-        yield
-        future.result()
 
 
 def assert_as_on_one_job(pacda, table, config, *arguments):

@@ -5,11 +5,12 @@ import shutil
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
 import pytest
-from runs import PATIENCE, background, cached, fits, is_gone, moody, once, only, sleepers, until
+from runs import PATIENCE, background, cached, fits, is_gone, meanwhile, moody, once, only, sleepers, until
 from samples import records
 
 from pacda.experiment import locks
@@ -65,27 +66,26 @@ def test_ctrl_c_while_workers_start_is_quiet(config):
     assert "Traceback" not in process.log.read_text()
 
 
-@pytest.mark.parametrize("backend", ["loky", "dask"])
-def test_a_unit_that_kills_its_workers_fails_alone(table, config, backend):
+def test_a_unit_that_kills_its_workers_fails_alone(pacda, table, config):
     Path("fits").touch()
-    with run(config, only(once("sleeps"), once("dies"), once("fine")), "--jobs=2", f"--backend={backend}") as process:
-        until(Path("results/own/source-target.dies.0.json").exists, process)
-        Path("awake").touch()
-        assert process.wait(PATIENCE) == 1
-    assert "Failed: dies on source->target: its worker died 3 times" in process.log.read_text()
-    assert sorted(fits()) == ["dies"] * 3 + ["fine", "sleeps"]
-    assert list(table()["own"]["average"]) == ["sleeps", "fine"]
+    with meanwhile(lambda: until(Path("results/own/source-target.dies.0.json").exists)):
+        result = pacda("run", config, only(once("sleeps"), once("dies")), "--jobs", 2, status=1)
+    assert "Failed: dies on source->target: its worker died 3 times (EXIT(1))" in result.stderr
+    assert sorted(fits()) == ["dies"] * 3 + ["sleeps"]
+    assert list(table()["own"]["average"]) == ["sleeps"]
 
 
-def test_a_killed_workers_unit_is_retried(pacda, table, config):
+@pytest.mark.parametrize(("backend", "jobs"), [("loky", 2), ("dask", 1)])
+def test_a_killed_worker_is_replaced_and_its_unit_retried(pacda, table, config, backend, jobs):
+    def kill_the_sleeper():
+        worker = psutil.Process(until(sleepers)[0])
+        worker.kill()
+        until(lambda: is_gone(worker))
+
     Path("fits").touch()
-    with run(config, only(once("sleeps")), "--jobs=2") as process:
-        os.kill(until(sleepers, process)[0], signal.SIGKILL)
-        until(lambda: len(sleepers()) == 2, process)
-        Path("awake").touch()
-        assert process.wait(PATIENCE) == 0
-    assert "a worker died (SIGKILL" in process.log.read_text()
-    assert fits() == ["sleeps"] * 2
+    with mock.patch.dict(os.environ), meanwhile(kill_the_sleeper):  # Dask's nannies set variables in their own process
+        result = pacda("run", config, only(once("sleeps")), "--backend", backend, "--jobs", jobs)
+    assert (result.stderr.count("a worker died"), fits()) == (1, ["sleeps"] * 2)
     assert_resumes(pacda, table, config, only(once("sleeps")))
 
 
