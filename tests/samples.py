@@ -28,6 +28,21 @@ def reviews(m=600, d=1500, seed=0):
     return parts
 
 
+def topical(domain, seed, n=500):
+    """Word counts in one of three domains. 50 words show the class everywhere, and each domain has 100 of its own."""
+    random, y = np.random.default_rng(seed), np.resize([0, 1], n)
+    common = np.repeat([0.06, *(0.06 if k == domain else 0.0005 for k in range(3)), 0.08], [50, 100, 100, 100, 150])
+    mood = np.r_[np.resize([0.5, -0.5], 350), np.zeros(150)]
+    return sparse.csr_array(random.poisson(common * np.exp((2 * y[:, None] - 1) * mood)).astype(float)), y
+
+
+def blobs(shares, seed, n=800, apart=0.9):
+    """Gaussian classes in five dimensions, with these shares."""
+    random = np.random.default_rng(seed)
+    y = random.choice(len(shares), n, p=shares)
+    return random.standard_normal((n, 5)) + apart * y[:, None], y
+
+
 def write_svmlight(path, X, y, base=1):
     rows = (" ".join(f"{j + base}:{value!r}" for j, value in enumerate(row) if value) for row in X.tolist())
     Path(path).parent.mkdir(parents=True, exist_ok=True)

@@ -27,7 +27,7 @@ class Ridge:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, rows = problem, problem.rows
         indicators = np.eye(problem.domains.max() + 2)[problem.domains]
-        self._folds = np.random.default_rng(seed).permutation(len(indicators)) % _N_FOLDS
+        self.folds = np.random.default_rng(seed).permutation(len(indicators)) % _N_FOLDS
         stacking: Any = sparse.hstack if sparse.issparse(rows) else np.hstack
         self._design = stacking([rows, indicators])
         self._is_narrow = not sparse.issparse(rows) and rows.shape[1] <= _WIDEST_GRAM
@@ -37,7 +37,7 @@ class Ridge:
         return self.on_labels(self.problem.scaled(labelled_target=0).weights, penalty)
 
     def on_labels(self, weights: np.ndarray, penalty: float) -> Scored:
-        unlabelled = 0, len(self._folds) - len(weights)
+        unlabelled = 0, len(self.folds) - len(weights)
         return self.fit(np.pad(self.problem.one_hot, [unlabelled, (0, 0)]), np.pad(weights, unlabelled), penalty)
 
     def fit(self, targets: np.ndarray, weights: np.ndarray, penalty: Any) -> Scored:
@@ -51,7 +51,7 @@ class Ridge:
         classes, folds = np.divmod(np.arange(centred.shape[1] * _N_FOLDS), _N_FOLDS)
         exact = self._by_cholesky(centred, weights, penalties) if self._is_narrow else None
         for batch in gen_batches(len(folds), _BATCH):
-            held_out = self._folds == folds[batch, None]
+            held_out = self.folds == folds[batch, None]
             if exact is None:
                 solutions = self._by_iteration(centred.T[classes[batch]], weights * ~held_out, penalties)
             else:
@@ -77,7 +77,7 @@ class Ridge:
         """The solutions, by fold, feature and class."""
         grams, sides = [], []
         for fold in range(_N_FOLDS):
-            rows = (self._folds == fold) & (weights > 0)
+            rows = (self.folds == fold) & (weights > 0)
             weighted = self._design[rows].T * weights[rows]
             grams.append(weighted @ self._design[rows])
             sides.append(weighted @ targets[rows])

@@ -36,7 +36,9 @@ class Start(NamedTuple):
                 tried.pop()
                 break
         _, penalty, model = tried[max(len(tried) - 2, 0)]
-        return cls(ridge, penalty, model, problem.source_error(model.scores))
+        scores = model.scores[problem.source]
+        intercepts = problem.source_shares - moments(scores, problem.weights[problem.source])[0]
+        return cls(ridge, penalty, model, problem.source_error(scores + intercepts))
 
     @property
     def problem(self) -> Problem:

@@ -69,7 +69,7 @@ def read_pair(
     sources = [_labelled_rows(table, at, classes, notices) for table, at in columns]
     known = None
     if target_labels:
-        known = _labelled_rows(*_with_label(schema, target_labels, decimal, notices), classes, notices)
+        known = _labelled_rows(*_with_label(schema, target_labels, decimal, notices), classes, notices, "file")
     return Pair(sources, target, position, text_positions, classes, notices, known)
 
 
@@ -85,12 +85,13 @@ def _with_label(schema: Schema, path: Path, decimal: str | None, notices: list[s
     return table, position
 
 
-def _labelled_rows(table: Table, position: int, classes: Classes, notices: list[str]) -> Sample:
+def _labelled_rows(table: Table, position: int, classes: Classes, notices: list[str], role: str = "source") -> Sample:
     y = classes.codes(table, position)
     if y.max() == len(classes.names):
         label, known = table.texts(position)[y.argmax()], ", ".join(classes.names[:10])
         raise UserError(f"{table.where(int(y.argmax()))}: no source has the label {label!r}, only {known}")
     if len(unlabelled := np.flatnonzero(y < 0)):
         first = table.where(int(unlabelled[0]))
-        notices.append(f"{len(unlabelled):,} of {len(y):,} rows have no label and are left out, the first at {first}.")
+        count = f"{len(unlabelled):,} of the {role}'s {len(y):,} rows"
+        notices.append(f"{count} have no label and are left out, the first at {first}.")
     return Sample(table.take(np.flatnonzero(y >= 0)), y[y >= 0])

@@ -42,14 +42,15 @@ def record_files(folder: Path) -> list[Path]:
 
 
 def adopt_plan(folder: Path, plan: Plan) -> None:
-    """Write the plan, and remove the records that it has no place for."""
+    """Write the plan, and set aside the records that it has no place for."""
     # The plan goes first: from then on a table ignores the others, even if this run is killed.
     write(folder / PLAN_FILE, plan)
-    keys, n_removed = set(plan.keys), 0
+    keys, aside, n_moved = set(plan.keys), folder / ".replaced", 0
     for path in record_files(folder):
         with suppress(UserError):  # what cannot be read may be the user's own file
             if (record := read(path, Record)) and record.key not in keys:
-                path.unlink()
-                n_removed += 1
-    if n_removed:
-        logger.info("Removed %d records of another config or other data from %s.", n_removed, folder)
+                aside.mkdir(exist_ok=True)
+                path.replace(aside / path.name)
+                n_moved += 1
+    if n_moved:
+        logger.info("Moved %d records of another config or other data to %s.", n_moved, aside)

@@ -37,13 +37,13 @@ def run_trials(
         cache.prepare()
         adopt_plan(folder, _plan(config, trials))
         schedule = Schedule(trials)
-        trials_left = Counter(trial.task.inputs.digest for trial in trials)
+        trials_left = Counter(trial.inputs.digest for trial in trials)
         for unit, outcome in _outcomes(schedule, cache, pool, on_computed):
             for trial, record in schedule.advance(unit, outcome):
                 write(folder / record_name(record), record)
-                trials_left[trial.task.inputs.digest] -= 1
-                if trials_left[trial.task.inputs.digest] == 0:
-                    pool.forget(trial.task.inputs)
+                trials_left[trial.inputs.digest] -= 1
+                if trials_left[trial.inputs.digest] == 0:
+                    pool.forget(trial.inputs)
                 yield trial, record
 
 

@@ -48,7 +48,7 @@ class Trial:
     @cached_property
     def validation_units(self) -> list[ValidationUnit]:
         """Every block on the first fold, then on the second, and so on."""
-        algorithm, inputs = self.algorithm, self._inputs
+        algorithm, inputs = self.algorithm, self.inputs
         if algorithm.select not in RULES:
             return []
         folds = make_folds(inputs.source.y, inputs.target.shape[0], algorithm.folds, self.seed, inputs.n_target_labels)
@@ -64,7 +64,7 @@ class Trial:
 
     def final_unit(self, validations: Sequence[Arrays]) -> RefitUnit | BoundUnit:
         """The unit that gives the model to be scored. Raises ValueError if every cell failed."""
-        algorithm, inputs = self.algorithm, self._inputs
+        algorithm, inputs = self.algorithm, self.inputs
         if (options := algorithm.bound) is not None:
             search = BoundSearch(self._estimator, algorithm.grid, random_state=self.seed, **options)
             key = self._key("bound", algorithm.grid, options, inputs.fitted_features)
@@ -139,7 +139,7 @@ class Trial:
                 "task": config.task.model_dump(),
                 "algorithm": self.algorithm.as_config(),
             },
-            checksums={**task.checksums, "inputs": self._inputs.digest},
+            checksums={**task.checksums, "inputs": self.inputs.digest},
             versions={**versions(), "code": self._code},
             cells=self._cells(search, errors) if search else None,
             **outcome,
@@ -169,7 +169,7 @@ class Trial:
         return search.picks(self.algorithm.select, self.algorithm.cells)
 
     @cached_property
-    def _inputs(self) -> Inputs:
+    def inputs(self) -> Inputs:
         return self.task.inputs_with(self.algorithm.labels)
 
     @cached_property
@@ -189,7 +189,7 @@ class Trial:
     @cached_property
     def _problem(self) -> str:
         algorithm = self.algorithm
-        return fingerprint(self._inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items()))
+        return fingerprint(self.inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items()))
 
     def _key(self, *details: Any) -> str:
         return fingerprint(self._code, self._problem, *details)

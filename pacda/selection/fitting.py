@@ -128,7 +128,7 @@ def make_blocks(estimator: BaseEstimator, cells: Sequence[Cell]) -> list[list[in
     batched = _batch_params(estimator)
     for position, cell in enumerate(cells):
         shared = _shared(cell, batched) if batched else {}
-        group = next((positions for other, positions in groups if other == shared), None)
+        group = next((positions for other, positions in groups if _alike(other, shared)), None)
         if group is None:
             groups.append((shared, [position]))
         else:
@@ -160,6 +160,13 @@ def _batch_params(estimator: BaseEstimator) -> Sequence[str]:
         if vars(cls).keys() & {"fit", "predict", "decision_function"}:
             break  # an inherited fit_batch would skip what this class changed
     return ()
+
+
+def _alike(first: Cell, second: Cell) -> bool:
+    def same(a: Any, b: Any) -> bool:
+        return a is b or (not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray) and a == b)
+
+    return first.keys() == second.keys() and all(same(first[name], second[name]) for name in first)
 
 
 def _shared(cell: Cell, batched: Sequence[str]) -> Cell:

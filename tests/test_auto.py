@@ -1,0 +1,249 @@
+import numpy as np
+import pandas as pd
+import pytest
+from samples import blobs, shifted, topical
+from scipy import sparse
+from scipy.optimize import minimize
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import Ridge as PlainRidge
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from pacda import (
+    AdaptationWarning,
+    AutoAdapt,
+    DomainFeatures,
+    SelfTraining,
+    certify,
+    estimate_shares,
+    load,
+    save,
+    source_weights,
+)
+from pacda.auto.problem import Problem
+from pacda.auto.ridge import Ridge
+from pacda.auto.sources import on_simplex
+from pacda.datasets.moons import rotated_moons
+
+
+def error(model, X, y):
+    return np.mean(model.predict(X) != y)
+
+
+def plain_error(X, y, X_test, y_test):
+    return error(LogisticRegression(max_iter=1000).fit(X, y), X_test, y_test)
+
+
+@pytest.fixture(scope="module")
+def texts():
+    return *topical(0, seed=0), *topical(1, seed=1)
+
+
+@pytest.fixture(scope="module")
+def fitted(texts):
+    return AutoAdapt().fit(*texts[:3])
+
+
+def test_it_learns_the_words_that_only_the_target_has(texts, fitted):
+    test = topical(1, seed=2)
+    assert error(fitted, *test) < plain_error(*texts[:2], *test) - 0.05
+    assert error(fitted, *test) < error(AutoAdapt(n_topics=0, n_rounds=0).fit(*texts[:3]), *test) - 0.03
+    assert "topics" in fitted.notes_[0]
+
+
+def test_the_container_and_hidden_labels_change_nothing(texts, fitted):
+    X, y, X_target, y_target = texts
+    domains, expected = np.repeat([3, -1], [len(y), len(y_target)]), fitted.decision_function(X_target)
+    rows = pd.DataFrame(sparse.vstack([X, X_target]).toarray())
+    models = [AutoAdapt().fit(rows, np.r_[y, labels], sample_domain=domains) for labels in (y_target, 1 - y_target)]
+    found, flipped = (model.decision_function(X_target.toarray()) for model in models)
+    np.testing.assert_array_equal(found, flipped)
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_a_row_is_predicted_alike_in_any_company(texts, fitted):
+    X_target = texts[2]
+    np.testing.assert_allclose(fitted.predict_proba(X_target[:1]), fitted.predict_proba(X_target)[:1])
+
+
+def test_unused_columns_change_nothing(texts, fitted):
+    X, X_target = (sparse.csr_array((Z.data, Z.indices * 1000, Z.indptr), (Z.shape[0], 10**9)) for Z in texts[::2])
+    wide = AutoAdapt().fit(X, texts[1], X_target)
+    np.testing.assert_allclose(wide.decision_function(X_target), fitted.decision_function(texts[2]), atol=0.01)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_a_shift_in_class_shares_is_noticed_and_helps(share):
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([1 - share, share], seed=1)
+    model = AutoAdapt().fit(X, y, X_target)
+    assert model.target_shares_[1] == pytest.approx(share, abs=0.08)
+    assert estimate_shares(X, y, X_target)[1] == pytest.approx(share, abs=0.08)
+    assert any("class shares" in note for note in model.notes_) == (share != 0.5)
+    assert error(model, X_target, y_target) < plain_error(X, y, X_target, y_target) + (0.01 if share == 0.5 else -0.02)
+
+
+def test_an_offset_is_not_taken_for_other_shares():
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0, apart=2), blobs([0.5, 0.5], seed=1, apart=2)
+    model = AutoAdapt().fit(X, y, X_target + 1.5)
+    assert error(model, X_target + 1.5, y_target) < 0.02 < plain_error(X, y, X_target + 1.5, y_target)
+
+
+def test_stated_shares_are_used_by_label():
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.9, 0.1], seed=1)
+    names = np.array(["no", "yes"])
+    model = AutoAdapt({"yes": 10, "no": 90}).fit(X, names[y], X_target + 1)
+    np.testing.assert_allclose(model.target_shares_, [0.9, 0.1])
+    assert error(model, X_target + 1, names[y_target]) < 0.1
+
+
+@pytest.mark.parametrize("shares", [[1], [0.5, -0.5], [0, 0], {"a": 1, "b": 1}, "even", [np.nan, 1]])
+def test_bad_shares_are_refused(shares):
+    with pytest.raises(ValueError, match=r"target_shares needs .* \[-1, 1\]"):
+        AutoAdapt(shares).fit(*shifted()[:3])
+
+
+def test_it_follows_turned_moons_and_gives_up_when_it_cannot_tell():
+    random = np.random.RandomState(0)
+    source, near, far = (rotated_moons(200, 0.05, angle, random) for angle in (0, 35, 60))
+    assert error(AutoAdapt().fit(*source, near.X), *near) < 0.02
+    with pytest.warns(AdaptationWarning, match="clusters"):
+        model = AutoAdapt().fit(*source, far.X)
+    assert model.vote_.weights["source_only"] == 1
+
+
+def test_ten_classes_in_one_domain_come_to_no_harm():
+    X, y = load_digits(return_X_y=True)
+    source, target = (X[0:1200:2], y[0:1200:2]), (X[1:1200:2], y[1:1200:2])
+    assert error(AutoAdapt().fit(*source, target[0]), *target) < plain_error(*source, *target) + 0.01
+
+
+@pytest.mark.parametrize("fault", ["labels", "words", "order"])
+def test_it_warns_when_nothing_transfers(texts, fault):
+    X, y, X_target, _ = texts
+    random = np.random.default_rng(0)
+    if fault == "labels":
+        y = random.permutation(y)
+    elif fault == "words":
+        X, X_target = sparse.hstack([X, 0 * X]), sparse.hstack([0 * X_target, X_target])
+    else:
+        X, y = topical(0, seed=0, n=1000)
+        X_target = random.permuted(topical(0, seed=1, n=2000)[0].toarray(), axis=0)
+    with pytest.warns(AdaptationWarning, match="Nothing seems to transfer"):
+        model = AutoAdapt().fit(X, y, X_target)
+    assert model.vote_.weights["source_only"] == 1
+
+
+@pytest.mark.parametrize(("factor", "reason"), [(0, "one class"), (-1, "contradict")])
+def test_a_collapse_falls_back_to_the_source(monkeypatch, factor, reason):
+    def broken(start, *others):
+        return start.model._replace(coef=factor * start.model.coef)
+
+    monkeypatch.setattr("pacda.auto.recipe.self_train", broken)
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
+    with pytest.warns(AdaptationWarning, match=f"collapsed: .*{reason}"):
+        model = AutoAdapt().fit(X, y, X_target)
+    assert error(model, X_target, y_target) < plain_error(X, y, X_target, y_target) + 0.01
+
+
+def test_the_source_that_resembles_the_target_counts_most():
+    parts = [topical(domain, seed) for domain, seed in ((0, 0), (1, 1), (2, 2), (1, 3))]
+    X, y = sparse.vstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+    domains = np.repeat([7, 2, 4, -1], len(y) // 4)
+    model, weights = AutoAdapt(n_rounds=1).fit(X, y, sample_domain=domains), source_weights(X, domains)
+    assert model.source_weights_[0] > 0.55
+    assert model.source_weights_.min() >= 1 / 6
+    assert weights[domains == 2].min() > 1.65
+    assert weights[domains >= 0].mean() == pytest.approx(1)
+
+
+def test_target_labels_overrule_a_source_that_misleads():
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
+    flipped = 1 - y_target
+    model = AutoAdapt().fit(X, y, X_target[50:], labelled_target=(X_target[:50], flipped[:50]))
+    assert error(model, X_target[50:], flipped[50:]) < 0.3
+    assert model.vote_.weights["target_led"] > 0.5
+    with pytest.raises(ValueError, match="labelled_target has the label 2"):
+        AutoAdapt().fit(X, y, X_target, labelled_target=(X_target[:2], [1, 2]))
+
+
+def test_pac_bayesian_members_can_join_the_vote():
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
+    model = AutoAdapt(pac_bayes=["PBDA", "DALC"], curved=False).fit(X, y, X_target)
+    for name in ("PBDA", "DALC"):
+        alone = model.vote_.members[name].logits(model.features_.transform(X_target)).argmax(axis=1)
+        assert model.vote_.weights[name] > 0.1
+        assert np.mean(alone != y_target) < plain_error(X, y, X_target, y_target) + 0.02
+
+
+def test_only_unseen_rows_are_certified(texts, fitted):
+    X, y, X_target, _ = texts
+    assert not any(bound.guarantee for bound in certify(fitted, X, y, X_target).bounds.values())
+    new, labels = topical(0, seed=5)
+    found = certify(fitted, sparse.vstack([X, new]), np.r_[y, labels])
+    assert (found.quantities["n_source"], found.quantities["kl"]) == (len(labels), 0)
+    assert found.quantities["source_vote_risk"] == pytest.approx(error(fitted, new, labels))
+    bound, (big, truth) = found.bounds["source_gibbs_risk"], topical(0, seed=6, n=3000)
+    assert bound.guarantee
+    assert 1 - fitted.predict_proba(big)[np.arange(3000), truth].mean() < bound.value < 0.5
+
+
+def test_it_can_be_saved(texts, fitted):
+    moons = rotated_moons(100, 0.05, 0, np.random.RandomState(0))
+    for model, X in ((fitted, texts[2]), (AutoAdapt().fit(*moons), moons.X)):
+        save(model, "m")
+        np.testing.assert_array_equal(load("m").predict_proba(X), model.predict_proba(X))
+
+
+def test_the_pieces_work_alone(texts):
+    X, y, X_target, y_target = texts
+    features = DomainFeatures().fit(X, X_target=X_target)
+    source, target = features.transform(X), features.transform(X_target)
+    errors = [error(SelfTraining(n_rounds).fit(source, y, target), target, y_target) for n_rounds in (0, 4)]
+    assert errors[1] < errors[0] < plain_error(X, y, X_target, y_target)
+
+
+def test_counts_are_found_under_any_offset_and_numbers_are_standardised(texts):
+    counts, numbers = texts[0].toarray(), np.random.default_rng(0).normal(50, 9, (texts[0].shape[0], 2))
+    plain, moved = (DomainFeatures(0).fit_transform(np.c_[numbers, counts + offset]).toarray() for offset in (0, -3))
+    np.testing.assert_allclose(plain, moved, atol=1e-12)
+    np.testing.assert_allclose(np.linalg.norm(plain[:, :-2], axis=1), 1)
+    np.testing.assert_allclose(plain[:, -2:], (numbers - numbers.mean(0)) / numbers.std(0) / np.sqrt(2))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_ridge_scores_each_row_as_scikit_learn_does_without_its_fold(container):
+    X, y = blobs([0.2, 0.3, 0.5], seed=0, n=120)
+    weights = np.linspace(0.5, 1.5, 120)
+    ridge = Ridge(Problem.of(SelfTraining(), container(X), y, sample_weight=weights), seed=0)
+    scores = ridge.on_source(2.0).scores
+    for fold in range(8):
+        kept = ridge.folds != fold
+        expected = PlainRidge(2.0).fit(X[kept], np.eye(3)[y[kept]], weights[kept])
+        np.testing.assert_allclose(scores[~kept], X[~kept] @ expected.coef_.T, atol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_least_squares_on_the_simplex_agrees_with_scipy(seed):
+    random = np.random.default_rng(seed)
+    columns, wanted = random.standard_normal((6, 4)), random.standard_normal(6)
+    expected = minimize(
+        lambda w: np.sum((columns @ w - wanted) ** 2),
+        np.full(4, 0.25),
+        bounds=[(0, 1)] * 4,
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
+        tol=1e-12,
+    )
+    np.testing.assert_allclose(on_simplex(columns, wanted), expected.x, atol=1e-5)
+
+
+def relative_weights(estimator):
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, "weights are relative, and a repeated row would be in several folds")
+
+
+@parametrize_with_checks(
+    [AutoAdapt(curved=False), SelfTraining(), DomainFeatures()], expected_failed_checks=relative_weights
+)
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
