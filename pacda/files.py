@@ -3,14 +3,23 @@
 import codecs
 import gzip
 import hashlib
+import io
 import os
+import re
+import shutil
+import tempfile
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from pacda.errors import UserError
+from pacda.limits import Allowance
+
+_BLOCK = 2**18
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 @contextmanager
@@ -37,47 +46,89 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def read_bytes(path: Path) -> bytes:
-    """A file's content, gzipped or not."""
-    try:
-        content = path.read_bytes()
-        return gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+def blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: stream.read(_BLOCK), b"")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[IO[bytes], Allowance]]:
+    """A file's content, gzipped or not, as a stream that can be read again, and how much more it may unpack to."""
+    with ExitStack() as stack:
+        try:
+            stream: Any = stack.enter_context(path.open("rb"))
+            if not stream.seekable():  # a pipe
+                pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(pipe, stream)
+            allowance = Allowance(str(path), stream.seek(0, io.SEEK_END))
+            if peek(stream, 2) == b"\x1f\x8b":
+                stream = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
+                for block in blocks(stream):
+                    allowance.spend(len(block))
+                stream.seek(0)
+        except (OSError, EOFError, zlib.error) as error:
+            raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+        yield stream, allowance
+
+
+def peek(stream: IO[bytes], n_bytes: int) -> bytes:
+    """A stream's first bytes. It is left at its start."""
+    stream.seek(0)
+    start = stream.read(n_bytes)
+    stream.seek(0)
+    return start
 
 
 def read_lines(path: Path) -> list[str]:
-    return decode_lines(read_bytes(path), str(path))
+    with opened(path) as (stream, _):
+        return list(text_lines(stream, str(path)))
 
 
-def decode_lines(content: bytes, origin: str) -> list[str]:
-    """The lines of a text in UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:  # UTF-16 without its mark shows in every other byte being zero
-        even, odd = (content[start:400:2].count(0) > min(len(content), 400) / 4 for start in (0, 1))
-        encoding = "utf-8" if even == odd else "utf-16-be" if even else "utf-16-le"
+def text_lines(stream: IO[bytes], origin: str) -> Iterator[str]:
+    """The lines, from the start, of a text in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    unfinished: list[str] = []
+    for text in _decoded(stream, origin):
+        # Not splitlines, which also breaks at form feeds and would miscount the lines in messages.
+        *lines, rest = text.split("\n")
+        if lines:
+            lines[0], unfinished = "".join([*unfinished, lines[0]]), []
+            yield from map(_mended, lines)
+        unfinished.append(rest)
+    yield _mended("".join(unfinished)).removesuffix("\x1a")
+
+
+def _decoded(stream: IO[bytes], origin: str) -> Iterator[str]:
+    encoding = _encoding(peek(stream, 400))
+    characters = codecs.getincrementaldecoder(encoding)("surrogateescape" if encoding == "utf-8" else "strict")
+    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     try:
-        text = content.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError:
-        text = "\n".join(map(_decode_line, content.removeprefix(codecs.BOM_UTF8).split(b"\n")))
-    if "\0" in text:
-        raise UserError(f"{origin}: this is not a text file, nor any other format that pacda reads")
-    # Not splitlines, which also breaks at form feeds and would miscount the lines in messages.
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a").split("\n")
+        for number, block in enumerate(blocks(stream)):
+            if "\0" in (text := decoder.decode(block)):
+                raise UnicodeError
+            yield text if number else text.lstrip("\ufeff")
+        yield decoder.decode(b"", final=True)
+    except UnicodeError:
+        raise UserError(f"{origin}: this is not a text file, nor any other format that pacda reads") from None
 
 
-def _decode_line(line: bytes) -> str:
+def _encoding(start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # UTF-16 without its mark shows in every other byte being zero.
+    even, odd = (start[offset::2].count(0) > len(start) / 4 for offset in (0, 1))
+    return "utf-8" if even == odd else "utf-16-be" if even else "utf-16-le"
+
+
+def _mended(line: str) -> str:
     # Line by line, so that one pasted line does not garble a file that is otherwise UTF-8.
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", errors="replace")
+    if line.isascii() or not _UNDECODED.search(line):
+        return line
+    return line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
 
 
 def expand_home(name: str | Path) -> Path:

@@ -12,10 +12,11 @@ from pacda.cli.bound import bound
 from pacda.cli.data import data
 from pacda.cli.fit import fit
 from pacda.cli.plot import plot
+from pacda.cli.predict import predict
 from pacda.cli.report import report
 from pacda.cli.run import run
 from pacda.cli.table import table
-from pacda.cli.use import certify, predict, score
+from pacda.cli.use import certify, score
 from pacda.errors import UserError
 
 

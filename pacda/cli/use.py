@@ -1,4 +1,4 @@
-"""`pacda predict`, `score` and `certify`, which use a model file."""
+"""`pacda score` and `certify`, which use a model file."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ model_file = click.argument("model_path", metavar="MODEL", type=options.FILE)
 label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
 
 
-def _load(path: Path) -> "Model":
+def load_model(path: Path) -> "Model":
     from pacda.workflows.model import Model
     from pacda.workflows.storage import load
 
@@ -47,38 +47,6 @@ def _labelled(model: "Model", table: "Table", column: str | None) -> tuple["Tabl
 @click.command()
 @model_file
 @click.argument("file", type=options.FILE)
-@click.option("-o", "--output", type=options.FILE, help="The CSV file to write.  [default: standard output]")
-@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this column of FILE. May be repeated.")
-@options.decimal
-def predict(model_path: Path, file: Path, output: Path | None, keep: tuple[str, ...], decimal: str | None) -> None:
-    """Write a prediction and a score for each row of FILE, in order, as CSV."""
-    from pacda.files import check_output, replacing
-    from pacda.reporting.formats.csv import as_csv
-
-    if output:
-        check_output(output, [model_path, file])
-    model = _load(model_path)
-    table = _read(model, file, decimal)
-    kept = list(dict.fromkeys(map(table.find, keep)))
-    scores = model.decision_function(table)
-    codes, scores = (
-        ((scores > 0).astype(int), scores) if scores.ndim == 1 else (scores.argmax(axis=1), scores.max(axis=1))
-    )
-    own = ["prediction", "score"]
-    header = [f"{name} (kept)" if name.lower() in own else name for name in (table.names[k] for k in kept)] + own
-    columns = [*map(table.texts, kept), [model.classes.names[code] for code in codes], scores.round(6).tolist()]
-    text = as_csv([header, *map(list, zip(*columns, strict=True))])
-    if output is None:
-        click.echo(text)
-        return
-    with replacing(output) as temporary:
-        temporary.write_text(text + "\n", encoding="utf-8")
-    logger.info("Wrote %s predictions to %s", f"{len(table):,}", output)
-
-
-@click.command()
-@model_file
-@click.argument("file", type=options.FILE)
 @label
 @options.text_or_json
 @options.decimal
@@ -89,7 +57,7 @@ def score(model_path: Path, file: Path, label: str | None, style: str, decimal: 
     from pacda.reporting.layout import one_line
     from pacda.workflows import scoring
 
-    model = _load(model_path)
+    model = load_model(model_path)
     table, y = _labelled(model, _read(model, file, decimal), label)
     classes = model.classes.names
     if strangers := int((y == len(classes)).sum()):
@@ -137,7 +105,7 @@ def certify(
     """Bound the model's risks, from the labelled SOURCE and the unlabelled TARGET."""
     from pacda.workflows.certificate import certify
 
-    model = _load(model_path)
+    model = load_model(model_path)
     table, y = _labelled(model, _read(model, source, decimal), label)
     if y.max() == len(model.classes.names):
         raise UserError(

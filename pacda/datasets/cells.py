@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import lru_cache
 
 _MISSING = {
@@ -26,6 +25,7 @@ _NO_NUMBER = {"none", "-", "–", "—", ".", "missing"}  # these can be real ca
 _PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+|[1-9]\d?(\{mark}\d\d)+\{mark}\d{{3}}") for mark in ".,"}
 _SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
+_BARE = {mark: re.compile(rf"-?\d+(\{mark}\d+)?(e[-+]?\d+)?", re.ASCII) for mark in ".,"}
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -44,12 +44,14 @@ def is_missing(text: str) -> bool:
 
 
 def is_no_number(text: str) -> bool:
-    return plain(text) in _MISSING or plain(text) in _NO_NUMBER
+    return (key := plain(text)) in _MISSING or key in _NO_NUMBER
 
 
 @lru_cache(maxsize=2**16)
 def to_number(text: str, decimal: str = ".") -> float | None:
     """The number that a cell shows with this decimal mark, or None. It takes 1,234.5, (12), 12-, €5 and 5%."""
+    if _BARE[decimal].fullmatch(text):  # as most cells are
+        return float(text.replace(",", ".")) + 0.0
     text = plain(text).replace("−", "-").replace("∞", "inf").translate(dict.fromkeys(map(ord, "$€£¥"))).strip()
     factor = 1.0
     if text.startswith("(") and text.endswith(")"):
@@ -69,16 +71,6 @@ def to_number(text: str, decimal: str = ".") -> float | None:
 
 def is_number(text: str) -> bool:
     return to_number(text, ".") is not None or to_number(text, ",") is not None
-
-
-def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The decimal marks that some of these cells leave no doubt about."""
-    marks = set()
-    for text in texts:
-        if "." in text or "," in text:
-            readable = [mark for mark in ".," if to_number(text, mark) is not None]
-            marks.update(readable if len(readable) == 1 else [])
-    return marks
 
 
 def category(text: str) -> str:

@@ -1,10 +1,11 @@
 """Which column is the label, and which columns of two files are the same."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pacda.datasets.cells import name_key, to_number
-from pacda.datasets.readers import read_table
+from pacda.datasets.readers import read_parts, read_table
 from pacda.datasets.table import Table
 from pacda.errors import UserError
 
@@ -29,6 +30,11 @@ class Schema:
         """Another file. Where it leaves its header or its decimal mark in doubt, it is taken to be like the source."""
         table = read_table(path, self.names if self.has_header else None, decimal)
         return replace(table, usual_decimal=self.decimal)
+
+    def read_parts(self, path: Path, decimal: str | None = None) -> Iterator[Table]:
+        """The same rows, a few at a time."""
+        for part in read_parts(path, self.names if self.has_header else None, decimal):
+            yield replace(part, usual_decimal=self.decimal)
 
     def check_overlap(self, origin: str, table: Table) -> None:
         if self.has_header and table.has_header and not self.match(table).keys() - {self.label}:

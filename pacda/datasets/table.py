@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pacda.datasets import cells
+from pacda.datasets.notation import Notation
 from pacda.errors import UserError, unknown
 
 
@@ -31,23 +32,29 @@ class Table:
     usual_decimal: str | None = None
     """The mark in the file that this one goes with."""
     notices: tuple[str, ...] = field(default=())
+    whole: list[Notation] | None = None
+    """For some rows of a file, how all its rows write each column's numbers."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def where(self, row: int, position: int | None = None) -> str:
+        return self._place(self.lines[row], position)
+
+    def _place(self, line: int, position: int | None) -> str:
         column = "" if position is None else f", column {self.names[position]!r}"
-        return f"{self.origin}, {'line' if self.separator else 'row'} {self.lines[row]}{column}"
+        return f"{self.origin}, {'line' if self.separator else 'row'} {line}{column}"
 
     def take(self, rows: np.ndarray) -> "Table":
-        part = replace(
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        return replace(
             self,
             columns=[column[rows] for column in self.columns],
             lines=self.lines[rows],
             matrix=None if self.matrix is None else self.matrix[rows],
+            whole=self.notations,
         )
-        vars(part)["_marks"] = self._marks  # a part writes its numbers as the whole does
-        return part
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -58,7 +65,7 @@ class Table:
         """A column's position, from its name or from its number, which counts from 1 or back from −1."""
         if (position := self.positions.get(cells.name_key(given))) is not None:
             return position
-        if not re.fullmatch(r"-?[0-9]+", given.strip()):
+        if not re.fullmatch(r"-?[0-9]{1,18}", given.strip()):
             if not self.has_header:
                 raise UserError(f"{self.origin} has no header, so give {given!r} as a column's number, from 1")
             raise UserError(f"{self.origin}: {unknown('column', given, self.names[:200])}")
@@ -83,10 +90,10 @@ class Table:
         """A column as finite floats, with NaN where a value is missing."""
         values = column = self.columns[position]
         if column.dtype.kind != "f":
-            distinct, mark = dict.fromkeys(column), self._decimal_mark(position)
-            parsed = {text: np.nan if cells.is_no_number(text) else cells.to_number(text, mark) for text in distinct}
+            mark = self._decimal_mark(position)
+            parsed = {text: cells.to_number(text, mark) for text in dict.fromkeys(column)}
             for text, number in parsed.items():
-                if number is None:
+                if number is None and not cells.is_no_number(text):
                     cause = (
                         f"is not written with the column's decimal mark {mark!r}"
                         if cells.is_number(text)
@@ -94,41 +101,43 @@ class Table:
                     )
                     place = self.where(column.tolist().index(text), position)
                     raise UserError(f"{place}: {text[:40]!r} {cause}; correct it, or leave the cell empty")
-            values = np.array([parsed[text] for text in column], dtype=float)
+            values = np.array([parsed[text] for text in column], dtype=float)  # None becomes NaN
         if np.isinf(values).any():
             place = self.where(int(np.isinf(values).argmax()), position)
             raise UserError(f"{place}: the value is infinite; give a finite one, or leave the cell empty")
         return values
 
     @cached_property
-    def _marks(self) -> list[set[str]]:
-        return [set() if column.dtype.kind == "f" else cells.decimal_marks(set(column)) for column in self.columns]
+    def notations(self) -> list[Notation]:
+        return self.whole or [Notation.of(column, self.lines) for column in self.columns]
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return {mark for notation in self.notations for mark in notation.marks}
 
     @property
     def evident_decimal(self) -> str | None:
-        marks = {self.decimal} if self.decimal else set().union(*self._marks)
-        return next(iter(marks)) if len(marks) == 1 else None
+        return self.decimal or (next(iter(self._marks)) if len(self._marks) == 1 else None)
 
     def _decimal_mark(self, position: int) -> str:
         """From the option, the column's own cells, the other columns', the separator or the source, in that order."""
         if self.decimal:
             return self.decimal
-        column, own = self.columns[position], self._marks[position]
-        if len(own) == 2:
-            return max(".,", key=lambda mark: sum(cells.to_number(text, mark) is not None for text in column))
-        if len(known := own or set().union(*self._marks)) == 1:
-            return next(iter(known))
+        own = self.notations[position]
+        if own.marks:
+            return max(".,", key=own.marks.__getitem__)
+        if self.evident_decimal:
+            return self.evident_decimal
         if self.usual_decimal and self.separator == ";":
             return self.usual_decimal
-        doubtful = [row for row, text in enumerate(column) if cells.to_number(text, ".") != cells.to_number(text, ",")]
-        if doubtful and self.separator != ",":
-            text = column[doubtful[0]]
+        if own.doubt and self.separator != ",":
+            line, text = own.doubt
             # Points that group thousands would leave the smaller numbers without one.
-            if "," in text or (self.separator == ";" and any(cell.strip().isdecimal() for cell in column)):
+            if "," in text or (self.separator == ";" and own.has_integers):
                 readings = " or ".join(f"{cells.to_number(text, mark):g}" for mark in ".,")
-                place = self.where(doubtful[0], position)
                 raise UserError(
-                    f"{place}: {text!r} could be {readings}; say which with --decimal point or --decimal comma"
+                    f"{self._place(line, position)}: {text!r} could be {readings}; "
+                    "say which with --decimal point or --decimal comma"
                 )
         return "."
 

@@ -1,37 +1,57 @@
 """Matrices of numbers, such as embeddings: NumPy's npy and npz, and MATLAB's mat. None may hold a pickle."""
 
 import io
-from typing import Any
+import zipfile
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 from scipy import io as scipy_io
 from scipy import sparse
 
+from pacda.archives import load_array, load_member
+from pacda.datasets.readers.matlab import check_claims
 from pacda.datasets.readers.records import as_text, of_frame
 from pacda.datasets.table import Table, numbered, text_column
 from pacda.domains import canonical
 from pacda.errors import UserError
+from pacda.limits import MAX_INDEX, Allowance
 
 _FEATURES = ("x", "features", "fts", "embeddings", "data")
 _LABELS = ("y", "label", "labels", "target", "targets", "class", "gnd")
 
 
-def read_npy(origin: str, content: bytes) -> Table:
-    array = np.load(io.BytesIO(content), allow_pickle=False)
+def read_npy(origin: str, stream: IO[bytes]) -> Table:
+    size = stream.seek(0, io.SEEK_END)
+    stream.seek(0)
+    array = load_array(stream, size)
     return of_frame(origin, pd.DataFrame(array)) if array.dtype.names else of_matrix(origin, array)
 
 
-def read_npz(origin: str, content: bytes) -> Table:
-    with np.load(io.BytesIO(content), allow_pickle=False) as stored:
-        if {"format", "shape", "data"} <= set(stored.files):
-            return of_matrix(origin, sparse.load_npz(io.BytesIO(content)))
-        return _of_variables(origin, dict(stored))
+def read_npz(origin: str, archive: zipfile.ZipFile, stream: IO[bytes], allowance: Allowance) -> Table:
+    variables = {name.removesuffix(".npy"): load_member(archive, name) for name in archive.namelist()}
+    if not {"format", "shape", "data"} <= variables.keys():
+        return _of_variables(origin, variables)
+    variables.clear()  # SciPy reads them again, now that their sizes are known to be true
+    stream.seek(0)
+    return of_matrix(origin, _checked(sparse.load_npz(stream), allowance))
 
 
-def read_mat(origin: str, content: bytes) -> Table:
-    variables = scipy_io.loadmat(io.BytesIO(content), spmatrix=False)
-    return _of_variables(origin, {name: value for name, value in variables.items() if not name.startswith("__")})
+def read_mat(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
+    check_claims(stream.read(), allowance)
+    stream.seek(0)
+    variables = scipy_io.loadmat(stream, spmatrix=False)
+    return _of_variables(
+        origin, {name: _checked(value, allowance) for name, value in variables.items() if not name.startswith("__")}
+    )
+
+
+def _checked(value: Any, allowance: Allowance) -> Any:
+    if sparse.issparse(value):
+        allowance.spend(12 * value.shape[0])  # an empty row is free in the file, but not in memory
+        if hasattr(value, "check_format"):
+            value.check_format(full_check=True)  # compiled loops trust the indices
+    return value
 
 
 def _of_variables(origin: str, variables: dict[str, Any]) -> Table:
@@ -61,6 +81,10 @@ def _pick(origin: str, variables: dict[str, Any], names: tuple[str, ...], fits: 
 def of_matrix(origin: str, X: Any, y: np.ndarray | None = None) -> Table:
     if X.ndim != 2 or X.dtype.kind not in "biufUSO":
         raise UserError(f"{origin}: expected a matrix with a row per example, not {X.dtype} of shape {X.shape}")
+    if not all(X.shape):
+        raise UserError(f"{origin}: the matrix has no {'columns' if X.shape[0] else 'rows of data'}; export it again")
+    if X.shape[1] > MAX_INDEX + 1:
+        raise UserError(f"{origin}: {X.shape[1]:,} columns are above the limit of {MAX_INDEX + 1:,}")
     # MATLAB wraps each string of a cell array in an array of its own.
     labels = [] if y is None else [text_column(as_text(next(iter(np.ravel(label)), None)) for label in y)]
     lines, names = np.arange(1, X.shape[0] + 1), ["label"] * len(labels)

@@ -3,41 +3,50 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from pacda.datasets.cells import is_number
-from pacda.datasets.readers.layout import Row, table_of_rows
-from pacda.datasets.table import Table
+from pacda.datasets.readers.layout import Row, find_table
+from pacda.datasets.readers.parts import Lines, Parts
 from pacda.errors import UserError
 
 _SEPARATORS = "\t;|,"  # the comma is last, since it may also be a decimal mark
 _ONE_COLUMN = "\x1f"
 _SAMPLE = 200
+_LONGEST_CELL = 50_000_000  # a document may be one cell
 
 
-def read_delimited(origin: str, lines: list[str], names: Sequence[str] | None) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))  # a document may be one cell
-    if hint := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE):
-        separator, lines = hint[1], ["", *lines[1:]]
-    else:
-        separator = _separator(lines)
-    if separator == " ":
-        rows = [Row(number, line.removeprefix("#").split()) for number, line in enumerate(lines, start=1)]
-    else:
-        rows = _rows(origin, lines, separator)
-    return replace(table_of_rows(origin, rows, names), separator=separator)
+def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None) -> Parts:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    hint = re.fullmatch(r'"?sep=([^"])"?\s*', next(lines()), re.IGNORECASE)
+
+    def text() -> Iterator[str]:
+        return chain([""], islice(lines(), 1, None)) if hint else lines()
+
+    def rows() -> Iterator[Row]:
+        if separator == " ":
+            return (Row(number, line.removeprefix("#").split()) for number, line in enumerate(text(), start=1))
+        return _rows(text(), separator, quoting)
+
+    try:
+        separator = hint[1] if hint else _separator(text())
+        quoting = {} if separator == " " else _quoting(origin, text, separator)
+        return find_table(origin, rows, names, separator)
+    except csv.Error:
+        raise UserError(
+            f"{origin}: a cell is longer than the limit of {_LONGEST_CELL:,} characters; is a quote not closed?"
+        ) from None
 
 
-def _reader(lines: list[str], separator: str, **options: Any) -> Any:
+def _reader(lines: Iterable[str], separator: str, **options: Any) -> Any:
     return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, **options)
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: Iterable[str]) -> str:
     """The one that splits the most rows into the same number of cells."""
-    opening = [line for line in lines[: 20 * _SAMPLE] if line.strip()]
+    opening = list(filter(str.strip, islice(lines, 20 * _SAMPLE)))
 
     def evenness(separator: str) -> float:
         widths = [len(row) for row in islice(_reader(opening, separator), _SAMPLE)]
@@ -62,20 +71,24 @@ def _mostly_numbers(cells: list[str]) -> bool:
     return sum(map(is_number, cells)) > len(cells) / 2
 
 
-def _rows(origin: str, lines: list[str], separator: str) -> list[Row]:
-    """Quoting by the book if that works. An open quote would otherwise swallow the rows after it in silence."""
-    rows: list[Row] = []
-    for options in ({"strict": True}, {"quoting": csv.QUOTE_NONE} if separator in ("\t", _ONE_COLUMN) else {}):
-        reader, first_fault, rows, last = _reader(lines, separator, **options), rows[-1].line + 1 if rows else 1, [], 0
-        try:
-            for cells in reader:
-                if not options and reader.line_num > last + 1:
-                    raise UserError(
-                        f'{origin}, line {first_fault}: a quote is not closed; inside quotes, write " as ""'
-                    )
-                rows.append(Row(last + 1, cells))
-                last = reader.line_num
-        except csv.Error:
-            continue
-        break
-    return rows
+def _rows(lines: Iterable[str], separator: str, quoting: dict[str, Any]) -> Iterator[Row]:
+    reader, line = _reader(lines, separator, **quoting), 1
+    for cells in reader:
+        yield Row(line, cells)
+        line = reader.line_num + 1
+
+
+def _quoting(origin: str, lines: Lines, separator: str) -> dict[str, Any]:
+    """By the book if that works. An open quote would otherwise swallow the rows after it in silence."""
+    reader, sound = _reader(lines(), separator, strict=True), 0
+    try:
+        for _ in reader:
+            sound = reader.line_num
+        return {"strict": True}
+    except csv.Error:
+        if separator in ("\t", _ONE_COLUMN):
+            return {"quoting": csv.QUOTE_NONE}
+    reader = _reader(lines(), separator)
+    if any(reader.line_num > number for number, _ in enumerate(reader, start=1)):
+        raise UserError(f'{origin}, line {sound + 1}: a quote is not closed; inside quotes, write " as ""')
+    return {}

@@ -1,15 +1,18 @@
 """Finding the table in a grid of cells: its header, if any, and the titles and totals around it."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from pacda.datasets.cells import category, is_no_number, is_number, name_key, plain
+from pacda.datasets.readers.parts import Parts, batches, weight
 from pacda.datasets.table import Table, checked_names, numbered, text_column
 from pacda.errors import UserError
+from pacda.limits import check_padding
 
 _MOST_ABOVE = 30
 _SAMPLE = 500
@@ -25,48 +28,89 @@ class Row(NamedTuple):
         return [cell for cell in self.cells if cell.strip()]
 
 
-def table_of_rows(origin: str, rows: list[Row], expected: Sequence[str] | None) -> Table:
-    """`expected` are names that the header may have, or None if the file probably has none."""
-    if any(len(row.cells) > 1 for row in rows):
-        rows = [row for row in rows if row.filled]
-    else:
-        rows = [row for row in rows if row.cells]  # in a single column, "" is a row and a blank line is not
-    if not rows:
-        raise UserError(f"{origin}: the file is empty; export it again")
-    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    header, start = _top(rows, width, None if expected is None else {name_key(name) for name in expected})
-    body = [row for row in rows[start:] if not header or width == 1 or row.cells != header.cells]
-    skipped = [row for row in rows[:start] if row is not header]
-    while len(body) > 1 and _is_footer(body, width):
-        skipped.append(body.pop())
+Rows = Callable[[], Iterable[Row]]
+"""Each call starts again from the top."""
 
-    # Separators at the end of every row make no column.
-    used = max((len(_trimmed(row.cells)) for row in body if len(row.cells) <= width), default=0)
-    named = _trimmed(header.cells) if header else []
-    if header and len(header.cells) == width - 1 and used == width:
-        named = ["", *named]  # R gives its row names no name
-    n_columns = max(used, min(len(named), width), 1)
-    for row in body:
-        if len(row.cells) < n_columns or len(_trimmed(row.cells)) > max(n_columns, len(named)):
+
+def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separator: str = "") -> Parts:
+    """`expected` are names that the header may have, or None if the file probably has none."""
+    one_column = not any(len(row.cells) > 1 for row in grid())
+
+    def rows() -> Iterator[Row]:
+        # In a single column, "" is a row and a blank line is not.
+        return (row for row in grid() if (row.cells if one_column else any(map(str.strip, row.cells))))
+
+    def body() -> Iterator[Row]:
+        return (row for row in islice(rows(), start, None) if not header or width == 1 or row.cells != header.cells)
+
+    widths = _widths(rows())
+    if not widths:
+        raise UserError(f"{origin}: the file is empty; export it again")
+    width, head = widths.most_common(1)[0][0], list(islice(rows(), _SAMPLE))
+    header, start = _top(head, width, None if expected is None else {name_key(name) for name in expected})
+    last_line, used, footers = _bottom(body(), width)
+    notices = tuple(
+        f"{origin}: line {row.line} is not data, and was skipped: {' '.join(row.filled)[:50]!r}"
+        for row in (*head[:start], *footers)
+        if row is not header
+    )
+
+    named = _names(header.cells, width, used) if header else []
+    fewest = max(used, min(len(named), width), 1)
+    n_columns = max(fewest, len(named))
+    check_padding(origin, widths.total(), n_columns, sum(n * count for n, count in widths.items()))
+    padding = [""] * n_columns
+    names = checked_names(origin, (named + padding)[:n_columns]) if header else numbered(n_columns)
+
+    def fitted(row: Row) -> list[str]:
+        if len(row.cells) == n_columns:
+            return row.cells
+        if len(row.cells) < fewest or len(_trimmed(row.cells)) > n_columns:
             raise UserError(
                 f"{origin}, line {row.line}: {len(row.cells)} cells, where most rows have {width}. "
                 "Is a cell missing, or is there a separator in a text that needs quotes?"
             )
-    n_columns = max(n_columns, len(named))
-    padding = [""] * n_columns
-    if named and named[0].startswith("#") and named[0].strip("# "):
-        named[0] = named[0].lstrip("# ")
-    grid = [(row.cells + padding)[:n_columns] for row in body]
-    return Table(
-        origin,
-        checked_names(origin, (named + padding)[:n_columns]) if header else numbered(n_columns),
-        [text_column(column) for column in zip(*grid, strict=True)],
-        np.array([row.line for row in body]),
-        has_header=header is not None,
-        notices=tuple(
-            f"{origin}: line {row.line} is not data, and was skipped: {' '.join(row.filled)[:50]!r}" for row in skipped
-        ),
-    )
+        return (row.cells + padding)[:n_columns]
+
+    def parts() -> Iterator[Table]:
+        for batch in batches(takewhile(lambda row: row.line <= last_line, body()), lambda row: weight(row.cells)):
+            columns = [text_column(column) for column in zip(*map(fitted, batch), strict=True)]
+            lines = np.array([row.line for row in batch])
+            yield Table(origin, names, columns, lines, header is not None, separator=separator, notices=notices)
+
+    return parts
+
+
+def _widths(rows: Iterable[Row]) -> Counter[int]:
+    """How many rows have each number of cells. The latest comes first, and so wins a tie against a title's."""
+    counts: dict[int, int] = {}
+    for row in rows:
+        counts[len(row.cells)] = counts.pop(len(row.cells), 0) + 1
+    return Counter(dict(reversed(counts.items())))
+
+
+def _bottom(body: Iterable[Row], width: int) -> tuple[int, int, list[Row]]:
+    """The last line of data, the number of columns in use down to it, and the totals and notes under it."""
+    tail: deque[Row] = deque(maxlen=2 * _SAMPLE)
+    first_to_use: dict[int, int] = {}
+    for row in body:
+        tail.append(row)
+        if len(row.cells) <= width:  # separators at the end of every row make no column
+            first_to_use.setdefault(len(_trimmed(row.cells)), row.line)
+    data, footers = list(tail), []
+    while len(data) > 1 and _is_footer(data, width):
+        footers.append(data.pop())
+    last_line = data[-1].line if data else 0
+    return last_line, max((n for n, line in first_to_use.items() if line <= last_line), default=0), footers
+
+
+def _names(header: list[str], width: int, used: int) -> list[str]:
+    names = _trimmed(header)
+    if len(header) == width - 1 and used == width:
+        return ["", *names]  # R gives its row names no name
+    if names and names[0].startswith("#") and names[0].strip("# "):
+        names[0] = names[0].lstrip("# ")
+    return names
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -124,7 +168,7 @@ class _Profile:
 
     def _names_by_number(self, shown: list[str], known: list[bool]) -> bool:
         """Whether a row is a header like pandas' 0, 1, 2, or like 2022, 2023, label."""
-        numbers = [int(cell) for cell in shown if cell.strip().isdecimal()]
+        numbers = [int(cell) for cell in shown if cell.strip().isdecimal() and len(cell) < 20]
         words = sum(not is_number(cell) for cell in shown)
         if len(numbers) < 2 or len(numbers) + words < len(shown) or numbers != sorted(set(numbers)) or any(known):
             return False

@@ -1,8 +1,7 @@
-"""Formats whose rows have named, typed fields: JSON Lines, Parquet and DataFrames."""
+"""Rows with named, typed fields, as JSON, Parquet and DataFrames have."""
 
-import io
-import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,79 +10,75 @@ import pandas as pd
 from pacda.datasets.cells import name_key
 from pacda.datasets.table import Table, checked_names, numbered, text_column
 from pacda.errors import UserError
+from pacda.limits import MAX_DEPTH, check_padding
+
+_LISTS = (list, tuple, np.ndarray)
+_LONGEST_NAME = 1000  # each of the fields under it repeats it
+_key = lru_cache(maxsize=2**14)(name_key)
 
 
 def as_text(value: Any) -> str:
+    if isinstance(value, str):  # JSON can hold half of a surrogate pair, which no file can
+        return str(value) if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return "" if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)) else str(value)
 
 
-def _flat(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _flat(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
     """Nested fields become `outer.inner`, and a list of numbers, such as an embedding, `name[0]`, `name[1]`, …"""
-    if isinstance(value, dict):
+    if not isinstance(value, (dict, *_LISTS)):
+        yield name, as_text(value)
+    elif depth >= MAX_DEPTH:
+        raise ValueError(f"fields are nested deeper than the limit of {MAX_DEPTH}")
+    elif len(name) > _LONGEST_NAME:
+        raise ValueError(f"a nested field's name is longer than the limit of {_LONGEST_NAME:,} characters")
+    elif isinstance(value, dict):
         for key, item in value.items():
-            yield from _flat(f"{name}.{key}" if name else str(key), item)
-    elif isinstance(value, list | tuple | np.ndarray) and not any(isinstance(item, str) for item in value):
-        for index, item in enumerate(value):
-            yield from _flat(f"{name}[{index}]", item)
+            yield from _flat(f"{name}.{as_text(key)}" if name else as_text(key), item, depth + 1)
+    elif any(isinstance(item, str) for item in value):
+        yield name, " ".join(map(as_text, value))
     else:
-        yield name, " ".join(map(as_text, value)) if isinstance(value, list | tuple | np.ndarray) else value
+        for index, item in enumerate(value):
+            yield from _flat(f"{name}[{index}]", item, depth + 1)
 
 
-def _of_records(origin: str, records: list[Any], lines: list[int]) -> Table:
-    names: dict[str, str] = {}
-    rows = []
-    for line, record in zip(lines, records, strict=True):
-        if not isinstance(record, dict):
-            raise UserError(f'{origin}, line {line}: expected an object, such as {{"text": "…", "label": 1}}')
+def fields_of(origin: str, line: int, record: Any) -> dict[str, str]:
+    if not isinstance(record, dict):
+        raise UserError(f'{origin}, line {line}: expected an object, such as {{"text": "…", "label": 1}}')
+    try:
         fields = list(_flat("", record))
-        rows.append({names.setdefault(name_key(name), name): as_text(value) for name, value in fields})
-        if len(rows[-1]) < len(fields):
-            checked_names(f"{origin}, line {line}", [name for name, _ in fields])
+    except ValueError as error:
+        raise UserError(f"{origin}, line {line}: {error}") from None
+    if len({_key(name) for name, _ in fields}) < len(fields):
+        checked_names(f"{origin}, line {line}", [name for name, _ in fields])
+    return dict(fields)
+
+
+def of_fields(origin: str, rows: Sequence[dict[str, str]], lines: Iterable[int]) -> Table:
+    names: dict[str, str] = {}
+    rows = [{names.setdefault(_key(name), name): text for name, text in row.items()} for row in rows]
+    check_padding(origin, len(rows), len(names), sum(map(len, rows)))
     columns = [text_column(row.get(name, "") for row in rows) for name in names.values()]
-    return Table(origin, checked_names(origin, list(names.values())), columns, np.array(lines))
+    return Table(origin, checked_names(origin, list(names.values())), columns, np.fromiter(lines, int))
 
 
-def read_json(origin: str, lines: list[str]) -> Table:
-    """An object on each line, or one list of objects."""
-    text, decoder, position, records, numbers, line = "\n".join(lines), json.JSONDecoder(), 0, [], [], 1
-    while position < len(text):
-        if text[position] in " \t\n,\ufeff":
-            line, position = line + (text[position] == "\n"), position + 1
-            continue
-        try:
-            record, end = decoder.raw_decode(text, position)
-        except json.JSONDecodeError as error:
-            raise UserError(f"{origin}, line {error.lineno}: this is not valid JSON ({error.msg})") from None
-        except (RecursionError, ValueError):
-            raise UserError(f"{origin}, line {line}: the JSON is nested too deeply, or has too long a number") from None
-        records.append(record)
-        numbers.append(line)
-        line, position = line + text.count("\n", position, end), end
-    if len(records) == 1 and isinstance(records[0], list):
-        records, numbers = records[0], list(range(1, len(records[0]) + 1))
-    return _of_records(origin, records, numbers)
-
-
-def read_parquet(origin: str, content: bytes) -> Table:
-    from pyarrow import parquet
-
-    return of_frame(origin, parquet.read_table(io.BytesIO(content)).to_pandas())
-
-
-def of_frame(origin: str, frame: pd.DataFrame) -> Table:
+def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
     frame = frame.reset_index() if any(frame.index.names) and not set(frame.index.names) & set(frame) else frame
-    lines = list(range(1, len(frame) + 1))
+    lines = range(first_line, first_line + len(frame))
     has_header = not all(isinstance(name, int) for name in frame.columns)
-    names = checked_names(origin, list(map(str, frame.columns))) if has_header else numbered(frame.shape[1])
-    table = Table(origin, [], [], np.array(lines), has_header)
-    for name, (_, series) in zip(names, frame.items(), strict=True):
+    given = checked_names(origin, list(map(str, frame.columns))) if has_header else numbered(frame.shape[1])
+    names, columns = [], []
+    for name, (_, series) in zip(given, frame.items(), strict=True):
         if pd.api.types.is_float_dtype(series):
-            table.names.append(name)
-            table.columns.append(series.to_numpy(dtype=float, na_value=np.nan))
+            names.append(name)
+            columns.append(series.to_numpy(dtype=float, na_value=np.nan))
+        elif any(isinstance(value, (dict, *_LISTS)) for value in series):
+            rows = [fields_of(origin, line, {name: value}) for line, value in zip(lines, series, strict=True)]
+            nested = of_fields(origin, rows, lines)
+            names += nested.names
+            columns += nested.columns
         else:
-            fields = _of_records(origin, [{name: value} for value in series], lines)
-            table.names.extend(fields.names)
-            table.columns.extend(fields.columns)
-    return table
+            names.append(name)
+            columns.append(text_column(map(as_text, series)))
+    return Table(origin, checked_names(origin, names), columns, np.array(lines), has_header)

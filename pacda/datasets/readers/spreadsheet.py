@@ -1,42 +1,64 @@
 """Excel workbooks."""
 
-import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import IO, Any
 
-from pacda.datasets.readers.layout import Row, table_of_rows
+from pacda.datasets.readers.layout import Row, find_table
+from pacda.datasets.readers.parts import Parts
 from pacda.datasets.readers.records import as_text
-from pacda.datasets.table import Table
 from pacda.errors import UserError
+from pacda.limits import Allowance, check_padding
+
+_EXCEL_ROWS = 2**20
 
 
-def read_xlsx(origin: str, content: bytes, names: Sequence[str] | None) -> Table:
+def read_xlsx(origin: str, stream: IO[bytes], names: Sequence[str] | None, allowance: Allowance) -> Parts:
     """The largest visible sheet, since notes and cover sheets are small."""
     from openpyxl import load_workbook
 
     with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no data
-        values, formulas = (load_workbook(io.BytesIO(content), data_only=flag) for flag in (True, False))
-    sheets = {
-        sheet.title: [Row(number, list(map(as_text, cells))) for number, cells in enumerate(sheet.values, start=1)]
-        for sheet in values.worksheets
-        if sheet.sheet_state == "visible"
-    }
-    sizes = {title: sum(len(row.filled) for row in rows) for title, rows in sheets.items()}
-    title = max(sizes, key=sizes.__getitem__)
-    for row in formulas[title].iter_rows():
+        # Otherwise openpyxl makes an object for every cell of a sheet's rectangle, and of each merged range.
+        values, formulas = (
+            load_workbook(stream, read_only=True, data_only=flag, keep_links=False) for flag in (True, False)
+        )
+        visible = (sheet for sheet in values.worksheets if sheet.sheet_state == "visible")
+        sheets = {sheet.title: list(_filled_rows(sheet, allowance)) for sheet in visible}
+        sizes = {title: sum(len(row.filled) for row in rows) for title, rows in sheets.items()}
+        title = max(sizes, key=sizes.__getitem__)
+        _check_formulas(origin, values[title], formulas[title])
+
+    rows = sheets[title]
+    margin = min((next(k for k, cell in enumerate(row.cells) if cell.strip()) for row in rows), default=0)
+    width = max((len(row.cells) for row in rows), default=0)
+    check_padding(origin, len(rows), width, sizes[title])
+    padding = [""] * width
+    parts = find_table(origin, lambda: (Row(line, (cells + padding)[margin:width]) for line, cells in rows), names)
+    chosen = [f"{origin}: read the largest sheet, {title!r}"] if sum(map(bool, sizes.values())) > 1 else []
+    return lambda: (replace(part, notices=(*chosen, *part.notices)) for part in parts())
+
+
+def _filled_rows(sheet: Any, allowance: Allowance) -> Iterator[Row]:
+    """Each up to its last filled cell."""
+    sheet.reset_dimensions()  # some programs state them wrongly
+    for number, values in enumerate(sheet.values, start=1):
+        if number > _EXCEL_ROWS:
+            raise ValueError(f"a row is numbered above Excel's limit of {_EXCEL_ROWS:,}")
+        cells = ["" if value is None else as_text(value) for value in values]
+        allowance.spend(8 * len(cells) + sum(map(len, cells)))  # the file holds no gap, and a repeated text once
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            yield Row(number, cells)
+
+
+def _check_formulas(origin: str, values: Any, formulas: Any) -> None:
+    formulas.reset_dimensions()
+    computed = {cell.coordinate for row in formulas.rows for cell in row if cell.data_type == "f"}
+    for row in values.rows if computed else ():
         for cell in row:
-            if (
-                cell.data_type == "f"
-                and values[title][cell.coordinate].value is None
-                and values[title][cell.coordinate].data_type == "n"
-            ):
+            if cell.value is None and cell.data_type == "n" and getattr(cell, "coordinate", None) in computed:
                 raise UserError(
                     f"{origin}, cell {cell.coordinate}: the formula has no stored value; open and save the workbook"
                 )
-    rows = sheets[title]
-    margin = min((next(k for k, cell in enumerate(row.cells) if cell.strip()) for row in rows if row.filled), default=0)
-    width = max((k + 1 for row in rows for k, cell in enumerate(row.cells) if cell.strip()), default=0)
-    table = table_of_rows(origin, [Row(row.line, row.cells[margin:width]) for row in rows if row.filled], names)
-    chosen = [f"{origin}: read the largest sheet, {title!r}"] if sum(map(bool, sizes.values())) > 1 else []
-    return replace(table, notices=(*chosen, *table.notices))

@@ -3,73 +3,89 @@
 scikit-learn's reader refuses unsorted indices, words as labels and rows with no label, and names no line.
 """
 
-import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from pacda.datasets.readers.parts import batches, weight
 from pacda.datasets.table import Table, text_column
 from pacda.domains import canonical
 from pacda.errors import UserError
+from pacda.limits import MAX_INDEX
 
-_MAX_INDEX = 10**8  # a linear model holds a weight for each
-_FEATURE = re.compile(r"[0-9]+:[^\s:_]+")
-_FEATURES = re.compile(rf"(?:{_FEATURE.pattern}(?:\s+|$))*+")
-_ROW = re.compile(r"(?:(?P<label>[^\s:]+)(?:\s+|$))?(?:qid:\S+\s*)?(?P<features>.*)")
+_FEATURE = np.dtype([("index", np.uint64), ("value", np.float64)])
 
 
-def read_svmlight(origin: str, text: list[str]) -> Table:
+class _Row(NamedTuple):
+    line: int
+    label: str
+    features: list[str]
+
+
+def read_svmlight(origin: str, lines: Iterable[str]) -> Iterator[Table]:
     """The indices are left as written, since only all of a task's files together show where they start."""
-    labels, lines, rows = [], [], []
-    for number, line in enumerate(text, start=1):
-        if line := line.partition("#")[0].strip():
-            try:
-                label, pairs = _parse(line)
-            except ValueError as error:
-                raise UserError(f"{origin}, line {number}: {error}") from None
-            labels.append(label)
-            lines.append(number)
-            rows.append(pairs)
-    if not rows:
+    has_rows = has_features = False
+    for rows in batches(_rows(lines), lambda row: weight(row.features)):
+        try:
+            X = _matrix(rows)
+        except ValueError:
+            raise UserError(f"{origin}, {next(_faults(rows))}") from None
+        has_rows, has_features = True, has_features or X.nnz > 0
+        labels, numbers = text_column(row.label for row in rows), np.array([row.line for row in rows])
+        yield Table(origin, ["label"], [labels], numbers, False, 0, X, True, separator=" ")
+    if not has_rows:
         raise UserError(f"{origin}: the file is empty; export it again")
-    indices, values = np.concatenate(rows).T
-    if not len(indices):
+    if not has_features:
         raise UserError(f"{origin}: no row has a feature; svmlight rows look like `1 3:0.5 7:1.2`")
-    indptr = np.cumsum([0, *map(len, rows)])
-    X = sparse.csr_array((values.copy(), indices.astype(np.int64), indptr), (len(rows), int(indices.max()) + 1))
-    return Table(origin, ["label"], [text_column(labels)], np.array(lines), False, 0, canonical(X), True, separator=" ")
 
 
-def _parse(line: str) -> tuple[str, np.ndarray]:
-    """A line's label, and its (index, value) pairs."""
-    row = _ROW.fullmatch(line.replace("−", "-"))
-    assert row is not None  # its last group takes whatever is left
-    features = row["features"]
-    try:
-        if not _FEATURES.fullmatch(features):
-            raise ValueError
-        pairs = np.array(features.replace(":", " ").split(), dtype=float).reshape(-1, 2)
-    except ValueError:
-        word = next(word for word in features.split() if not _is_feature(word))
-        raise ValueError(f"expected index:value with a number for each, not {word[:40]!r}") from None
+def _rows(lines: Iterable[str]) -> Iterator[_Row]:
+    for number, line in enumerate(lines, start=1):
+        if words := line.partition("#")[0].replace("−", "-").split():
+            label = "" if ":" in words[0] else sys.intern(words.pop(0))
+            yield _Row(number, label, words[1:] if words and words[0].startswith("qid:") else words)
 
-    indices, values = pairs.T
+
+def _faults(rows: list[_Row]) -> Iterator[str]:
+    """Rows are parsed together for speed, and one by one only to say what is wrong."""
+    for row in rows:
+        try:
+            _matrix([row])
+        except ValueError as error:
+            yield f"line {row.line}: {next(_bad_words(row.features), error)}"
+
+
+def _bad_words(words: list[str]) -> Iterator[str]:
+    for word in words:
+        if (index := word.partition(":")[0]).isdecimal() and float(index) > MAX_INDEX:
+            yield f"feature index {index[:40]} is above the limit of {MAX_INDEX:,}"
+        try:
+            _features([word])
+        except ValueError:
+            yield f"expected index:value with a number for each, not {word[:40]!r}"
+
+
+def _features(words: list[str]) -> np.ndarray:
+    # NumPy 2.2 only warns of a fraction in an index, unless the warning is an error.
+    with warnings.catch_warnings(action="error", category=DeprecationWarning):
+        return np.loadtxt(words, _FEATURE, None, ":", ndmin=1) if words else np.empty(0, _FEATURE)
+
+
+def _matrix(rows: list[_Row]) -> sparse.csr_array:
+    features = _features(list(chain.from_iterable(row.features for row in rows)))
+    indices, values = features["index"], features["value"].copy()
+    if (highest := int(indices.max(initial=0))) > MAX_INDEX:
+        raise ValueError("a feature index is above the limit")
     if not np.isfinite(values).all():
-        raise ValueError(f"feature {indices[~np.isfinite(values)][0]:.0f} is not a finite number")
-    if len(indices) and indices.max() > _MAX_INDEX:
-        raise ValueError(f"feature index {indices.max():.0f} is above the limit of {_MAX_INDEX}")
-    ordered = np.sort(indices)
-    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
-        raise ValueError(f"feature {repeated[0]:.0f} is given twice")
-    return row["label"] or "", pairs
-
-
-def _is_feature(word: str) -> bool:
-    return bool(_FEATURE.fullmatch(word)) and _number(word.partition(":")[2]) is not None
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
+        raise ValueError(f"feature {indices[~np.isfinite(values)][0]} is not a finite number")
+    indptr = np.cumsum([0, *(len(row.features) for row in rows)], dtype=np.int32)
+    X = canonical(sparse.csr_array((values, indices.astype(np.int32), indptr), (len(rows), highest + 1)))
+    if X.nnz < len(values):
+        distinct, counts = np.unique(indices, return_counts=True)
+        raise ValueError(f"feature {distinct[counts > 1][0]} is given twice")
+    return X
