@@ -117,3 +117,9 @@ def test_amazon5k_fits_its_tf_idf_on_the_training_samples_alone():
     task = Amazon5k(name="amazon5k").load("books->dvd", 0, Places(Store(), Path()))
     weighted = np.array([3, 4 * (1 + np.log(4 / 2))])
     np.testing.assert_allclose(task.evaluation.X.toarray()[1], weighted / np.linalg.norm(weighted))
+
+
+def test_an_answer_without_end_is_cut_off(pacda, server, monkeypatch):
+    monkeypatch.setattr("pacda.datasets.store._LARGEST", 2000)
+    assert "more than the limit of 2,000 bytes" in pacda("data", "fetch", "amazon", "--data-dir=here", status=2).stderr
+    assert not any(path.is_file() for path in Path("here").rglob("*"))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from sklearn.preprocessing import normalize
 
 from pacda.datasets.cells import is_missing, plain
 from pacda.datasets.table import Table
+from pacda.domains import canonical
 from pacda.errors import UserError
 
 SPARSE_NORM = 3.0
 """The length of a text's or a sparse row's vector. At 1, the intercept's feature would outweigh all its words."""
 _WORDS: dict[str, Any] = {"ngram_range": (1, 2), "lowercase": False, "token_pattern": r"\w+"}
 _MOST_DENSE_COLUMNS = 10_000
+_MOST_COLUMNS_KEPT = 2**22
 
 
 def _centre_and_spread(values: np.ndarray) -> tuple[Any, Any]:
@@ -97,10 +100,12 @@ class Text:
         vectorizer = TfidfVectorizer(min_df=2, **_WORDS).fit(_documents(texts))
         return cls(position, vectorizer.get_feature_names_out().tolist(), vectorizer.idf_)
 
+    @cached_property
+    def _counter(self) -> CountVectorizer:
+        return CountVectorizer(vocabulary=self.terms, dtype=float, **_WORDS)
+
     def encode(self, table: Table, position: int) -> Any:
-        counts = CountVectorizer(vocabulary=self.terms, dtype=float, **_WORDS).transform(
-            _documents(table.texts(position))
-        )
+        counts = self._counter.transform(_documents(table.texts(position)))
         counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
         return SPARSE_NORM * normalize(counts)
 
@@ -121,12 +126,23 @@ class Matrix:
     width: int
     centre: np.ndarray | None = None
     spread: np.ndarray | None = None
+    columns: np.ndarray | None = None
+    """Of a very wide matrix, the columns in use. The others are dropped, so that nothing is allocated by width."""
+
+    def __post_init__(self) -> None:
+        # A model file could otherwise claim any width, and have rows allocated by it.
+        if self.centre is not None and self.centre.shape != (self.width,):
+            raise ValueError("the features' means do not match their number")
 
     @classmethod
     def spanning(cls, tables: Sequence[Table]) -> "Matrix":
         """One width and one index base, which is 0 if any file uses index 0."""
         base = int(all(table.indexed_from_either and not (table.matrix.indices == 0).any() for table in tables))
-        return cls(base, max(table.matrix.shape[1] for table in tables) - base)
+        width = max(table.matrix.shape[1] for table in tables) - base
+        if width <= _MOST_COLUMNS_KEPT:
+            return cls(base, width)
+        used = np.unique(np.concatenate([np.unique(table.matrix.indices) for table in tables])) - base
+        return cls(base, width, columns=used if len(used) else np.arange(1))
 
     @classmethod
     def fit(cls, tables: Sequence[Table]) -> "Matrix":
@@ -151,12 +167,21 @@ class Matrix:
             )
         if not table.indexed_from_either and X.shape[1] != self.width:
             raise UserError(f"{table.origin} has {X.shape[1]} features, where {self.width} are expected")
-        X = sparse.csr_array((X.data, X.indices - base, X.indptr), (len(table), max(X.shape[1], self.width)), copy=True)
-        X.resize(len(table), self.width)
-        return X
+        if self.columns is None:
+            shape = len(table), max(X.shape[1], self.width)
+            X = sparse.csr_array((X.data.copy(), X.indices - base, X.indptr.copy()), shape)
+            X.resize(len(table), self.width)
+            return X
+        positions = np.searchsorted(self.columns, X.indices - base).clip(max=len(self.columns) - 1)
+        values = X.data * (self.columns[positions] == X.indices - base)
+        X = sparse.csr_array((values, positions, X.indptr.copy()), (len(table), len(self.columns)))
+        X.eliminate_zeros()
+        return canonical(X)
 
     def encode(self, table: Table) -> Any:
         X = self.resized(table)
-        return (
-            SPARSE_NORM * normalize(X) if self.centre is None else _standardised(X.toarray(), self.centre, self.spread)
-        )
+        if self.centre is not None:
+            return _standardised(X.toarray(), self.centre, self.spread)
+        X = normalize(X, copy=False)
+        X.data *= SPARSE_NORM
+        return X

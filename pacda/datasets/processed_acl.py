@@ -19,6 +19,7 @@ from pacda.errors import UserError
 from pacda.files import checksum, read_lines
 
 _LABEL = "#label#"
+_MOST_DIGITS = 15  # a float holds such a count exactly
 _CLASSES = {"negative": 0, "positive": 1}
 
 
@@ -38,7 +39,7 @@ def read_reviews(path: Path) -> list[Review]:
             term, _, value = word.rpartition(":")
             if term.lower() == _LABEL:
                 label = _CLASSES.get(value.lower())
-            elif term and value.isdecimal():
+            elif term and value.isdecimal() and len(value) <= _MOST_DIGITS:
                 counts[term] += int(value)
             else:
                 raise UserError(f"{path}, line {number}: expected term:count, not {word[:40]!r}")

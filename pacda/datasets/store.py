@@ -1,6 +1,7 @@
 """Public data sets: where their files are, whether they are intact, and how to download them."""
 
 import hashlib
+import io
 import json
 import logging
 import os
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import pooch
 from requests import HTTPError, RequestException
@@ -20,6 +22,7 @@ from pacda.files import expand_home, replacing
 logger = logging.getLogger(__name__)
 _PAUSES = (0.5, 2.0)  # seconds before each further attempt
 _TIMEOUT = 20
+_LARGEST = 2**28  # bytes; several times any file in the manifest
 
 
 @dataclass(frozen=True)
@@ -119,12 +122,15 @@ def _download(file: DataFile, path: Path) -> str | None:
     for pause in (*_PAUSES, None):
         try:
             with replacing(path) as temporary:
-                pooch.HTTPDownloader(timeout=_TIMEOUT)(file.url, str(temporary), None)
+                with _Capped(io.FileIO(temporary, "w")) as written:
+                    pooch.HTTPDownloader(timeout=_TIMEOUT)(file.url, written, None)
                 if not file.matches(temporary):
                     raise _Mismatch
             return None
         except _Mismatch:
             cause = "what arrived does not match its checksum"
+        except _TooLarge:
+            return f"the server sent more than the limit of {_LARGEST:,} bytes"
         except HTTPError as error:
             status = error.response.status_code if error.response is not None else 500
             cause = f"the server answered {status}"
@@ -139,3 +145,16 @@ def _download(file: DataFile, path: Path) -> str | None:
 
 class _Mismatch(Exception):
     pass
+
+
+class _TooLarge(Exception):
+    pass
+
+
+class _Capped(io.BufferedWriter):
+    """Stops an answer that has no end, or that unpacks without one, before it fills the disk."""
+
+    def write(self, chunk: Any) -> int:
+        if self.tell() + len(chunk) > _LARGEST:
+            raise _TooLarge
+        return super().write(chunk)

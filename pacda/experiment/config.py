@@ -1,5 +1,6 @@
 """An experiment's config, checked in full before any work starts."""
 
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -14,9 +15,13 @@ from pacda.datasets.task import TaskFamily
 from pacda.errors import UserError, unknown
 from pacda.experiment.algorithms import Algorithm, resolve
 from pacda.experiment.document import Document
+from pacda.experiment.shipped import shipped_configs
 from pacda.schema import Location, SettingError, Settings, lower_keys
 
-_PACKAGE = Path(__file__).parent.parent
+_MOST_FOLDS = 1000
+_MOST_RESULTS = 100_000
+_MOST_VALIDATIONS = 10**8
+_MOST_GENERATED_GIB = 8
 
 
 class _TopLevel(Settings):
@@ -57,17 +62,35 @@ def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Conf
             if "name" in lower_keys(document.values)
             else {"name": document.path.stem, **document.values}
         )
-        return Config(top.name, top.seed, top.repeats, _task(top.task), _algorithms(top), folder)
+        return _within_limits(Config(top.name, top.seed, top.repeats, _task(top.task), _algorithms(top), folder))
     except SettingError as error:
         raise document.explain(error) from None
+
+
+def _within_limits(config: Config) -> Config:
+    """Planning holds every result's data and folds at once, so their number is checked first."""
+    task, algorithms = config.task, config.algorithms
+    location = ("repeats",) if config.repeats > 1 else ("task",)
+    n_runs = len(task.rows()) * config.repeats
+    searches = [algorithm for algorithm in algorithms if algorithm.select != "none"]
+    n_validations = n_runs * sum(math.prod(map(len, search.grid.values())) * search.folds for search in searches)
+    # A generated row has two features and a label, and its number is in each fold of each search.
+    n_rows = 2 * getattr(task, "n_samples", 0) + getattr(task, "n_test", 0) if task.generated else 0
+    n_bytes = 8 * n_runs * n_rows * (3 + sum(search.folds for search in searches))
+    for count, what, limit in (
+        (n_runs * len(algorithms), "results (tasks × repeats × algorithms)", _MOST_RESULTS),
+        (n_validations, "validations (tasks × repeats × cells × folds)", _MOST_VALIDATIONS),
+        (-(-n_bytes // 2**30), "GiB of generated samples and their folds", _MOST_GENERATED_GIB),
+    ):
+        if count > limit:
+            raise SettingError(location, f"{count:,} {what} are more than the limit of {limit:,}; split the config")
+    return config
 
 
 def _locate(path: Path) -> Path:
     if path.is_file() or path.suffix or len(path.parts) != 1:
         return path
-    # A wheel carries the configs inside the package, and a checkout beside it.
-    folder = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-    shipped = {file.stem: file for file in sorted(folder.glob("*.yaml"))}
+    shipped = shipped_configs()
     if path.name.lower() not in shipped:
         raise UserError(f"{path} is not a file, and is an {unknown('shipped config', path.name, shipped)}")
     return shipped[path.name.lower()]
@@ -97,6 +120,8 @@ def _algorithms(top: _TopLevel) -> list[Algorithm]:
     algorithms: dict[str, Algorithm] = {}
     for location, entry in entries:
         algorithm = resolve(entry, location)
+        if algorithm.folds > _MOST_FOLDS:
+            raise SettingError((*location, "folds"), f"this is more than the limit of {_MOST_FOLDS:,}")
         if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
             raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")
     return list(algorithms.values())

@@ -1,6 +1,5 @@
 """A YAML config as written: its values, the line of each, and overrides from the command line."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,47 +7,15 @@ from typing import Any
 import yaml
 
 from pacda.errors import UserError, unknown
-from pacda.files import read_lines
+from pacda.experiment.yaml_loader import load_yaml, read_config_text
+from pacda.limits import MAX_DEPTH
 from pacda.schema import Location, SettingError, as_list
-
-_MERGE = "tag:yaml.org,2002:merge"
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads 1e6 as a number and a date as text, and refuses a key that is given twice."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen: dict[str, int] = {}
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
-                if key.value in seen:
-                    problem = f"{key.value!r} is given twice, first on line {seen[key.value]}"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen[key.value] = key.start_mark.line + 1
-        return node
-
-    def construct_decimal(self, node: yaml.ScalarNode) -> int:
-        # YAML would read 010 as 8, and [1,000] as two values.
-        if re.fullmatch(r"[-+]?0\d+", node.value):
-            problem = f"write {node.value} without its leading zero (in a list, a comma separates values)"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
-        return self.construct_yaml_int(node)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 class Document:
     def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
         self.path = path
-        text = "\n".join(read_lines(path))
-        self.values = _load(text, str(path), numbered=True)
-        self._root: Any = yaml.compose(text, _Loader)
+        self._root, self.values = load_yaml(read_config_text(path), str(path), numbered=True)
         if not isinstance(self.values, dict):
             raise UserError(f"{path}: a config needs the keys `task` and `algorithms`")
         self._overridden: dict[Location, str] = {}
@@ -101,20 +68,12 @@ _ENTRY_KEYS = ("name", "label", "select", "folds", "params", "grid")
 def parse_setting(setting: str) -> tuple[str, Any]:
     """The key and the YAML value of a `--set KEY=VALUE`."""
     key, equals, text = setting.partition("=")
+    origin = f"--set {setting:.200}"
     if not equals or not all(key.strip().split(".")):
-        raise UserError(f"--set {setting}: expected KEY=VALUE")
-    return key.strip(), _load(text, f"--set {setting}", numbered=False)
-
-
-def _load(text: str, origin: str, numbered: bool) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if numbered and error.problem_mark else ""
-        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-        raise UserError(f"{origin}{line}: {error.problem}{hint}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{origin}: {str(error).splitlines()[0]}") from None
+        raise UserError(f"{origin}: expected KEY=VALUE")
+    if key.count(".") >= MAX_DEPTH:
+        raise UserError(f"{origin}: the key is nested deeper than the limit of {MAX_DEPTH}")
+    return key.strip(), load_yaml(text, origin, numbered=False)[1]
 
 
 def _replaced(node: Any, parts: list[str], value: Any) -> tuple[Any, Location]:
@@ -136,8 +95,8 @@ def _replaced(node: Any, parts: list[str], value: Any) -> tuple[Any, Location]:
 
 def _position(entries: list[Any], part: str) -> int:
     """An entry of a list is picked by its position from 0, or by its label or name."""
-    if part.isdecimal() and int(part) < len(entries):
-        return int(part)
+    if part.isdecimal() and float(part) < len(entries):
+        return int(float(part))
     names = [str(entry.get("label", entry.get("name")) if isinstance(entry, dict) else entry) for entry in entries]
     for position, name in enumerate(names):
         if name.lower() == part.lower():

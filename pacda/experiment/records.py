@@ -100,10 +100,13 @@ def _layout(value: Any, indent: str = "") -> str:
 
 def read(path: Path, kind: type[Stored]) -> Stored | None:
     """The file's content, or None if it is JSON of another kind."""
+    text = "\n".join(read_lines(path))
     try:
-        content = json.loads("\n".join(read_lines(path)))
+        content = json.loads(text)
     except json.JSONDecodeError as error:
         raise UserError(f"{path}, line {error.lineno}: damaged JSON ({error.msg})") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{path}: the JSON is nested too deeply, or has too long a number") from None
     if not isinstance(content, dict) or content.get("format") != kind.model_fields["format"].default:
         return None
     if content.get("version") != VERSION:

@@ -4,11 +4,11 @@ Only the classes below can be named in a file. Their names, fields and attribute
 to any of them needs a new version, and a migration from the old.
 """
 
-import io
 import json
 import zipfile
-import zlib
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pacda import __version__
+from pacda.archives import load_member, open_zip
 from pacda.datasets.encoder import Encoder
 from pacda.datasets.features import Category, Matrix, Number, Text
 from pacda.datasets.labels import Classes
@@ -29,14 +30,17 @@ from pacda.estimators.kernels import Classifiers, Kernel
 from pacda.estimators.pbda import PBDA
 from pacda.estimators.pbgd3 import PBGD3
 from pacda.estimators.svm import SVM, Machine
-from pacda.files import replacing
+from pacda.files import opened, peek, replacing
 from pacda.fingerprints import Memory
+from pacda.limits import Allowance
 from pacda.selection.search import ReverseSearchCV
 from pacda.workflows.bound_search import BoundSearch, Posterior
 from pacda.workflows.model import Model
+from pacda.workflows.soundness import check_model
 
 FORMAT, VERSION = "pacda-model", 1
 _DOCUMENT = "model.json"
+_JSON_SWELLS = 10  # as Python objects
 _MODELS = (Model, PBGD3, PBDA, DALC, SVM, dasvm.DASVM, coda.CODA, ReverseSearchCV, BoundSearch)
 _PARTS = (Encoder, Schema, Number, Category, Text, Matrix, Classes, Classifiers, Kernel, Machine, Memory, Posterior)
 _CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*_MODELS, *_PARTS)} | {
@@ -63,32 +67,33 @@ def save(model: Any, path: str | Path) -> None:
 
 def load(path: str | Path) -> Any:
     """What `save` or `pacda fit` wrote."""
-    content = Path(path).read_bytes()
-    if not content.startswith(b"PK"):
-        raise UserError(f"{path} is not a pacda model file" if content else f"{path} is empty; fit the model again")
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            document = json.loads(archive.read(_DOCUMENT)) if _DOCUMENT in archive.namelist() else {}
-            if document.get("format") != FORMAT:
-                raise UserError(f"{path} is not a pacda model file")
-            if document["version"] > VERSION:
-                raise UserError(f"{path} has format version {document['version']}, newer than {VERSION}; upgrade pacda")
-            model = _decode(document["model"], archive)
-    except UserError:
-        raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-    ) as error:
-        raise UserError(f"{path} is cut short or damaged ({error}); copy it or fit it again") from None
+    with opened(Path(path)) as (stream, allowance):
+        if (start := peek(stream, 2)) != b"PK":
+            raise UserError(f"{path} is not a pacda model file" if start else f"{path} is empty; fit the model again")
+        try:
+            with open_zip(stream, allowance) as archive:
+                return _read(path, archive, allowance)
+        except (UserError, MemoryError):
+            raise
+        except Exception as error:  # the file's content may be anything, and so may the error that it causes
+            raise UserError(f"{path} is cut short or damaged ({error}); copy it or fit it again") from None
+
+
+def _read(path: str | Path, archive: zipfile.ZipFile, allowance: Allowance) -> Any:
+    document = {}
+    if _DOCUMENT in archive.namelist():
+        allowance.spend(_JSON_SWELLS * archive.getinfo(_DOCUMENT).file_size)
+        document = json.loads(archive.read(_DOCUMENT))
+    if document.get("format") != FORMAT:
+        raise UserError(f"{path} is not a pacda model file")
+    if document["version"] > VERSION:
+        raise UserError(f"{path} has format version {document['version']}, newer than {VERSION}; upgrade pacda")
+    # Cached, since a document could name one large array many times.
+    model = _decode(document["model"], cache(partial(load_member, archive)))
     if type(model) not in _MODELS:
         raise UserError(f"{path} holds no model")
+    if isinstance(model, Model):
+        check_model(model)
     return model
 
 
@@ -128,25 +133,25 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     raise UserError(f"a model with {value!r:.60} in it cannot be saved without a pickle")
 
 
-def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+def _decode(value: Any, member: Callable[[str], np.ndarray]) -> Any:
     match value:
         case list():
-            return [_decode(item, archive) for item in value]
+            return [_decode(item, member) for item in value]
         case {"class": name, "state": state}:
-            return _rebuild(_CLASSES[name], {key: _decode(item, archive) for key, item in state.items()})
+            return _rebuild(_CLASSES[name], {key: _decode(item, member) for key, item in state.items()})
         case {"array": int(number)}:
-            return np.load(io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False)
+            return member(f"{number}.npy")
         case {"objects": items}:
-            return np.array(_decode(items, archive), dtype=object)
+            return np.array(_decode(items, member), dtype=object)
         case {"csr": parts}:
-            *arrays, shape = _decode(parts, archive)
+            *arrays, shape = _decode(parts, member)
             matrix = sparse.csr_array(tuple(arrays), shape=shape)
             matrix.check_format(full_check=True)  # compiled loops trust the indices
             return matrix
         case {"dict": items}:
-            return dict(_decode(items, archive))
+            return dict(_decode(items, member))
         case {"tuple": items}:
-            return tuple(_decode(items, archive))
+            return tuple(_decode(items, member))
         case dict():
             raise ValueError("an entry is of no known kind")
     return value

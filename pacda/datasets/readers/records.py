@@ -50,9 +50,11 @@ def fields_of(origin: str, line: int, record: Any) -> dict[str, str]:
         fields = list(_flat("", record))
     except ValueError as error:
         raise UserError(f"{origin}, line {line}: {error}") from None
-    if len({_key(name) for name, _ in fields}) < len(fields):
-        checked_names(f"{origin}, line {line}", [name for name, _ in fields])
-    return dict(fields)
+    keys = {_key(name) for name, _ in fields}
+    if len(keys) == len(fields) and "" not in keys:
+        return dict(fields)
+    names = checked_names(f"{origin}, line {line}", [name for name, _ in fields])  # which fills in a blank one
+    return {name: text for name, (_, text) in zip(names, fields, strict=True)}
 
 
 def of_fields(origin: str, rows: Sequence[dict[str, str]], lines: Iterable[int]) -> Table:

@@ -1,0 +1,114 @@
+import gzip
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from dresses import DRESSES, customers
+from samples import reviews, write_svmlight
+
+from pacda import PBGD3, save
+from pacda.datasets.pair import read_pair
+from pacda.datasets.readers import read_parts, read_table
+from pacda.workflows.adapt import adapt
+
+TARGET = customers(40, 1).drop(columns="outcome")
+
+
+def fitted(source, target, texts=()):
+    return adapt(read_pair(source, target, None, texts), PBGD3()).model
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    customers(60, 0).to_csv(folder / "s", index=False)
+    TARGET.to_csv(folder / "t", index=False)
+    save(fitted(folder / "s", folder / "t", ["note"]), folder / "m")
+    return folder / "m"
+
+
+@pytest.fixture
+def in_parts(monkeypatch):
+    """From the call on, a part is seven rows, and a block of the file five bytes."""
+
+    def shrink():
+        monkeypatch.setattr("pacda.datasets.readers.parts._PART_BYTES", 0)
+        monkeypatch.setattr("pacda.datasets.readers.parts._FEWEST_ROWS", 7)
+        monkeypatch.setattr("pacda.files._BLOCK", 5)
+
+    return shrink
+
+
+@pytest.mark.parametrize("dress", DRESSES)
+def test_parts_give_the_output_of_the_whole(pacda, model, in_parts, dress):
+    DRESSES[dress](TARGET, "t")
+    whole = pacda("predict", model, "t", "--keep", "note").stdout
+    in_parts()
+    assert [len(part) for part in read_parts(Path("t"))] == [7] * 5 + [5]
+    assert pacda("predict", model, "t", "--keep", "note").stdout == whole
+
+
+def test_svmlight_parts_of_different_widths(pacda, in_parts):
+    X, y, X_target, _ = reviews(m=30, d=200)
+    write_svmlight("s", X.toarray(), y)
+    write_svmlight("t", np.r_[np.zeros((7, 200)), X_target.toarray()], [0] * (7 + X_target.shape[0]))
+    Path("t.svm.gz").write_bytes(gzip.compress(Path("t").read_bytes()))
+    save(fitted(Path("s"), Path("s")), "m")
+    whole, matrix = pacda("predict", "m", "t").stdout, read_table(Path("t")).matrix
+    in_parts()
+    assert pacda("predict", "m", "t.svm.gz").stdout == whole
+    assert (read_table(Path("t")).matrix != matrix).nnz == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("a;b\n" + "1.234;x\n" * 9 + "0,5;y\n", [1234] * 9 + [0.5]),
+        ("a;b\n" + "1,234;7\n" * 9 + "5;2,25\n", [1.234] * 9 + [5]),
+        ("a,b\n" + "1,5\n" * 7 + "a,b\n2,6\nTotal,9\nA note\n", [1] * 7 + [2]),
+        ('{"b": 1}\n' * 8 + '{"A": 2,\n "b": 1}\n{"a": 3}', [np.nan] * 8 + [2, 3]),
+    ],
+)
+def test_the_last_rows_decide_how_the_first_are_read(in_parts, content, values):
+    Path("t").write_text(content)
+    in_parts()
+    for parts in (read_parts(Path("t")), [read_table(Path("t"))]):
+        np.testing.assert_array_equal(np.concatenate([part.numbers(part.find("a")) for part in parts]), values)
+
+
+def test_parquet_batches_keep_the_index_and_whole_numbers(in_parts):
+    frame = pd.DataFrame({"code": pd.array([2**60 + 1] * 9 + [None]), "e": [[1.0]] * 9 + [[1.0, 2.0]]})
+    frame.set_axis(pd.RangeIndex(5, 25, 2, name="id")).to_parquet("t", row_group_size=4)
+    in_parts()
+    parts = list(read_parts(Path("t")))
+    assert [part.names for part in parts] == [["id", "code", "e[0]", "e[1]"]] * 2
+    assert [parts[1].texts(k) for k in (0, 1, 3)] == [["19", "21", "23"], [str(2**60 + 1)] * 2 + [""], ["", "", "2.0"]]
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ("oops,1,red,fine", "t, line 44, column 'size': 'oops' is not a number"),
+        ("1,1,red", "t, line 44: 3 cells"),
+        ('1,1,red,"open\n1,1,red,fine', "t, line 44: a quote is not closed"),
+    ],
+)
+def test_a_late_fault_names_its_line_and_nothing_is_written(pacda, model, in_parts, last, message):
+    Path("t").write_text(f'{TARGET.to_csv(index=False)}1,1,red,"two\nlines"\n{last}\n')
+    Path("out").write_text("the old predictions")
+    in_parts()
+    assert message in pacda("predict", model, "t", "-o", "out", status=2).stderr
+    assert pacda("predict", model, "t", status=2).stdout == ""
+    assert {path.name for path in Path().iterdir()} == {"out", "t"}
+    assert Path("out").read_text() == "the old predictions"
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_read_like_a_file(pacda, model):
+    TARGET.to_csv("t", index=False)
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").write_bytes, args=[gzip.compress(Path("t").read_bytes())], daemon=True).start()
+    assert pacda("predict", model, "pipe").stdout == pacda("predict", model, "t").stdout
