@@ -227,7 +227,7 @@ def test_a_model_file_past_a_limit_is_refused(pacda, make, message):
 def test_a_record_nested_without_end_is_refused(pacda):
     shutil.copytree(FORMATS / "v1", "results")
     Path("results/experiment.json").write_text("[" * 10**5)
-    assert "nested too deeply" in pacda("table", "results", status=2).stderr
+    assert "line 1: damaged JSON (recursion limit" in pacda("table", "results", status=2).stderr
 
 
 def test_a_huge_index_is_only_a_name(pacda):
@@ -240,3 +240,14 @@ def test_a_huge_index_is_only_a_name(pacda):
     assert pacda("predict", "wide.pacda", "wide").stdout == pacda("predict", "narrow.pacda", "narrow").stdout
     Path("unseen").write_text("0 2147483646:1 40000001:1\n")
     assert load("wide.pacda").transform("unseen").nnz == 0
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("error", 1e308), ("scored_on", "x"), ("config", {}), ("selected_cell", 10**6), ("task", "\ud800")],
+)
+def test_a_record_that_no_run_writes_is_refused(pacda, key, value):
+    shutil.copytree(FORMATS / "v1", "results")
+    path = Path("results/gaussians.DALC.0.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {key: value}))
+    assert "damaged" in pacda("table", "results", status=2).stderr

@@ -130,6 +130,8 @@ class Matrix:
     """Of a very wide matrix, the columns in use. The others are dropped, so that nothing is allocated by width."""
 
     def __post_init__(self) -> None:
+        if self.base not in (0, 1) or not isinstance(self.base, int):
+            raise ValueError("indices start at 0 or at 1")
         # A model file could otherwise claim any width, and have rows allocated by it.
         if self.centre is not None and self.centre.shape != (self.width,):
             raise ValueError("the features' means do not match their number")

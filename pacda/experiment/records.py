@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from pacda.errors import UserError
 from pacda.files import read_lines, replacing
@@ -102,11 +103,11 @@ def read(path: Path, kind: type[Stored]) -> Stored | None:
     """The file's content, or None if it is JSON of another kind."""
     text = "\n".join(read_lines(path))
     try:
-        content = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}: damaged JSON ({error.msg})") from None
-    except (RecursionError, ValueError):
-        raise UserError(f"{path}: the JSON is nested too deeply, or has too long a number") from None
+        # Unlike `json`, it limits nesting and the length of a number, and refuses half a surrogate pair.
+        content = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        cause, _, place = str(error).rpartition(" at ")
+        raise UserError(f"{path}, {place.partition(' column')[0]}: damaged JSON ({cause})") from None
     if not isinstance(content, dict) or content.get("format") != kind.model_fields["format"].default:
         return None
     if content.get("version") != VERSION:
@@ -114,7 +115,25 @@ def read(path: Path, kind: type[Stored]) -> Stored | None:
             f"{path}: format version {content.get('version')} needs a newer pacda; this one reads {VERSION}"
         )
     try:
-        return kind.model_validate(content)
+        stored = kind.model_validate(content)
     except ValidationError as errors:
         first = errors.errors()[0]
         raise UserError(f"{path}: damaged at {'.'.join(map(str, first['loc']))} ({first['msg']})") from None
+    if unsound := [key for key, holds in _conditions(stored).items() if not holds]:
+        raise UserError(f"{path}: damaged at {unsound[0]} (no run writes such a value)")
+    return stored
+
+
+def _conditions(stored: Record | Plan) -> dict[str, bool]:
+    """What tables and reports rely on, beyond each field's type."""
+    if isinstance(stored, Plan):
+        return {"repeats": stored.repeats > 0}
+    task, cells, selected = stored.config.get("task"), stored.cells, stored.selected_cell
+    return {
+        "repeat": stored.repeat >= 0,
+        "scored_on": stored.scored_on in ("test", "target"),
+        "error": stored.error is None or 0 <= stored.error <= 1,
+        "config.task": isinstance(task, dict) and isinstance(task.get("name"), str),
+        "cells": cells is None or {len(cells.risk)} == set(map(len, (cells.oracle, *cells.params.values()))),
+        "selected_cell": cells is None or selected is None or 0 <= selected < len(cells.risk),
+    }

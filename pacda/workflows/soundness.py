@@ -1,6 +1,7 @@
 """Whether the parts of a loaded model fit together, so that a damaged one fails on loading and not on use."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +21,7 @@ def check_model(model: Model) -> None:
         raise ValueError("the label is none of the columns")
     if schema.decimal not in (None, ".", ","):
         raise ValueError("the decimal mark is unknown")
+    _check_weights(getattr(model.estimator, "best_estimator_", model.estimator))
     try:
         with warnings.catch_warnings(action="ignore"):
             scores = model.decision_function(_sample(model.encoder))
@@ -27,6 +29,14 @@ def check_model(model: Model) -> None:
         raise ValueError(str(error)) from None  # a UserError would blame the sample
     if scores.shape != ((1,) if len(classes) == 2 else (1, len(classes))) or scores.dtype.kind != "f":
         raise ValueError("the scores do not match the classes")
+
+
+def _check_weights(learner: Any) -> None:
+    """Compiled loops trust that there is a weight for each feature."""
+    if (classifiers := getattr(learner, "classifiers_", None)) and classifiers.kernel.is_linear:
+        n_features = learner.n_features_in_ if classifiers.columns is None else len(classifiers.columns)
+        if classifiers.coefficients.shape[1] != n_features + bool(classifiers.kernel.intercept):
+            raise ValueError("the weights do not match the features")
 
 
 def _sample(encoder: Encoder) -> Table:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -83,7 +84,7 @@ def _read(path: str | Path, archive: zipfile.ZipFile, allowance: Allowance) -> A
     document = {}
     if _DOCUMENT in archive.namelist():
         allowance.spend(_JSON_SWELLS * archive.getinfo(_DOCUMENT).file_size)
-        document = json.loads(archive.read(_DOCUMENT))
+        document = from_json(archive.read(_DOCUMENT))
     if document.get("format") != FORMAT:
         raise UserError(f"{path} is not a pacda model file")
     if document["version"] > VERSION:

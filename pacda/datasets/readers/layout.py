@@ -168,7 +168,7 @@ class _Profile:
 
     def _names_by_number(self, shown: list[str], known: list[bool]) -> bool:
         """Whether a row is a header like pandas' 0, 1, 2, or like 2022, 2023, label."""
-        numbers = [int(cell) for cell in shown if cell.strip().isdecimal() and len(cell) < 20]
+        numbers = [float(cell.strip()) for cell in shown if cell.strip().isdecimal()]
         words = sum(not is_number(cell) for cell in shown)
         if len(numbers) < 2 or len(numbers) + words < len(shown) or numbers != sorted(set(numbers)) or any(known):
             return False
