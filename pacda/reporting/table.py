@@ -99,7 +99,7 @@ def _column(label: str, mark: str, repeats: dict[str, list[float]], averaged: li
 
 def _published(task: str, rows: list[str], averaged: list[str]) -> Columns | None:
     entry = json.loads(files(__package__).joinpath("published.json").read_text(encoding="utf-8")).get(task)
-    if entry is None:
+    if entry is None or any(row not in errors for errors in entry["errors"].values() for row in rows):
         return None
     columns = []
     for label, errors in entry["errors"].items():
