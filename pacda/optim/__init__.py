@@ -1,1 +1,5 @@
 """Losses, objectives, and an L-BFGS that solves many of them in one pass over the data."""
+
+from pacda.optim.caching import ensure_cache_folder
+
+ensure_cache_folder()
