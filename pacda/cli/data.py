@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from pacda.cli import options
+from pacda.cli import completion, options
 
 
 @click.group()
@@ -34,7 +34,7 @@ def list_datasets(data_dir: Path | None) -> None:
 
 
 @data.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.datasets)
 @options.data_dir
 def fetch(name: str, data_dir: Path | None) -> None:
     """Download the files of NAME that are missing or damaged."""
@@ -47,7 +47,7 @@ def fetch(name: str, data_dir: Path | None) -> None:
 
 
 @data.command()
-@click.argument("name")
+@click.argument("name", shell_complete=completion.datasets)
 @options.data_dir
 def verify(name: str, data_dir: Path | None) -> None:
     """Check the files of NAME against their checksums.
