@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pacda.cli import options
+from pacda.cli import completion, options
 
 if TYPE_CHECKING:
     from pacda.experiment.config import Config
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 @click.command()
-@click.argument("config_name", metavar="CONFIG")
+@click.argument("config_name", metavar="CONFIG", shell_complete=completion.configs)
 @click.option("--out", type=options.FOLDER, default="results", show_default=True, help="Write to OUT/<name>/.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Worker processes.  [default: all cores]")
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Override a dotted key of the config.")
