@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV := .venv/.dev
 
-.PHONY: install demo table1 test lint bench figures
+.PHONY: install demo table1 test lint bench figures api dist-check
 
 install: $(INSTALLED)
 
@@ -45,3 +45,11 @@ figures: $(INSTALLED)
 		$(BIN)/pacda plot $$name -o docs/figures/$$name.png || exit 1; \
 	done
 	$(BIN)/pacda plot grid results/amazon --task 'books->electronics' --algorithm DALC -o docs/figures/grid.png
+
+api: $(INSTALLED)
+	@mkdir -p build
+	PYTHONUTF8=1 $(BIN)/python scripts/api.py > build/api.md
+	mv build/api.md docs/api.md
+
+dist-check: $(DEV)
+	$(BIN)/python scripts/dist_check.py

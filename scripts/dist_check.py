@@ -1,0 +1,83 @@
+"""Installs pacda from a wheel, an sdist and git, and runs each from a read-only folder outside the checkout.
+
+The dependencies are this environment's. The git install has only what is committed.
+"""
+
+import os
+import stat
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SDIST_HOLDS = {"pacda", "configs", "pyproject.toml", "PKG-INFO", "README.md", "LICENSE", "CITATION.cff", ".gitignore"}
+QUICK = ["--set=repeats=1", "--set=task.angles=20", "--set=algorithms={name: DALC, folds: 2, grid: {B: [1, 10]}}"]
+# File modes bind root only once it gives up the right to ignore them.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        sys.exit(f"dist-check: {fault}")
+
+
+def run(*command: str | Path, **options: object) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    require(done.returncode == 0, f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def check_sdist(path: Path) -> None:
+    with tarfile.open(path) as archive:
+        members = [Path(*Path(name).parts[1:]) for name in archive.getnames()]
+    junk = [str(path) for path in members if path.parts[0] not in SDIST_HOLDS or "__pycache__" in path.parts]
+    require(not junk, f"the sdist holds {', '.join(junk[:10])}")
+
+
+def make_read_only(folder: Path) -> None:
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(path.stat().st_mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
+
+
+def check_install(source: str | Path, folder: Path, writable_home: bool) -> None:
+    site, home, work = (folder / name for name in ("site", "home", "work"))
+    for path in (home, work):
+        path.mkdir(parents=True)
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir", "--target", site, source)
+    for path in [site] if writable_home else [site, home]:
+        make_read_only(path)
+    before = set(site.rglob("*"))
+
+    def installed(*command: str | Path) -> str:
+        environment = {"PATH": os.environ["PATH"], "HOME": str(home), "PYTHONPATH": str(site)}
+        return run(*UNPRIVILEGED, *command, cwd=work, env=environment)
+
+    found = installed(sys.executable, "-c", "import pacda; print(pacda.__file__)")
+    require(found.startswith(str(site)), f"pacda came from {found}")
+    for config in (ROOT / "configs").glob("*.yaml"):
+        require((site / "pacda/configs" / config.name).is_file(), f"{config.name} is not shipped")
+    pacda = site / "bin/pacda"
+    installed(pacda, "run", "moons", "--jobs=2", *QUICK)
+    require("20°" in installed(pacda, "table", "results", "--published"), "the table lacks its row")
+    require("amazon" in installed(pacda, "data", "list"), "the data sets are not listed")
+    installed(pacda, "report", "results", "-o", "report.html")
+    require(set(site.rglob("*")) == before, "the install folder was written to")
+    require(any(home.rglob("*.nbi")) == writable_home, "compiled code is not where it should be")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        run(sys.executable, "-m", "build", "--sdist", "--wheel", "--outdir", folder, ROOT)
+        [wheel], [sdist] = folder.glob("*.whl"), folder.glob("*.tar.gz")
+        check_sdist(sdist)
+        commit = run("git", "rev-parse", "HEAD", cwd=ROOT).strip()
+        for kind, source in {"wheel": wheel, "sdist": sdist, "git": f"git+{ROOT.as_uri()}@{commit}"}.items():
+            check_install(source, folder / kind, writable_home := kind != "wheel")
+            print(f"{kind}: runs from a read-only folder, {'with' if writable_home else 'without'} a writable home")
+
+
+if __name__ == "__main__":
+    main()
