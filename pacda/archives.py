@@ -3,7 +3,7 @@
 import math
 import zipfile
 from copy import copy
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -42,3 +42,10 @@ def load_array(stream: IO[bytes], size: int) -> np.ndarray:
 def load_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as stream:
         return load_array(stream, archive.getinfo(name).file_size)
+
+
+def check_indices(matrix: Any) -> None:
+    """Of a compressed sparse matrix from a file, since compiled loops trust them."""
+    matrix.check_format(full_check=True)
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # which SciPy does not ask of a matrix without values
+        raise ValueError("a sparse matrix's rows are out of order")

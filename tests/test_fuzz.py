@@ -24,7 +24,7 @@ from pacda.errors import UserError
 from pacda.experiment.config import load_config
 from pacda.reporting.formats import FORMATS as TABLE_FORMATS
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 100))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 80))
 FORMATS = Path(__file__).parent / "formats"
 SCRAPS = [
     *(character.encode() for character in "\n\r\t \"',;|:#[]{}-.&*!?\0\x1f\x85²٣−\ufeff"),

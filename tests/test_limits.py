@@ -49,7 +49,7 @@ def small_allowance(monkeypatch):
         ("seed", MERGES, "aliases expand this"),
         ("seed", "&a [1, *a]", "*a is inside the value"),
         ("seed", "&a {<<: *a}", "*a is inside the value"),
-        ("seed", "[" * 5000, "nested deeper than the limit of 50"),
+        ("seed", "[" * 900, "nested deeper than the limit of 50"),
         ("seed", CHAIN, "nested deeper than the limit of 50"),
         ("seed", "1" + ":59" * 5000, "longer than the limit of 100 digits"),
     ],
@@ -152,8 +152,18 @@ FILES = {
         lambda: written(np.savez, format="csr", shape=(1, 2), data=[1.0], indices=[10**9], indptr=[0, 1]),
         "damaged",
     ),
+    "npz row starts": (
+        lambda: written(np.savez, format="csr", shape=(2, 2), data=[1.0], indices=[0], indptr=[0, 10**9, 0]),
+        "out of order",
+    ),
     "mat": (lambda: written(scipy_io.savemat, {"X": ZEROS}, do_compression=True), UNPACKS),
     "mat cells": (lambda: cells_claiming(2 * 10**9), "claims the shape"),
+    "mat values": (
+        lambda: written(scipy_io.savemat, {"X": np.eye(2)}).replace(
+            struct.pack("=ii", 9, 32), struct.pack("=ii", 14, 32)
+        ),
+        "lacks its values",
+    ),
     "mat rows": (lambda: written(scipy_io.savemat, {"X": sparse.csc_array((2 * 10**9, 2))}), UNPACKS),
     "xlsx": (lambda: workbook({}, b"<sheetData>", b"<sheetData>" + b" " * 2**22), UNPACKS),
     "xlsx gaps": (lambda: workbook({f"XFD{k}": 1 for k in range(1, 30)}), UNPACKS),

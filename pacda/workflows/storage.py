@@ -19,7 +19,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pacda import __version__
-from pacda.archives import load_member, open_zip
+from pacda.archives import check_indices, load_member, open_zip
 from pacda.datasets.encoder import Encoder
 from pacda.datasets.features import Category, Matrix, Number, Text
 from pacda.datasets.labels import Classes
@@ -146,8 +146,7 @@ def _decode(value: Any, member: Callable[[str], np.ndarray]) -> Any:
             return np.array(_decode(items, member), dtype=object)
         case {"csr": parts}:
             *arrays, shape = _decode(parts, member)
-            matrix = sparse.csr_array(tuple(arrays), shape=shape)
-            matrix.check_format(full_check=True)  # compiled loops trust the indices
+            check_indices(matrix := sparse.csr_array(tuple(arrays), shape=shape))
             return matrix
         case {"dict": items}:
             return dict(_decode(items, member))

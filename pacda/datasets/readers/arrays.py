@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import io as scipy_io
 from scipy import sparse
 
-from pacda.archives import load_array, load_member
+from pacda.archives import check_indices, load_array, load_member
 from pacda.datasets.readers.matlab import check_claims
 from pacda.datasets.readers.records import as_text, of_frame
 from pacda.datasets.table import Table, numbered, text_column
@@ -49,8 +49,8 @@ def read_mat(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
 def _checked(value: Any, allowance: Allowance) -> Any:
     if sparse.issparse(value):
         allowance.spend(12 * value.shape[0])  # an empty row is free in the file, but not in memory
-        if hasattr(value, "check_format"):
-            value.check_format(full_check=True)  # compiled loops trust the indices
+        if hasattr(value, "indptr"):
+            check_indices(value)
     return value
 
 

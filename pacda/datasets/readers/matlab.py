@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pacda.limits import MAX_DEPTH, Allowance
 
 _HEADER = 128
-_INT32, _MATRIX, _COMPRESSED = 5, 14, 15
+_SHAPE_KINDS, _MATRIX, _COMPRESSED = (5, 6), 14, 15
 _KINDS = {*range(1, 8), 9, *range(12, 19)}
-_SPARSE_CLASS = 5
+_SPARSE_CLASS, _PLAIN_CLASSES = 5, range(4, 16)  # the others hold matrices, as a cell array does
+_COMPLEX_FLAG = 0x800
 
 
 def check_claims(content: bytes, allowance: Allowance) -> None:
@@ -45,13 +46,19 @@ def _check_matrix(content: memoryview, order: str, depth: int) -> None:
     """Its elements are its flags, its shape, its name, and then its values."""
     if depth > MAX_DEPTH:
         raise ValueError(f"cells are nested deeper than the limit of {MAX_DEPTH}")
-    is_sparse = False
-    for position, (kind, data) in enumerate(_elements(content, order)):
+    if not content:
+        return
+    (_, flags), (shape_kind, sizes), *rest = _elements(content, order)
+    flag_bits, _ = struct.unpack(f"{order}II", flags)
+    is_sparse = flag_bits & 0xFF == _SPARSE_CLASS
+    if shape_kind in _SHAPE_KINDS and not is_sparse:
+        shape = struct.unpack_from(f"{order}{min(len(sizes) // 4, 32)}I", sizes)
+        if not shape or math.prod(shape) > len(content):
+            raise ValueError(f"a variable claims the shape {shape}, but has {len(content):,} bytes")
+    if flag_bits & 0xFF in _PLAIN_CLASSES:
+        n_arrays = (3 if is_sparse else 1) + bool(flag_bits & _COMPLEX_FLAG)
+        if len(rest) != 1 + n_arrays or any(kind in (_MATRIX, _COMPRESSED) for kind, _ in rest):
+            raise ValueError("a variable lacks its values")
+    for kind, data in rest:
         if kind == _MATRIX:
             _check_matrix(data, order, depth + 1)
-        elif position == 0:
-            is_sparse = struct.unpack_from(f"{order}I", data)[0] & 0xFF == _SPARSE_CLASS
-        elif position == 1 and kind == _INT32 and not is_sparse:
-            shape = struct.unpack_from(f"{order}{min(len(data) // 4, 32)}I", data)
-            if math.prod(shape) > len(content):
-                raise ValueError(f"a variable claims the shape {shape}, but has {len(content):,} bytes")

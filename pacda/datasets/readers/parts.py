@@ -25,7 +25,7 @@ _CELL_BYTES = 60
 
 def weight(cells: Collection[str]) -> int:
     """About the bytes that a row takes in memory."""
-    return sum(map(len, cells)) + _CELL_BYTES * (len(cells) + 2)
+    return len("".join(cells)) + _CELL_BYTES * (len(cells) + 2)
 
 
 def rows_in_part(n_cells: float) -> int:

@@ -22,6 +22,8 @@ def as_text(value: Any) -> str:
         return str(value) if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, bytes):
         return value.decode(errors="replace")
+    if isinstance(value, int | float):  # asking pandas about each is slow
+        return str(value) if value == value else ""
     return "" if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)) else str(value)
 
 
