@@ -111,8 +111,8 @@ def workbook(cells, old=b"", new=b""):
     return zipped(members | {sheet: members[sheet].replace(old, new)})
 
 
-def parquet_of(column):
-    return written(lambda file: parquet.write_table(pa.table({"a": column}), file, store_schema=False))
+def parquet_of(column, **options):
+    return written(lambda file: parquet.write_table(pa.table({"a": column}), file, store_schema=False, **options))
 
 
 def repeated_text():
@@ -134,6 +134,7 @@ def sparse_npz(shape, column=0):
     return written(np.savez, format="coo", shape=shape, data=[1.0], row=[0], col=[column])
 
 
+DELTAS = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
 UNPACKS = "unpacks to more than"
 FILES = {
     "gzip": (lambda: gzip.compress(b"1,2\n" * 2**20), UNPACKS),
@@ -171,6 +172,7 @@ FILES = {
     "xlsx far row": (lambda: workbook({}, b'<row r="2"', b'<row r="2000000000"'), "above Excel's limit"),
     "Parquet run": (lambda: parquet_of(np.zeros(2**22, np.int8)), UNPACKS),
     "Parquet text": (lambda: parquet_of(repeated_text()), UNPACKS),
+    "Parquet differences": (lambda: parquet_of(["x" * 10_000] * 1000, **DELTAS), UNPACKS),
     "Parquet nested text": (lambda: parquet_of(pa.ListArray.from_arrays([0, 1000], repeated_text())), UNPACKS),
     "svmlight index": (lambda: b"1 1:1\n0 1000000000000:1\n", "line 2: feature index 1000000000000 is above the limit"),
     "svmlight digits": (lambda: b"1 " + b"9" * 5000 + b":1\n", "is above the limit"),
@@ -205,6 +207,11 @@ def test_the_allowance_can_be_raised(pacda, monkeypatch):
     assert len(read_table(Path("t.npz"))) == 1000
     monkeypatch.setenv("PACDA_UNPACK_MIB", "lots")
     assert "must be a whole number" in pacda("predict", MODEL, "t.npz", status=2).stderr
+
+
+def test_parquet_texts_stored_as_differences_are_read():
+    Path("t").write_bytes(parquet_of(["abc", "abd"], **DELTAS))
+    assert read_table(Path("t")).texts(0) == ["abc", "abd"]
 
 
 def test_a_merged_range_costs_nothing():

@@ -22,11 +22,8 @@ def read_parquet(origin: str, stream: IO[bytes], allowance: Allowance) -> Parts:
     # A run of equal values takes no room in the file, and a repeated text takes its room once.
     allowance.spend(sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks))
     n_rows = rows_in_part(sum(chunk.num_values for chunk in chunks) / max(file.metadata.num_rows, 1))
-    if texts := sorted({chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}):
-        coded = ParquetFile(stream, read_dictionary=texts, buffer_size=_BUFFER, pre_buffer=False)
-        for group in range(file.num_row_groups):
-            for batch in coded.iter_batches(n_rows, [group], texts, use_threads=False):
-                allowance.spend(sum(map(_text_bytes, batch.columns)))
+    for size in _text_sizes(stream, chunks, n_rows):
+        allowance.spend(size)
 
     def parts() -> Iterator[Table]:
         done = 0
@@ -39,6 +36,19 @@ def read_parquet(origin: str, stream: IO[bytes], allowance: Allowance) -> Parts:
     return parts
 
 
+def _text_sizes(stream: IO[bytes], chunks: list[Any], n_rows: int) -> Iterator[int]:
+    """The bytes of text in each batch, found without writing out the repeats."""
+    from pyarrow.parquet import ParquetFile
+
+    texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    # pyarrow must write out those that are stored as differences, so their batches are small.
+    deltas = {chunk.path_in_schema for chunk in chunks if any("DELTA" in name for name in chunk.encodings)}
+    file = ParquetFile(stream, read_dictionary=sorted(texts - deltas), buffer_size=_BUFFER, pre_buffer=False)
+    for group in range(file.num_row_groups if texts else 0):
+        for batch in file.iter_batches(100 if texts & deltas else n_rows, [group], sorted(texts), use_threads=False):
+            yield sum(map(_text_bytes, batch.columns))
+
+
 def _text_bytes(array: Any) -> int:
     from pyarrow import compute, types
 
@@ -46,7 +56,7 @@ def _text_bytes(array: Any) -> int:
         return compute.sum(compute.binary_length(array.dictionary).take(array.indices)).as_py() or 0
     if types.is_struct(array.type):
         return sum(map(_text_bytes, array.flatten()))
-    return _text_bytes(array.values) if types.is_nested(array.type) else 0
+    return _text_bytes(array.values) if types.is_nested(array.type) else array.nbytes
 
 
 def _indexed(frame: pd.DataFrame, metadata: dict[str, Any], first: int) -> pd.DataFrame:
