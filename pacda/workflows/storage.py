@@ -20,6 +20,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from pacda import __version__
 from pacda.archives import check_indices, load_member, open_zip
+from pacda.auto.estimator import AutoAdapt
+from pacda.auto.features import DomainFeatures
+from pacda.auto.self_training import SelfTraining
+from pacda.auto.start import Landmarks
+from pacda.auto.vote import Linear, Vote
 from pacda.datasets.encoder import Encoder
 from pacda.datasets.features import Category, Matrix, Number, Text
 from pacda.datasets.labels import Classes
@@ -34,6 +39,7 @@ from pacda.estimators.svm import SVM, Machine
 from pacda.files import opened, peek, replacing
 from pacda.fingerprints import Memory
 from pacda.limits import Allowance
+from pacda.selection.committee import Committee
 from pacda.selection.search import ReverseSearchCV
 from pacda.workflows.bound_search import BoundSearch, Posterior
 from pacda.workflows.model import Model
@@ -42,8 +48,38 @@ from pacda.workflows.soundness import check_model
 FORMAT, VERSION = "pacda-model", 1
 _DOCUMENT = "model.json"
 _JSON_SWELLS = 10  # as Python objects
-_MODELS = (Model, PBGD3, PBDA, DALC, SVM, dasvm.DASVM, coda.CODA, ReverseSearchCV, BoundSearch)
-_PARTS = (Encoder, Schema, Number, Category, Text, Matrix, Classes, Classifiers, Kernel, Machine, Memory, Posterior)
+_MODELS = (
+    Model,
+    PBGD3,
+    PBDA,
+    DALC,
+    SVM,
+    dasvm.DASVM,
+    coda.CODA,
+    ReverseSearchCV,
+    BoundSearch,
+    AutoAdapt,
+    SelfTraining,
+    DomainFeatures,
+)
+_PARTS = (
+    Encoder,
+    Schema,
+    Number,
+    Category,
+    Text,
+    Matrix,
+    Classes,
+    Classifiers,
+    Kernel,
+    Machine,
+    Memory,
+    Posterior,
+    Committee,
+    Landmarks,
+    Linear,
+    Vote,
+)
 _CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*_MODELS, *_PARTS)} | {
     "DASVMRound": dasvm.Round,
     "CODARound": coda.Round,
