@@ -45,6 +45,7 @@ def small_allowance(monkeypatch):
         ("repeats", "15000", "150,000,000 validations"),
         ("task", "{name: moons, n_samples: 1000000000000}", "less than or equal to 10000000"),
         ("task", f"{{name: moons, n_samples: 10000000, angles: {list(range(50))}}}", "60 GiB of generated"),
+        ("task", f"{{name: suite, tasks: {{name: moons, n_samples: 10000000, angles: {list(range(9))}}}}}", "11 GiB"),
         ("seed", LAUGHS, "aliases expand this"),
         ("seed", MERGES, "aliases expand this"),
         ("seed", "&a [1, *a]", "*a is inside the value"),

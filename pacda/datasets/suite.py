@@ -43,6 +43,10 @@ class Suite(TaskFamily):
         family, own_row = self._parts[row]
         return family.task(own_row, seed, places)
 
+    def n_generated(self, row: str) -> int:
+        family, own_row = self._parts[row]
+        return family.n_generated(own_row)
+
     def is_drawn(self, row: str) -> bool:
         family, own_row = self._parts[row]
         return super().is_drawn(row) or family.is_drawn(own_row)

@@ -125,6 +125,10 @@ class TaskFamily(Settings):
             task, labelled_target=task.evaluation.take(given), evaluation=task.evaluation.take(np.sort(kept))
         )
 
+    def n_generated(self, row: str) -> int:
+        """How many rows a task draws, which a config's limits count before any is."""
+        return 2 * getattr(self, "n_samples", 0) + getattr(self, "n_test", 0)
+
     def is_drawn(self, row: str) -> bool:
         """Whether the task depends on its seed."""
         return self.generated or bool(self.target_labels)

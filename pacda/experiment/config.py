@@ -76,8 +76,8 @@ def _within_limits(config: Config) -> Config:
     searches = [algorithm for algorithm in algorithms if algorithm.select != "none"]
     n_validations = n_runs * sum(math.prod(map(len, search.grid.values())) * search.folds for search in searches)
     # A generated row has two features and a label, and its number is in each fold of each search.
-    n_rows = 2 * getattr(task, "n_samples", 0) + getattr(task, "n_test", 0) if task.generated else 0
-    n_bytes = 8 * n_runs * n_rows * (3 + sum(search.folds for search in searches))
+    n_rows = config.repeats * sum(map(task.n_generated, task.rows()))
+    n_bytes = 8 * n_rows * (3 + sum(search.folds for search in searches))
     for count, what, limit in (
         (n_runs * len(algorithms), "results (tasks × repeats × algorithms)", _MOST_RESULTS),
         (n_validations, "validations (tasks × repeats × cells × folds)", _MOST_VALIDATIONS),

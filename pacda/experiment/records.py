@@ -135,6 +135,7 @@ def _conditions(stored: Record | Plan) -> dict[str, bool]:
         "scored_on": stored.scored_on in ("test", "target"),
         "error": stored.error is None or 0 <= stored.error <= 1,
         "config.task": isinstance(task, dict) and isinstance(task.get("name"), str),
+        "config.algorithm": isinstance(stored.config.get("algorithm", {}), dict),
         "cells": cells is None or {len(cells.risk)} == set(map(len, (cells.oracle, *cells.params.values()))),
         "selected_cell": cells is None or selected is None or 0 <= selected < len(cells.risk),
     }
