@@ -56,7 +56,8 @@ def members(cls: type) -> Iterator[str]:
 
 def describe(name: str, value: Any, callable_as_is: bool = True) -> Iterator[str]:
     yield f"### {name}"
-    if callable_as_is and callable(value):
+    is_error = inspect.isclass(value) and issubclass(value, Exception)  # which has no signature
+    if callable_as_is and callable(value) and not is_error:
         yield f"```python\n{signature(name, value)}\n```"
     yield markdown(inspect.cleandoc(value.__doc__ or ""))
     if inspect.isclass(value):
