@@ -39,7 +39,7 @@ def test_reverse_risk_follows_the_papers_three_steps(estimator, grid):
     search = ReverseSearchCV(estimator, grid, cv=3, random_state=4).fit(X, y, X_target=X_TARGET)
     expected = np.zeros(len(search.cv_results_["params"]))
     for k, cell in enumerate(search.cv_results_["params"]):
-        for kept, held_out, target in make_folds(y, 45, 3, 4):
+        for kept, held_out, target, *_ in make_folds(y, 45, 3, 4):
             forward = fit(cell, X[kept], y[kept], X_TARGET[target])
             reverse = fit(cell, X_TARGET[target], forward.predict(X_TARGET[target]), X[kept])
             expected[k] += (1 - reverse.score(X[held_out], y[held_out])) / 3

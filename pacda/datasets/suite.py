@@ -60,7 +60,15 @@ def _by_row(given: list[Any]) -> dict[str, tuple[TaskFamily, str]]:
     from pacda.datasets.registry import task_family  # which lists this class too
 
     parts: dict[str, tuple[TaskFamily, str]] = {}
-    for family in map(task_family, given):
+    for entry in given:
+        names = (
+            [value for key, value in entry.items() if str(key).lower() == "name"]
+            if isinstance(entry, dict)
+            else [entry]
+        )
+        if "suite" in (str(name).lower() for name in names):
+            raise ValueError("a suite cannot hold another")
+        family = task_family(entry)
         share = getattr(family, "target_share", None)
         for row in family.rows():
             name = f"{family.name} {row}" + (f" {100 * share:g}:{100 * (1 - share):g}" if share else "")
