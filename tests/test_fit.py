@@ -256,3 +256,57 @@ def test_the_tutorials_commands_run(pacda):
     assert (predictions.prediction == truth.left).mean() > 0.7
     assert "source_gibbs_risk" in last
     assert "NO GUARANTEE" not in last
+
+
+def test_the_default_is_autoadapt_and_a_holdout_makes_it_certifiable(pacda):
+    write(customers(300, 0), customers(200, 1).drop(columns="outcome"))
+    for flags, guarantee, n_source in (([], False, 300), (["--holdout=0.4"], True, 120)):
+        assert "AutoAdapt with a vote of" in pacda("fit", "s", "t", "--text=note", "-o", "m", *flags).stdout
+        found = json.loads(pacda("certify", "m", "s", "t", "--beta=estimate", "--format=json").stdout)
+        assert (found["bounds"]["source_gibbs_risk"]["guarantee"], found["quantities"]["n_source"]) == (
+            guarantee,
+            n_source,
+        )
+        assert found["quantities"]["beta_estimate"] >= 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--algorithm=PBGD3"]])
+def test_several_sources_may_differ_in_dress_and_in_classes(pacda, predict, flags):
+    write()
+    far = customers(80, 2).assign(outcome=lambda frame: frame.outcome.where(frame.index % 4 > 0, "unsure"))
+    far.to_csv("b", index=False)
+    assert pacda("fit", "s", "b", "t", "--text=note", "-o", "m", *flags).stdout.count("of the weight") == 2
+    expected = predict()
+    assert "unsure" in library.load("m").classes_
+    far[far.columns[::-1]].rename(columns=str.upper).to_csv("b", index=False, sep=";", decimal=",")
+    pacda("fit", "s", "b", "t", "--text=note", "-o", "m", *flags)
+    pd.testing.assert_frame_equal(predict(), expected)
+    assert "t has no labels in 'outcome'" in pacda("fit", "s", "t", "t", "-o", "m", status=2).stderr
+
+
+def test_target_labels_count_only_through_their_option(pacda, predict):
+    def fitted(target, *flags):
+        write(target=target)
+        pacda("fit", "s", "t", "--label=outcome", "-o", "m", *flags)
+        return predict().score.tolist()
+
+    LATER[:20].to_csv("few", index=False)
+    assert fitted(TARGET) == fitted(LATER) != fitted(LATER, "--target-labels=few")
+    assert fitted(LATER, *QUICK) != fitted(LATER, *QUICK, "--target-labels=few")
+    write()
+    LATER.assign(outcome="maybe").to_csv("few", index=False)
+    assert "line 2: no source has the label 'maybe'" in pacda(*FIT, "--target-labels=few", status=2).stderr
+
+
+def test_stated_shares_reach_the_model(pacda):
+    write()
+    first, second = sorted(set(SOURCE.outcome))
+    for text in (f"{second.upper()}=20%", f"{first}=0.8, {second}=.2"):
+        pacda("fit", "s", "t", "-o", "m", "--target-shares", text)
+        np.testing.assert_allclose(library.load("m").estimator.target_shares_, [0.8, 0.2])
+    for text, message in (
+        ("0.2", "each class once"),
+        ("maybe=0.2", "one share for each"),
+        (f"{first}=20", "add up to 20"),
+    ):
+        assert message in pacda("fit", "s", "t", "-o", "m", "--target-shares", text, status=2).stderr

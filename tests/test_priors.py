@@ -75,6 +75,7 @@ def test_a_certificate_leaves_out_the_rows_behind_a_prior():
     assert source_bound(early) == (True, 40)
     assert source_bound(PBGD3(prior=early).fit(OLD, OLD_Y)) == (True, 40)
     assert source_bound(PBGD3(prior=early).fit(X[10:30], y[10:30])) == (True, 30)
+    assert source_bound(PBGD3(prior=early).fit(np.r_[OLD, X[50:]], np.r_[OLD_Y, y[50:]])) == (True, 30)
     assert source_bound(PBGD3().fit(X, y)) == (False, 60)
     assert source_bound(W0) == (False, 60)
     assert source_bound(W0, fresh=True) == (True, 60)

@@ -118,8 +118,8 @@ class AutoAdapt(LogitClassifier):
         given = Problem.of(self, X, y, X_target, sample_domain, sample_weight, labelled_target)
         rows, self.classes_ = given.rows, given.classes
         self.trained_on_ = [Memory.of(rows[given.source], given.y[given.source])]
-        if given.n_target:
-            self.trained_on_.append(Memory.of(rows[given.target]))
+        parts = rows[given.labelled_target], rows[len(given.y) :]
+        self.trained_on_ += [Memory.of(part) for part in parts if part.shape[0]]
         self.columns_ = np.unique(rows.indices) if sparse.issparse(rows) and 0 < rows.nnz < rows.shape[1] else None
 
         seed = check_random_state(self.random_state).randint(2**31)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_consistent_length
 from pacda.domains import source_numbers
 
 _EVEN_PART = 0.5  # resemblance is a poor guide to usefulness, so no source is ever dropped
+_TIE_BREAK = 0.01  # equal sources get equal shares
 
 
 def source_weights(X: Any, sample_domain: Any) -> np.ndarray:
@@ -44,7 +45,8 @@ def weigh_sources(rows: Any, domains: np.ndarray) -> tuple[np.ndarray, np.ndarra
         means = means[:, np.unique(means.indices)].toarray() if sparse.issparse(means) else means
         # A small source's mean is noisy, and so far from the target's. That keeps its share small.
         gaps = (means[1:] - means[0]).T
-        nearest = on_simplex(gaps / (np.linalg.norm(gaps) or 1), np.zeros(len(gaps)))
+        gaps = np.r_[gaps / (np.linalg.norm(gaps) or 1), _TIE_BREAK * np.eye(len(even))]
+        nearest = on_simplex(gaps, np.zeros(len(gaps)))
         shares = _EVEN_PART * even + (1 - _EVEN_PART) * nearest
     return shares, (shares / even)[domains[domains >= 0]]
 

@@ -4,6 +4,7 @@ A posterior may depend on the bound's sample in any way. The prior may not, and 
 preprocessing are part of the prior.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -95,7 +96,7 @@ class Unwrapped:
 
     def _unseen(self, errors: np.ndarray, X: Any, y: np.ndarray | None, fresh: bool) -> Usable:
         left_out = np.zeros(len(errors), bool)
-        for culprit, memories in self._fitted_parts().items():
+        for culprit, memories in self._fitted_parts():
             seen, doubt = self._seen(memories, X, y, fresh)
             if doubt is not None:
                 return Usable(errors, void=_UNKNOWN.format(f"{culprit} was", doubt and f": {doubt}"))
@@ -105,20 +106,20 @@ class Unwrapped:
                 return Usable(errors, void=void)
         return Usable(errors[~left_out], int(left_out.sum()))
 
-    def _fitted_parts(self) -> dict[str, list[Memory] | None]:
+    def _fitted_parts(self) -> Iterator[tuple[str, list[Memory] | None]]:
         """What belongs to the prior, with the rows that each part was fitted on, or None if those are not known."""
         learner = self.learner
-        parts: dict[str, list[Memory] | None] = {}
         if isinstance(learner, AutoAdapt):
-            parts["vote"] = learner.trained_on_
+            yield "vote", learner.trained_on_
         if self.fitted_steps or self.preprocessed:
             # A pipeline's steps were fitted on the rows that its learner was given, in either domain.
-            parts["preprocessing"] = self.preprocessed or learner.trained_on_
+            yield "preprocessing", self.preprocessed or learner.trained_on_
         elif getattr(learner, "prior_rows_", None):
-            parts["prior"] = [learner.prior_rows_]
+            yield "prior", [learner.prior_rows_]
         if getattr(learner, "prior", None) is not None:
-            parts["prior"] = learner.prior_trained_on_
-        return parts
+            if learner.prior_trained_on_ is None:
+                yield "prior", None
+            yield from (("prior", [memory]) for memory in learner.prior_trained_on_ or [])
 
     def _seen(self, memories: list[Memory] | None, X: Any, y: np.ndarray | None, fresh: bool) -> tuple[Any, str | None]:
         """Which rows were seen. If that cannot be told, the second value is a text, with any reason."""
