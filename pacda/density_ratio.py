@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, train_test_split
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer, Normalizer, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 from sklearn.utils import check_array, check_random_state
 
 from pacda.domains import canonical_if_sparse, stack
@@ -32,6 +32,7 @@ def estimate_beta(X: Any, X_target: Any, q: float = math.inf, *, random_state: A
     It assumes covariate shift: one rule labels both domains, and the source covers the target. The density ratio
     comes from a logistic model that tells the domains apart, and is cross-fitted. For β_∞ it gives the ratio's 99th
     percentile on the target. The model is smooth, so with many features the estimate tends to be too low.
+    With few rows it is noisy.
 
     Parameters
     ----------
@@ -42,6 +43,8 @@ def estimate_beta(X: Any, X_target: Any, q: float = math.inf, *, random_state: A
     """
     if not q >= 1:
         raise ValueError(f"q must be at least 1, not {q!r}")
+    if hasattr(X, "columns") and hasattr(X_target, "columns") and list(X.columns) != list(X_target.columns):
+        raise ValueError("X and X_target must have the same columns, in the same order")
     random = check_random_state(random_state)
     source, target = (_sample(rows, random) for rows in (X, X_target))
     rows, m = stack([source, target]), source.shape[0]
@@ -75,13 +78,16 @@ def _checked(X: Any) -> Any:
 
 def _sample(X: Any, random: np.random.RandomState) -> Any:
     if (X := _checked(X)).shape[0] < _FEWEST_ROWS:
-        raise ValueError(f"a density ratio needs {_FEWEST_ROWS} rows of each domain, but one has {X.shape[0]}")
+        raise ValueError(
+            f"a density ratio needs {_FEWEST_ROWS} rows of each domain to train on, but one has {X.shape[0]}"
+        )
     return X[random.permutation(X.shape[0])[:_MOST_ROWS]]
 
 
 def _feature_maps(rows: Any, random: np.random.RandomState) -> Iterator[Any]:
     if sparse.issparse(rows):
-        yield make_pipeline(FunctionTransformer(_columns, kw_args={"used": np.unique(rows.indices)}), Normalizer())
+        length = np.linalg.norm(rows.data) / math.sqrt(rows.shape[0]) or 1
+        yield FunctionTransformer(_columns, kw_args={"used": np.unique(rows.indices), "length": length})
         return
     yield StandardScaler()
     if rows.shape[1] <= _WIDEST_QUADRATIC:
@@ -91,8 +97,8 @@ def _feature_maps(rows: Any, random: np.random.RandomState) -> Iterator[Any]:
         yield make_pipeline(StandardScaler(), make_union("passthrough", curved))
 
 
-def _columns(X: Any, used: np.ndarray) -> Any:
-    return X[:, used] if len(used) else X[:, :1]
+def _columns(X: Any, used: np.ndarray, length: float) -> Any:
+    return (X[:, used] if len(used) else X[:, :1]) / length
 
 
 def _best_judge(rows: Any, in_target: np.ndarray, random: np.random.RandomState) -> Any:
@@ -109,7 +115,9 @@ def _best_judge(rows: Any, in_target: np.ndarray, random: np.random.RandomState)
             if (loss := log_loss(in_target[held_out], model.predict_proba(judging))) > previous:
                 break
             found.append((previous := loss, make_pipeline(features, LogisticRegression(C=cost))))
-    return min(found, key=lambda entry: entry[0])[1]
+    # A gain of one nat over all the rows could be chance, so the simplest model that comes so close is taken.
+    least = min(loss for loss, _ in found)
+    return next(judge for loss, judge in found if loss <= least + 1 / len(held_out))
 
 
 def _log_ratios(judge: Any, rows: Any, in_target: np.ndarray, new: Any) -> np.ndarray:

@@ -4,7 +4,7 @@ import pytest
 from samples import blobs, shifted, topical
 from scipy import sparse
 from scipy.optimize import minimize
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_circles
 from sklearn.linear_model import LogisticRegression
 from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -96,6 +96,58 @@ def test_stated_shares_are_used_by_label():
     assert error(model, X_target + 1, names[y_target]) < 0.1
 
 
+@pytest.mark.parametrize("noise", [0.45, 2])
+@pytest.mark.parametrize("shift", [[0.45] * 5, [1.5, 0, 0, 0, 0], [0.3, -0.2, 0.5, 0, 0.2]])
+def test_rows_that_really_moved_keep_the_sources_boundary(shift, noise):
+    random = np.random.default_rng(0)
+    X, X_target = random.standard_normal((500, 5)), random.standard_normal((1000, 5)) + shift
+    y, y_target = (rows.sum(axis=1) + noise * random.standard_normal(len(rows)) > 0 for rows in (X, X_target))
+    model = AutoAdapt(curved=False).fit(X, y, X_target)
+    assert error(model, X_target, y_target) < plain_error(X, y, X_target, y_target) + 0.01
+    assert "State the target's shares" in model.notes_[-1]
+
+
+def test_target_labels_settle_an_offset():
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
+    X_target += [3, 0, 0, 0, 0]
+    alone, helped = (
+        AutoAdapt(curved=False).fit(X, y, X_target, labelled_target=known)
+        for known in (None, (X_target[:50], y_target[:50]))
+    )
+    assert error(helped, X_target, y_target) < error(alone, X_target, y_target) - 0.1
+    with pytest.warns(AdaptationWarning, match="prepared in the same way"):
+        AutoAdapt(curved=False).fit(X, y, X_target, labelled_target=(9 * X_target[:50], y_target[:50]))
+
+
+@pytest.mark.parametrize("n_target", [25, 800])
+def test_the_units_of_a_column_change_nothing(n_target):
+    (X, y), (X_target, _) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1, n=n_target)
+    scales, origins = np.array([0.01, 1, 3e4, 1e7, 1]), np.array([0.05, 3, 6e4, 1.7e9, 0])
+    raw, raw_target = X * scales + origins, X_target * scales + origins
+    expected = AutoAdapt(curved=False).fit(X, y, X_target).decision_function(X_target)
+    np.testing.assert_allclose(
+        AutoAdapt(curved=False).fit(raw, y, raw_target).decision_function(raw_target), expected, atol=1e-3
+    )
+
+
+def test_a_target_with_one_class_keeps_the_curved_model():
+    (X, y), (X_target, y_target) = (make_circles(300, noise=0.05, factor=0.5, random_state=seed) for seed in (0, 1))
+    inner = X_target[y_target == 1]
+    assert error(AutoAdapt().fit(X, y, inner), inner, 1) < 0.02
+
+
+def test_a_series_of_shares_is_read_by_label():
+    shares = pd.Series([1] * 8 + [-1] * 2).value_counts()
+    np.testing.assert_allclose(AutoAdapt(shares).fit(*shifted()[:3]).target_shares_, [0.2, 0.8])
+
+
+def test_labelled_target_rows_do_not_hide_the_others_from_a_certificate():
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
+    model = AutoAdapt(curved=False).fit(X[:100], y[:100], X_target, labelled_target=(X_target[:5], y_target[:5]))
+    bounds = certify(model, X[100:], y[100:], X_target[:150]).bounds
+    assert (bounds["source_gibbs_risk"].guarantee, bounds["target_gibbs_risk"].guarantee) == (True, False)
+
+
 @pytest.mark.parametrize("shares", [[1], [0.5, -0.5], [0, 0], {"a": 1, "b": 1}, "even", [np.nan, 1]])
 def test_bad_shares_are_refused(shares):
     with pytest.raises(ValueError, match=r"target_shares needs .* \[-1, 1\]"):
@@ -130,7 +182,7 @@ def test_it_warns_when_nothing_transfers(texts, fault):
         X_target = random.permuted(topical(0, seed=1, n=2000)[0].toarray(), axis=0)
     with pytest.warns(AdaptationWarning, match="Nothing seems to transfer"):
         model = AutoAdapt().fit(X, y, X_target)
-    assert model.vote_.weights["source_only"] == 1
+    assert "self_training" not in model.vote_.weights
 
 
 @pytest.mark.parametrize(("factor", "reason"), [(0, "one class"), (-1, "contradict")])

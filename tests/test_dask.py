@@ -196,4 +196,4 @@ def test_a_scheduler_cannot_go_with_loky(pacda, config):
 
 def test_without_distributed_the_extra_is_named(pacda, config, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pacda[dask]" in pacda("run", config, "--backend=dask", status=2).stderr
+    assert "[dask]" in pacda("run", config, "--backend=dask", status=2).stderr

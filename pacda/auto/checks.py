@@ -1,15 +1,13 @@
 """Signs, visible without target labels, that adapting has gone wrong or cannot work."""
 
 import numpy as np
-from sklearn.metrics import balanced_accuracy_score
 
-from pacda.auto.calibration import moments
+from pacda.auto import calibration
 from pacda.auto.problem import Problem
-from pacda.auto.ridge import Scored
-from pacda.optim.spaces import inverse_root
+from pacda.optim.spaces import inverse_root, squared_norms
 
 _FAINT = 0.25
-_VANISHED = 0.2
+_VANISHED, _NEARLY_ALL = 0.2, 0.9
 _FEWEST_EXPECTED = 10
 _FEWEST_CUES = 50
 
@@ -18,24 +16,25 @@ class AdaptationWarning(UserWarning):
     """AutoAdapt has a reason to doubt its model."""
 
 
-def nothing_to_transfer(problem: Problem, model: Scored) -> str | None:
-    """Why the source-only `model` can say nothing of the target, if that is so."""
-    y, scores = problem.y[problem.source], model.scores[problem.source]
-    # Centred scores, so that a rare class is predicted at all.
-    recall = balanced_accuracy_score(y, (scores - scores.mean(axis=0)).argmax(axis=1))
-    chance, sizes = 1 / len(problem.classes), np.bincount(y)
-    if recall < chance + 2 * chance * np.sqrt(chance * (1 - chance) * np.sum(1 / sizes)):
-        return f"even on the source, the labels are predicted no better than by chance (mean recall {recall:.2f})"
-    if problem.n_target and moments(model.scores[problem.target])[1] < _FAINT * moments(scores)[1]:
+def nothing_to_transfer(problem: Problem, scores: np.ndarray, seed: int) -> str | None:
+    """Why a source-only model with these `scores` can say nothing of the target, if that is so."""
+    source, target = scores[problem.source], scores[problem.target]
+    labels, weights = problem.one_hot[problem.source], problem.weights[problem.source]
+    fit = _correlation(source, labels, weights)
+    if fit < 2 * np.linalg.norm(weights) / weights.sum():
+        return "even on the source, the labels are predicted no better than by chance"
+    # A target with a single class still varies as much as one class does.
+    within_classes = calibration.moments(source, weights)[1] * np.sqrt(max(1 - fit**2, 0))
+    if calibration.moments(target)[1] < _FAINT * within_classes:
         return "the features that tell the classes apart in the source hardly vary in the target"
+    predicted = calibration.on_source(problem, scores).logits(target).argmax(axis=1)
+    if np.bincount(predicted).max() < _NEARLY_ALL * len(predicted) and _cues_disagree(problem, seed):
+        return "the features that mark a class occur together in the source, but not in the target"
     return None
 
 
-def cues_disagree(problem: Problem, seed: int) -> bool:
-    """Whether the features that go with a class occur together in the source, but not in the target.
-
-    Two halves of the features are scored apart. Only a shared cause, such as the class, makes their scores agree.
-    """
+def _cues_disagree(problem: Problem, seed: int) -> bool:
+    """Two halves of the features are scored apart. Only a shared cause, such as the class, makes their scores agree."""
     if problem.rows.shape[1] < _FEWEST_CUES:
         return False
     random, source = np.random.default_rng(seed), problem.rows[problem.source]
@@ -53,13 +52,25 @@ def collapse(predicted: np.ndarray, started: np.ndarray, shares: np.ndarray) -> 
     """What is wrong with the adapted predictions, given those that adapting `started` from."""
     counts, before = (np.bincount(each, minlength=len(shares)) for each in (predicted, started))
     expected = np.minimum(shares * len(predicted), before)
-    if np.any((counts < _VANISHED * expected) & (expected >= _FEWEST_EXPECTED)) and counts.max() > 0.9 * len(predicted):
+    vanished = (counts < _VANISHED * expected) & (expected >= _FEWEST_EXPECTED)
+    if vanished.any() and counts.max() > _NEARLY_ALL * len(predicted):
         return "nearly the whole target went to one class"
     if np.mean(predicted == started) < counts @ before / len(predicted) ** 2 - 0.1:
         return "its predictions came to contradict those that it started from"
     return None
 
 
-def _correlation(U: np.ndarray, V: np.ndarray) -> float:
-    U, V = U - U.mean(axis=0), V - V.mean(axis=0)
+def labelled_rows_are_strangers(problem: Problem) -> bool:
+    """Whether the labelled target rows are far from the others, as when only those went through a scaler."""
+    known, others = problem.rows[problem.labelled_target], problem.rows[len(problem.y) :]
+    if not known.shape[0] or others.shape[0] < _FEWEST_EXPECTED:
+        return False
+    mean = others.mean(axis=0)
+    variance = squared_norms(others).mean() - mean @ mean
+    return bool(np.sum((known.mean(axis=0) - mean) ** 2) > 25 * variance * (1 / known.shape[0] + 1 / others.shape[0]))
+
+
+def _correlation(U: np.ndarray, V: np.ndarray, weights: np.ndarray | None = None) -> float:
+    roots = 1 if weights is None else np.sqrt(weights)[:, None]
+    U, V = (roots * (each - np.average(each, axis=0, weights=weights)) for each in (U, V))
     return float(np.sum(U * V) * inverse_root(np.array([np.sum(U**2) * np.sum(V**2)]))[0])

@@ -24,8 +24,8 @@ class AutoAdapt(LogitClassifier):
     """Adapts to an unlabelled target with no settings, on text, tables or embeddings, with any number of classes.
 
     It learns `DomainFeatures` from all domains, estimates the target's class shares, self-trains, and lets the result
-    vote with a source-only logistic regression. Where it sees that this cannot work or has gone wrong, it keeps the
-    source-only model and gives an `AdaptationWarning`. The parameters after `target_shares` are for ablations.
+    vote with a source-only logistic regression. Where it sees that this cannot work or has gone wrong, it falls back on
+    the source alone and gives an `AdaptationWarning`. The parameters after `target_shares` are for ablations.
 
     Parameters
     ----------
@@ -53,7 +53,7 @@ class AutoAdapt(LogitClassifier):
     vote_ : Vote
         The members and their weights.
     target_shares_ : ndarray of shape (n_classes,)
-        Stated or estimated.
+        Stated or estimated, in the order of `classes_`.
     source_weights_ : ndarray of shape (n_sources,)
     features_ : DomainFeatures
     trained_on_ : list of Memory
@@ -113,13 +113,15 @@ class AutoAdapt(LogitClassifier):
             The source rows' relative weights.
         labelled_target : (rows, labels), optional
             A few rows drawn at random from the target. This is the only way for a target label to reach the model.
+            A Pipeline does not transform them.
         """
         self.check_params()
         given = Problem.of(self, X, y, X_target, sample_domain, sample_weight, labelled_target)
         rows, self.classes_ = given.rows, given.classes
         self.trained_on_ = [Memory.of(rows[given.source], given.y[given.source])]
-        parts = rows[given.labelled_target], rows[len(given.y) :]
-        self.trained_on_ += [Memory.of(part) for part in parts if part.shape[0]]
+        if rows.shape[0] > len(given.y):
+            self.trained_on_.append(Memory.of(rows[len(given.y) :]))
+        self.labelled_rows_ = Memory.of(rows[given.labelled_target]) if given.n_target_labels else None
         self.columns_ = np.unique(rows.indices) if sparse.issparse(rows) and 0 < rows.nnz < rows.shape[1] else None
 
         seed = check_random_state(self.random_state).randint(2**31)

@@ -90,7 +90,7 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         X = only_columns(X, used) if len(used) else np.empty((X.shape[0], 0))
         lowest, highest = (_dense(extreme(axis=0)).ravel() for extreme in (X.min, X.max))
         floors = np.where((X != 0).sum(axis=0) <= (1 - _FLOOR_SHARE) * X.shape[0], 0, lowest)
-        off_floor = (_minus(X, floors) != 0).sum(axis=0)
+        off_floor = (minus(X, floors) != 0).sum(axis=0)
 
         varies = (lowest < highest) & (off_floor > 0)
         is_count = off_floor <= (1 - _FLOOR_SHARE) * X.shape[0]
@@ -101,7 +101,7 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
     def _above_floors(self, X: Any) -> sparse.csr_array:
         if not len(self.counts_):
             return sparse.csr_array((X.shape[0], 0))
-        counts = sparse.csr_array(_minus(only_columns(X, self.counts_), self.floors_), copy=True)
+        counts = sparse.csr_array(minus(only_columns(X, self.counts_), self.floors_), copy=True)
         counts.eliminate_zeros()
         return counts
 
@@ -137,7 +137,7 @@ def _dense(X: Any) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else np.asarray(X)
 
 
-def _minus(X: Any, floors: np.ndarray) -> Any:
+def minus(X: Any, floors: np.ndarray) -> Any:
     """X − floors. A sparse X stays sparse, since only its full columns have a floor other than 0."""
     if not sparse.issparse(X):
         return X - floors

@@ -4,12 +4,14 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 
 from pacda.auto import calibration
+from pacda.auto.features import DomainFeatures, minus
 from pacda.auto.problem import Problem
 from pacda.auto.vote import Linear
 from pacda.estimators.dalc import DALC
@@ -23,9 +25,11 @@ PAC_BAYES: dict[str, Any] = {
 }
 
 
-def source_only(problem: Problem, seed: int) -> tuple[Linear, float]:
-    """A logistic regression on the rows as given, and its cross-validated error."""
+def source_only(problem: Problem, features: DomainFeatures, seed: int) -> tuple[Linear, float]:
+    """A logistic regression for the rows as given, and its cross-validated error. It standardises their numbers."""
     X, y, weights = problem.rows[problem.source], problem.y[problem.source], problem.weights[problem.source]
+    centres, scales = _standardisation(X, features)
+    X = minus(X, centres) @ sparse.diags_array(1 / scales)
     n_folds = min(3, int(np.bincount(y[weights > 0]).min()))
     folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(y, y) if n_folds > 1 else []
     models = [(LogisticRegression(warm_start=True, tol=1e-3), kept, held_out) for kept, held_out in folds]
@@ -42,7 +46,17 @@ def source_only(problem: Problem, seed: int) -> tuple[Linear, float]:
                 break
             best_cost, best_loss, error = cost, loss, problem.source_error(found)
         model = LogisticRegression(C=best_cost, max_iter=300).fit(X, y, weights)
-    return Linear(_by_class(model.coef_), _by_class(model.intercept_)), error
+    coef = _by_class(model.coef_) / scales
+    return Linear(coef, _by_class(model.intercept_) - coef @ centres), error
+
+
+def _standardisation(X: Any, features: DomainFeatures) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's centre and scale. Counts stay as they are, and so do flags, lest a rare one be magnified."""
+    centres, scales, numbers = np.zeros(X.shape[1]), np.ones(X.shape[1]), features.numbers_
+    is_measure = ((X[:, numbers] != 0) != (X[:, numbers] == 1)).sum(axis=0) > 0
+    centres[numbers] = features.centre_ * is_measure
+    scales[numbers] = np.where(is_measure, features.spread_ / np.sqrt(len(numbers)), 1)
+    return centres, scales
 
 
 def pac_bayes(name: str, problem: Problem, shares: np.ndarray, seed: int) -> Linear:

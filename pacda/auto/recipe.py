@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from pacda.auto import calibration, checks, members, neighbours, shares
+from pacda.auto import calibration, checks, members, neighbours, offsets, shares
 from pacda.auto.features import DomainFeatures
 from pacda.auto.problem import Problem
 from pacda.auto.ridge import Scored
@@ -13,7 +13,7 @@ from pacda.auto.self_training import beliefs_of, self_train
 from pacda.auto.start import Start, clearly_lower, curved
 from pacda.auto.vote import Linear, Vote
 
-_FEWEST_TARGET_ROWS = 30
+_FEWEST_ROWS = 30
 _NOTABLE_SHIFT = 0.1
 _PAC_BAYES_WEIGHT = 0.25
 _TARGET_LABEL_WEIGHT = 3.0
@@ -61,7 +61,7 @@ class Recipe:
         return start, landmarks
 
     def _vote(self) -> Vote:
-        source_only, error = members.source_only(self.given, self.seed)
+        source_only, error = members.source_only(self.given, self.features, self.seed)
         self.members["source_only"] = source_only
         self.held_out["source_only"] = source_only.logits(self.given.rows[self.given.labelled_target])
         weights = self._reasons_not_to_adapt(error) or self._adapt()
@@ -73,29 +73,35 @@ class Recipe:
         problem = self.problem
         if clearly_lower(source_only_error, self.start.error, problem.source.stop):
             errors = f"{source_only_error:.3f} against {self.start.error:.3f}"
-            self.notes.append(f"Kept the source-only model, which is far better on the source (error {errors}).")
-            return self._unadapted("source_only")
-        if problem.n_target < _FEWEST_TARGET_ROWS:
-            self.notes.append(f"Did not adapt, which takes {_FEWEST_TARGET_ROWS} target rows or more.")
-            self._add("start", self.start.model, calibration.on_source(problem, self.start.model.scores))
-            return self._unadapted("start" if self.landmarks or len(self.features.counts_) else "source_only")
-        if reason := checks.nothing_to_transfer(problem, self.start.model):
-            return self._give_up(f"Nothing seems to transfer: {reason}.")
-        if checks.cues_disagree(self._without_topics(), self.seed):
-            reason = "the features that mark a class occur together in the source, but not in the target"
+            self.notes.append(f"Did not adapt: a plain logistic model is far better on the source (error {errors}).")
+            return self._unadapted(only_logistic=True)
+        if min(problem.n_target, problem.source.stop) < _FEWEST_ROWS:
+            self.notes.append(f"Did not adapt, which takes {_FEWEST_ROWS} rows or more of each domain.")
+            return self._unadapted()
+        if reason := checks.nothing_to_transfer(self._without_topics(), self.start.model.scores, self.seed):
             return self._give_up(f"Nothing seems to transfer: {reason}.")
         return None
 
-    def _give_up(self, doubt: str) -> dict[str, float]:
-        self.doubts.append(f"{doubt} Kept the source-only model.")
-        self.shares = self.shares if self.stated else self.problem.source_shares
-        return self._unadapted("source_only")
+    def _give_up(self, doubt: str, only_logistic: bool = False) -> dict[str, float]:
+        self.doubts.append(f"{doubt} Fell back on the labelled rows alone.")
+        return self._unadapted(only_logistic)
 
-    def _unadapted(self, name: str) -> dict[str, float]:
-        """Stated shares still count, by Bayes's rule."""
-        member, odds = self.members[name], np.log(self.shares / self.problem.source_shares)
-        self.members[name] = Linear(member.coef, member.offsets + odds)
-        return {name: 1.0}
+    def _unadapted(self, only_logistic: bool = False) -> dict[str, float]:
+        """The models that saw only the source. Stated shares still count, by Bayes's rule."""
+        problem, weights = self.problem, {"source_only": 1.0}
+        if (self.landmarks or len(self.features.counts_)) and not only_logistic:
+            self._add("start", self.start.model, calibration.on_source(problem, self.start.model.scores))
+            weights["start"] = 1.0
+        if self.stated:
+            for name in weights:
+                member = self.members[name]
+                self.members[name] = Linear(member.coef, member.offsets + np.log(self.shares / problem.source_shares))
+        elif problem.n_target:
+            vote = Vote(self.members, {name: 1 / len(weights) for name in weights})
+            self.shares = softmax(vote.logits(self.given.rows[problem.target], problem.rows[problem.target]), 1).mean(
+                axis=0
+            )
+        return weights
 
     def _adapt(self) -> dict[str, float]:
         problem, start, n_rounds = self.problem, self.start, self.options.n_rounds
@@ -107,10 +113,11 @@ class Recipe:
         training = problem.scaled(labelled_target=_TARGET_LABEL_WEIGHT)
         if clustered := bool(n_rounds) and self._classes_are_clusters():
             if (labels := self._label_clusters(beliefs)) is None:
-                return self._give_up(
-                    "Nothing seems to transfer: the target's clusters do not lean towards different classes."
-                )
+                doubt = "Nothing seems to transfer: the target's clusters do not lean towards different classes."
+                return self._give_up(doubt, only_logistic=True)
             beliefs, training, n_rounds = labels, training.scaled(source=_FADED_SOURCE), 1
+        elif not self._may_align():
+            return self._leave_the_offset()
         model = self_train(start, training, beliefs, self.shares, n_rounds)
         if not self.stated:
             self._settle_shares(model)
@@ -122,12 +129,13 @@ class Recipe:
         predicted = self.members["self_training"].logits(problem.rows[problem.target]).argmax(axis=1)
         if reason := checks.collapse(predicted, started.argmax(axis=1), self.shares):
             return self._give_up(f"Self-training collapsed: {reason}.")
+        return self._weights(doubtful=len(problem.classes) > 2 and not clustered)
 
-        # With more classes, more of self-training's labels are wrong, so the models that never saw them count for more.
-        doubtful = len(problem.classes) > 2 and not clustered
-        weights = {"self_training": 1.0, "start": float(doubtful), "source_only": 1.0 if doubtful else 0.1}
-        if not self.options.vote:
-            weights = {"self_training": 1.0}
+    def _weights(self, doubtful: bool) -> dict[str, float]:
+        """Where many of self-training's labels may be wrong, the models that never saw them count for more."""
+        problem, weights = self.problem, {"self_training": 1.0}
+        if self.options.vote:
+            weights |= {"start": 1.0, "source_only": 1.0} if doubtful else {"source_only": 0.1}
         for name in self.options.pac_bayes:
             self.members[name], weights[name] = (
                 members.pac_bayes(name, problem, self.shares, self.seed),
@@ -136,9 +144,32 @@ class Recipe:
             self.held_out[name] = self.members[name].logits(problem.rows[problem.labelled_target])
         return weights
 
+    def _may_align(self) -> bool:
+        model, sizes = self.start.model, (len(self.features.counts_), len(self.features.numbers_))
+        return (
+            self.stated
+            or offsets.rests_on_counts(self.problem, model, *sizes)
+            or offsets.alignment_is_borne_out(self.linear, model.scores, self.shares)
+        )
+
+    def _leave_the_offset(self) -> dict[str, float]:
+        if self.problem.n_target_labels:  # they can settle it, so the aligned model stands for election
+            self._add("aligned", self.start.model)
+        weights = self._unadapted()
+        self.notes.append(
+            f"Did not adapt. The source's model gives the target the class shares {_percents(self.shares)}, against "
+            f"the source's {_percents(self.problem.source_shares)}. Unlabelled rows cannot show whether that is real "
+            "or an offset in the features. State the target's shares, or give a few of its labels, to settle it."
+        )
+        return weights
+
     def _classes_are_clusters(self) -> bool:
-        problem = self.linear
-        return self.landmarks is not None and neighbours.classes_are_clusters(
+        """And whether that matters, which it does only if the target's rows lie where the kernel is unsure."""
+        problem, scores = self.linear, self.start.model.scores
+        sureness = softmax(calibration.on_source(problem, scores).logits(scores), axis=1).max(axis=1)
+        if self.landmarks is None or sureness[problem.target].mean() > sureness[problem.source].mean() - 0.02:
+            return False
+        return neighbours.classes_are_clusters(
             problem.rows[problem.source], problem.one_hot[problem.source], problem.n_target, self.seed
         )
 
@@ -168,6 +199,8 @@ class Recipe:
     def _use_target_labels(self, weights: dict[str, float]) -> dict[str, float]:
         """Adds a member that follows the target's labels, and weighs all members by how well they predict those."""
         problem, labelled = self.problem, self.problem.labelled_target
+        if checks.labelled_rows_are_strangers(self.linear):
+            self.doubts.append("The labelled target rows are unlike the others. Were they prepared in the same way?")
         led = problem.scaled(source=_FADED_SOURCE, labelled_target=_TARGET_LABEL_WEIGHT)
         model = self.start.ridge.on_labels(led.weights, self.start.penalty)
         self._add("target_led", model, calibration.on_labelled_target(problem, model.scores))

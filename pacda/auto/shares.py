@@ -1,6 +1,5 @@
 """The target's class shares, estimated without its labels."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,8 @@ def stated_shares(given: Any, problem: Problem) -> np.ndarray:
     if given is None or (isinstance(given, str) and given == "source"):
         return problem.source_shares
     classes = problem.classes
-    if isinstance(given, Mapping):
+    if hasattr(given, "items"):  # a mapping or a Series
+        given = dict(given.items())
         by_text = {str(label): share for label, share in given.items()}
         given = [given.get(label, by_text.get(str(label))) for label in classes.tolist()] * (len(given) == len(classes))
     try:
@@ -50,6 +50,8 @@ def estimate_shares(X: Any, y: Any, X_target: Any, *, random_state: Any = 0) -> 
     A probe that avoids the features in which the domains differ is fitted on the source, and the shares are those that
     explain its mean score on the target. Where classes are harder to tell apart there, it moves too little.
     """
+    if X_target is None:
+        raise ValueError("estimate_shares needs the target's rows")
     seed = check_random_state(random_state).randint(2**31)
     features = DomainFeatures(n_topics=0)
     problem = Problem.of(features, X, y, X_target)

@@ -95,7 +95,7 @@ def fit(
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         logger.warning("%s", message)
     drift = np.abs(adapted.target_shares - np.bincount(pair.y) / len(pair.y)).max()
-    if drift > _SUSPECT_DRIFT and not given["target_shares"]:
+    if drift > _SUSPECT_DRIFT and not given["target_shares"] and not given["target_labels"]:
         logger.warning("the predicted class shares are far from the source's; check the model on some target labels")
     save(adapted.model, output)
     click.echo(_summary(pair, adapted, holdout) + f"\nSaved     {output}")

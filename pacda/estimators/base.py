@@ -241,7 +241,8 @@ class PACBayesClassifier(Classifier):
         self._study(rows[: labels.shape[1]], rows[labels.shape[1] :])
         cells = [copy(self).set_params(**setting) for setting in settings]
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
-        prior = None if self.prior is None else prior_classifiers(self.prior, kernel, classes, rows.shape[1])
+        names = getattr(self, "feature_names_in_", None)
+        prior = None if self.prior is None else prior_classifiers(self.prior, kernel, classes, rows.shape[1], names)
         centres = (
             prior.margins(rows)
             if prior

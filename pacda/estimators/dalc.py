@@ -82,8 +82,10 @@ class DALC(PACBayesClassifier):
             check_choice("beta", self.beta, ["estimate"])
         elif self.beta is not None:
             check_number("beta", self.beta)
-        if self.beta is not None and not self.C:
-            raise ValueError("beta sets B from C, so C must be above 0")
+            if self.beta < 1:
+                raise ValueError(f"beta must be at least 1, not {self.beta!r}")
+        if self.beta is not None and (not self.C or self.B != 1):
+            raise ValueError("beta sets B from C, so leave B out and keep C above 0")
         super().check_params()
 
     def _study(self, source: Any, target: Any) -> None:

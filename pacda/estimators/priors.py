@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from pacda.domains import stack
 from pacda.estimators.kernels import Classifiers, Kernel
 from pacda.fingerprints import Memory
 
 
-def prior_classifiers(prior: Any, kernel: Kernel, classes: np.ndarray, n_features: int) -> Classifiers:
+def prior_classifiers(prior: Any, kernel: Kernel, classes: np.ndarray, n_features: int, names: Any) -> Classifiers:
     """w₀, with one classifier for two classes and otherwise one for each."""
     prior = getattr(prior, "best_estimator_", prior)
     if hasattr(prior, "fit"):
@@ -18,6 +19,8 @@ def prior_classifiers(prior: Any, kernel: Kernel, classes: np.ndarray, n_feature
             raise ValueError("prior must be fitted already")
         if list(prior.classes_) != list(classes):
             raise ValueError(f"prior has the classes {prior.classes_.tolist()}, but the source {classes.tolist()}")
+        if names is not None and list(getattr(prior, "feature_names_in_", names)) != list(names):
+            raise ValueError("prior was fitted on other columns, or on these in another order")
     if not kernel.is_linear:
         found = getattr(prior, "classifiers_", None)
         if found is None or found.kernel != kernel or prior.n_features_in_ != n_features:
@@ -38,7 +41,8 @@ def prior_classifiers(prior: Any, kernel: Kernel, classes: np.ndarray, n_feature
 
 def _linear_weights(prior: Any) -> np.ndarray:
     if hasattr(prior, "coef_"):
-        return np.c_[np.atleast_2d(prior.coef_), np.broadcast_to(prior.intercept_, len(np.atleast_2d(prior.coef_)))]
+        coef = np.atleast_2d(prior.coef_.toarray() if sparse.issparse(prior.coef_) else prior.coef_)
+        return np.c_[coef, np.broadcast_to(prior.intercept_, len(coef))]
     if hasattr(prior, "machine_") and prior.machine_.kernel.is_linear:
         return np.c_[prior.machine_.coefficients, prior.machine_.intercepts]
     try:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -94,7 +95,7 @@ def resolve(given: Any, location: Location) -> Algorithm:
         axes = {full_name(estimator, key): axis for key, axis in entry.grid.items()}
     else:
         default = preset.grid if preset and select != "none" else {}
-        axes = {key: axis for key, axis in default.items() if key not in fixed}
+        axes = {key: axis for key, axis in default.items() if not settled(key, fixed)}
     if both := sorted(axes.keys() & fixed.keys()):
         raise SettingError((*location, "grid", both[0]), "this parameter is also fixed under `params`")
 
@@ -117,6 +118,11 @@ def resolve(given: Any, location: Location) -> Algorithm:
     return Algorithm(
         name, entry.label or name, select, entry.folds, params, grid, bound, entry.labels, builder, estimator
     )
+
+
+def settled(name: str, fixed: Mapping[str, Any]) -> bool:
+    """Whether the `fixed` parameters take this one out of a default grid."""
+    return name in fixed or (name == "B" and fixed.get("beta") is not None)
 
 
 def _bound_options(estimator: BaseEstimator, given: dict[str, Any], location: Location) -> dict[str, Any]:

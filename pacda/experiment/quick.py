@@ -6,7 +6,7 @@ from typing import Any
 from pacda.auto.estimator import AutoAdapt
 from pacda.errors import UserError, unknown
 from pacda.estimators.dalc import DALC
-from pacda.experiment.algorithms import PRESETS, resolve
+from pacda.experiment.algorithms import PRESETS, resolve, settled
 from pacda.experiment.document import parse_setting
 from pacda.experiment.imports import build, full_name
 from pacda.schema import SettingError
@@ -32,6 +32,7 @@ def quick_search(name: str | None, settings: Sequence[str], select: str | None, 
     coarse = {
         key: {"log": [*axis["log"][:2], _VALUES_AN_AXIS]} if isinstance(axis, dict) else axis
         for key, axis in preset.grid.items()
+        if not settled(key, params)
     }
     grid = {key: axis for key, axis in (coarse | given).items() if key not in params or isinstance(axis, list)}
     params = {key: value for key, value in params.items() if key not in grid}

@@ -86,8 +86,6 @@ def adapt(
             raise UserError(str(error)) from None
         separability = domain_separability(X, X_target, seed)
     memories = [Memory.of(X[shown], y[shown]), Memory.of(X_target[shown_target])]
-    if known:
-        memories.append(Memory.of(*extras["labelled_target"]))
     shares = np.bincount(estimator.predict(X_target), minlength=len(pair.classes.names)) / len(pair.target)
     return Adapted(Model(encoder, pair.classes, estimator, memories), notices, separability, shares, source_weights)
 

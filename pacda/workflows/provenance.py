@@ -111,6 +111,8 @@ class Unwrapped:
         learner = self.learner
         if isinstance(learner, AutoAdapt):
             yield "vote", learner.trained_on_
+            if learner.labelled_rows_:
+                yield "vote", [learner.labelled_rows_]
         if self.fitted_steps or self.preprocessed:
             # A pipeline's steps were fitted on the rows that its learner was given, in either domain.
             yield "preprocessing", self.preprocessed or learner.trained_on_
@@ -122,7 +124,7 @@ class Unwrapped:
             yield from (("prior", [memory]) for memory in learner.prior_trained_on_ or [])
 
     def _seen(self, memories: list[Memory] | None, X: Any, y: np.ndarray | None, fresh: bool) -> tuple[Any, str | None]:
-        """Which rows were seen. If that cannot be told, the second value is a text, with any reason."""
+        """Which rows of a source and its target were seen. If that is in doubt, also a text with any reason."""
         recalls = [memory.recall(X, y) for memory in memories or []]
         if whole := [recall.seen for recall in recalls if recall.whole]:
             # Other matches are chance duplicates, unless the user has pooled the two samples.

@@ -24,7 +24,7 @@ def dask_workers(scheduler: str | None, n_jobs: int, own_code: Path, patience: f
     without a worker.
     """
     if find_spec("distributed") is None:
-        raise UserError("the Dask backend needs the `dask` extra: pip install 'pacda[dask]'")
+        raise UserError("the Dask backend needs the `dask` extra: in pacda's folder, pip install '.[dask]'")
     from pacda.experiment.backends.cluster import join_cluster, start_cluster
     from pacda.experiment.backends.dask import DaskWorkers
 

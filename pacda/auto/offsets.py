@@ -1,0 +1,62 @@
+"""Whether to take out an offset between the domains' scores.
+
+An offset may be an artefact, as from a new vocabulary or another sensor, and then it has to go. Or the rows may
+really have moved across an unchanged boundary, and then taking it out does harm. Unlabelled rows settle that only in
+some cases.
+"""
+
+import numpy as np
+
+from pacda.auto import calibration
+from pacda.auto.problem import Problem
+from pacda.auto.ridge import Scored
+
+_MANY_COUNTS = 300
+_HARMLESS = 0.03
+_VALLEY = 0.09
+
+
+def rests_on_counts(problem: Problem, model: Scored, n_counts: int, n_numbers: int) -> bool:
+    """Whether the scores are sums of many weak cues, as in text. Those shift whenever the vocabulary does."""
+    if n_counts < _MANY_COUNTS:
+        return False
+    rows, numbers = problem.rows[problem.source], slice(n_counts, n_counts + n_numbers)
+    from_numbers = rows[:, numbers] @ model.coef[:, numbers].T
+    return calibration.moments(from_numbers)[1] < calibration.moments(rows @ model.coef.T - from_numbers)[1]
+
+
+def alignment_is_borne_out(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> bool:
+    """Whether it changes next to nothing, follows from the class shares alone, or finds a gap between the classes."""
+    logits = calibration.on_source(problem, scores).logits(scores)
+    plain, aligned = (
+        logits[problem.target],
+        calibration.on_target(problem, scores, shares).logits(scores[problem.target]),
+    )
+    if np.mean(plain.argmax(axis=1) != aligned.argmax(axis=1)) <= _HARMLESS or _only_shares_differ(
+        problem, scores, shares
+    ):
+        return True
+    evenly = problem.source_weights_at(np.ones(len(shares)))
+    has_gap = max(_near_boundary(logits[problem.source], evenly), _near_boundary(aligned)) < _VALLEY
+    return _near_boundary(aligned) < _near_boundary(plain) and (has_gap or len(shares) > 2)
+
+
+def _only_shares_differ(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> bool:
+    """Other shares would explain the whole move of the mean row, and would change the scores' spread as seen."""
+    weights, rows = problem.source_weights_at(shares), problem.rows[problem.source]
+    noise = np.sum(weights**2) / weights.sum() ** 2 + 1 / problem.n_target
+    mean = weights @ rows / weights.sum()
+    variance = (weights @ (rows * rows)).sum() / weights.sum() - mean @ mean
+    unexplained = np.sum((problem.rows[problem.target].mean(axis=0) - mean) ** 2)
+
+    seen = calibration.moments(scores[problem.target])[1]
+    changed, same = (
+        calibration.moments(scores[problem.source], each)[1] for each in (weights, problem.weights[problem.source])
+    )
+    return bool(unexplained < 4 * noise * variance and abs(seen - changed) < abs(seen - same))
+
+
+def _near_boundary(logits: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """The share of rows whose lead is under a quarter of the mean lead. One bell curve cut in half gives 0.16."""
+    leads = np.diff(np.sort(logits, axis=1)[:, -2:], axis=1)[:, 0]
+    return float(np.average(leads < np.average(leads, weights=weights) / 4, weights=weights))
