@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
-from sklearn.utils import gen_batches
 
-from pacda.domains import canonical
+from pacda.domains import canonical, canonical_if_sparse
 
 _CHUNK_ENTRIES = 2**20
 _N_SKETCHES, _SKETCH_SIZE, _NEAR = 64, 8, 3e-3
@@ -23,10 +22,10 @@ def _mix(x: np.ndarray) -> np.ndarray:
 
 
 def _chunks(X: Any) -> Iterator[sparse.csr_array]:
-    if sparse.issparse(X):
-        yield canonical(X)
-    else:
-        yield from (canonical(X[rows]) for rows in gen_batches(len(X), _CHUNK_ENTRIES // X.shape[1] + 1))
+    """The rows, a few at a time, since hashing them takes several times their own room."""
+    X = canonical_if_sparse(X)
+    n_rows = _CHUNK_ENTRIES * X.shape[0] // max(X.size, 1) + 1
+    return (canonical(X[start : start + n_rows]) for start in range(0, max(X.shape[0], 1), n_rows))
 
 
 def _hashes(X: Any) -> np.ndarray:
