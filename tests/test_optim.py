@@ -3,16 +3,19 @@ import pytest
 import reference
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import shifted
+from samples import reviews, shifted
 from scipy import sparse
 from scipy.optimize import minimize
+from sklearn.base import clone
 
+from pacda import DALC, PBDA, PBGD3
 from pacda.optim.batch import WIDTH, run_together
 from pacda.optim.iterate import Iterate
 from pacda.optim.linesearch import Trial, line_search
 from pacda.optim.losses import Loss, sum_along
 from pacda.optim.objectives import DALCObjective, PBDAObjective, PBGD3Objective
-from pacda.optim.spaces import Dual, FactoredGram, Primal
+from pacda.optim.solvers import solve
+from pacda.optim.spaces import Dual, FactoredGram, Primal, Span
 from pacda.optim.sparse import SparseProduct
 
 FORMULAS = {
@@ -77,8 +80,50 @@ def test_sparse_products_match_scipy_and_ignore_their_neighbours(height, width, 
     vectors, product = random.standard_normal((n_vectors, height)), SparseProduct([X.T, X], dtype)
     together = product(vectors)
     np.testing.assert_allclose(together, vectors @ X @ X.T, atol=500 * np.finfo(dtype).eps)
+    for n_few in (1, 2):
+        np.testing.assert_array_equal(product(vectors[:n_few]), together[:n_few])
     vectors[:-1] = np.nan
     np.testing.assert_array_equal(product(vectors)[-1], together[-1])
+
+
+@pytest.mark.parametrize("n_distinct", [80, 30])
+@pytest.mark.parametrize(
+    ("kind", "weights"),
+    [
+        (PBGD3Objective, (1e6,)),
+        (PBDAObjective, (30.0, 70.0)),
+        (DALCObjective, (30.0, 2.0)),
+        (DALCObjective, (1e5, 9.0)),
+    ],
+)
+def test_the_span_of_the_rows_gives_the_steps_and_the_minimum_of_w(kind, weights, n_distinct):
+    X, y, X_target, _ = reviews(m=40, d=600)
+    rows = sparse.vstack([X, X_target], format="csr")[np.arange(80) % (n_distinct + 1) % 80]  # odd: labels clash
+    primal, span, objective = Primal(rows), Span(rows), kind(y.astype(float), 40, *weights)
+    for max_iter, tolerance in ((12, 1e-8), (2000, 1e-3)):
+        expected, found = run_together(solve(space, objective, "converged", max_iter, 0, 0) for space in (primal, span))
+        w = span.weights(found.x[None])[0]
+        assert np.linalg.norm(w - expected.x) < tolerance * np.linalg.norm(w)
+        assert objective.value(rows @ w * primal.inverse_norms, w @ w) == pytest.approx(expected.value, rel=1e-7)
+
+
+@pytest.mark.parametrize("first_rows", [[0, 1], [0, 0]], ids=["distinct", "one row with both labels"])
+@pytest.mark.parametrize("model", [PBGD3(1e8), PBDA(10, 1e6), PBDA(1e8, 1), DALC(1e4, 9), DALC(1e8, 9)])
+def test_single_precision_in_the_span_loses_no_precision_in_the_minimum(model, first_rows):
+    X, y, X_target, _ = reviews(m=550, d=2500)
+    X = X[[*first_rows, *range(2, 550)]]
+    assert Span(X).dtype is np.float32
+    model = clone(model).set_params(solver="converged").fit(X, y, X_target)
+    [objective] = model.fit_batch([{}], X, y[None], X_target).objectives
+    rows = sparse.vstack([X, X_target], format="csr")[: 550 + objective.n_target]
+    [in_w] = run_together([solve(Primal(rows), objective, "converged", None, 0, 0)])
+    precision = 1e-6 if isinstance(model, PBDA) else 1e-10  # the kink has its own tolerance
+    assert model.objective_ == pytest.approx(in_w.value, rel=precision)
+
+
+def test_more_columns_than_sixteen_bits_can_number():
+    X = sparse.csr_array(([2.0, 3.0], ([0, 0], [1, 2**16])))
+    assert SparseProduct([X], np.float64)([np.arange(2**16 + 1)]) == [[2 + 3 * 2**16]]
 
 
 def test_finished_solvers_are_replaced_and_results_keep_their_order():

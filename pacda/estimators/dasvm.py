@@ -13,7 +13,9 @@ from pacda.domains import check_rows, split_domains, stack, two_classes
 from pacda.estimators.checks import check_count, check_number, check_share
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Kernel
+from pacda.estimators.nystroem import Nystroem, needs_landmarks
 from pacda.estimators.svm import SVM, Machine
+from pacda.optim import spaces
 
 
 class Round(NamedTuple):
@@ -113,11 +115,13 @@ class DASVM(Classifier):
         if X_target is not None:
             rows = stack([rows, check_rows(self, X_target)])
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
-        features = normalize(rows) if kernel.is_linear else kernel.gram(rows, rows)  # once, for all rounds
+        nystroem = Nystroem(kernel, rows) if needs_landmarks(kernel, rows) else None
+        # Once, for all rounds.
+        features = nystroem.features if nystroem else normalize(rows) if kernel.is_linear else kernel.gram(rows, rows)
         self.stop_reason_ = self._adapt(features, np.where(y == self.classes_[1], 1, -1))
         svm, used = self._last_fit
         del self._last_fit
-        self.machine_ = Machine.of([svm], kernel, rows[used])
+        self.machine_ = Machine.of([svm], kernel, rows[used], nystroem)
         self.n_iter_ = len(self.history_)
         return self
 
@@ -158,8 +162,9 @@ class DASVM(Classifier):
 
     def _fit_svm(self, features: Any, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """Fit on the rows in use, and return f on all rows."""
-        used, linear = np.flatnonzero(labels), self.kernel == "linear"  # libsvm mishandles weights of 0
-        svm = self._baseline().solver() if linear else SVC(C=self.C, kernel="precomputed")
+        used = np.flatnonzero(labels)  # libsvm mishandles weights of 0
+        linear = self.kernel == "linear" or features.shape[0] > spaces.MOST_GRAM_ROWS
+        svm = self._baseline().solver(on_features=True) if linear else SVC(C=self.C, kernel="precomputed")
         features = features if linear else features[:, used]
         self._last_fit = svm.fit(features[used], labels[used], sample_weight=costs[used] / self.C), used
         return svm.decision_function(features)

@@ -20,6 +20,11 @@ def with_constant(X: Any) -> Any:
     return sparse.hstack([X, sparse.csr_array(ones)], format="csr") if sparse.issparse(X) else np.c_[X, ones]
 
 
+def used_columns(X: Any) -> np.ndarray | None:
+    """The columns that hold a non-zero, if there are more columns than non-zeros, as with hashed features."""
+    return np.unique(X.indices) if sparse.issparse(X) and 0 < X.nnz < X.shape[1] else None
+
+
 def only_columns(X: Any, columns: np.ndarray | None) -> Any:
     """X[:, columns], for sorted columns, at a cost that does not grow with the width of a sparse X."""
     if columns is None or not sparse.issparse(X):
@@ -62,6 +67,13 @@ class Kernel:
             raise ValueError("the kernel gave NaN or infinity; scale the features or lower gamma")
         return gram + 1 if self.intercept else gram
 
+    def outputs(self, X: Any, basis: Any, coefficients: np.ndarray) -> np.ndarray:
+        """Σ_j α_j·k(basis_j, x), with a row per row x of X and a column per row α of `coefficients`."""
+        outputs = np.empty((X.shape[0], len(coefficients)))
+        for rows in gen_batches(X.shape[0], _CHUNK):
+            outputs[rows] = self.gram(X[rows], basis) @ coefficients.T
+        return outputs
+
     def diagonal(self, X: Any) -> np.ndarray:
         if self.is_linear:
             return squared_norms(X) + self.intercept
@@ -90,9 +102,9 @@ class Classifiers:
             several = len(self.coefficients) > 1
             outputs = product(features)(self.coefficients).T if several else features @ self.coefficients.T
         else:
-            chunks = gen_batches(X.shape[0], _CHUNK)
-            outputs = np.vstack([self.kernel.gram(X[rows], self.basis) @ self.coefficients.T for rows in chunks])
-        return outputs.T * inverse_root(self.kernel.diagonal(X))
+            outputs = self.kernel.outputs(X, self.basis, self.coefficients)
+        outputs *= inverse_root(self.kernel.diagonal(X))[:, None]
+        return outputs.T
 
     def squared_norms(self) -> np.ndarray:
         """Each classifier's ‖w‖²."""

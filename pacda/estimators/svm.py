@@ -14,6 +14,7 @@ from pacda.domains import check_rows, several_classes, split_domains
 from pacda.estimators.checks import check_count, check_kernel, check_number, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Kernel
+from pacda.estimators.nystroem import Nystroem, needs_landmarks
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,14 @@ class Machine:
     basis: Any = None
 
     @classmethod
-    def of(cls, svms: Sequence[LinearSVC | SVC], kernel: Kernel, rows: Any) -> "Machine":
+    def of(cls, svms: Sequence[LinearSVC | SVC], kernel: Kernel, rows: Any, nystroem: Nystroem | None) -> "Machine":
+        """From SVMs that were fitted on `rows`, or on `nystroem`'s features of them."""
         intercepts = np.hstack([svm.intercept_ for svm in svms])
-        if kernel.is_linear:
-            return cls(kernel, np.vstack([svm.coef_ for svm in svms]), intercepts)
+        if kernel.is_linear or nystroem:
+            weights = np.vstack([svm.coef_ for svm in svms])
+            if nystroem:
+                return cls(kernel, nystroem.dual_coefficients(weights), intercepts, nystroem.landmarks)
+            return cls(kernel, weights, intercepts)
         coefficients = np.zeros((len(svms), rows.shape[0]))
         for alpha, svm in zip(coefficients, svms, strict=True):
             alpha[svm.support_] = sparse.csr_array(svm.dual_coef_).toarray()[0]
@@ -37,8 +42,10 @@ class Machine:
         return cls(kernel, coefficients[:, support], intercepts, rows[support])
 
     def scores(self, X: Any) -> np.ndarray:
-        features = normalize(X) if self.kernel.is_linear else self.kernel.gram(X, self.basis)
-        scores = features @ self.coefficients.T + self.intercepts
+        if self.kernel.is_linear:
+            scores = normalize(X) @ self.coefficients.T + self.intercepts
+        else:
+            scores = self.kernel.outputs(X, self.basis, self.coefficients) + self.intercepts
         return scores[:, 0] if len(self.intercepts) == 1 else scores
 
 
@@ -46,7 +53,8 @@ class SVM(Classifier):
     """A support vector machine with the hinge loss, which ignores the target.
 
     The linear kernel is liblinear's, on rows scaled to unit length, because the PAC-Bayesian learners also
-    see only a row's direction. Other kernels are libsvm's, on the rows as given.
+    see only a row's direction. Other kernels are libsvm's, on the rows as given. Past 8,000 rows they are
+    liblinear's, on Nyström features.
 
     Parameters
     ----------
@@ -103,14 +111,17 @@ class SVM(Classifier):
         X, y, _ = split_domains(X, y, X_target, sample_domain)
         X, self.classes_ = check_rows(self, X, reset=True), several_classes(y)
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
-        rows, positives = normalize(X) if kernel.is_linear else X, self.classes_[len(self.classes_) == 2 :]
-        svms = [self.solver().fit(rows, y == label) for label in positives]
-        self.machine_, self.n_iter_ = Machine.of(svms, kernel, X), int(max(np.max(svm.n_iter_) for svm in svms))
+        nystroem = Nystroem(kernel, X) if needs_landmarks(kernel, X) else None
+        rows = nystroem.features if nystroem else normalize(X) if kernel.is_linear else X
+        positives = self.classes_[len(self.classes_) == 2 :]
+        svms = [self.solver(on_features=bool(nystroem)).fit(rows, y == label) for label in positives]
+        self.machine_ = Machine.of(svms, kernel, X, nystroem)
+        self.n_iter_ = int(max(np.max(svm.n_iter_) for svm in svms))
         return self
 
-    def solver(self) -> LinearSVC | SVC:
-        """The unfitted scikit-learn estimator that does the work."""
-        if self.kernel != "linear":
+    def solver(self, on_features: bool = False) -> LinearSVC | SVC:
+        """The unfitted scikit-learn estimator that does the work, on the rows or on the kernel's features."""
+        if self.kernel != "linear" and not on_features:
             return SVC(C=self.C, kernel=self.kernel, gamma=self.gamma, degree=self.degree, coef0=self.coef0)
         return LinearSVC(
             C=self.C,

@@ -1,19 +1,38 @@
 """Minimising many objectives on the same rows, in whichever space suits the kernel and the solver."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import gen_batches
 
-from pacda.estimators.kernels import Classifiers, Kernel, only_columns
+from pacda.estimators.kernels import Classifiers, Kernel, only_columns, used_columns
+from pacda.estimators.nystroem import Nystroem, needs_landmarks
 from pacda.optim.batch import run_together
-from pacda.optim.lbfgs import Solution
+from pacda.optim.lbfgs import Solution, Stop
 from pacda.optim.objectives import Objective
 from pacda.optim.solvers import solve
-from pacda.optim.spaces import Dual, FactoredGram, Primal, Space, product
+from pacda.optim.spaces import Dual, FactoredGram, KernelFeatures, Primal, Space, Span, product
 
 OVERFLOW = "the objective overflowed; scale the features or lower the hyperparameters"
+_GROUP_VARIABLES = 2**22  # a running solver holds about 200 bytes for each of its own
+
+
+class _Form(NamedTuple):
+    """Where to search, and how rows of that space's variables become a `Classifiers`' coefficients over `basis`."""
+
+    space: Space
+    coefficients: Callable[[np.ndarray], np.ndarray] = np.asarray
+    basis: Any = None
+
+    def solve(self, objectives: Sequence[Objective], *options: Any) -> Iterator[Solution]:
+        # On large data few objectives are solved at once, so that memory does not grow with the grid.
+        length = max(self.space.size, len(self.space.inverse_norms))
+        for group in gen_batches(len(objectives), max(1, _GROUP_VARIABLES // length)):
+            found = run_together(solve(self.space, objective, *options) for objective in objectives[group])
+            coefficients = self.coefficients(np.array([solution.x for solution in found]))
+            yield from (solution._replace(x=x) for solution, x in zip(found, coefficients, strict=True))
 
 
 def train(
@@ -25,35 +44,55 @@ def train(
     n_restarts: int,
     seed: int,
 ) -> tuple[Classifiers, list[Solution]]:
-    # Hashed features may be millions wide, and the columns in use are all that a batch has room for.
-    mostly_unused = kernel.is_linear and sparse.issparse(rows) and 0 < rows.nnz < rows.shape[1]
-    columns = np.unique(rows.indices) if mostly_unused else None
-    used = only_columns(rows, columns)
+    """A classifier for each objective, and how its solver ended. A solution's `x` is its row of coefficients."""
+    columns = used_columns(rows) if kernel.is_linear else None
+    used, options = only_columns(rows, columns), (solver, max_iter, n_restarts, seed)
     with np.errstate(over="ignore", invalid="ignore"):  # reported as a failure of that cell
-        space = _space(kernel, used, solver)
-        solutions = run_together(
-            solve(space, objective, solver, max_iter, n_restarts, seed) for objective in objectives
-        )
-        coefficients = np.array([solution.x for solution in solutions])
-        if isinstance(space, FactoredGram):
-            coefficients = space.dual_coefficients(coefficients)
-        elif isinstance(space, Dual) and kernel.is_linear:
-            coefficients = product(kernel.features(used).T)(coefficients)
-    return Classifiers(kernel, coefficients, None if kernel.is_linear else rows.copy(), columns), solutions
+        form = _form(kernel, used, solver, n_restarts)
+        solutions = list(form.solve(objectives, *options))
+        if astray := [k for k, solution in enumerate(solutions) if solution.stop == Stop.DRIFT]:
+            again = _Form(Primal(kernel.features(used))).solve([objectives[k] for k in astray], *options)
+            for k, solution in zip(astray, again, strict=True):
+                solutions[k] = solution
+    return Classifiers(kernel, np.array([solution.x for solution in solutions]), form.basis, columns), solutions
 
 
-def _space(kernel: Kernel, rows: Any, solver: str) -> Space:
+def _form(kernel: Kernel, rows: Any, solver: str, n_restarts: int) -> _Form:
     diagonal = kernel.diagonal(rows)
     if not np.isfinite(diagonal).all():
         raise ValueError(OVERFLOW)
     if (diagonal < 0).any():
         raise ValueError("the kernel is not positive semi-definite on these rows")
     if kernel.is_linear:
-        features = kernel.features(rows)
-        return Dual.of_features(features) if solver == "paper" else Primal(features)
+        return _linear_form(kernel.features(rows), solver, n_restarts)
+    return (_landmark_form if needs_landmarks(kernel, rows) else _gram_form)(kernel, rows, solver)
+
+
+def _linear_form(features: Any, solver: str, n_restarts: int) -> _Form:
+    if solver == "paper":
+        return _Form(Dual.of_features(features), product(features.T))
+    # A random start lies outside the span.
+    if sparse.issparse(features) and features.shape[1] > 2 * features.shape[0] and not n_restarts:
+        span = Span(features)
+        return _Form(span, span.weights)
+    return _Form(Primal(features))
+
+
+def _gram_form(kernel: Kernel, rows: Any, solver: str) -> _Form:
     gram = kernel.gram(rows, rows)
     if solver == "converged":
-        return FactoredGram(gram)
+        factored = FactoredGram(gram)
+        return _Form(factored, factored.dual_coefficients, rows.copy())
     if callable(kernel.kind):
         FactoredGram(gram)  # refuses an indefinite kernel, for which the objective has no minimum
-    return Dual.of_gram(gram)
+    return _Form(Dual.of_gram(gram), basis=rows.copy())
+
+
+def _landmark_form(kernel: Kernel, rows: Any, solver: str) -> _Form:
+    # A margin is divided by the exact √k(x, x), as it will be in the model, and not by its features' length.
+    nystroem, diagonal = Nystroem(kernel, rows), kernel.diagonal(rows)
+    features = nystroem.features
+    if solver == "converged":
+        return _Form(KernelFeatures(features, diagonal), nystroem.dual_coefficients, nystroem.landmarks)
+    space = Dual(product(features.T, features), diagonal)
+    return _Form(space, lambda alphas: nystroem.dual_coefficients(alphas @ features), nystroem.landmarks)

@@ -61,13 +61,19 @@ def _polynomial(c: np.ndarray, x: float) -> float:
 
 
 @njit(inline="always")
+def decay(x: float) -> float:
+    """exp(−x), for 0 ≤ x ≤ 200."""
+    power = _polynomial(_EXP, x * (-1 / 2**_SQUARINGS))
+    for _ in range(_SQUARINGS):
+        power *= power
+    return power
+
+
+@njit(inline="always")
 def _pointwise(loss: int, t: float) -> tuple[float, float]:
     """One loss and its derivative."""
     distance = _FAR if abs(t) > _FAR else abs(t)
-    density = _polynomial(_EXP, distance * distance * (-0.5 / 2**_SQUARINGS))
-    for _ in range(_SQUARINGS):
-        density *= density
-    density *= _PEAK
+    density = decay(distance * distance * 0.5) * _PEAK
     # u is not written as one fraction, which the compiler would divide anew for each coefficient.
     tail = density * _polynomial(_MILLS, 1 - 2 * _PIVOT / (distance + _PIVOT))
     risk = tail if t >= 0 else 1 - tail
@@ -102,6 +108,22 @@ def sum_along(
         total += value
         derivative += slope * change[i]
     return total, derivative
+
+
+@compiled
+def sum_terms_along(
+    terms: np.ndarray, table: np.ndarray, step: float, weights: np.ndarray | None, sums: np.ndarray
+) -> None:
+    """`sum_along` for each (loss, first row, end) of `terms`, into a column of `sums`.
+
+    The lines of `table` are the margins, their change, and then room for each term's slopes.
+    """
+    for k, (loss, start, stop) in enumerate(terms):
+        margins, change, slopes = table[0, start:stop], table[1, start:stop], table[2 + k, start:stop]
+        if weights is None:
+            sums[0, k], sums[1, k] = sum_along(loss, margins, change, step, slopes, None)
+        else:
+            sums[0, k], sums[1, k] = sum_along(loss, margins, change, step, slopes, weights[start:stop])
 
 
 def loss_values(loss: Loss, margins: np.ndarray) -> np.ndarray:

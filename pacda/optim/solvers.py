@@ -13,8 +13,8 @@ from pacda.optim.batch import Solver
 from pacda.optim.iterate import Iterate
 from pacda.optim.lbfgs import Solution, Stop, lbfgs
 from pacda.optim.objectives import DALCObjective, Objective, PBDAObjective, PBGD3Objective
-from pacda.optim.spaces import FactoredGram, Primal, Space
-from pacda.optim.vectors import is_within
+from pacda.optim.spaces import Dual, KernelFeatures, Primal, Space, Span
+from pacda.optim.vectors import is_within, paired_dot
 
 _PAPER_GRADIENT = 1e-5
 _PAPER_DECREASE = 1e7 * np.finfo(float).eps
@@ -22,6 +22,7 @@ _CONVERGED_GRADIENT = 1e-6
 _CONVERGED_DECREASE = 1e-13
 _CONVERGED_KINK = 1e-7
 _MAX_ROUNDS = 30
+_UNFINISHED = (Stop.MAX_ITER, Stop.NOT_FINITE, Stop.DRIFT)
 
 
 def paper(space: Space, objective: Objective, max_iter: int, start: np.ndarray | None) -> Solver[Solution]:
@@ -36,17 +37,17 @@ def paper(space: Space, objective: Objective, max_iter: int, start: np.ndarray |
 
 def converged(space: Space, objective: Objective, max_iter: int, start: np.ndarray | None) -> Solver[Solution]:
     """L-BFGS on w, to tolerances that do not depend on the objective's scale."""
-    assert isinstance(space, Primal)
+    assert not isinstance(space, Dual)
     if isinstance(objective, PBDAObjective):
         return (yield from _multiplier_method(space, objective, max_iter, start))
     if start is None:
         if not isinstance(objective, DALCObjective):
             start = np.zeros(space.size)
-        elif isinstance(space, FactoredGram):
+        elif isinstance(space, KernelFeatures):
             start = yield space.combination, _label_start(objective)
         else:
-            start = np.full(space.size, 1 / space.size)
-    return (yield from lbfgs(Iterate(space, objective), start, _converged_rule, max_iter))
+            start = space.uniform()
+    return (yield from _minimum(space, objective, start, max_iter))
 
 
 SOLVERS = {"paper": (paper, 100), "converged": (converged, 2000)}
@@ -63,7 +64,7 @@ def solve(
     random = np.random.default_rng(seed)
     for _ in range(n_restarts):
         start = random.standard_normal(space.size)
-        margins = space.inverse_norms * (yield space.outputs, start)
+        margins = space.inverse_norms * (yield from space.images(start))[0]
         # The losses are flat far from 0, so a useful start has margins of about 1.
         start /= math.sqrt(np.mean(margins**2)) or 1.0
         solution = yield from minimise(space, objective, max_iter, start)
@@ -76,7 +77,7 @@ def _label_start(objective: Objective) -> np.ndarray:
     return (start if objective.weights is None else start * objective.weights) / sum(objective.sizes)
 
 
-def _paper_rule(x: np.ndarray, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
+def _paper_rule(point: Iterate, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
     if is_within(gradient, _PAPER_GRADIENT):
         return Stop.GRADIENT
     if previous - value <= _PAPER_DECREASE * max(abs(previous), abs(value), 1.0):
@@ -84,17 +85,31 @@ def _paper_rule(x: np.ndarray, gradient: np.ndarray, value: float, previous: flo
     return None
 
 
-def _converged_rule(w: np.ndarray, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
+def _converged_rule(point: Iterate, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
     # On a convex objective ‖w − w*‖ ≤ ‖gradient‖, so this bounds the relative error of w.
-    if np.linalg.norm(gradient) <= _CONVERGED_GRADIENT * np.linalg.norm(w):
+    if paired_dot(gradient, gradient, point.space.half) <= _CONVERGED_GRADIENT**2 * point.squared_norm:
         return Stop.GRADIENT
     if previous - value <= _CONVERGED_DECREASE * abs(value):
         return Stop.DECREASE
     return None
 
 
+def _minimum(space: Primal | Span, objective: Objective, start: np.ndarray, max_iter: int) -> Solver[Solution]:
+    found = yield from lbfgs(Iterate(space, objective), start, _converged_rule, max_iter)
+    if not isinstance(space, Span):
+        return found
+    start = space.exact(found.x)
+    if not space.agree(found.x, start):
+        return found._replace(stop=Stop.DRIFT)
+    if space.dtype is np.float64 or found.stop in _UNFINISHED:
+        return found
+    # Single precision errs in proportion to the distance gone. From exact margins, little of it is left to go.
+    refined = yield from lbfgs(Iterate(space, objective), start, _converged_rule, max_iter - found.n_iter)
+    return refined._replace(n_iter=found.n_iter + refined.n_iter)
+
+
 def _multiplier_method(
-    space: Primal, objective: PBDAObjective, max_iter: int, start: np.ndarray | None
+    space: Primal | Span, objective: PBDAObjective, max_iter: int, start: np.ndarray | None
 ) -> Solver[Solution]:
     """Minimise PBDA's objective through a series of smooth ones, which share `max_iter`.
 
@@ -109,18 +124,22 @@ def _multiplier_method(
             prior_margins=objective.prior_margins,
             weights=objective.weights,
         )
-        start, _, n_iter, _ = yield from converged(space, source_only, max_iter, None)
+        found = yield from converged(space, source_only, max_iter, None)
+        if found.stop == Stop.DRIFT:
+            return found
+        start, n_iter = found.x, found.n_iter
 
     # This first penalty curves the objective about as much as the source risk does.
     smooth = replace(objective, penalty=100 * objective.omega / objective.sizes[0])
     for _ in range(_MAX_ROUNDS):
-        w, _, steps, stop = yield from lbfgs(Iterate(space, smooth), start, _converged_rule, max_iter - n_iter)
+        w, _, steps, stop = yield from _minimum(space, smooth, start, max_iter - n_iter)
         n_iter += steps
-        margins = space.inverse_norms * (yield space.outputs, w)
-        value, gap = objective.value(margins, float(w @ w)), objective.gap(objective.sums(margins))
+        margins = space.inverse_norms * (yield from space.images(w))[0]
+        value = objective.value(margins, paired_dot(w, w, space.half))
+        gap = objective.gap(objective.sums(margins))
         multiplier = smooth.best_multiplier(gap)
         rounded_off = objective.A * abs(gap) - multiplier * gap
-        if stop in (Stop.MAX_ITER, Stop.NOT_FINITE) or rounded_off <= _CONVERGED_KINK * value:
+        if stop in _UNFINISHED or rounded_off <= _CONVERGED_KINK * value:
             break
         start, smooth = w, replace(smooth, multiplier=multiplier, penalty=10 * smooth.penalty)
     return Solution(w, value, n_iter, stop)

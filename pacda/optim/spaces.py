@@ -1,4 +1,4 @@
-"""The two ways to write a classifier: its weights w, or coefficients α with w = Σ α_j·x_j."""
+"""The ways to write a classifier: its weights w, or coefficients α with w = Σ α_j·x_j."""
 
 from typing import Any
 
@@ -6,11 +6,18 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pacda.optim.batch import Product, Solver, Vectors
-from pacda.optim.sparse import SparseProduct
-from pacda.optim.vectors import dot
+from pacda.optim.sparse import SparseProduct, by_frequency
+from pacda.optim.vectors import scaled, scaled_sum
+
+MOST_GRAM_ROWS = 8000
+"""No Gram matrix is built on more rows. At this size it takes half a gigabyte."""
+
+Images = tuple[np.ndarray, np.ndarray]
+"""For the w that a vector stands for: each row's output w·x_i, and what other vectors multiply to give w·w′."""
 
 _SINGLE_PRECISION_NONZEROS = 50_000
 _SINGLE_PRECISION_NORMS = (1e-4, 1e4)
+_MOST_DRIFT = 2e-5
 
 
 def squared_norms(X: Any) -> np.ndarray:
@@ -36,28 +43,42 @@ def product(*matrices: Any, dtype: type = np.float64) -> Product:
     return dense_product
 
 
+def precision(X: sparse.csr_array, diagonal: np.ndarray) -> type:
+    """Single precision halves the time of products. It is used where that matters and nothing can overflow."""
+    norms, (low, high) = np.sqrt(diagonal[diagonal > 0]), _SINGLE_PRECISION_NORMS
+    return np.float32 if X.nnz >= _SINGLE_PRECISION_NONZEROS and np.all((low < norms) & (norms < high)) else np.float64
+
+
 class Primal:
     """The variables are w."""
 
     dtype: type = np.float64
+    half = 0
+    """Where a vector's second half starts, if it has two. See `Span`."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, diagonal: np.ndarray | None = None) -> None:
+        """`diagonal` holds the rows' squared lengths, if X has only a projection of each row."""
         self.size = X.shape[1]
-        self.inverse_norms = inverse_root(squared_norms(X))
+        self.inverse_norms = inverse_root(squared_norms(X) if diagonal is None else diagonal)
         self.outputs = product(X)
         self.combination = product(X.T)
 
-    def inner(self, u: np.ndarray, v: np.ndarray, outputs_of_v: np.ndarray) -> float:
-        """The inner product of the weight vectors that u and v stand for."""
-        return dot(u, v)
+    def images(self, v: np.ndarray) -> Solver[Images]:
+        return (yield self.outputs, v), v
 
-    def gradient(self, x: np.ndarray, slopes: np.ndarray) -> Solver[np.ndarray]:
-        """The gradient of ½‖w‖² plus a loss that has these `slopes` in the rows' outputs w·x_i."""
-        return x + (yield self.combination, slopes)
+    def gradient(self, x: np.ndarray, slopes: np.ndarray, scale: float) -> Solver[np.ndarray]:
+        """`scale` times the gradient of ½‖w‖² plus a loss that has these `slopes` in the rows' outputs."""
+        return scaled_sum(x, (yield self.combination, slopes), scale, np.empty(self.size))
+
+    def uniform(self) -> np.ndarray:
+        """1/d in each of the d weights."""
+        return np.full(self.size, 1 / self.size)
 
 
 class Dual:
     """The variables are α, and `outputs` multiplies them by the Gram matrix K."""
+
+    half = 0
 
     def __init__(self, outputs: Product, diagonal: np.ndarray, dtype: type = np.float64) -> None:
         self.size = len(diagonal)
@@ -74,40 +95,91 @@ class Dual:
         """K = XXᵀ, applied in whichever way is cheapest."""
         diagonal = squared_norms(X)
         if not sparse.issparse(X):
-            return cls(product(X.T, X), diagonal) if 2 * X.shape[1] < X.shape[0] else cls.of_gram(X @ X.T)
+            gram_is_cheaper = X.shape[0] <= min(2 * X.shape[1], MOST_GRAM_ROWS)
+            return cls.of_gram(X @ X.T) if gram_is_cheaper else cls(product(X.T, X), diagonal)
 
-        # Frequent columns side by side stay in the cache, and unused ones need no room at all.
-        counts = np.bincount(X.indices, minlength=X.shape[1])
-        X = X[:, np.argsort(-counts, kind="stable")[: max(1, np.count_nonzero(counts))]].sorted_indices()
-
-        # Single precision halves the time. It is used where that matters and nothing can overflow.
-        norms, (low, high) = np.sqrt(diagonal[diagonal > 0]), _SINGLE_PRECISION_NORMS
-        single = X.nnz >= _SINGLE_PRECISION_NONZEROS and np.all((low < norms) & (norms < high))
-        dtype = np.float32 if single else np.float64
+        dtype = precision(X, diagonal)
+        X = by_frequency(X, dtype)
         return cls(product(X.T, X, dtype=dtype), diagonal, dtype)
 
-    def inner(self, u: np.ndarray, v: np.ndarray, outputs_of_v: np.ndarray) -> float:
-        return dot(u, outputs_of_v)
+    def images(self, v: np.ndarray) -> Solver[Images]:
+        outputs = yield self.outputs, v
+        return outputs, outputs
 
-    def gradient(self, x: np.ndarray, slopes: np.ndarray) -> Solver[np.ndarray]:
-        return (yield self.outputs, x + slopes)
+    def gradient(self, x: np.ndarray, slopes: np.ndarray, scale: float) -> Solver[np.ndarray]:
+        return scaled((yield self.outputs, scaled_sum(x, slopes, 1.0, np.empty(self.size, self.dtype))), scale)
 
 
-class FactoredGram(Primal):
+class Span:
+    """`Primal` for sparse rows that are far fewer than their features, in vectors as short as the rows are few.
+
+    From a start of 0 or `uniform`, w never leaves the span of the rows and that start. So it is written as α over
+    those, followed by Kα. Two weight vectors' dot product is then one's first half times the other's second, and
+    L-BFGS takes the very steps that it takes on w, at the same two products an iteration.
+    """
+
+    def __init__(self, X: Any) -> None:
+        diagonal = squared_norms(X)
+        self.inverse_norms, self.dtype = inverse_root(diagonal), precision(X, diagonal)
+        n_rows, n_features = X.shape
+        basis = sparse.vstack([X, sparse.csr_array(np.full((1, n_features), 1 / n_features))], format="csr")
+        self.half = n_rows + 16 - n_rows % 16  # empty rows fill up the last cache line
+        self.size, self._rows = 2 * self.half, slice(self.half, self.half + n_rows)
+        basis.resize(self.half, n_features)
+        self._basis, self._combination = product(basis), product(basis.T)
+        ordered = by_frequency(basis, self.dtype)
+        self._gram = product(ordered.T, ordered, dtype=self.dtype)
+        self._uniform = self.exact(np.eye(1, self.size, n_rows)[0])
+
+    def images(self, v: np.ndarray) -> Solver[Images]:
+        yield from ()  # they need no product
+        return v[self._rows], v[self.half :]
+
+    def gradient(self, x: np.ndarray, slopes: np.ndarray, scale: float) -> Solver[np.ndarray]:
+        # The sum is taken first, so that single precision rounds it and not its far larger terms.
+        gradient = scaled_sum(x, slopes, scale, np.zeros(self.size, self.dtype))
+        gradient[len(slopes)] = scale * x[len(slopes)]
+        gradient[self.half :] = yield self._gram, gradient[: self.half]
+        return gradient
+
+    def uniform(self) -> np.ndarray:
+        return self._uniform
+
+    def exact(self, v: np.ndarray) -> np.ndarray:
+        """v with its second half computed anew in double precision, free of the rounding that steps have added."""
+        return np.r_[v[: self.half], self._basis(self.weights(v[None]))[0]]
+
+    def agree(self, v: np.ndarray, exact: np.ndarray) -> bool:
+        """Whether v has nearly the exact margins. It has not where huge α cancel, as on a row with both labels."""
+        margins, expected = (each[self._rows] * self.inverse_norms for each in (v, exact))
+        return bool(np.linalg.norm(margins - expected) <= _MOST_DRIFT * np.linalg.norm(expected))
+
+    def weights(self, vectors: np.ndarray) -> np.ndarray:
+        """The w that each row stands for."""
+        return self._combination(vectors[:, : self.half])
+
+
+class KernelFeatures(Primal):
     """A kernel's weights in an orthonormal basis: K = ZZᵀ and w = Zᵀα.
 
     Plain L-BFGS on this w is L-BFGS on α with the inner product αᵀKα.
     """
 
-    def __init__(self, gram: np.ndarray) -> None:
+
+class FactoredGram(KernelFeatures):
+    """Z is a pivoted Cholesky factor of K, without the directions whose share of a row is under `tolerance`."""
+
+    def __init__(self, gram: np.ndarray, tolerance: float = 1e-12) -> None:
         diagonal = gram.diagonal()
         # On a unit diagonal, the rank's tolerance treats short and long rows alike.
         self._scales = inverse_root(diagonal)
-        unit_gram = gram * self._scales * self._scales[:, None]
-        factor, pivots, rank, _ = linalg.lapack.dpstrf(unit_gram, tol=1e-12, lower=True)
+        factor = np.multiply(gram, self._scales, order="F")  # which LAPACK can overwrite
+        factor *= self._scales[:, None]
+        factor, pivots, rank, _ = linalg.lapack.dpstrf(factor, tol=tolerance, lower=True, overwrite_a=True)
         factor = np.tril(factor[:, : max(rank, 1)])
         self._basis, self._triangle = pivots[:rank] - 1, factor[:rank, :rank]
-        features = factor[np.argsort(pivots)] * np.sqrt(diagonal)[:, None]
+        features = factor[np.argsort(pivots)]
+        features *= np.sqrt(diagonal)[:, None]
         if not np.allclose(squared_norms(features), diagonal, rtol=1e-5, atol=0):
             raise ValueError("the kernel is not positive semi-definite on these rows")
         super().__init__(features)
@@ -121,4 +193,4 @@ class FactoredGram(Primal):
         return coefficients * self._scales
 
 
-Space = Primal | Dual
+Space = Primal | Dual | Span
