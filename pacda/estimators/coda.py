@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from pacda.domains import check_rows, split_domains, stack, two_classes
 from pacda.estimators.checks import check_count, check_flag, check_number, check_seed, check_share
 from pacda.estimators.classifier import Classifier
-from pacda.estimators.kernels import with_constant
+from pacda.estimators.kernels import only_columns, used_columns, with_constant
 from pacda.optim.spaces import inverse_root, squared_norms
 from pacda.optim.views import Views
 
@@ -113,8 +113,11 @@ class CODA(Classifier):
         rows = normalize(rows if X_target is None else stack([rows, check_rows(self, X_target)]))
         labels = np.r_[np.where(y == self.classes_[1], 1.0, -1.0), np.zeros(rows.shape[0] - len(y))]
 
+        columns = used_columns(rows)
+        rows = only_columns(rows, columns)
         weights = self._co_train(with_constant(rows) if self.fit_intercept else rows, labels, len(y))
-        self.views_, intercepts = np.hsplit(weights, [self.n_features_in_])
+        self.views_ = np.zeros((2, self.n_features_in_))
+        self.views_[:, slice(None) if columns is None else columns], intercepts = np.hsplit(weights, [rows.shape[1]])
         self.coef_, self.intercept_ = self.views_.sum(axis=0, keepdims=True), np.array([intercepts.sum()])
         self.self_labels_, self.n_iter_ = labels[len(y) :].astype(int), len(self.history_)
         return self
@@ -122,6 +125,7 @@ class CODA(Classifier):
     def _co_train(self, rows: Any, labels: np.ndarray, n_source: int) -> np.ndarray:
         """The views' weights. Target rows are labelled in place."""
         n_target, threshold = len(labels) - n_source, logit(self.tau)
+        width = rows.shape[1] - self.fit_intercept
         views = Views(rows, self._first_split(rows[:n_source], labels[:n_source]), threshold, self.epsilon, self.gamma)
         margins = views.margins()
         self.history_: list[Round] = []
@@ -131,7 +135,7 @@ class CODA(Classifier):
             predictions = np.sign(margins.sum(axis=0))
             costs = 1 - correlations(rows[~free], labels[~free]) * correlations(rows[free], predictions[free])
             costs = np.maximum(costs, 1e-6) * self.gamma * self.decay ** (1 - free.sum() / n_target if n_target else 0)
-            costs[self.n_features_in_ :] = 0
+            costs[width:] = 0
             residuals = views.solve(labels, costs, self.max_steps)
             margins = views.margins()
 
@@ -143,7 +147,7 @@ class CODA(Classifier):
                 surest_first = confident[np.argsort(-sign * surer[confident], kind="stable")]
                 labels[surest_first[: math.ceil(self.share * n_target / 2)]] = sign
             added = int(np.count_nonzero(labels[free]))
-            n_features = int(np.count_nonzero(views.weights[:, : self.n_features_in_]))
+            n_features = int(np.count_nonzero(views.weights[:, :width]))
             self.history_.append(Round(n_features, *residuals, added))
             if not added:
                 if free.any():
