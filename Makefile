@@ -37,8 +37,12 @@ lint: $(DEV)
 	$(BIN)/lint-imports
 
 bench: $(DEV)
-	$(BIN)/python benchmarks/reverse_validation.py
+	$(BIN)/python benchmarks/reverse_validation.py --solver paper
+	$(BIN)/python benchmarks/reverse_validation.py --solver converged
 	$(BIN)/python benchmarks/dasvm.py
+	$(BIN)/python benchmarks/roofline.py
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/workers.py
 
 figures: $(INSTALLED)
 	for name in losses gaussians moons reverse-validation bounds; do \

@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_info
 
 from pacda.datasets.amazon import Amazon
-from pacda.datasets.store import Store
+from pacda.datasets.store import Store, catalogue
 from pacda.datasets.task import Places, Task
 from pacda.errors import UserError
 
@@ -21,6 +21,19 @@ def amazon_pair(pair: str) -> Task:
         return family.load(family.rows()[0], 0, Places(store, Path()))
     except UserError as error:
         sys.exit(str(error))
+
+
+def data_paths(dataset: str, names: list[str]) -> list[Path | None]:
+    store, files = Store(), [catalogue()[dataset].files[name] for name in names]
+    try:
+        store.fetch(store.lacking(files))
+    except UserError as error:
+        sys.exit(str(error))
+    return [store.find(file) for file in files]
+
+
+def verdict(met: bool, target: str) -> str:
+    return f"(target: {target}{'' if met else ', MISSED'})"
 
 
 def machine() -> str:

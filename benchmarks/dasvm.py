@@ -26,14 +26,14 @@ def main() -> None:
     task = amazon_pair(options.pair)
     X, y = task.source
 
-    start = time.perf_counter()
+    start = time.process_time()
     ours = DASVM().fit(X, y, task.target)
-    our_seconds = time.perf_counter() - start
+    our_seconds = time.process_time() - start
 
     source, target = np.vsplit(normalize(stack([X, task.target])).toarray(), [len(y)])
-    start = time.perf_counter()
+    start = time.process_time()
     theirs = fit_one(DASVMClassifier(SVM().solver(), max_iter=options.rounds, save_indices=True), source, y, target)
-    their_seconds = time.perf_counter() - start
+    their_seconds = time.process_time() - start
 
     print(f"One DASVM fit on {options.pair}, on one core of {machine()}\n")
     print(f"pacda {our_seconds:6.2f} s for a whole fit of {ours.n_iter_} rounds")

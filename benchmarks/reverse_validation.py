@@ -7,46 +7,55 @@ baseline's total, times their ratio to it on that sample.
 
 import argparse
 import time
+from typing import NamedTuple
 
 import numpy as np
-from common import amazon_pair, machine
-from scipy_dalc import AuthorsFit, Baseline, LeanDenseFit, SparseFit
+from common import amazon_pair, machine, verdict
+from scipy_dalc import AuthorsFit, Baseline, ConvergedFit, LeanDenseFit, SparseFit
 from sklearn.model_selection import ParameterGrid
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from pacda import DALC
 from pacda.datasets.task import Task
+from pacda.optim.solvers import SOLVERS
 from pacda.selection.fitting import Cell
-from pacda.selection.folds import make_folds
+from pacda.selection.folds import Fold, make_folds
 from pacda.selection.validation import validate
 
-MAX_ITER = 100
-N_FOLDS = 5
+N_FOLDS, N_TURNS = 5, 3
 GOOD_ERROR = 0.3
 SPARSE = "SciPy, sparse"
-BASELINES = {
-    SPARSE: SparseFit,
-    "SciPy, dense Gram, as the authors": AuthorsFit,
-    "SciPy, dense Gram, lean": LeanDenseFit,
-}
 
 
-def measure(task: Task, cells: list[Cell], sample: np.ndarray) -> dict[str, np.ndarray]:
-    """Each method's seconds, reverse risk and target error by cell, as means over folds. NaN if not run."""
-    X, y = task.source
-    DALC(max_iter=3).fit(X, y, task.target)  # compiles the loops
-    found = {name: np.full((N_FOLDS, 3, len(cells)), np.nan) for name in ("pacda", *BASELINES)}
-    # Taking turns on each fold spreads any change in the machine's load over all methods.
-    for k, fold in enumerate(make_folds(y, task.target.shape[0], N_FOLDS, random_state=0)):
-        start = time.perf_counter()
-        ours = validate(DALC(max_iter=MAX_ITER), cells, "reverse_cv", fold, X, y, task.target, task.evaluation.X)
-        seconds = np.full(len(cells), (time.perf_counter() - start) / len(cells))
-        found["pacda"][k] = seconds, ours.risk, task.error(ours.predictions)
-        for name, fit in BASELINES.items():
-            baseline = Baseline(fit, task, fold, MAX_ITER)
-            for cell in range(len(cells)) if name == SPARSE else sample:
-                found[name][k, :, cell] = baseline.validate(cells[cell])
+class Plan(NamedTuple):
+    baselines: dict[str, type[SparseFit]]
+    target: float
+
+
+DENSE = {"SciPy, dense Gram, as the authors": AuthorsFit, "SciPy, dense Gram, lean": LeanDenseFit}
+PLANS = {"paper": Plan({SPARSE: SparseFit, **DENSE}, 8), "converged": Plan({SPARSE: ConvergedFit}, 15)}
+
+
+def measure(task: Task, solver: str, cells: list[Cell], folds: list[Fold], sample: np.ndarray) -> dict[str, np.ndarray]:
+    """Each method's figures by cell, in the order of `Baseline.validate`, as means over folds. NaN if not run."""
+    (X, y), baselines = task.source, PLANS[solver].baselines
+    for n_cells in (1, 2, 4, 16):  # compiles the loops for every width of a batch
+        validate(DALC(solver=solver, max_iter=3), cells[:n_cells], "reverse_cv", folds[0], X, y, task.target)
+    found = {name: np.full((len(folds), 4, len(cells)), np.nan) for name in ("pacda", *baselines)}
+    for k, fold in enumerate(folds):
+        theirs = {name: Baseline(fit, task, fold, max_iter=SOLVERS[solver][1]) for name, fit in baselines.items()}
+        # pacda runs the whole grid in each turn and the baselines a part, so both meet the machine's slow spells.
+        turns = []
+        for part in np.array_split(range(len(cells)), N_TURNS):
+            start = time.process_time()
+            ours = validate(DALC(solver=solver), cells, "reverse_cv", fold, X, y, task.target, task.evaluation.X)
+            turns.append(time.process_time() - start)
+            for name, baseline in theirs.items():
+                for cell in part if name == SPARSE else np.intersect1d(part, sample):
+                    found[name][k, :, cell] = baseline.validate(cells[cell])
+        seconds = np.full(len(cells), np.mean(turns) / len(cells))
+        found["pacda"][k] = seconds, ours.n_iter, task.error(ours.predictions), ours.risk
     return {name: values.mean(axis=0) for name, values in found.items()}
 
 
@@ -57,31 +66,39 @@ def error_difference(a: np.ndarray, b: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--solver", choices=PLANS, default="paper")
     parser.add_argument("--pair", default="books->electronics")
     parser.add_argument("--side", type=int, default=10, help="values on each axis of the grid")
-    parser.add_argument("--sample", type=int, default=10, help="cells for the dense baselines")
+    parser.add_argument(
+        "--folds", type=int, choices=range(1, N_FOLDS + 1), default=1, help="how many of the folds to run"
+    )
+    parser.add_argument("--sample", type=int, default=4, help="cells for the dense baselines")
     options = parser.parse_args()
 
-    axes = {"B": np.logspace(0, 8, options.side), "C": np.logspace(-2, 6, options.side)}
-    cells = list(ParameterGrid(axes))
+    plan, task = PLANS[options.solver], amazon_pair(options.pair)
+    cells = list(ParameterGrid({"B": np.logspace(0, 8, options.side), "C": np.logspace(-2, 6, options.side)}))
+    folds = make_folds(task.source.y, task.target.shape[0], N_FOLDS, random_state=0)[: options.folds]
     sample = np.random.default_rng(0).permutation(len(cells))[: options.sample]
-    found = measure(amazon_pair(options.pair), cells, sample)
+    found = measure(task, options.solver, cells, folds, sample)
 
-    (our_seconds, _, our_errors), (sparse_seconds, _, sparse_errors) = found["pacda"], found[SPARSE]
-    rows = [["pacda", len(cells), f"{N_FOLDS * our_seconds.sum():.1f}"]]
-    for name in BASELINES:
-        seconds, _, errors = found[name]
+    our_seconds, sparse_seconds = found["pacda"][0], found[SPARSE][0]
+    rows = []
+    for name, (seconds, n_iter, errors, _) in found.items():
         ran = ~np.isnan(seconds)
         total = sparse_seconds.sum() * seconds[ran].sum() / sparse_seconds[ran].sum()
-        ratio = f"{total / our_seconds.sum():.1f}"
-        control = "" if name == SPARSE else error_difference(sparse_errors, errors)
-        rows.append([name, ran.sum(), f"{N_FOLDS * total:.1f}", ratio, error_difference(our_errors, errors), control])
+        rows.append([name, ran.sum(), f"{n_iter[ran].mean():.0f}", f"{total:.1f}", f"{total / our_seconds.sum():.1f}"])
+        rows[-1] += ["" if name == other else error_difference(found[other][2], errors) for other in ("pacda", SPARSE)]
 
-    print(f"DALC's reverse validation on {options.pair}: {N_FOLDS} folds, max_iter = {MAX_ITER}")
+    print(f"DALC's reverse validation on {options.pair}: solver {options.solver}, {len(folds)} of {N_FOLDS} folds")
     print(f"One core of {machine()}\n")
-    header = ["Method", "Cells run", "Seconds", "Times pacda's", "Errors against pacda", "Against sparse SciPy"]
+    header = ["Method", "Cells", "Iterations", "Seconds", "Times pacda's", "Errors against pacda", "Against SciPy"]
     print(tabulate(rows, header, disable_numparse=True))
-    print(f"\nErrors: mean absolute difference, where either target error is under {GOOD_ERROR}.")
+    print("\nIterations: the mean of a forward fit. Seconds: processor time for the whole grid on one fold.")
+    print(f"Errors: mean absolute difference, where either target error is under {GOOD_ERROR}.")
+    gain = sparse_seconds.sum() / our_seconds.sum()
+    print(
+        f"pacda is {gain:.1f} times as fast as sparse SciPy {verdict(gain >= plan.target, f'at least {plan.target}')}"
+    )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 from scipy.special import ndtr
 
 from pacda.datasets.task import Task
@@ -16,8 +16,15 @@ from pacda.selection.folds import Fold
 Product = Callable[[np.ndarray], np.ndarray]
 
 
+def losses(t: np.ndarray, m: int, B: float, C: float) -> tuple[float, np.ndarray]:
+    """DALC's two sums at the margins t, of which the first m are the source's times its labels, and their gradient."""
+    risk, density = ndtr(-t), np.exp(-t * t / 2) / np.sqrt(2 * np.pi)
+    value = B * risk[:m] @ risk[:m] + 2 * C * risk[m:] @ (1 - risk[m:])
+    return value, -2 * density * np.r_[B * risk[:m], C * (1 - 2 * risk[m:])]
+
+
 class SparseFit:
-    """K·v as X(Xᵀv), with the two products an evaluation that are needed."""
+    """The `paper` solver. K·v is X(Xᵀv), with the two products an evaluation that are needed."""
 
     def __init__(self, rows: Any) -> None:
         self.rows, self.transposed, self.norms = rows, rows.T.tocsr(), sparse.linalg.norm(rows, axis=1)
@@ -28,21 +35,41 @@ class SparseFit:
     def gradient(self, gram: Product, alpha: np.ndarray, slopes: np.ndarray, m: int) -> np.ndarray:
         return gram(alpha + slopes)
 
-    def __call__(self, y: np.ndarray, max_iter: int, B: float, C: float) -> np.ndarray:
+    def __call__(self, y: np.ndarray, max_iter: int, B: float, C: float) -> OptimizeResult:
         m, gram = len(y), self.gram()
         factors = np.r_[y, np.ones(len(self.norms) - m)] / self.norms
 
         def objective(alpha: np.ndarray) -> tuple[float, np.ndarray]:
             outputs = gram(alpha)
-            t = outputs * factors
-            risk, density = ndtr(-t), np.exp(-t * t / 2) / np.sqrt(2 * np.pi)
-            value = B * risk[:m] @ risk[:m] + 2 * C * risk[m:] @ (1 - risk[m:]) + alpha @ outputs / 2
-            slopes = -2 * density * factors * np.r_[B * risk[:m], C * (1 - 2 * risk[m:])]
-            return value / (B * C), self.gradient(gram, alpha, slopes, m) / (B * C)
+            value, slopes = losses(outputs * factors, m, B, C)
+            return (value + alpha @ outputs / 2) / (B * C), self.gradient(gram, alpha, slopes * factors, m) / (B * C)
 
         start = np.r_[y, np.zeros(len(factors) - m)] / len(factors)
         found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": max_iter})
-        return self.transposed @ found.x
+        return OptimizeResult(x=self.transposed @ found.x, nit=found.nit)
+
+
+class ConvergedFit(SparseFit):
+    """The `converged` solver: L-BFGS-B on w from 1/d, with one product by X and one by Xᵀ an evaluation."""
+
+    def __call__(self, y: np.ndarray, max_iter: int, B: float, C: float) -> OptimizeResult:
+        factors = np.r_[y, np.ones(len(self.norms) - len(y))] / self.norms
+        gradient = start = np.full(self.rows.shape[1], 1 / self.rows.shape[1])
+
+        def objective(w: np.ndarray) -> tuple[float, np.ndarray]:
+            nonlocal gradient
+            value, slopes = losses(self.rows @ w * factors, len(y), B, C)
+            gradient = w + self.transposed @ (slopes * factors)
+            return value + w @ w / 2, gradient
+
+        def stop_at_a_small_gradient(w: np.ndarray) -> None:
+            if np.linalg.norm(gradient) <= 1e-6 * np.linalg.norm(w):
+                raise StopIteration
+
+        options = {"maxiter": max_iter, "ftol": 1e-13, "gtol": 0}
+        return minimize(
+            objective, start, jac=True, method="L-BFGS-B", callback=stop_at_a_small_gradient, options=options
+        )
 
 
 class AuthorsFit(SparseFit):
@@ -80,13 +107,13 @@ class Baseline:
         self.reverse = fit(sparse.vstack([self.target, source]))
         self.task, self.max_iter = task, max_iter
 
-    def validate(self, cell: Cell) -> tuple[float, float, float]:
-        """Seconds, the reverse risk and the forward model's target error."""
-        start = time.perf_counter()
-        w = self.forward(self.y, self.max_iter, **cell)
-        self_labels, risk = np.where(self.target @ w > 0, 1.0, -1.0), 1.0
+    def validate(self, cell: Cell) -> tuple[float, int, float, float]:
+        """Seconds, the forward model's iterations and target error, and the reverse risk."""
+        start = time.process_time()
+        forward = self.forward(self.y, self.max_iter, **cell)
+        self_labels, risk = np.where(self.target @ forward.x > 0, 1.0, -1.0), 1.0
         if np.ptp(self_labels):
             reverse = self.reverse(self_labels, self.max_iter, **cell)
-            risk = np.mean(np.where(self.held_out @ reverse > 0, 1, -1) != self.y_held_out)
-        predictions = self.task.evaluation.X @ w > 0
-        return time.perf_counter() - start, risk, float(self.task.error(predictions))
+            risk = np.mean(np.where(self.held_out @ reverse.x > 0, 1, -1) != self.y_held_out)
+        predictions = self.task.evaluation.X @ forward.x > 0
+        return time.process_time() - start, forward.nit, float(self.task.error(predictions)), risk
