@@ -28,7 +28,7 @@ def run(pair: str, algorithms: str, jobs: int) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pair", default="books->electronics")
-    parser.add_argument("--algorithms", default="DALC", help="columns, with commas between them")
+    parser.add_argument("--algorithms", default="PBDA,DALC", help="columns, with commas between them")
     options = parser.parse_args()
 
     run(options.pair, "{name: DALC, grid: {B: [1, 2, 3, 4, 5]}, params: {max_iter: 2}}", 1)  # compiles the loops
