@@ -28,7 +28,7 @@ table1: $(INSTALLED)
 	$(BIN)/pacda table results/amazon
 
 test: $(DEV)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8
 
 lint: $(DEV)
 	$(BIN)/ruff check .

@@ -28,13 +28,10 @@ def rests_on_counts(problem: Problem, model: Scored, n_counts: int, n_numbers: i
 def alignment_is_borne_out(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> bool:
     """Whether it changes next to nothing, follows from the class shares alone, or finds a gap between the classes."""
     logits = calibration.on_source(problem, scores).logits(scores)
-    plain, aligned = (
-        logits[problem.target],
-        calibration.on_target(problem, scores, shares).logits(scores[problem.target]),
-    )
-    if np.mean(plain.argmax(axis=1) != aligned.argmax(axis=1)) <= _HARMLESS or _only_shares_differ(
-        problem, scores, shares
-    ):
+    plain = logits[problem.target]
+    aligned = calibration.on_target(problem, scores, shares).logits(scores[problem.target])
+    changed = np.mean(plain.argmax(axis=1) != aligned.argmax(axis=1))
+    if changed <= _HARMLESS or _only_shares_differ(problem, scores, shares):
         return True
     evenly = problem.source_weights_at(np.ones(len(shares)))
     has_gap = max(_near_boundary(logits[problem.source], evenly), _near_boundary(aligned)) < _VALLEY
@@ -49,11 +46,14 @@ def _only_shares_differ(problem: Problem, scores: np.ndarray, shares: np.ndarray
     variance = (weights @ (rows * rows)).sum() / weights.sum() - mean @ mean
     unexplained = np.sum((problem.rows[problem.target].mean(axis=0) - mean) ** 2)
 
-    seen = calibration.moments(scores[problem.target])[1]
-    changed, same = (
-        calibration.moments(scores[problem.source], each)[1] for each in (weights, problem.weights[problem.source])
+    centre, spread = calibration.moments(scores[problem.target])
+    expected_centre, expected_spread = calibration.moments(scores[problem.source], weights)
+    usual_spread = calibration.moments(scores[problem.source], problem.weights[problem.source])[1]
+    return bool(
+        unexplained < 4 * noise * variance
+        and np.sum((centre - expected_centre) ** 2) < 9 * noise * usual_spread**2
+        and abs(spread - expected_spread) < abs(spread - usual_spread)
     )
-    return bool(unexplained < 4 * noise * variance and abs(seen - changed) < abs(seen - same))
 
 
 def _near_boundary(logits: np.ndarray, weights: np.ndarray | None = None) -> float:

@@ -89,7 +89,7 @@ class Recipe:
     def _unadapted(self, only_logistic: bool = False) -> dict[str, float]:
         """The models that saw only the source. Stated shares still count, by Bayes's rule."""
         problem, weights = self.problem, {"source_only": 1.0}
-        if (self.landmarks or len(self.features.counts_)) and not only_logistic:
+        if (self.landmarks or self._rests_on_counts()) and not only_logistic:
             self._add("start", self.start.model, calibration.on_source(problem, self.start.model.scores))
             weights["start"] = 1.0
         if self.stated:
@@ -145,12 +145,14 @@ class Recipe:
         return weights
 
     def _may_align(self) -> bool:
-        model, sizes = self.start.model, (len(self.features.counts_), len(self.features.numbers_))
+        scores = self.start.model.scores
         return (
-            self.stated
-            or offsets.rests_on_counts(self.problem, model, *sizes)
-            or offsets.alignment_is_borne_out(self.linear, model.scores, self.shares)
+            self.stated or self._rests_on_counts() or offsets.alignment_is_borne_out(self.linear, scores, self.shares)
         )
+
+    def _rests_on_counts(self) -> bool:
+        sizes = len(self.features.counts_), len(self.features.numbers_)
+        return offsets.rests_on_counts(self.problem, self.start.model, *sizes)
 
     def _leave_the_offset(self) -> dict[str, float]:
         if self.problem.n_target_labels:  # they can settle it, so the aligned model stands for election
