@@ -43,6 +43,7 @@ bench: $(DEV)
 	$(BIN)/python benchmarks/roofline.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/workers.py
+	$(BIN)/python benchmarks/startup.py
 
 figures: $(INSTALLED)
 	for name in losses gaussians moons reverse-validation bounds; do \

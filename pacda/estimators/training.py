@@ -49,12 +49,20 @@ def train(
     used, options = only_columns(rows, columns), (solver, max_iter, n_restarts, seed)
     with np.errstate(over="ignore", invalid="ignore"):  # reported as a failure of that cell
         form = _form(kernel, used, solver, n_restarts)
-        solutions = list(form.solve(objectives, *options))
+        order = _slowest_first(objectives) if isinstance(form.space, Span) else np.arange(len(objectives))
+        found = list(form.solve([objectives[k] for k in order], *options))
+        solutions = [found[k] for k in np.argsort(order)]
         if astray := [k for k, solution in enumerate(solutions) if solution.stop == Stop.DRIFT]:
             again = _Form(Primal(kernel.features(used))).solve([objectives[k] for k in astray], *options)
             for k, solution in zip(astray, again, strict=True):
                 solutions[k] = solution
     return Classifiers(kernel, np.array([solution.x for solution in solutions]), form.basis, columns), solutions
+
+
+def _slowest_first(objectives: Sequence[Objective]) -> np.ndarray:
+    """Heavier losses take more iterations to converge. If they ran last, they would run in a half-empty batch."""
+    heaviest = [max(objective.combine([0.0] * len(objective.terms()))[1]) for objective in objectives]
+    return np.argsort(np.negative(heaviest), kind="stable")
 
 
 def _form(kernel: Kernel, rows: Any, solver: str, n_restarts: int) -> _Form:
