@@ -11,7 +11,7 @@ import tempfile
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,14 +24,30 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary file to write, which becomes `path` only if the block finishes."""
+    """A temporary file to write, which becomes `path` only if the block finishes.
+
+    A link is followed, an old file's permissions are kept, and a pipe or a device is written to and not replaced.
+    """
+    if path.exists() and not path.is_file():
+        with tempfile.TemporaryDirectory() as folder:
+            yield (temporary := Path(folder) / "part")
+            with temporary.open("rb") as written, path.open("wb") as device:
+                shutil.copyfileobj(written, device)
+        return
+    path = path.resolve() if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
+        with suppress(OSError):  # there is no old file, or the file system has no permissions
+            shutil.copymode(path, temporary)
         temporary.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -40,6 +56,8 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
         raise UserError(f"{path} is one of the inputs; write to another file")
+    if path.exists() and not path.is_file():
+        return
     folder = next(folder for folder in path.absolute().parents if folder.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UserError(f"{path} cannot be written, because {folder} is not a writable folder")

@@ -196,7 +196,7 @@ def test_a_changed_config_leaves_no_stale_row_column_or_record(pacda, table):
     content = stale.read_bytes()
     result = pacda("run", "moons", only(once("fine")), "--set=task.angles=10", "--set=repeats=1")
     assert "Moved 7 records" in result.stderr
-    assert (stale.parent / ".replaced" / stale.name).read_bytes() == content
+    assert [path.read_bytes() for path in Path("results/moons/.replaced").glob(f"{stale.stem}.*")] == [content]
     assert list(records("results/moons")) == ["10.fine.0.json", "notes.1.json"]
     stale.write_bytes(content)  # as if that run had been killed before it removed this one
     assert {row: list(errors) for row, errors in table()["moons"]["errors"].items()} == {"10°": ["fine"]}

@@ -124,3 +124,9 @@ def test_coda_trains_on_the_columns_in_use():
     narrow, wide = (CODA(max_iter=3).fit(spread(source, k), labels, spread(target, k)) for k in (1, 10**5))
     np.testing.assert_array_equal(wide.views_[:, :: 10**5], narrow.views_)
     np.testing.assert_array_equal(wide.predict(spread(target, 10**5)), narrow.predict(target))
+
+
+def test_a_record_says_that_its_kernel_was_approximated(approximate, pacda):
+    approximate(20)
+    result = pacda("run", "moons", "--set=repeats=1", "--set=task.angles=10")
+    assert "Warning: DALC on 10°: Past 100 rows a kernel is approximated" in result.stderr

@@ -112,3 +112,45 @@ def test_a_pipe_is_read_like_a_file(pacda, model):
     os.mkfifo("pipe")
     threading.Thread(target=Path("pipe").write_bytes, args=[gzip.compress(Path("t").read_bytes())], daemon=True).start()
     assert pacda("predict", model, "pipe").stdout == pacda("predict", model, "t").stdout
+
+
+@pytest.fixture
+def predicted(pacda):
+    Path("s").write_text("x,note,label\n" + "".join(f"{k % 7},a{k % 3},{k % 7 > 3}\n" for k in range(40)))
+    pacda("fit", "s", "s", "--label=label", "--algorithm=SVM", "--set=C=1", "-o", "m")
+
+    def run(text, *flags):
+        Path("t").write_text(text, encoding="utf-8")
+        return pacda("predict", "m", "t", *flags)
+
+    return run
+
+
+def test_no_row_goes_missing_in_silence(predicted):
+    assert len(predicted('x\tnote\n1\t"Big\n2\ta1\n3\tpipe 5"\n4\ta0\n').stdout.splitlines()) == 5
+    assert len(predicted('x\tnote\n1\t"two\nlines"\n4\ta0\n').stdout.splitlines()) == 3
+    assert len(predicted("\ufeffx,note\n1,a1\n2,a1\n" * 2).stdout.splitlines()) == 5
+    assert "were skipped, the first on line 3" in predicted("x,note\n1,a1\n,\n2,a1\n").stderr
+
+
+def test_a_blank_line_among_unlabelled_sparse_rows_is_mentioned():
+    for text, n_notices in (("1:1\n\n2:1\n", 1), ("1 1:1\n\n0 2:1\n", 0), ("1:1\n2:1\n\n", 0)):
+        Path("u").write_text(text)
+        assert len(read_table(Path("u")).notices) == n_notices
+
+
+def test_an_output_stays_the_link_or_the_pipe_that_it_was(predicted):
+    expected = predicted("x,note\n1,a1\n").stdout
+    Path("real").touch(0o600)
+    Path("link").symlink_to("real")
+    predicted("x,note\n1,a1\n", "-o", "link")
+    assert (Path("link").is_symlink(), Path("real").read_text(), Path("real").stat().st_mode & 0o777) == (
+        True,
+        expected,
+        0o600,
+    )
+    os.mkfifo("pipe")
+    reader = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    predicted("x,note\n1,a1\n", "-o", "pipe")
+    assert os.read(reader, 1000).decode() == expected
+    os.close(reader)

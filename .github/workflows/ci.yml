@@ -28,4 +28,4 @@ jobs:
       - run: make test
       - run: make dist-check
       - name: The checks left the working tree as it was
-        run: test -z "$(git status --porcelain)"
+        run: git status --short && test -z "$(git status --porcelain)"

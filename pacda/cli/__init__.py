@@ -46,7 +46,7 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             message, status = f"Error: {place}{error.strerror or error}", 2
         except KeyboardInterrupt:
-            message, status = "Interrupted. The same command goes on from the finished work.", 130
+            message, status = "Interrupted. The same command, without any --force, goes on from the finished work.", 130
         finally:
             logger.removeHandler(handler)
             signal.signal(signal.SIGTERM, previous)

@@ -34,13 +34,15 @@ def predict(model_path: Path, file: Path, output: Path | None, keep: tuple[str, 
 
     if output:
         check_output(output, [model_path, file])
-    model, n_rows = load_model(model_path), 0
+    model, n_rows, said = load_model(model_path), 0, set[str]()
     with _whole_or_nothing(output) as written:
         for part in model.encoder.schema.read_parts(file, decimal):
             kept = list(dict.fromkeys(map(part.find, keep)))
-            if not n_rows:
-                for notice in part.notices:
+            for notice in part.notices:
+                if notice not in said:
                     logger.info("%s", notice)
+            said.update(part.notices)
+            if not n_rows:
                 names = (part.names[position] for position in kept)
                 header = [f"{name} (kept)" if name.lower() in _OWN_COLUMNS else name for name in names]
                 print(as_csv([header + _OWN_COLUMNS]), file=written)

@@ -88,7 +88,7 @@ def run(
     with closing(dask_workers(scheduler, n_jobs, config.folder, wait) if on_dask else local_workers(n_jobs)) as workers:
         store.fetch(downloads)
         trials = make_trials(config, store)
-        with claimed(folder, locks=cache.folder):
+        with claimed(folder):
             left = workload(trials, cache)
             logger.info("%s: %s", config.name, _summary(left))
             with progress(config.name, left.n_fits) as advance:

@@ -1,6 +1,9 @@
 """Nyström features, which stand in for a kernel where its Gram matrix would be too large."""
 
 import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,24 @@ _RANK_TOLERANCE = 1e-8  # rows other than the landmarks would magnify the roundi
 
 def needs_landmarks(kernel: Kernel, rows: Any) -> bool:
     return not kernel.is_linear and rows.shape[0] > spaces.MOST_GRAM_ROWS
+
+
+@contextmanager
+def notices_as_warnings() -> Iterator[None]:
+    """For a worker, whose log nobody reads, but whose warnings reach the record."""
+
+    def warn(record: logging.LogRecord) -> bool:
+        warnings.warn(record.getMessage(), stacklevel=1)
+        return False
+
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addFilter(warn)
+    try:
+        yield
+    finally:
+        logger.removeFilter(warn)
+        logger.setLevel(level)
 
 
 class Nystroem:

@@ -50,7 +50,7 @@ def train(
     with np.errstate(over="ignore", invalid="ignore"):  # reported as a failure of that cell
         form = _form(kernel, used, solver, n_restarts)
         order = _slowest_first(objectives) if isinstance(form.space, Span) else np.arange(len(objectives))
-        found = list(form.solve([objectives[k] for k in order], *options))
+        found = list(form.solve([objectives[k] for k in order.tolist()], *options))
         solutions = [found[k] for k in np.argsort(order)]
         if astray := [k for k, solution in enumerate(solutions) if solution.stop == Stop.DRIFT]:
             again = _Form(Primal(kernel.features(used))).solve([objectives[k] for k in astray], *options)

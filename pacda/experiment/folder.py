@@ -16,10 +16,10 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def claimed(folder: Path, locks: Path) -> Iterator[None]:
-    """Have `folder` to oneself, once any other run has finished with it. Its lock is a file in `locks`."""
+def claimed(folder: Path) -> Iterator[None]:
+    """Have `folder` to oneself, once any other run has finished with it."""
     try:
-        with locked(locks / f"{folder.name}.lock", f"Another run is writing to {folder}. Waiting for it to end."):
+        with locked(folder / ".lock", f"Another run is writing to {folder}. Waiting for it to end."):
             remove_partial_files(folder)
             yield
     except OSError as error:
@@ -50,7 +50,7 @@ def adopt_plan(folder: Path, plan: Plan) -> None:
         with suppress(UserError):  # what cannot be read may be the user's own file
             if (record := read(path, Record)) and record.key not in keys:
                 aside.mkdir(exist_ok=True)
-                path.replace(aside / path.name)
+                path.replace(aside / f"{path.stem}.{record.key[:8]}.json")
                 n_moved += 1
     if n_moved:
         logger.info("Moved %d records of another config or other data to %s.", n_moved, aside)

@@ -63,9 +63,10 @@ def _outcomes(
 ) -> Iterator[tuple[Unit, Outcome]]:
     """Each unit that the schedule queues, with its outcome from the cache or from a worker."""
     queue, tries = schedule.queue, Counter[str]()
-    failed_finals: dict[str, Outcome] = {}  # the cache keeps no failure, yet a later trial may ask for the same unit
+    uncached: dict[str, Outcome] = {}  # the cache keeps no failure, yet a later trial may ask for the same unit
     while schedule.unfinished:
-        if queue and (known := failed_finals.get(queue[0].key) or cache.load(queue[0].key)):
+        known = (uncached.get(queue[0].key) or cache.load(queue[0].key)) if queue else None
+        if known is not None:
             yield queue.popleft(), known
         elif queue and not workers.full:
             workers.submit(queue.popleft())
@@ -80,6 +81,6 @@ def _outcomes(
                     outcome = f"its worker died {_MOST_TRIES} times ({outcome.cause}), from a crash or a lack of memory"
                 saved = not isinstance(outcome, str) and cache.save(unit.key, outcome)
                 if not saved and schedule.is_final(unit):
-                    failed_finals[unit.key] = outcome
+                    uncached[unit.key] = outcome
                 on_computed(unit)
                 yield unit, outcome

@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from pacda.datasets.task import Inputs, Labelled
+from pacda.estimators import nystroem
 from pacda.estimators.base import PACBayesClassifier
 from pacda.selection.fitting import Cell, checked_predictions, configured, diagnostics, fit_one
 from pacda.selection.folds import Fold
@@ -59,7 +60,7 @@ class RefitUnit:
 
     def compute(self) -> Arrays:
         start = time.perf_counter()
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, nystroem.notices_as_warnings():
             warnings.simplefilter("always")
             model = _fit(configured(self.estimator, self.cell), self.inputs)
         return {

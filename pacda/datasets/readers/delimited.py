@@ -80,10 +80,13 @@ def _rows(lines: Iterable[str], separator: str, quoting: dict[str, Any]) -> Iter
 
 def _quoting(origin: str, lines: Lines, separator: str) -> dict[str, Any]:
     """By the book if that works. An open quote would otherwise swallow the rows after it in silence."""
-    reader, sound = _reader(lines(), separator, strict=True), 0
+    reader, sound, n_rows = _reader(lines(), separator, strict=True), 0, 0
     try:
         for _ in reader:
-            sound = reader.line_num
+            sound, n_rows = reader.line_num, n_rows + 1
+        # Two stray quotes pair up by the book too. Every line is then a whole row, which a text's lines would not be.
+        if separator == "\t" and n_rows < sound and len({line.count("\t") for line in lines() if line}) == 1:
+            return {"quoting": csv.QUOTE_NONE}
         return {"strict": True}
     except csv.Error:
         if separator in ("\t", _ONE_COLUMN):

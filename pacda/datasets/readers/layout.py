@@ -41,7 +41,9 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
         return (row for row in grid() if (row.cells if one_column else any(map(str.strip, row.cells))))
 
     def body() -> Iterator[Row]:
-        return (row for row in islice(rows(), start, None) if not header or width == 1 or row.cells != header.cells)
+        # Files joined end to end repeat the header, each perhaps after its own byte order mark.
+        repeats = [header.cells, ["\ufeff" + header.cells[0], *header.cells[1:]]] if header and width > 1 else []
+        return (row for row in islice(rows(), start, None) if row.cells not in repeats)
 
     widths = _widths(rows())
     if not widths:
@@ -54,6 +56,12 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
         for row in (*head[:start], *footers)
         if row is not header
     )
+    first_line = header.line if header else 0
+    blank = [row.line for row in grid() if first_line < row.line < last_line and len(row.cells) > 1 and not row.filled]
+    if blank:
+        notices += (
+            f"{origin}: {len(blank):,} rows have no value at all and were skipped, the first on line {blank[0]}",
+        )
 
     named = _names(header.cells, width, used) if header else []
     fewest = max(used, min(len(named), width), 1)

@@ -60,7 +60,8 @@ def joined(parts: list[Table]) -> Table:
         for part in parts:
             part.matrix.resize(len(part), width)
         matrix = sparse.vstack([part.matrix for part in parts], format="csr")
-    return replace(parts[0], names=list(names.values()), columns=columns, lines=lines, matrix=matrix)
+    notices = tuple(dict.fromkeys(notice for part in parts for notice in part.notices))
+    return replace(parts[0], names=list(names.values()), columns=columns, lines=lines, matrix=matrix, notices=notices)
 
 
 def aligned(parts: Parts) -> Iterator[Table]:

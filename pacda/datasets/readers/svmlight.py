@@ -6,6 +6,7 @@ scikit-learn's reader refuses unsorted indices, words as labels and rows with no
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -30,22 +31,30 @@ class _Row(NamedTuple):
 def read_svmlight(origin: str, lines: Iterable[str]) -> Iterator[Table]:
     """The indices are left as written, since only all of a task's files together show where they start."""
     has_rows = has_features = False
-    for rows in batches(_rows(lines), lambda row: weight(row.features)):
+    blank: list[int] = []
+    for rows in batches(_rows(lines, blank), lambda row: weight(row.features)):
         try:
             X = _matrix(rows)
         except ValueError:
             raise UserError(f"{origin}, {next(_faults(rows))}") from None
         has_rows, has_features = True, has_features or X.nnz > 0
         labels, numbers = text_column(row.label for row in rows), np.array([row.line for row in rows])
-        yield Table(origin, ["label"], [labels], numbers, False, 0, X, True, separator=" ")
+        table = Table(origin, ["label"], [labels], numbers, False, 0, X, True, separator=" ")
+        if blank and blank[0] < rows[-1].line and not any(labels):
+            notice = f"{origin}: blank lines, such as line {blank[0]}, are no rows. Write a row with no feature as `0`."
+            table = replace(table, notices=(notice,))
+        yield table
     if not has_rows:
         raise UserError(f"{origin}: the file is empty; export it again")
     if not has_features:
         raise UserError(f"{origin}: no row has a feature; svmlight rows look like `1 3:0.5 7:1.2`")
 
 
-def _rows(lines: Iterable[str]) -> Iterator[_Row]:
+def _rows(lines: Iterable[str], blank: list[int]) -> Iterator[_Row]:
+    """The first blank line's number goes in `blank`."""
     for number, line in enumerate(lines, start=1):
+        if not blank and not line.strip():
+            blank.append(number)
         if words := line.partition("#")[0].replace("−", "-").split():
             label = "" if ":" in words[0] else sys.intern(words.pop(0))
             yield _Row(number, label, words[1:] if words and words[0].startswith("qid:") else words)

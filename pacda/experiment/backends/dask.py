@@ -29,7 +29,7 @@ from pacda.selection.fitting import describe
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.5
-_SECONDS_TO_FETCH = 120
+_SECONDS_TO_FETCH, _SECONDS_TO_ANSWER = 120, 30
 _LEFT = Lost("it left the cluster")
 
 
@@ -108,8 +108,9 @@ class DaskWorkers(Workers):
     def _take_roll(self) -> None:
         """Drop the workers that have left, and ask the new ones what software they have."""
         threads = None
-        with suppress(OSError, CancelledError):
-            threads = self._client.nthreads() if self._client.status == "running" else None
+        if self._client.status == "running":
+            with suppress(OSError, CancelledError):  # a timeout is an OSError
+                threads = self._client.nthreads(callback_timeout=max(self._patience, _SECONDS_TO_ANSWER))
         if threads is None:
             raise UserError(f"lost the scheduler at {self._scheduler}. The same command goes on from the finished work")
         for address in self._workers.keys() - threads.keys():
