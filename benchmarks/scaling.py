@@ -17,7 +17,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from pacda import DALC, ReverseSearchCV
+from pacda import DALC, AutoAdapt, ReverseSearchCV
 
 GRID = {"B": [1e3, 1e4, 1e5, 1e6], "C": [0.1, 1, 10, 100]}
 WORDS, WORDS_A_ROW = 100_000, 50
@@ -59,6 +59,10 @@ def sparse_rows(n_rows: int) -> Problem:
     return Problem(DALC(B=100), sample(50), sample(100))
 
 
+def sparse_rows_by_default(n_rows: int) -> Problem:
+    return sparse_rows(n_rows)._replace(model=AutoAdapt())
+
+
 def dense_rows(n_rows: int) -> Problem:
     """Gaussian rows, labelled by a product of two features, which no linear rule can learn."""
     random = np.random.default_rng(0)
@@ -83,6 +87,7 @@ CASES = {
     "few": ("Reverse validation, reviews", reviews, 2000, 2),
     "many": ("Reverse validation, reviews", reviews, 20_000, 2),
     "sparse": (f"One fit, {WORDS_A_ROW} of {WORDS:,} words a row", sparse_rows, 500_000, 4),
+    "auto": ("The same, by AutoAdapt", sparse_rows_by_default, 500_000, 4),
     "rbf": (f"One RBF fit, {DENSE_FEATURES} dense features", dense_rows, 100_000, 4),
 }
 
@@ -98,7 +103,7 @@ def main() -> None:
         memory = f"{peak:.2f} {verdict(peak < limit, f'under {limit}')}"
         table.append([title, f"{n_rows:,} + {n_rows:,}", f"{seconds[name]:.1f}", memory, f"{error:.3f}"])
 
-    print(f"DALC as the rows grow, on one core of {machine()}\n")
+    print(f"DALC and AutoAdapt as the rows grow, on one core of {machine()}\n")
     print(tabulate(table, ["Case", "Rows", "Seconds", "Peak GiB", "Target error"], disable_numparse=True))
     if {"few", "many"} <= seconds.keys():
         growth = seconds["many"] / seconds["few"]

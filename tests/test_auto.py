@@ -136,6 +136,15 @@ def test_a_target_with_one_class_keeps_the_curved_model():
     assert error(AutoAdapt().fit(X, y, inner), inner, 1) < 0.02
 
 
+def test_a_large_sample_is_thinned_but_keeps_its_shares_and_its_rare_class(monkeypatch):
+    monkeypatch.setattr("pacda.auto.estimator._MOST_ROWS", 1500)
+    X, y = blobs([0.99, 0.01], seed=0, n=10_000, apart=2)
+    model = AutoAdapt("source", curved=False).fit(X, y, X)
+    assert "random rows of the 20,000" in model.notes_[0]
+    assert model.target_shares_[1] == pytest.approx(y.mean(), rel=0.1)
+    assert error(model, X[y == 1], 1) < 0.3
+
+
 def test_a_series_of_shares_is_read_by_label():
     shares = pd.Series([1] * 8 + [-1] * 2).value_counts()
     np.testing.assert_allclose(AutoAdapt(shares).fit(*shifted()[:3]).target_shares_, [0.2, 0.8])

@@ -19,6 +19,8 @@ from pacda.estimators.checks import check_choice, check_count, check_flag, check
 from pacda.estimators.kernels import only_columns
 from pacda.fingerprints import Memory
 
+_MOST_ROWS = 100_000
+
 
 class AutoAdapt(LogitClassifier):
     """Adapts to an unlabelled target with no settings, on text, tables or embeddings, with any number of classes.
@@ -125,7 +127,11 @@ class AutoAdapt(LogitClassifier):
         self.columns_ = np.unique(rows.indices) if sparse.issparse(rows) and 0 < rows.nnz < rows.shape[1] else None
 
         seed = check_random_state(self.random_state).randint(2**31)
-        recipe = Recipe(self, given.with_rows(only_columns(rows, self.columns_)), seed)
+        n_given, given = len(given.domains), given.thinned(_MOST_ROWS, seed)
+        del rows  # so that their memory is free for the fit
+        recipe = Recipe(self, given.with_rows(only_columns(given.rows, self.columns_)), seed)
+        if len(given.domains) < n_given:
+            recipe.notes.insert(0, f"Learned from {len(given.domains):,} random rows of the {n_given:,}.")
         self.features_, self.landmarks_, self.vote_ = recipe.features, recipe.landmarks, recipe.vote
         self.target_shares_, self.source_weights_ = recipe.shares, recipe.source_weights
         self.notes_ = [*recipe.notes, *recipe.doubts]

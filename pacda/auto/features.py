@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
-from sklearn.utils import Tags
+from sklearn.utils import Tags, resample
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +17,7 @@ from pacda.optim.spaces import inverse_root, squared_norms
 
 _FEWEST_COUNTS = 100
 _FLOOR_SHARE = 0.05
-_MOST_TOPIC_TERMS = 5000
+_MOST_TOPIC_TERMS, _MOST_TOPIC_ROWS = 5000, 50_000
 _ROWS_A_TOPIC = 20
 _TOPIC_LENGTH = 0.6
 
@@ -113,6 +113,8 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         n_topics = min(self.n_topics, counts.shape[0] // _ROWS_A_TOPIC, counts.shape[1] - 1)
         if n_topics < 1:
             return np.empty((counts.shape[1], 0)), np.empty(0)
+        if counts.shape[0] > _MOST_TOPIC_ROWS:
+            counts = resample(counts, replace=False, n_samples=_MOST_TOPIC_ROWS, random_state=self.random_state)
         # With columns of one length, rare words have as much say as common ones.
         scales = inverse_root(squared_norms(counts.T))
         directions = randomized_svd(

@@ -19,6 +19,7 @@ from pacda.domains import (
 )
 
 TARGET = -1
+_RARE_CLASS = 1000
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,19 @@ class Problem:
 
     def with_rows(self, rows: Any) -> "Problem":
         return replace(self, rows=rows)
+
+    def thinned(self, n_rows: int, seed: int) -> "Problem":
+        """About `n_rows` random rows of the sources, and as many of the target. Rare classes are spared."""
+        chances = np.full(len(self.domains), n_rows / max(self.n_target, 1))
+        y, labelled = self.y[self.source], slice(len(self.y))
+        chances[self.source] = np.maximum(n_rows / len(y), _RARE_CLASS / np.bincount(y)[y])
+        chances[self.labelled_target] = 1
+        if (kept := np.random.default_rng(seed).random(len(chances)) < chances).all():
+            return self
+        weights = (self.weights / np.minimum(chances[labelled], 1))[kept[labelled]]
+        return Problem(
+            self.rows[kept], self.classes, self.y[kept[labelled]], weights / weights.mean(), self.domains[kept]
+        )
 
     def scaled(self, source: Any = 1.0, labelled_target: float = 1.0) -> "Problem":
         """With the weights of these rows multiplied."""
