@@ -21,7 +21,10 @@ _FADED_SOURCE = 0.02
 
 
 class Recipe:
-    """One fit. `options` is the AutoAdapt whose parameters it follows."""
+    """One fit. `options` is the AutoAdapt whose parameters it follows.
+
+    The same rows are held three ways: as `given`, in the `linear` features, and with any landmarks as `problem`.
+    """
 
     def __init__(self, options: Any, given: Problem, seed: int) -> None:
         self.options, self.seed = options, seed
@@ -98,9 +101,8 @@ class Recipe:
                 self.members[name] = Linear(member.coef, member.offsets + np.log(self.shares / problem.source_shares))
         elif problem.n_target:
             vote = Vote(self.members, {name: 1 / len(weights) for name in weights})
-            self.shares = softmax(vote.logits(self.given.rows[problem.target], problem.rows[problem.target]), 1).mean(
-                axis=0
-            )
+            logits = vote.logits(self.given.rows[problem.target], problem.rows[problem.target])
+            self.shares = softmax(logits, axis=1).mean(axis=0)
         return weights
 
     def _adapt(self) -> dict[str, float]:
@@ -137,10 +139,8 @@ class Recipe:
         if self.options.vote:
             weights |= {"start": 1.0, "source_only": 1.0} if doubtful else {"source_only": 0.1}
         for name in self.options.pac_bayes:
-            self.members[name], weights[name] = (
-                members.pac_bayes(name, problem, self.shares, self.seed),
-                _PAC_BAYES_WEIGHT,
-            )
+            weights[name] = _PAC_BAYES_WEIGHT
+            self.members[name] = members.pac_bayes(name, problem, self.shares, self.seed)
             self.held_out[name] = self.members[name].logits(problem.rows[problem.labelled_target])
         return weights
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from pacda.auto.estimator import AutoAdapt
 from pacda.auto.sources import weigh_sources
 from pacda.datasets.cells import category
-from pacda.datasets.encoder import fit_encoder
+from pacda.datasets.encoder import Encoder, fit_encoder
 from pacda.datasets.pair import Pair
 from pacda.datasets.table import Table
 from pacda.domains import stack
@@ -53,41 +53,49 @@ def adapt(
     weights = None if weight is None else _weights(tables, weight, estimator)
     # BoundSearch makes this very split, so its prior sees the same source rows as the preprocessing.
     shown, shown_target = (np.sort(split_rows(n_rows, 1 - holdout, seed)[0]) for n_rows in (len(y), len(pair.target)))
-    first, *others = (
-        table.take(np.flatnonzero(np.isin(np.flatnonzero(sources == k), shown))) for k, table in enumerate(tables)
-    )
-    if not all(map(len, (first, *others))) or not len(shown_target):
+    if len(np.unique(sources[shown])) < len(tables) or not len(shown_target):
         raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
-    ignored = [] if weight is None else [first.find(weight)]
-    encoder, notices = fit_encoder(first, pair.target.take(shown_target), pair.label, pair.texts, ignored, others)
+    if isinstance(estimator, AutoAdapt) and len(np.unique(y[shown])) < len(pair.classes.names):
+        raise UserError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
+
+    encoder, notices = _encoder(pair, shown, shown_target, weight)
     X, X_target = stack([encoder.encode(table) for table in tables]), encoder.encode(pair.target)
     known = pair.labelled_target
     extras: dict[str, Any] = {"labelled_target": (encoder.encode(known.table), known.y)} if known else {}
-
     with threadpool_limits(1):  # so that the model does not depend on the number of cores
         try:
             if isinstance(estimator, AutoAdapt):
-                if len(np.unique(y[shown])) < len(pair.classes.names):
-                    raise ValueError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
                 kept = None if weights is None else weights[shown]
                 estimator.fit(X[shown], y[shown], X_target[shown_target], sources[shown], kept, **extras)
                 source_weights = estimator.source_weights_
             else:
-                source_weights = np.bincount(sources) / len(y)
-                if others and _takes_weights(estimator):
-                    source_weights, factors = weigh_sources(
-                        stack([X, X_target]), np.pad(sources, (0, len(pair.target)), constant_values=-1)
-                    )
-                    weights = factors if weights is None else weights * factors
-                estimator.fit(
-                    X, y, X_target=X_target, **extras, **({} if weights is None else {"sample_weight": weights})
-                )
+                source_weights = _fit_pooled(estimator, X, y, X_target, sources, weights, extras)
         except ValueError as error:
             raise UserError(str(error)) from None
         separability = domain_separability(X, X_target, seed)
     memories = [Memory.of(X[shown], y[shown]), Memory.of(X_target[shown_target])]
     shares = np.bincount(estimator.predict(X_target), minlength=len(pair.classes.names)) / len(pair.target)
     return Adapted(Model(encoder, pair.classes, estimator, memories), notices, separability, shares, source_weights)
+
+
+def _encoder(pair: Pair, shown: np.ndarray, shown_target: np.ndarray, weight: str | None) -> tuple[Encoder, list[str]]:
+    """`shown` numbers the sources' rows one after another."""
+    sources, is_shown = pair.source_numbers, np.isin(np.arange(len(pair.y)), shown)
+    first, *others = (table.take(np.flatnonzero(is_shown[sources == k])) for k, (table, _) in enumerate(pair.sources))
+    ignored = [] if weight is None else [first.find(weight)]
+    return fit_encoder(first, pair.target.take(shown_target), pair.label, pair.texts, ignored, others)
+
+
+def _fit_pooled(
+    estimator: Any, X: Any, y: np.ndarray, X_target: Any, sources: np.ndarray, weights: Any, extras: Any
+) -> np.ndarray:
+    """Fit a learner that knows of one source only, and return each source's share of the weight."""
+    shares = np.bincount(sources) / len(y)
+    if len(shares) > 1 and _takes_weights(estimator):
+        shares, factors = weigh_sources(stack([X, X_target]), np.r_[sources, np.full(X_target.shape[0], -1)])
+        weights = factors if weights is None else weights * factors
+    estimator.fit(X, y, X_target=X_target, **extras, **({} if weights is None else {"sample_weight": weights}))
+    return shares
 
 
 def _fitting(estimator: Any, pair: Pair, holdout: float, seed: int, target_shares: Mapping[str, float] | None) -> Any:
