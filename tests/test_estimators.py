@@ -114,6 +114,7 @@ def test_repeating_the_target_does_not_change_pbda():
 
 
 VALUES = {
+    "beta": 3,
     **{"omega": 9, "A": 0.01, "B": 9, "C": 0.1, "convex": None, "kernel": "rbf", "gamma": 0.3, "degree": 3},
     **{"class_weight": {1: 5}, "coef0": 2, "fit_intercept": None, "solver": "converged", "max_iter": 2},
 }
@@ -132,7 +133,7 @@ def test_every_hyperparameter_changes_the_fit(kind, name):
         model.set_params(max_iter=3 if name in VALUES else 1, n_restarts=30 * (name == "random_state"), random_state=0)
         if name not in VALUES:
             model.set_params(kernel="linear", **{"B" if kind is DALC else "omega": 1000})
-    value = {**VALUES, "n_restarts": 30, "random_state": 1}[name]
+    value = {**VALUES, "n_restarts": 30, "random_state": 1, "prior": np.ones(2)}[name]
     other = changed(model, **{name: not getattr(model, name) if value is None else value})
     before, after = (each.fit(X[:, :2], y, X_TARGET[:, :2]).decision_function(X[:, :2]) for each in (model, other))
     assert np.abs(before - after).max() > 1e-4
