@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `pacda --help` does not wait for numba and scikit-learn.
 _MODULES = {
     "AutoAdapt": "pacda.auto.estimator",
-    "AdaptationWarning": "pacda.auto.checks",
+    "AdaptationWarning": "pacda.estimators.classifier",
     "DomainFeatures": "pacda.auto.features",
     "SelfTraining": "pacda.auto.self_training",
     "estimate_beta": "pacda.density_ratio",

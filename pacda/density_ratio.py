@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -18,7 +19,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 from sklearn.utils import check_array, check_random_state
 
-from pacda.domains import canonical_if_sparse, stack
+from pacda.domains import array_output, canonical_if_sparse, stack
+from pacda.frames import matched_to
 
 _COSTS = (1e-3, 1e-2, 0.1, 1, 10, 100)
 _FEWEST_ROWS, _MOST_ROWS = 10, 20_000
@@ -26,6 +28,7 @@ _WIDEST_QUADRATIC, _WIDEST_CURVED = 20, 200
 _TOP = 0.99
 
 
+@array_output
 def estimate_beta(X: Any, X_target: Any, q: float = math.inf, *, random_state: Any = 0) -> float:
     """An estimate of β_q = (E_S[(T/S)^q])^(1/q), from unlabelled rows. It is no bound.
 
@@ -43,10 +46,8 @@ def estimate_beta(X: Any, X_target: Any, q: float = math.inf, *, random_state: A
     """
     if not q >= 1:
         raise ValueError(f"q must be at least 1, not {q!r}")
-    if hasattr(X, "columns") and hasattr(X_target, "columns") and list(X.columns) != list(X_target.columns):
-        raise ValueError("X and X_target must have the same columns, in the same order")
     random = check_random_state(random_state)
-    source, target = (_sample(rows, random) for rows in (X, X_target))
+    source, target = (_sample(rows, random) for rows in (X, matched_to(X, X_target, "X_target")))
     rows, m = stack([source, target]), source.shape[0]
     in_target, logs = np.arange(rows.shape[0]) >= m, np.empty(rows.shape[0])
     judge = _best_judge(rows, in_target, random)
@@ -61,9 +62,14 @@ def estimate_beta(X: Any, X_target: Any, q: float = math.inf, *, random_state: A
     return math.exp(min(max(log_beta, 0), 700))
 
 
+@array_output
 def importance_weights(X: Any, X_target: Any, X_new: Any) -> np.ndarray:
     """The density ratio at new source rows, with a mean of 1. None counts for more than √n rows, as Ionides advises."""
-    random = check_random_state(0)
+    random, parts = check_random_state(0), [_checked(rows, "allow-nan") for rows in (X, X_target, X_new)]
+    if any(np.isnan(rows.sum()) for rows in parts):  # for a classifier that takes missing values as they are
+        imputer = SimpleImputer(add_indicator=True, keep_empty_features=True).fit(stack(parts))
+        parts = list(map(imputer.transform, parts))
+    X, X_target, X_new = parts
     source, target = (_sample(rows, random) for rows in (X, X_target))
     rows = stack([source, target])
     in_target = np.arange(rows.shape[0]) >= source.shape[0]
@@ -72,8 +78,8 @@ def importance_weights(X: Any, X_target: Any, X_new: Any) -> np.ndarray:
     return weights / weights.mean()
 
 
-def _checked(X: Any) -> Any:
-    return canonical_if_sparse(check_array(X, accept_sparse="csr", dtype=float))
+def _checked(X: Any, finite: bool | str = True) -> Any:
+    return canonical_if_sparse(check_array(X, accept_sparse="csr", dtype=float, ensure_all_finite=finite))
 
 
 def _sample(X: Any, random: np.random.RandomState) -> Any:

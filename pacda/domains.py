@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
+
+from pacda.frames import as_frame, concatenated, with_names
+
+array_output = config_context(transform_output="default")
+"""Decorates what uses transformers inside, which `sklearn.set_config` could otherwise make return DataFrames."""
 
 
 def split_domains(X: Any, y: Any, X_target: Any, sample_domain: Any) -> tuple[Any, np.ndarray, Any]:
@@ -17,6 +23,7 @@ def split_domains(X: Any, y: Any, X_target: Any, sample_domain: Any) -> tuple[An
 
     Rows keep their container, so that a DataFrame keeps its column names.
     """
+    X, X_target = with_names(X), with_names(X_target)
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     if sample_domain is not None:
@@ -31,14 +38,19 @@ def split_domains(X: Any, y: Any, X_target: Any, sample_domain: Any) -> tuple[An
             raise ValueError("sample_domain marks no source row: source rows need a value ≥ 0")
         source, target = np.flatnonzero(~in_target), np.flatnonzero(in_target)
         X, y, X_target = take(X, source), take(y, source), take(X, target) if len(target) else X_target
-    y = column_or_1d(y, warn=True)
+    y = typed_labels(column_or_1d(y, warn=True))
     check_consistent_length(X, y)
     if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
         raise ValueError("y contains NaN, None or infinity: every source row needs a label")
-    if sample_domain is not None and y.dtype == object:
-        y = np.array(y.tolist())  # placeholders such as None on the target rows had made them Python objects
     check_classification_targets(y)
     return X, y, X_target
+
+
+def typed_labels(y: Any) -> Any:
+    """Booleans and numbers get their own type back. A missing value that was dropped leaves them as Python objects."""
+    if getattr(y, "dtype", None) != np.dtype(object) or any(isinstance(label, str) for label in np.ravel(y)):
+        return y
+    return np.array(y.tolist())
 
 
 def source_numbers(sample_domain: Any, n_source: int) -> np.ndarray:
@@ -74,14 +86,16 @@ def split_weights(sample_weight: Any, n_source: int, sample_domain: Any = None) 
         raise ValueError(f"sample_weight must be {n_rows} finite numbers ≥ 0, one for each row of X")
     if sample_domain is not None:
         weights = weights[np.argsort(column_or_1d(sample_domain) < 0, kind="stable")]
-    if not weights[:n_source].any() or (n_rows > n_source and not weights[n_source:].any()):
-        raise ValueError("sample_weight is zero on all rows of a domain; it needs at least one non-zero weight")
+    if not weights[:n_source].any():
+        raise ValueError("sample_weight is zero on all source rows; it needs at least one non-zero weight")
+    if not weights[n_source:].any():  # as skada's adapters give them, when they weight the source alone
+        weights[n_source:] = 1
     return weights
 
 
 def check_rows(estimator: BaseEstimator, X: Any, *, reset: bool = False) -> Any:
     """Finite float64 rows, dense or canonical CSR, with the columns that `estimator` was fitted on."""
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    X = validate_data(estimator, with_names(X), reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     return canonical_if_sparse(X)
 
 
@@ -125,4 +139,5 @@ def stack(parts: Sequence[Any]) -> Any:
         return canonical(sparse.vstack([sparse.csr_array(part) for part in parts]))
     if all(hasattr(part, "iloc") for part in parts):
         return pd.concat(parts, ignore_index=True)
-    return np.concatenate(parts)
+    frames = [frame for frame in map(as_frame, parts) if frame is not None]
+    return concatenated(frames) if len(frames) == len(parts) else np.concatenate(parts)

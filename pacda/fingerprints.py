@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -54,51 +54,43 @@ def _sketches(X: Any) -> np.ndarray:
     return np.vstack(parts)
 
 
-def _among(hashes: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """A row seen once accounts for one copy, since a sample may repeat a row."""
-    order, seen = np.argsort(hashes, kind="stable"), np.sort(seen)
-    ordered = hashes[order]
-    copy_number = np.arange(len(hashes)) - np.searchsorted(ordered, ordered)
-    found = np.empty(len(hashes), bool)
-    found[order] = copy_number < np.searchsorted(seen, ordered, "right") - np.searchsorted(seen, ordered)
-    return found
-
-
-class Recall(NamedTuple):
-    seen: np.ndarray
-    whole: bool
-    """Whether every remembered row was found, so that the rest are exactly the rows that were not seen."""
-    doubt: str | None = None
-    """Why leaving out `seen` may not leave an unseen i.i.d. sample."""
-
-
 @dataclass(frozen=True)
 class Memory:
-    """Hashes of some rows, alone and with their class numbers, and sketches of the first few."""
+    """A whole sample: each row's hash, alone and with its class number, and sketches of the first few seen rows."""
 
     hashes: np.ndarray
     labelled: np.ndarray
     sketches: np.ndarray
+    held_out: np.ndarray | None = None
+    """Marks the rows that the fit did not see, which were picked by position."""
 
     @classmethod
-    def of(cls, X: Any, y: np.ndarray | None = None) -> "Memory":
+    def of(cls, X: Any, y: np.ndarray | None = None, held_out: np.ndarray | None = None) -> "Memory":
         hashes = _hashes(X)
-        return cls(hashes, _with_labels(hashes, y), _sketches(X[:_N_SKETCHES]))
+        first = np.arange(len(hashes)) if held_out is None else np.flatnonzero(~held_out)
+        return cls(hashes, _with_labels(hashes, y), _sketches(canonical_if_sparse(X)[first[:_N_SKETCHES]]), held_out)
 
-    def recall(self, X: Any, y: np.ndarray | None = None) -> Recall:
-        """Which of these rows were seen."""
-        hashes = _hashes(X)
-        # With their labels, equal rows of different classes are told apart.
-        for seen in (_among(_with_labels(hashes, y), self.labelled), _among(hashes, self.hashes)):
-            if seen.sum() == len(self.hashes):
-                return Recall(seen, True)
+    def __len__(self) -> int:
+        return len(self.hashes)
 
-        _, copies = np.unique(self.hashes[np.isin(self.hashes, hashes)], return_counts=True)
-        if (copies > 1).sum() and copies[copies > 1].sum() > 0.01 * len(self.hashes):
-            # Dropping a new row for its value would change the sample's distribution.
-            return Recall(seen, False, "some equal those it saw, but in these data new rows would too")
-        distances, _ = KDTree(_sketches(X)).query(self.sketches)
+    @property
+    def seen(self) -> np.ndarray:
+        return np.ones(len(self), bool) if self.held_out is None else ~self.held_out
+
+    @property
+    def has_labels(self) -> bool:
+        return not np.array_equal(self.hashes, self.labelled)
+
+    def positions(self, other: "Memory") -> np.ndarray | None:
+        """If `other` is this very sample, in any order, the position here of each of its rows."""
+        labels = self.has_labels and other.has_labels
+        ours, theirs = (each.labelled if labels else each.hashes for each in (self, other))
+        if not np.array_equal(np.sort(ours), np.sort(theirs)):
+            return None
+        return np.argsort(ours, kind="stable")[np.argsort(np.argsort(theirs, kind="stable"))]
+
+    def is_rounded_in(self, other: "Memory", X: Any) -> bool:
+        """Whether X, whose memory is `other`, seems to hold the seen rows with other rounding."""
+        distances, _ = KDTree(np.unique(_sketches(X), axis=0)).query(self.sketches)
         near = distances <= _NEAR * np.linalg.norm(self.sketches, axis=1)
-        if np.mean(near & ~np.isin(self.hashes[:_N_SKETCHES], hashes)) > 0.3:
-            return Recall(seen, False, "they look like those it saw, rounded differently")
-        return Recall(seen, False)
+        return bool(np.mean(near & ~np.isin(self.hashes[self.seen][:_N_SKETCHES], other.hashes)) > 0.3)

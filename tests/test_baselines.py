@@ -9,7 +9,7 @@ from scipy.special import logit
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
-from pacda import CODA, DASVM, SVM
+from pacda import CODA, DASVM, SVM, AdaptationWarning
 from pacda.estimators.coda import correlations
 from pacda.optim.views import Views, expansion_shortfall
 from pacda.workflows.toys import moon_samples
@@ -57,7 +57,8 @@ def test_dasvm_gives_its_costs_to_the_svm(rounds):
 
 
 def test_dasvm_moves_the_rows_that_the_method_names(rounds):
-    model = DASVM().fit(X, y, X_TARGET)
+    with pytest.warns(AdaptationWarning):
+        model = DASVM().fit(X, y, X_TARGET)
     assert sum(step.returned for step in model.history_) > 0
     for (before, _, f), (after, _, _) in pairwise(rounds):
         source, target = np.arange(200), np.arange(200, 400)
@@ -92,7 +93,8 @@ def test_dasvm_says_why_it_stopped():
     dense, labels, target, _ = shifted()
     assert DASVM().fit(dense, labels).stop_reason_ == "no_target"
     assert DASVM(max_iter=2).fit(dense, labels, target).stop_reason_ == "max_iter"
-    lopsided = DASVM().fit(dense, labels, target + 50)
+    with pytest.warns(AdaptationWarning, match="whole target in the class 1"):
+        lopsided = DASVM().fit(dense, labels, target + 50)
     assert lopsided.stop_reason_ == "one_class"
     assert np.isfinite(lopsided.decision_function(target)).all()
 
@@ -189,6 +191,7 @@ def test_correlations_are_pearsons():
         *[(CODA, *pair) for pair in {"fit_intercept": False, "max_iter": 2, "max_steps": 3, "random_state": 1}.items()],
     ],
 )
+@pytest.mark.filterwarnings("ignore:DASVM puts the whole target")
 def test_every_hyperparameter_changes_the_fit(model, name, value):
     data = shifted(m=20, n=300, d=9)[:3]
     before, after = (model(**params).fit(*data).decision_function(data[2]) for params in ({}, {name: value}))

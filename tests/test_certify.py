@@ -97,10 +97,11 @@ def test_an_ensembles_vote_is_its_prediction(model):
     np.testing.assert_array_equal(votes @ rho > 0, model.predict(NEW) == 4)
 
 
-def test_hashes_ignore_the_container_and_count_copies():
+def test_a_sample_is_recognised_in_any_container_and_order_but_only_whole():
     rows = np.array([[1.0, 0], [0, 1], [1, 0], [0, 0], [1, -0.0]])
-    memory = Memory.of(sparse.csr_array(rows[[0, 0, 3]].astype(np.float32)))
-    assert memory.recall(rows).seen.tolist() == [True, False, True, True, False]
+    memory = Memory.of(sparse.csr_array(rows.astype(np.float32)))
+    assert memory.positions(Memory.of(rows[[3, 4, 1, 0, 2]])).tolist() == [3, 0, 1, 2, 4]
+    assert memory.positions(Memory.of(rows[[0, 1, 1, 3, 4]])) is memory.positions(Memory.of(rows[:4])) is None
 
 
 @pytest.mark.parametrize("model", [BoundSearch(PBGD3()), make_pipeline(StandardScaler(), PBGD3())])
@@ -161,7 +162,7 @@ def test_a_learner_regularises_towards_its_prior(solver):
 
 def test_the_prior_depends_only_on_the_rows_that_are_left_out():
     search = BoundSearch(PBGD3()).fit(X, y)
-    for_prior = search.prior_rows_.recall(X, y > 0).seen
+    for_prior = search.prior_rows_.seen
     again = BoundSearch(PBGD3()).fit(np.where(for_prior[:, None], X, 2 - X), y)
     np.testing.assert_array_equal(again.posterior_.prior.coefficients, search.posterior_.prior.coefficients)
     assert not certify(search, X[for_prior], y[for_prior]).bounds["source_gibbs_risk"].guarantee

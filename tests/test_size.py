@@ -65,6 +65,7 @@ def test_svms_on_landmarks_predict_as_on_the_exact_kernel(approximate, model):
 
 
 @pytest.mark.parametrize("kind", [DALC, SVM, DASVM])
+@pytest.mark.filterwarnings("ignore:DASVM puts the whole target")
 def test_the_switch_is_announced_once_repeats_and_can_be_stored(approximate, caplog, monkeypatch, kind):
     monkeypatch.setattr(logging.getLogger("pacda"), "propagate", True)
     caplog.set_level(logging.INFO, "pacda")

@@ -12,10 +12,6 @@ _FEWEST_EXPECTED = 10
 _FEWEST_CUES = 50
 
 
-class AdaptationWarning(UserWarning):
-    """AutoAdapt has a reason to doubt its model."""
-
-
 def nothing_to_transfer(problem: Problem, scores: np.ndarray, seed: int) -> str | None:
     """Why a source-only model with these `scores` can say nothing of the target, if that is so."""
     source, target = scores[problem.source], scores[problem.target]

@@ -9,13 +9,13 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.auto.checks import AdaptationWarning
 from pacda.auto.members import PAC_BAYES
 from pacda.auto.problem import Problem
 from pacda.auto.recipe import Recipe
 from pacda.auto.vote import LogitClassifier
-from pacda.domains import check_rows
+from pacda.domains import array_output, check_rows
 from pacda.estimators.checks import check_choice, check_count, check_flag, check_seed
+from pacda.estimators.classifier import AdaptationWarning
 from pacda.estimators.kernels import only_columns
 from pacda.fingerprints import Memory
 
@@ -94,6 +94,7 @@ class AutoAdapt(LogitClassifier):
             check_choice("pac_bayes", name, PAC_BAYES)
         check_seed(self.random_state)
 
+    @array_output
     def fit(
         self,
         X: Any,
@@ -123,6 +124,7 @@ class AutoAdapt(LogitClassifier):
         self.trained_on_ = [Memory.of(rows[given.source], given.y[given.source])]
         if rows.shape[0] > len(given.y):
             self.trained_on_.append(Memory.of(rows[len(given.y) :]))
+        self.weighted_ = sample_weight is not None
         self.labelled_rows_ = Memory.of(rows[given.labelled_target]) if given.n_target_labels else None
         self.columns_ = np.unique(rows.indices) if sparse.issparse(rows) and 0 < rows.nnz < rows.shape[1] else None
 
@@ -139,6 +141,7 @@ class AutoAdapt(LogitClassifier):
             warnings.warn(doubt, AdaptationWarning, stacklevel=2)
         return self
 
+    @array_output
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "vote_")
         X = only_columns(check_rows(self, X), self.columns_)

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, resample
 from sklearn.utils.extmath import randomized_svd
@@ -79,6 +79,12 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         counts = self._damped(self._above_floors(X))
         topics = counts[:, self.topic_terms_] @ self.topics_ - self.topic_centre_
         return canonical(sparse.hstack([counts, sparse.csr_array(np.c_[numbers, topics])], format="csr"))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The counts' and the numbers' own names, then topic0, topic1 and so on."""
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        own = names[np.r_[self.counts_, self.numbers_]].tolist() or ["constant"]
+        return np.array(own + [f"topic{k}" for k in range(self.topics_.shape[1])], dtype=object)
 
     @property
     def n_own_features_(self) -> int:

@@ -15,6 +15,7 @@ from pacda.auto.problem import Problem
 from pacda.auto.ridge import Ridge
 from pacda.auto.sources import on_simplex
 from pacda.auto.start import Start
+from pacda.domains import array_output
 from pacda.optim.spaces import inverse_root
 
 _PENALTY = 2.0
@@ -44,6 +45,7 @@ def stated_shares(given: Any, problem: Problem) -> np.ndarray:
     return shares / shares.sum()
 
 
+@array_output
 def estimate_shares(X: Any, y: Any, X_target: Any, *, random_state: Any = 0) -> np.ndarray:
     """The target's class shares, in the order of the sorted labels, estimated without its labels.
 

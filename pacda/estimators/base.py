@@ -161,6 +161,7 @@ class PACBayesClassifier(Classifier):
         parts = zip(batch.objectives, batch.shifts.margins(rows), squared_norms, strict=True)
         self.objective_ = float(sum(objective.value(margins, norm) for objective, margins, norm in parts))
         self.kl_, self.class_kl_ = float(squared_norms.sum()) / 2, squared_norms / 2
+        self.weighted_ = sample_weight is not None
         self.prior_trained_on_ = [] if self.prior is None else rows_behind(self.prior)
 
         if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:

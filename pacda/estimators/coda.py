@@ -120,6 +120,7 @@ class CODA(Classifier):
         self.views_[:, slice(None) if columns is None else columns], intercepts = np.hsplit(weights, [rows.shape[1]])
         self.coef_, self.intercept_ = self.views_.sum(axis=0, keepdims=True), np.array([intercepts.sum()])
         self.self_labels_, self.n_iter_ = labels[len(y) :].astype(int), len(self.history_)
+        self._warn_of_collapse(y, rows[len(y) :] @ weights.sum(axis=0)[: rows.shape[1]] + self.intercept_)
         return self
 
     def _co_train(self, rows: Any, labels: np.ndarray, n_source: int) -> np.ndarray:

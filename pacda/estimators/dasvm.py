@@ -119,10 +119,11 @@ class DASVM(Classifier):
         # Once, for all rounds.
         features = nystroem.features if nystroem else normalize(rows) if kernel.is_linear else kernel.gram(rows, rows)
         self.stop_reason_ = self._adapt(features, np.where(y == self.classes_[1], 1, -1))
-        svm, used = self._last_fit
+        svm, used, scores = self._last_fit
         del self._last_fit
         self.machine_ = Machine.of([svm], kernel, rows[used], nystroem)
         self.n_iter_ = len(self.history_)
+        self._warn_of_collapse(y, scores[len(y) :])
         return self
 
     def _adapt(self, features: Any, source_labels: np.ndarray) -> str:
@@ -166,8 +167,9 @@ class DASVM(Classifier):
         linear = self.kernel == "linear" or features.shape[0] > spaces.MOST_GRAM_ROWS
         svm = self._baseline().solver(on_features=True) if linear else SVC(C=self.C, kernel="precomputed")
         features = features if linear else features[:, used]
-        self._last_fit = svm.fit(features[used], labels[used], sample_weight=costs[used] / self.C), used
-        return svm.decision_function(features)
+        scores = svm.fit(features[used], labels[used], sample_weight=costs[used] / self.C).decision_function(features)
+        self._last_fit = svm, used, scores
+        return scores
 
     def _baseline(self) -> SVM:
         shared = ("kernel", "gamma", "degree", "coef0", "fit_intercept", "random_state")

@@ -7,6 +7,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from pacda.domains import stack, take
 from pacda.errors import unknown
+from pacda.selection.numbered import Numbered, is_skada
 
 Cell = Mapping[str, Any]
 
@@ -70,10 +72,13 @@ def takes_target(estimator: BaseEstimator) -> bool:
 
 
 def fit_one(estimator: BaseEstimator, X: Any, y: np.ndarray, X_target: Any, **weights: np.ndarray) -> BaseEstimator:
-    """Fit in place, handing over the target in whichever way the estimator takes one.
+    """Fit in place, handing over the target in whichever way the estimator takes one. Use the model that it returns.
 
     `weights` is nothing, or the source's `sample_weight`.
     """
+    if (y.dtype.kind not in "if" or y.min() < 0) and is_skada(estimator):
+        classes, numbers = np.unique(y, return_inverse=True)
+        return Numbered(fit_one(estimator, X, numbers, X_target, **weights), classes)
     if X_target is None or not takes_target(estimator):
         estimator.fit(X, y, **weights)
     elif has_fit_parameter(estimator, "X_target"):
@@ -81,7 +86,8 @@ def fit_one(estimator: BaseEstimator, X: Any, y: np.ndarray, X_target: Any, **we
     elif weights:
         raise ValueError("sample_weight can reach only an estimator whose fit takes X_target, or no target at all")
     elif _adapts_last(estimator):
-        _fit_steps(estimator, X, y, X_target)
+        X, X_target = fit_steps([step for _, step in estimator.steps[:-1]], X, y, X_target)
+        fit_one(estimator[-1], X, y, X_target)
     else:
         rows = stack([X, X_target])
         n_target = rows.shape[0] - len(y)
@@ -99,9 +105,19 @@ def _adapts_last(estimator: Any) -> bool:
     return bool(last) and not any(others)
 
 
-def _fit_steps(pipeline: Pipeline, X: Any, y: np.ndarray, X_target: Any) -> None:
-    """Steps that need labels learn from the source, and others from both domains. None gets an invented label."""
-    for _, step in pipeline.steps[:-1]:
+def preprocessing(estimator: BaseEstimator) -> list[BaseEstimator]:
+    """Copies of a pipeline's first steps, up to its classifier or to a step that adapts."""
+    steps = [step for _, step in estimator.steps[:-1]] if isinstance(estimator, Pipeline) else []
+    steps = [step for step in steps if step not in (None, "passthrough")]
+    return list(map(clone, takewhile(lambda step: not (takes_target(step) or is_skada(step)), steps)))
+
+
+def fit_steps(steps: Sequence[BaseEstimator], X: Any, y: np.ndarray, X_target: Any) -> tuple[Any, Any]:
+    """Fit transformers in place, and return both domains' transformed rows.
+
+    Steps that need labels learn from the source, and others from both domains. None gets an invented label.
+    """
+    for step in steps:
         if step in (None, "passthrough"):
             continue
         try:
@@ -110,7 +126,7 @@ def _fit_steps(pipeline: Pipeline, X: Any, y: np.ndarray, X_target: Any) -> None
             X, X_target = step.fit_transform(X, y), step.transform(X_target)
         else:
             X, X_target = take(rows, np.arange(len(y))), take(rows, np.arange(len(y), np.shape(rows)[0]))
-    fit_one(pipeline[-1], X, y, X_target)
+    return X, X_target
 
 
 def _domain_keywords(estimator: Any) -> list[str]:

@@ -9,6 +9,10 @@ _WORTH_IN_LABELS = 100
 """How many labelled target rows a validation without any is taken to be worth."""
 
 
+Splits = list[tuple[np.ndarray, np.ndarray]]
+"""For each fold, the numbers of the source rows to learn from, and of those to hold out."""
+
+
 class Fold(NamedTuple):
     """Row numbers of S∖S_i, S_i and T∖T_i. Any labelled target rows come after the source's, and are split too."""
 
@@ -21,19 +25,24 @@ class Fold(NamedTuple):
     target_rows_a_fold: float
 
 
-def make_folds(y: np.ndarray, n_target: int, n_folds: int, random_state: Any, n_target_labels: int = 0) -> list[Fold]:
-    """Shuffled folds, stratified on the source, since files are often sorted by class."""
+def make_folds(
+    y: np.ndarray, n_target: int, cv: int | Splits, random_state: Any, n_target_labels: int = 0
+) -> list[Fold]:
+    """`cv` is the source's splits, or their number. Those are shuffled and stratified, as files may be sorted."""
     y, labelled = y[: len(y) - n_target_labels], np.arange(len(y) - n_target_labels, len(y))
-    smallest = np.unique(y, return_counts=True)[1].min()
-    if smallest < n_folds:
-        raise ValueError(f"{n_folds} folds need {n_folds} source rows of each class, but one has {smallest}")
+    if isinstance(cv, list):
+        sources = cv
+    elif (smallest := np.unique(y, return_counts=True)[1].min()) < cv:
+        raise ValueError(f"{cv} folds need {cv} source rows of each class, but one has {smallest}")
+    else:
+        sources = list(StratifiedKFold(cv, shuffle=True, random_state=random_state).split(y, y))
+    n_folds = len(sources)
     if 0 < n_target < n_folds:
         raise ValueError(f"{n_folds} folds need {n_folds} target rows, but there are {n_target}")
 
-    sources = StratifiedKFold(n_folds, shuffle=True, random_state=random_state).split(y, y)
-    rows = np.arange(n_target)
-    splitter = KFold(n_folds, shuffle=True, random_state=random_state)
-    targets = [kept for kept, _ in splitter.split(rows)] if n_target else [rows] * n_folds
+    targets = [rows := np.arange(n_target)] * n_folds
+    if n_target and n_folds > 1:
+        targets = [kept for kept, _ in KFold(n_folds, shuffle=True, random_state=random_state).split(rows)]
     say = n_target_labels / (n_target_labels + _WORTH_IN_LABELS)
     return [
         Fold(np.r_[kept, np.setdiff1d(labelled, own)], held_out, target, own, say, n_target_labels / n_folds)

@@ -6,17 +6,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from pacda.domains import canonical_if_sparse, split_domains, split_labelled, split_weights, stack
+from pacda.domains import canonical_if_sparse, split_domains, split_labelled, split_weights, stack, typed_labels
 from pacda.errors import unknown
+from pacda.frames import matched_to, with_names
 from pacda.selection.committee import Committee
 from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
-from pacda.selection.folds import Fold, make_folds
+from pacda.selection.folds import Fold, Splits, make_folds
 from pacda.selection.halving import halving
 from pacda.selection.rules import RULES
 from pacda.selection.validation import Search, Validation, validate
@@ -38,8 +40,8 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         It gets the unlabelled rows if its `fit` takes `X_target` or `sample_domain`.
     param_grid : dict or list of dicts
         As for scikit-learn's GridSearchCV. A tie goes to the first cell in `ParameterGrid`'s order.
-    cv : int, default=5
-        The number of folds.
+    cv : int, splitter or list of splits, default=5
+        The number of folds, or how to split the source, as for GridSearchCV. The target gets as many random folds.
     n_jobs : int or None, default=1
         Worker processes. The result does not depend on them.
     random_state : int, RandomState or None, default=0
@@ -65,7 +67,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         estimator: BaseEstimator,
         param_grid: Any,
         *,
-        cv: int = 5,
+        cv: Any = 5,
         n_jobs: int | None = 1,
         random_state: Any = 0,
         select: str = "reverse_cv",
@@ -85,21 +87,24 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         sample_domain: Any = None,
         sample_weight: Any = None,
         labelled_target: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Search the grid. The arguments are those of the learners' `fit`.
 
         The source's `sample_weight` counts in the forward fits, in the held-out errors and in the refit.
         `labelled_target` is a pair of a few target rows and their labels. They join the source's rows, and the errors
-        on them, held out in turn, make up the share n/(n + 100) of each cell's risk.
+        on them, held out in turn, make up the share n/(n + 100) of each cell's risk. `groups` has a value for each row
+        of X, for a splitter such as GroupKFold. Tables with named columns are matched to X by name.
         """
         cells = self._checked_cells()
         X, y, X_target = split_domains(X, y, X_target, sample_domain)
-        X, X_target = canonical_if_sparse(X), canonical_if_sparse(X_target)
+        X, X_target = canonical_if_sparse(X), matched_to(X, canonical_if_sparse(X_target), "X_target")
+        cv = self._source_splits(X, y, groups, sample_domain)
         weights = split_weights(sample_weight, len(y), sample_domain)
         weights, n_source = None if weights is None else weights[: len(y)], len(y)
         if labelled_target is not None:
             rows, labels = split_labelled(labelled_target, np.unique(y))
-            X, y = stack([X, rows]), np.r_[y, labels]
+            X, y = stack([X, matched_to(X, rows, "labelled_target")]), np.r_[y, labels]
             weights = None if weights is None else np.pad(weights, (0, len(labels)), "mean")
         weighted = {} if weights is None else {"sample_weight": weights}
         n_target = 0 if X_target is None else np.shape(X_target)[0]
@@ -118,7 +123,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             )
             return Search.gather(blocks, validations)
 
-        folds = make_folds(y, n_target, self.cv, self.random_state, len(y) - n_source)
+        folds = make_folds(y, n_target, cv, self.random_state, len(y) - n_source)
         search = halving(validated, cells, folds) if self.select == "halving" else validated(cells, folds)
         picks = search.picks(self.select, cells)
         self.best_index_ = picks[0]
@@ -145,20 +150,37 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def _checked_cells(self) -> list[dict[str, Any]]:
         if self.select not in RULES:
             raise ValueError(unknown("select", self.select, RULES))
-        if not isinstance(self.cv, Integral) or self.cv < 2:
-            raise ValueError(f"cv must be a whole number of folds ≥ 2, not {self.cv!r}")
         return grid_cells(self.estimator, self.param_grid)
 
+    def _source_splits(self, X: Any, y: np.ndarray, groups: Any, sample_domain: Any) -> int | Splits:
+        if isinstance(self.cv, Integral) and int(self.cv) >= 2:
+            if groups is not None:
+                raise ValueError("groups need a splitter that heeds them, such as cv=GroupKFold()")
+            return int(self.cv)
+        if groups is not None and sample_domain is not None:
+            groups = np.asarray(groups)[np.ravel(sample_domain) >= 0]
+        if self.cv is None or np.isscalar(self.cv) or not (splits := list(check_cv(self.cv).split(X, y, groups))):
+            raise ValueError(f"cv must be a whole number of folds ≥ 2, a splitter or a list of splits, not {self.cv!r}")
+        rows = np.arange(len(y))
+        try:
+            return [(rows[kept], rows[held_out]) for kept, held_out in splits]
+        except IndexError:
+            raise ValueError(f"the splits of cv must number the source's {len(y)} rows alone") from None
+
     def predict(self, X: Any) -> np.ndarray:
-        return self._best().predict(X)
+        return self._best().predict(with_names(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows that it gets right."""
+        return super().score(X, typed_labels(y), sample_weight)
 
     @_delegates("decision_function")
     def decision_function(self, X: Any) -> np.ndarray:
-        return self._best().decision_function(X)
+        return self._best().decision_function(with_names(X))
 
     @_delegates("predict_proba")
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._best().predict_proba(X)
+        return self._best().predict_proba(with_names(X))
 
     @property
     def n_features_in_(self) -> int:

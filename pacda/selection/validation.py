@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from pacda.density_ratio import importance_weights
 from pacda.domains import take
-from pacda.selection.fitting import Cell, fit_block
+from pacda.selection.fitting import Cell, fit_block, fit_steps, preprocessing
 from pacda.selection.folds import Fold
 from pacda.selection.rules import WORST_RISK, pick
 
@@ -45,7 +45,7 @@ def validate(
     predictions = np.empty((len(cells), 0), y.dtype) if X_extra is None else forward.predict(X_extra)
 
     if rule == "importance":
-        counts = importance_weights(source, target, held_out) * (1 if counts is None else counts)
+        counts = _importance(estimator, source, y[fold.source], target, held_out) * (1 if counts is None else counts)
     if rule != "reverse_cv":
         risk = np.average(forward.predict(held_out) != y[fold.held_out], axis=1, weights=counts)
         failures, collapsed = list(forward.failures), np.zeros(len(cells), bool)
@@ -69,6 +69,14 @@ def validate(
     failure = np.array([text or "" for text in failures])
     risk[failure != ""] = np.nan
     return Validation(risk, collapsed, np.array(forward.n_iter), np.array(forward.stop_reason), failure, predictions)
+
+
+def _importance(estimator: BaseEstimator, source: Any, y: np.ndarray, target: Any, held_out: Any) -> np.ndarray:
+    """The held-out rows' density ratios. A pipeline's rows may be words or have gaps, so its own steps come first."""
+    source, target = fit_steps(steps := preprocessing(estimator), source, y, target)
+    for step in steps:
+        held_out = step.transform(held_out)
+    return importance_weights(source, target, held_out)
 
 
 @dataclass(frozen=True)

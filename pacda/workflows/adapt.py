@@ -22,6 +22,7 @@ from pacda.fingerprints import Memory
 from pacda.selection.search import ReverseSearchCV
 from pacda.workflows.bound_search import BoundSearch, split_rows
 from pacda.workflows.model import Model
+from pacda.workflows.weights import read_weights
 
 _MOST_ROWS_TO_COMPARE = 2000
 
@@ -46,44 +47,51 @@ def adapt(
     """Fit the preprocessing, then a copy of `estimator`, which may be a search.
 
     The share `holdout` of each domain is kept from the preprocessing and from any prior, but not from the learner.
-    AutoAdapt is all prior, so it does not see those rows either.
+    The whole of AutoAdapt counts as a prior, so it does not see those rows either.
     """
     y, sources, tables = pair.y, pair.source_numbers, [sample.table for sample in pair.sources]
     estimator = _fitting(clone(estimator), pair, holdout, seed, target_shares)
     weights = None if weight is None else _weights(tables, weight, estimator)
+    all_prior = isinstance(getattr(estimator, "estimator", estimator), AutoAdapt)
     # BoundSearch makes this very split, so its prior sees the same source rows as the preprocessing.
-    shown, shown_target = (np.sort(split_rows(n_rows, 1 - holdout, seed)[0]) for n_rows in (len(y), len(pair.target)))
-    if len(np.unique(sources[shown])) < len(tables) or not len(shown_target):
+    shown, shown_target = (
+        np.isin(np.arange(n), split_rows(n, 1 - holdout, seed)[0]) for n in (len(y), len(pair.target))
+    )
+    if len(np.unique(sources[shown])) < len(tables) or not shown_target.any():
         raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
-    if isinstance(estimator, AutoAdapt) and len(np.unique(y[shown])) < len(pair.classes.names):
+    if all_prior and len(np.unique(y[shown])) < len(pair.classes.names):
         raise UserError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
 
-    encoder, notices = _encoder(pair, shown, shown_target, weight)
+    weight_column = None if weight is None else pair.source.find(weight)
+    encoder, notices = _encoder(pair, shown, shown_target, weight_column)
     X, X_target = stack([encoder.encode(table) for table in tables]), encoder.encode(pair.target)
+    memories = [Memory.of(X[own], y[own], ~shown[own]) for own in sources == np.arange(len(tables))[:, None]]
+    memories.append(Memory.of(X_target, held_out=~shown_target))
     known = pair.labelled_target
     extras: dict[str, Any] = {"labelled_target": (encoder.encode(known.table), known.y)} if known else {}
+    given = X, y, X_target, sources, weights
+    if all_prior and holdout:
+        given = X[shown], y[shown], X_target[shown_target], sources[shown], None if weights is None else weights[shown]
     with threadpool_limits(1):  # so that the model does not depend on the number of cores
         try:
             if isinstance(estimator, AutoAdapt):
-                kept = None if weights is None else weights[shown]
-                estimator.fit(X[shown], y[shown], X_target[shown_target], sources[shown], kept, **extras)
-                source_weights = estimator.source_weights_
+                source_weights = estimator.fit(*given, **extras).source_weights_
             else:
-                source_weights = _fit_pooled(estimator, X, y, X_target, sources, weights, extras)
+                source_weights = _fit_pooled(estimator, *given, extras)
         except ValueError as error:
             raise UserError(str(error)) from None
         separability = domain_separability(X, X_target, seed)
-    memories = [Memory.of(X[shown], y[shown]), Memory.of(X_target[shown_target])]
     shares = np.bincount(estimator.predict(X_target), minlength=len(pair.classes.names)) / len(pair.target)
-    return Adapted(Model(encoder, pair.classes, estimator, memories), notices, separability, shares, source_weights)
+    model = Model(encoder, pair.classes, estimator, memories, weight_column)
+    return Adapted(model, notices, separability, shares, source_weights)
 
 
-def _encoder(pair: Pair, shown: np.ndarray, shown_target: np.ndarray, weight: str | None) -> tuple[Encoder, list[str]]:
-    """`shown` numbers the sources' rows one after another."""
-    sources, is_shown = pair.source_numbers, np.isin(np.arange(len(pair.y)), shown)
-    first, *others = (table.take(np.flatnonzero(is_shown[sources == k])) for k, (table, _) in enumerate(pair.sources))
-    ignored = [] if weight is None else [first.find(weight)]
-    return fit_encoder(first, pair.target.take(shown_target), pair.label, pair.texts, ignored, others)
+def _encoder(pair: Pair, shown: np.ndarray, shown_target: np.ndarray, weight: int | None) -> tuple[Encoder, list[str]]:
+    """`shown` marks the sources' rows one after another."""
+    sources = pair.source_numbers
+    first, *others = (table.take(np.flatnonzero(shown[sources == k])) for k, (table, _) in enumerate(pair.sources))
+    target, ignored = pair.target.take(np.flatnonzero(shown_target)), [] if weight is None else [weight]
+    return fit_encoder(first, target, pair.label, pair.texts, ignored, others)
 
 
 def _fit_pooled(
@@ -148,12 +156,7 @@ def _takes_weights(estimator: Any) -> bool:
 def _weights(tables: list[Table], column: str, estimator: Any) -> np.ndarray:
     if not _takes_weights(estimator):
         raise UserError("--weight works with AutoAdapt, PBGD3, PBDA and DALC, and not with --select bound")
-    parts = []
-    for table in tables:
-        parts.append(weights := table.numbers(position := table.find(column)))
-        if not (weights >= 0).all():
-            raise UserError(f"{table.where(int(np.argmin(weights >= 0)), position)}: a weight must be a number ≥ 0")
-    return np.concatenate(parts)
+    return np.concatenate([read_weights(table, table.find(column)) for table in tables])
 
 
 def domain_separability(X: Any, X_target: Any, seed: int) -> float | None:

@@ -1,6 +1,6 @@
 """Selection by the bound itself, around a prior that is learned on a separate part of the source."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -34,12 +34,16 @@ def count_priors(cells: Sequence[Cell], prefix: str = "") -> int:
     """How many priors a choice among these cells has to pay for. `prefix` leads to the learner's own parameters."""
     names = ("omega", "A", "B", "C", "beta", "convex", "class_weight", "solver", "max_iter", "n_restarts")
     free = {prefix + name for name in (*names, "random_state")}
-    # Fitted models, and long arrays, may print alike and still differ.
-    keys = [
-        [(name, id(v) if name.endswith("prior") else v) for name, v in sorted(cell.items()) if name not in free]
-        for cell in cells
-    ]
-    return len(set(map(repr, keys)))
+    return len({frozenset((name, _identity(v)) for name, v in cell.items() if name not in free) for cell in cells})
+
+
+def _identity(value: object) -> Hashable:
+    """Equal only for values that surely give one prior. Models and functions may print alike and still differ."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(_identity, value))
+    return repr(value) if value is None or isinstance(value, str | int | float) else id(value)
 
 
 def split_rows(n_rows: int, share: float, random_state: Any) -> list[np.ndarray]:
@@ -166,11 +170,10 @@ class BoundSearch(Classifier):
         target = None if X_target is None else check_rows(self, X_target)
 
         signs = np.where(y == self.classes_[1], 1, -1)
-        for_prior, for_bound = (
-            _Rows(X[rows], signs[rows]) for rows in split_rows(len(y), self.prior_share, self.random_state)
-        )
+        split = split_rows(len(y), self.prior_share, self.random_state)
+        for_prior, for_bound = (_Rows(X[rows], signs[rows]) for rows in split)
         scales = list(dict.fromkeys(self.prior_scales)) if len(for_prior.signs) else [0]
-        self.prior_rows_ = Memory.of(for_prior.X, for_prior.signs > 0) if any(scales) else None
+        self.prior_rows_ = Memory.of(X, signs > 0, np.isin(np.arange(len(y)), split[1])) if any(scales) else None
         self.trained_on_ = [Memory.of(X, signs > 0), *([] if target is None else [Memory.of(target)])]
         self.n_priors_ = len(scales) * count_priors(cells)
 

@@ -16,9 +16,11 @@ from pacda.bounds.calculator import Bound, TwoSamples
 from pacda.bounds.describe import describe_bounds, paragraph, rounded_up
 from pacda.datasets.cells import category
 from pacda.density_ratio import estimate_beta
+from pacda.domains import split_weights
 from pacda.errors import UserError
 from pacda.workflows.model import Model
 from pacda.workflows.provenance import Unwrapped, Usable
+from pacda.workflows.weights import Weighting
 
 _BETAS = (1, 1.5, 2, 3, 5, 10)
 _CONDITIONS = (
@@ -30,6 +32,7 @@ _ESTIMATED = (
     "β_∞ = {:g} is an estimate, from a model of the density ratio on unlabelled rows. It is no bound, "
     "it tends to be too low with many features, and it is blind to a change in how rows are labelled."
 )
+_SEVERAL_SOURCES = "The model has several sources. Here, the source is the domain of the labelled rows that were given."
 _VOTE = (
     "The model is a weighted vote ({}). Its Gibbs classifier draws a class from the vote's probabilities. "
     "All of it counts as the prior, so the KL is 0, and only rows that it never saw can be used."
@@ -107,11 +110,12 @@ def certify(
     n_priors: int = 1,
     fresh: bool = False,
     positive: Any = None,
+    sample_weight: Any = None,
 ) -> Certificate:
     """Bound a fitted model's risks on the source and, under stated assumptions, on the target.
 
-    The rows may be those that the model was trained on. Any that its prior or its preprocessing was fitted
-    on are left out. If that is impossible, the bounds are marked as no guarantee.
+    The samples may be those that the model was trained on. Rows that its prior or its preprocessing was fitted
+    on are left out. Where that cannot be done without biasing the sample, the bounds are marked as no guarantee.
 
     Parameters
     ----------
@@ -130,6 +134,8 @@ def certify(
         Your word that nothing in the model was fitted on these rows.
     positive : label, optional
         With more than two classes, the one to certify against the rest.
+    sample_weight : array of shape (n_rows,), optional
+        The source rows' weights, for bounds on the weighted risk. A `Model` reads them from its `--weight` column.
     """
     checks.confidence(0, delta, n_priors=n_priors)
     checks.within(0, 1, lambda_rho=lambda_rho)
@@ -137,17 +143,24 @@ def certify(
         raise UserError(f'beta must be a number or, if there is a target, "estimate"; not {beta!r}')
     found = Unwrapped.of(model)
     if isinstance(model, Model):
-        X, X_target = model.transform(X), None if X_target is None else model.transform(X_target)
+        weighting = Weighting.of_table(model, table := model.table(X))
+        X, X_target = model.transform(table), None if X_target is None else model.transform(X_target)
+    else:
+        weighting = Weighting.of_learner(found.learner)
     beta = _estimated_beta(found, X, X_target) if isinstance(beta, str) else beta
     check_shift(beta, eta)
     codes, chosen = _class_numbers(model.classes_.tolist(), column_or_1d(y).tolist(), positive)
     check_consistent_length(X, codes)
+    if sample_weight is not None:
+        weighting = Weighting(split_weights(sample_weight, len(codes)))
     source, kl = found.measure(X, codes, chosen, fresh)
     target = None if X_target is None else found.measure(X_target, None, chosen, fresh)[0]
 
     n_priors *= found.n_priors
-    share, n = delta / n_priors, len(source.errors)
-    on_source = quantities(source.errors)
+    if not (used := source.unseen & weighting.draw(len(codes))).any():
+        used, source.void = source.unseen, "no row is left after drawing the rows by their weights"
+    share, n = delta / n_priors, int(used.sum())
+    on_source = quantities(source.errors[used])
     risk, disagreement = on_source.gibbs_risk, on_source.disagreement
     measured = {"n_source": n, "kl": kl, **{f"source_{name}": value for name, value in on_source._asdict().items()}}
     bounds = {
@@ -157,7 +170,7 @@ def certify(
     }
     by_beta = {}
     if target:
-        m, spread = len(target.errors), quantities(target.errors).disagreement
+        m, spread = int(target.unseen.sum()), quantities(target.errors[target.unseen]).disagreement
         measured |= {"n_target": m, "target_disagreement": spread, "domain_disagreement": abs(disagreement - spread)}
         samples = TwoSamples(risk, disagreement, spread, n, m, kl)
         on_target = samples.given_beta(share, beta, eta) | samples.given_lambda(share, lambda_rho)
@@ -166,10 +179,16 @@ def certify(
             limits = target_limits(spread, on_source.joint_error, n, m, kl, share, beta=other, eta=eta)
             by_beta[other] = limits.gibbs_risk, limits.joint_c_bound
 
-    conditions = [*_CONDITIONS, *(["nothing in the model was fitted on these rows"] if fresh else [])]
+    conditions = [
+        *_CONDITIONS,
+        *weighting.assumes,
+        *(["nothing in the model was fitted on these rows"] if fresh else []),
+    ]
     conditions += ["the pipeline's steps were fitted together with its learner"] * bool(found.fitted_steps)
     bounds = {name: bound.assuming(*conditions) for name, bound in bounds.items()}
-    notes = _notes(source, target, n_priors, beta, eta)
+    notes = (*weighting.notes, *_notes(source, target, n_priors, beta, eta))
+    if len(found.preprocessed) > 2:
+        notes = (_SEVERAL_SOURCES, *notes)
     if estimated:
         measured["beta_estimate"], notes = beta, (*notes, _ESTIMATED.format(beta))
         bounds = {
@@ -182,6 +201,8 @@ def certify(
     if len(model.classes_) > 2:
         scope = f"These bounds are for telling {positive} from the other classes, not for the whole model."
         certificate = replace(certificate, notes=(scope, *certificate.notes))
+    if weighting.void:
+        certificate = certificate.voided(weighting.void)
     for usable, names in ((source, ""), (target, "target")):
         if usable and usable.void:
             certificate = certificate.voided(usable.void, names)
@@ -210,11 +231,15 @@ def _class_numbers(classes: list[Any], y: list[Any], positive: Any) -> tuple[np.
 
 
 def _notes(source: Usable, target: Usable | None, n_priors: int, beta: float, eta: float) -> tuple[str, ...]:
-    notes = [
-        f"{usable.left_out} {name} rows were left out, because the prior or the preprocessing was fitted on equal ones."
-        for name, usable in (("source", source), ("target", target))
-        if usable and usable.left_out
-    ]
+    notes = []
+    for name, usable in (("source", source), ("target", target)):
+        if usable and (left_out := np.count_nonzero(~usable.unseen)):
+            notes.append(f"{left_out} {name} rows were left out, because the prior or the preprocessing saw them.")
+        if usable and usable.n_repeats:
+            notes.append(
+                f"{usable.n_repeats} {name} rows equal an earlier one. They count as independent draws, so the "
+                "bounds do not hold if they are copies."
+            )
     if n_priors > 1:
         notes.append(f"The model was chosen among {n_priors} priors, so every bound is computed at δ/{n_priors}.")
     if target and beta == 1 and eta == 0:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,9 @@ class Model:
     estimator: Any
     """Fitted on the encoder's features and on class numbers."""
     preprocessed: list[Memory]
-    """The source's and the target's rows that the encoder was fitted on."""
+    """Each source, then the target, with the rows that were held out from the encoder."""
+    weight: int | Literal["unknown"] | None = "unknown"
+    """The position of the source's column of weights, if it had one. Files of version 1 do not say."""
 
     def table(self, data: Any, decimal: str | None = None) -> Table:
         if isinstance(data, Table):

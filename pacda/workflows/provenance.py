@@ -24,17 +24,26 @@ from pacda.estimators.base import PACBayesClassifier
 from pacda.fingerprints import Memory
 from pacda.workflows.bound_search import BoundSearch, count_priors
 from pacda.workflows.model import Model
+from pacda.workflows.overlap import copies, n_repeats, seen_rows
 
-_UNKNOWN = "the model cannot tell whether its {} fitted on these rows{}. If they are new, say so (fresh=True, --fresh)"
+_UNKNOWN = (
+    "the model cannot tell whether its {} fitted on these rows{}. Give a whole training file of a model with held-out "
+    "rows, or give only new rows and say so (fresh=True, --fresh)"
+)
+_COPIES = (
+    "too many {} rows occur exactly {} times for them to be independent draws. Remove the copies, and fit the model "
+    "again if it was fitted on them"
+)
 
 
 @dataclass
 class Usable:
-    """A sample's values of W on the rows that may be used, and why a bound on them is void, if it is."""
+    """A sample's values of W, the rows that may be used, and why a bound on them is void, if it is."""
 
     errors: np.ndarray
-    left_out: int = 0
+    unseen: np.ndarray
     void: str | None = None
+    n_repeats: int = 0
 
 
 @dataclass
@@ -45,7 +54,7 @@ class Unwrapped:
     steps: list[Any] = field(default_factory=list)
     n_priors: int = 1
     preprocessed: list[Memory] = field(default_factory=list)
-    """The source's and the target's rows that a preprocessing outside `steps` was fitted on."""
+    """Each source, then the target, of a preprocessing outside `steps`."""
 
     @classmethod
     def of(cls, model: Any) -> "Unwrapped":
@@ -82,7 +91,7 @@ class Unwrapped:
             votes, rho = ensemble_votes(self.learner, X)
             # An ensemble learns from labelled rows only, and keeps no record of which.
             void = None if fresh or (y is None and not self.fitted_steps) else _UNKNOWN.format("voters were", "")
-            return Usable(vote_errors(votes, rho, signs), void=void), vote_kl(rho)
+            return Usable(vote_errors(votes, rho, signs), np.ones(len(votes), bool), void), vote_kl(rho)
         if isinstance(self.learner, AutoAdapt):
             # The vote is its own prior: a voter is a random threshold on its probability.
             share = self.learner.predict_proba(X)[:, positive]
@@ -95,24 +104,37 @@ class Unwrapped:
         return self._unseen(gaussian_errors(margins, signs), check_rows(self.learner, X), y, fresh), kl
 
     def _unseen(self, errors: np.ndarray, X: Any, y: np.ndarray | None, fresh: bool) -> Usable:
-        left_out = np.zeros(len(errors), bool)
-        for culprit, memories in self._fitted_parts():
-            seen, doubt = self._seen(memories, X, y, fresh)
-            if doubt is not None:
-                return Usable(errors, void=_UNKNOWN.format(f"{culprit} was", doubt and f": {doubt}"))
-            if (left_out := left_out | seen).all():
-                sample = "target" if y is None else "source"
-                void = f"the model's {culprit} was fitted on these very {sample} rows; use others, or hold some out"
-                return Usable(errors, void=void)
-        return Usable(errors[~left_out], int(left_out.sum()))
+        given, sample = Memory.of(X, y), "target" if y is None else "source"
+        every = np.ones(len(errors), bool)
+        if times := copies(given.labelled):
+            return Usable(errors, every, _COPIES.format(sample, times))
+        unseen = every
+        for part, memories in self._fitted_parts(given):
+            seen = seen_rows(memories or [], given, X, fresh)
+            traceable = memories is not None and all(map(_transforms_repeatably, self.fitted_steps))
+            if seen.doubt and fresh:
+                return Usable(errors, every, f"these {sample} rows are not new to the model's {part}: {seen.doubt}")
+            if seen.doubt or not (traceable or seen.recognised or fresh):
+                return Usable(errors, every, _UNKNOWN.format(f"{part} was", f": {seen.doubt}" if seen.doubt else ""))
+            if not (unseen := unseen & ~seen.rows).any():
+                void = f"the model's {part} was fitted on these very {sample} rows; use others, or hold some out"
+                return Usable(errors, every, void)
+        return Usable(errors, unseen, n_repeats=n_repeats(given.labelled))
 
-    def _fitted_parts(self) -> Iterator[tuple[str, list[Memory] | None]]:
-        """What belongs to the prior, with the rows that each part was fitted on, or None if those are not known."""
+    def _fitted_parts(self, given: Memory) -> Iterator[tuple[str, list[Memory] | None]]:
+        """What belongs to the prior, with the samples that each part was fitted on, or None if those are not known."""
         learner = self.learner
         if isinstance(learner, AutoAdapt):
-            yield "vote", learner.trained_on_
-            if learner.labelled_rows_:
-                yield "vote", [learner.labelled_rows_]
+            # `pacda fit` shows it the preprocessing's rows, and only that memory has the held-out ones as well.
+            same_rows = sum(map(len, learner.trained_on_)) == sum(each.seen.sum() for each in self.preprocessed)
+            samples = self.preprocessed if same_rows else learner.trained_on_
+            labelled_target = [learner.labelled_rows_] if learner.labelled_rows_ else []
+            yield "vote", [*samples, *labelled_target]
+            is_source = given.has_labels and any(
+                each.has_labels and each.positions(given) is not None for each in samples
+            )
+            if labelled_target and not is_source:
+                yield "vote", labelled_target  # they may have been picked from the target's own rows
         if self.fitted_steps or self.preprocessed:
             # A pipeline's steps were fitted on the rows that its learner was given, in either domain.
             yield "preprocessing", self.preprocessed or learner.trained_on_
@@ -122,20 +144,6 @@ class Unwrapped:
             if learner.prior_trained_on_ is None:
                 yield "prior", None
             yield from (("prior", [memory]) for memory in learner.prior_trained_on_ or [])
-
-    def _seen(self, memories: list[Memory] | None, X: Any, y: np.ndarray | None, fresh: bool) -> tuple[Any, str | None]:
-        """Which rows of a source and its target were seen. If that is in doubt, also a text with any reason."""
-        recalls = [memory.recall(X, y) for memory in memories or []]
-        if whole := [recall.seen for recall in recalls if recall.whole]:
-            # Other matches are chance duplicates, unless the user has pooled the two samples.
-            return np.any(whole, axis=0), None
-        if fresh:
-            return False, None
-        if doubt := next((recall.doubt for recall in recalls if recall.doubt), None):
-            return False, doubt
-        if memories is None or not all(map(_transforms_repeatably, self.fitted_steps)):
-            return False, ""
-        return np.any([recall.seen for recall in recalls], axis=0), None
 
 
 def _stateless(step: Any) -> bool:

@@ -1,7 +1,8 @@
 """Model files: a zip archive of one JSON document and NumPy arrays. Loading one runs none of its content.
 
 Only the classes below can be named in a file. Their names, fields and attributes are the format, so a change
-to any of them needs a new version, and a migration from the old.
+to any of them needs a new version, and a migration from the old. Version 1 lacks
+`Model.weight` and `Memory.held_out`, whose defaults stand in.
 """
 
 import json
@@ -45,7 +46,7 @@ from pacda.workflows.bound_search import BoundSearch, Posterior
 from pacda.workflows.model import Model
 from pacda.workflows.soundness import check_model
 
-FORMAT, VERSION = "pacda-model", 1
+FORMAT, VERSION = "pacda-model", 2
 _DOCUMENT = "model.json"
 _JSON_SWELLS = 10  # as Python objects
 _MODELS = (
@@ -140,7 +141,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
 
     if type(value) in _NAMES:
         if isinstance(value, BaseEstimator):
-            state = vars(value)
+            state = {name: item for name, item in vars(value).items() if name != "_metadata_request"}
         else:
             state = (
                 {field.name: getattr(value, field.name) for field in fields(value)}
@@ -163,7 +164,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"tuple": each(value)}
     if isinstance(value, list | range):
         return each(value)
-    if isinstance(value, np.random.RandomState):
+    if isinstance(value, np.random.RandomState) or hasattr(value, "get_n_splits"):
         return None  # it plays no part in predicting
     if value is None or isinstance(value, str | int | float):
         return value
@@ -197,6 +198,7 @@ def _rebuild(cls: Any, state: dict[str, Any]) -> Any:
     if not issubclass(cls, BaseEstimator):
         return cls(**state)
     fitted = {name: value for name, value in state.items() if name.endswith("_") and not name.startswith("_")}
+    fitted |= {name: state[name] for name in state.keys() & {"_sklearn_output_config"}}  # from `set_output`
     estimator = cls(**{name: value for name, value in state.items() if name not in fitted})
     vars(estimator).update(fitted)
     return estimator

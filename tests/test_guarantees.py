@@ -1,0 +1,219 @@
+"""Certificates on tables whose true risks are known, from `pacda fit` to `pacda certify`."""
+
+import json
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import shifted
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from pacda import PBGD3, AutoAdapt, BoundSearch, certify, load
+from pacda.workflows.overlap import copies, share_rows
+
+DELTA, DRAWS = 0.1, 10
+X, y, _, _ = shifted(m=400)
+NEW, NEW_Y, _, _ = shifted(m=300, seed=1)
+ROWS = pd.DataFrame(product(["basic", "pro"], ["north", "south"], ["no", "yes"]), columns=["plan", "region", "left"])
+HARD = (ROWS.plan == "pro").to_numpy()
+
+
+def domain(pro):
+    """The probability of each of `ROWS`. Only customers of the pro plan leave, and whether they do is a coin's toss."""
+    return np.where(HARD, pro / 2, (1 - pro) * (ROWS.left == "no")) / 2
+
+
+SOURCE, OTHER_SOURCE, TARGET = domain(0.3), domain(0.8), domain(0.9)
+WEIGHTS = np.where(HARD, 4, 1)
+
+
+def draw(masses, n, random):
+    return ROWS.assign(w=WEIGHTS).iloc[random.choice(len(ROWS), n, p=masses)]
+
+
+def true_risk(masses):
+    yes = load("m").predict_proba(ROWS.drop(columns="left"))[:, 1]
+    return np.average(np.where(ROWS.left == "yes", 1 - yes, yes), weights=masses)
+
+
+@pytest.fixture
+def certificate(pacda):
+    return lambda *files: json.loads(pacda("certify", "m", *files, "--delta", DELTA, "--format=json").stdout)
+
+
+@pytest.fixture
+def fit(pacda):
+    def fit(sources, target, *flags):
+        for k, source in enumerate(sources):
+            (source if "--weight" in flags else source.drop(columns="w")).to_csv(f"s{k}.csv", index=False)
+        target[["plan", "region"]].to_csv("t.csv", index=False)
+        files = [f"s{k}.csv" for k in range(len(sources))]
+        pacda("fit", *files, "t.csv", "--label=left", "--holdout=0.5", "-o", "m", *flags)
+
+    return fit
+
+
+LEARNER = ["--algorithm=PBGD3", "--set=omega=0.1"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags"),
+    [
+        ("categorical", []),
+        ("categorical", [*LEARNER, "--select=bound"]),
+        ("sorted", []),
+        ("weighted", ["--weight", "w"]),
+        ("weighted", ["--weight", "w", *LEARNER]),
+        ("repeated", []),
+        ("several sources", []),
+    ],
+)
+def test_guarantees_are_given_and_fail_in_at_most_a_share_delta_of_draws(fit, certificate, kind, flags):
+    gaps = []
+    for seed in range(DRAWS):
+        random = np.random.default_rng(seed)
+        domains = [SOURCE, OTHER_SOURCE] if kind == "several sources" else [SOURCE]
+        sources, target = [draw(masses, 2000, random) for masses in domains], draw(TARGET, 1100, random)
+        if kind == "sorted":
+            sources, target = [sources[0].sort_values(["left", "plan"])], target.sort_values("plan")
+        fit(sources, target, "--seed", seed, *flags)
+        if kind == "repeated":  # the training file twice may have no guarantee, and must have no false one
+            pd.concat([pd.read_csv("s0.csv")] * 2).to_csv("twice.csv", index=False)
+            assert not certificate("twice.csv")["bounds"]["source_gibbs_risk"]["guarantee"]
+        for k, masses in enumerate(domains):
+            beta = np.max(TARGET[masses > 0] / masses[masses > 0])
+            bounds = certificate(f"s{k}.csv", "t.csv", "--beta", beta)["bounds"]
+            assert all(bound["guarantee"] for bound in bounds.values())
+            weighted = masses * WEIGHTS if kind == "weighted" else masses
+            gaps.append(
+                [
+                    bounds["source_gibbs_risk"]["value"] - true_risk(weighted),
+                    bounds["target_gibbs_risk"]["value"] - true_risk(TARGET),
+                ]
+            )
+    assert (np.mean(np.less(gaps, 0), axis=0) <= DELTA).all()
+    assert np.mean(gaps, axis=0)[0] < 0.15  # so it does not pass by saying nothing
+
+
+def test_the_training_file_is_known_in_any_order_and_a_new_one_needs_the_users_word(fit, certificate):
+    random = np.random.default_rng(0)
+    fit([source := draw(SOURCE, 400, random)], draw(TARGET, 300, random))
+    source.sort_values("left").iloc[:, ::-1].to_csv("sorted.csv", index=False)
+    found = certificate("s0.csv")["quantities"]
+    assert certificate("sorted.csv")["quantities"] == pytest.approx(found)
+    assert certificate("s0.csv", "--fresh")["quantities"] == found
+    assert found["n_source"] == 200
+
+    draw(SOURCE, 3000, random).to_csv("new.csv", index=False)  # which holds every training row, by chance
+    assert not certificate("new.csv")["bounds"]["source_gibbs_risk"]["guarantee"]
+    fresh = certificate("new.csv", "--fresh")
+    assert (fresh["bounds"]["source_gibbs_risk"]["guarantee"], fresh["quantities"]["n_source"]) == (True, 3000)
+    assert "do not hold if they are copies" in " ".join(fresh["notes"])
+
+
+def test_labelled_target_rows_that_cannot_be_told_apart_void_only_the_targets_bounds(fit, certificate):
+    random = np.random.default_rng(0)
+    (target := draw(TARGET, 300, random))[:50].to_csv("known.csv", index=False)
+    fit([draw(SOURCE, 400, random)], target, "--target-labels=known.csv")
+    bounds = certificate("s0.csv", "t.csv")["bounds"]
+    assert [bounds[f"{name}_gibbs_risk"]["guarantee"] for name in ("source", "target")] == [True, False]
+
+
+def test_a_search_over_autoadapt_holds_rows_out_too(fit, certificate):
+    random = np.random.default_rng(0)
+    fit([draw(SOURCE, 400, random)], draw(TARGET, 300, random), "--set=n_rounds=[0,1]")
+    found = certificate("s0.csv", "t.csv")
+    assert (found["bounds"]["target_gibbs_risk"]["guarantee"], found["quantities"]["n_source"]) == (True, 200)
+
+
+def test_rows_without_their_weights_get_a_note(fit, certificate):
+    random = np.random.default_rng(0)
+    fit([source := draw(SOURCE, 400, random)], draw(TARGET, 300, random), "--weight", "w")
+    assert "weighs more than 4" in " ".join(certificate("s0.csv")["bounds"]["source_gibbs_risk"]["assumes"])
+    source.drop(columns="w").to_csv("plain.csv", index=False)
+    assert "for the weighted risk, add 'w'" in " ".join(certificate("plain.csv")["notes"])
+
+
+def test_weights_from_python_give_the_weighted_risk_or_a_note():
+    rows, labels, _, _ = shifted(m=20_000)
+    weights = np.where(np.abs(rows.sum(axis=1)) < 2, 3, 0.5)
+    model = PBGD3(omega=0.01).fit(rows, labels, sample_weight=weights)
+    errors = np.choose(labels < 0, model.predict_proba(rows).T)
+    found = certify(model, rows, labels, sample_weight=weights).quantities["source_gibbs_risk"]
+    assert found == pytest.approx(np.average(errors, weights=weights), abs=0.01)
+    assert found > errors.mean() + 0.05
+    assert "pass sample_weight" in " ".join(certify(model, rows, labels).notes)
+
+
+def source_bound(*arguments, **options):
+    found = certify(*arguments, **options)
+    return found.bounds["source_gibbs_risk"].guarantee, found.quantities["n_source"]
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+@pytest.mark.parametrize("model", [PBGD3(), BoundSearch(PBGD3()), AutoAdapt()])
+def test_training_rows_that_come_twice_are_not_new(model, fresh):
+    model.fit(X, y)
+    assert not source_bound(model, np.r_[X, X], np.r_[y, y], fresh=fresh)[0]
+    assert not source_bound(model, np.r_[X, NEW, X], np.r_[y, NEW_Y, y], fresh=fresh)[0]
+
+
+def test_a_file_of_copies_gets_no_guarantee_and_draws_from_a_pool_do(pacda, certificate):
+    table = pd.DataFrame(X[:100], columns=list("abcde")).assign(label=y[:100])
+    pd.DataFrame(NEW, columns=list("abcde")).to_csv("t.csv", index=False)
+    for rows, independent in ((pd.concat([table] * 5), False), (table.sample(500, replace=True, random_state=0), True)):
+        rows.to_csv("s.csv", index=False)
+        pacda("fit", "s.csv", "t.csv", "--holdout=0.5", "-o", "m")
+        found = certificate("s.csv")
+        assert found["bounds"]["source_gibbs_risk"]["guarantee"] == independent
+        assert ("exactly 5 times" in " ".join(found["notes"])) != independent
+
+
+def test_source_rows_that_were_also_the_target_are_not_new():
+    rows = np.r_[X, np.zeros((4, 5))]  # so values repeat, and no row can be left out for its value
+    model = AutoAdapt().fit(NEW, NEW_Y, rows[:200])
+    assert not source_bound(model, rows, np.r_[y, y[:4]])[0]
+    assert not source_bound(model, rows, np.r_[y, y[:4]], fresh=True)[0]
+
+
+def test_the_users_word_outweighs_a_chance_match_and_not_the_whole_training_set():
+    model = make_pipeline(StandardScaler(), PBGD3()).fit(X, y)
+    assert source_bound(model, np.r_[NEW, X[:3]], np.r_[NEW_Y, y[:3]], fresh=True) == (True, 303)
+    assert not source_bound(model, np.r_[NEW, X], np.r_[NEW_Y, y], fresh=True)[0]
+
+
+def test_independent_rows_are_hardly_ever_taken_for_copies():
+    random = np.random.default_rng(0)
+    for n, n_values, spread in product([30, 300, 3000], [5, 100, 2000, 10**5], [0, 1, 3]):
+        for _ in range(5):
+            masses = np.exp(spread * random.standard_normal(n_values))
+            first, second = random.choice(n_values, (2, n), p=masses / masses.sum())
+            assert not copies(first)
+            assert not share_rows(first, second)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [{"w": np.r_[np.ones(1000), k, np.ones(1000)]} for k in range(4)],
+        [{"w": 1 + k * 1e-12 * np.ones(1)} for k in range(4)],
+    ],
+)
+def test_priors_that_print_alike_are_each_paid_for(values):
+    steps = [FunctionTransformer(lambda rows, w: rows, kw_args=value) for value in values]
+    pipeline = make_pipeline(steps[0], PBGD3())
+    for grid in ({"functiontransformer__kw_args": values}, {"functiontransformer": steps}):
+        search = GridSearchCV(pipeline, grid | {"pbgd3__omega": [1, 2]}, cv=2).fit(X, y)
+        assert "among 4 priors" in str(certify(search, X, y))
+
+
+@pytest.mark.parametrize("name", ["repeating", "weighted"])
+def test_a_model_of_version_1_gets_a_true_bound_or_none(pacda, name):
+    folder = Path(__file__).parent / "formats" / "model-v1"
+    found = json.loads(pacda("certify", folder / f"{name}.pacda", folder / f"{name}.csv", "--format=json").stdout)
+    assert not any(bound["guarantee"] for bound in found["bounds"].values())
+    assert {"repeating": "values repeat here", "weighted": "whether 'w' was its --weight"}[name] in found["notes"][-1]
