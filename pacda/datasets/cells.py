@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 _MISSING = {
@@ -26,7 +27,19 @@ _PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+|[1-9]\d?(\{mark}\d\d)+\{mark}\d{{3}}") for mark in ".,"}
 _SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
 _BARE = {mark: re.compile(rf"-?\d+(\{mark}\d+)?(e[-+]?\d+)?", re.ASCII) for mark in ".,"}
+_LONG_CODE = re.compile(r"(-?\d{16,})(\.0*)?")
 _OTHER_MARK = {".": ",", ",": "."}
+
+
+class TypedNumber(str):
+    """A cell that was stored as a number, in Python's spelling. No decimal mark is guessed for it, or from it."""
+
+    __slots__ = ()
+
+
+def untyped(column: Iterable[str]) -> list[str]:
+    """The cells that were stored as text, with blanks in place of the others."""
+    return ["" if isinstance(cell, TypedNumber) else cell for cell in column]
 
 
 def plain(text: str) -> str:
@@ -81,6 +94,8 @@ def category(text: str) -> str:
     if key in ("false", "true"):
         return "1" if key == "true" else "0"
     # Long digit strings are codes, which a float would confuse with each other.
+    if code := _LONG_CODE.fullmatch(key):
+        return code[1]
     if len(key) < 16 or "e" in key or "." in key:
         for mark in ".,":
             if re.fullmatch(r"[-+−]?[\d.,]+(e[-+]?\d+)?", key) and (number := to_number(key, mark)) is not None:
@@ -89,4 +104,4 @@ def category(text: str) -> str:
 
 
 def show_number(number: float) -> str:
-    return "" if number != number else str(int(number)) if number.is_integer() and abs(number) < 1e15 else repr(number)
+    return "" if number != number else repr(number + 0.0).removesuffix(".0")

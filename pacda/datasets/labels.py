@@ -1,5 +1,6 @@
 """The user's classes, however each was spelt."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Classes:
         """From a table's column, and from those of any `others`."""
         spellings: dict[str, Counter[str]] = {}
         for each, at in [(table, position), *others]:
-            for key, text in zip(each.categories(at), each.texts(at), strict=True):
+            for key, text in zip(_labels(each, at), each.texts(at), strict=True):
                 if key:
                     spellings.setdefault(key, Counter())[text.strip()] += 1
         keys = sorted(spellings, key=lambda key: (to_number(key) is None, to_number(key) or 0, key))
@@ -40,7 +41,7 @@ class Classes:
     def codes(self, table: Table, position: int) -> np.ndarray:
         """Each row's class number. It is −1 for no label, and the number of classes for an unknown one."""
         known = {category(name): code for code, name in enumerate(self.names)} | {"": -1}
-        return np.array([known.get(key, len(self.names)) for key in table.categories(position)], dtype=np.int64)
+        return np.array([known.get(key, len(self.names)) for key in _labels(table, position)], dtype=np.int64)
 
     @property
     def values(self) -> np.ndarray:
@@ -50,5 +51,18 @@ class Classes:
             return np.array([False, True])
         if any(to_number(key) is None for key in keys):
             return np.array(self.names)
+        if all(key.removeprefix("-").isdecimal() for key in keys):
+            whole = np.array(list(map(int, keys)), dtype=object)  # a float would round a long code
+            return whole.astype(int) if abs(whole).max() < 2**63 else np.array(self.names)
         numbers = np.array([to_number(key) for key in keys])
         return numbers.astype(int) if (numbers % 1 == 0).all() else numbers
+
+
+def _labels(table: Table, position: int) -> list[str]:
+    """A column's categories. An infinity is the result of a failed calculation, and never a class."""
+    keys = table.categories(position)
+    for key in dict.fromkeys(keys):
+        if math.isinf(to_number(key) or 0):
+            place = table.where(keys.index(key), position)
+            raise UserError(f"{place}: the label is infinite; give the row's class, or leave the cell empty")
+    return keys

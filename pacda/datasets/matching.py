@@ -1,5 +1,6 @@
 """Which column is the label, and which columns of two files are the same."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -115,5 +116,7 @@ def _holds_classes(table: Table, position: int) -> bool:
     values = set(labels := table.categories(position)) - {""}
     if 2 * labels.count("") > len(labels) and name_key(table.names[position]) not in _LABEL_NAMES:
         return False  # a column of occasional remarks
+    # An infinity is passed over here, so that reading the labels can name its place.
+    values = {value for value in values if not math.isinf(to_number(value) or 0)}
     whole = all((number := to_number(value)) is None or number.is_integer() for value in values)
     return whole and 0 < len(values) <= min(_MOST_CLASSES, max(2, len(table) // 2))

@@ -1,4 +1,4 @@
-"""What a column's cells show about its decimal mark."""
+"""What a column's text cells show about its decimal mark."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pacda.datasets.cells import to_number
+from pacda.datasets.cells import to_number, untyped
 
 # Most numbers look like this, and only three digits after the point could be thousands.
 _SURELY_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})(e[-+]?\d+)?", re.ASCII)
@@ -26,7 +26,7 @@ class Notation:
     def of(cls, column: np.ndarray, lines: np.ndarray) -> "Notation":
         if column.dtype.kind == "f":
             return cls()
-        texts, doubt, has_integers = column.tolist(), None, False
+        texts, doubt, has_integers = untyped(column), None, False
         marks: Counter[str] = Counter()
         for text, count in Counter(texts).items():
             if "." not in text and "," not in text:

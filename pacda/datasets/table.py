@@ -14,7 +14,7 @@ from pacda.errors import UserError, unknown
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of floats or of text, and for a sparse format its `matrix` of features beside them."""
+    """Columns of floats or of text, some of which may be `TypedNumber`s, and for a sparse format its `matrix`."""
 
     origin: str
     names: list[str]
@@ -90,8 +90,8 @@ class Table:
         """A column as finite floats, with NaN where a value is missing."""
         values = column = self.columns[position]
         if column.dtype.kind != "f":
-            mark = self._decimal_mark(position)
-            parsed = {text: cells.to_number(text, mark) for text in dict.fromkeys(column)}
+            mark, texts = self._decimal_mark(position), cells.untyped(column)
+            parsed = {text: cells.to_number(text, mark) for text in dict.fromkeys(texts)}
             for text, number in parsed.items():
                 if number is None and not cells.is_no_number(text):
                     cause = (
@@ -99,9 +99,10 @@ class Table:
                         if cells.is_number(text)
                         else "is not a number"
                     )
-                    place = self.where(column.tolist().index(text), position)
+                    place = self.where(texts.index(text), position)
                     raise UserError(f"{place}: {text[:40]!r} {cause}; correct it, or leave the cell empty")
-            values = np.array([parsed[text] for text in column], dtype=float)  # None becomes NaN
+            found = [float(cell) if isinstance(cell, cells.TypedNumber) else parsed[cell] for cell in column]
+            values = np.array(found, dtype=float)  # None becomes NaN
         if np.isinf(values).any():
             place = self.where(int(np.isinf(values).argmax()), position)
             raise UserError(f"{place}: the value is infinite; give a finite one, or leave the cell empty")

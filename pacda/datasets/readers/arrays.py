@@ -93,9 +93,9 @@ def of_matrix(origin: str, X: Any, y: np.ndarray | None = None) -> Table:
         if not np.isfinite(X.data).all():
             raise UserError(f"{origin}: the sparse matrix holds NaN or infinity; give finite values")
         return Table(origin, names, labels, lines, False, 0 if labels else None, X)
-    columns = (
-        list(X.T.astype(float)) if X.dtype.kind in "biuf" else [text_column(map(as_text, column)) for column in X.T]
-    )
+    # Past 2**53 a float would round a whole number, which may be an identifier.
+    fits_floats = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and -(2**53) <= X.min() <= X.max() <= 2**53)
+    columns = list(X.T.astype(float)) if fits_floats else [text_column(map(as_text, column)) for column in X.T]
     return Table(
         origin, numbered(len(columns)) + names, columns + labels, lines, False, len(columns) if labels else None
     )

@@ -1,29 +1,36 @@
 """Rows with named, typed fields, as JSON, Parquet and DataFrames have."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pacda.datasets.cells import name_key
+from pacda.datasets.cells import TypedNumber, name_key
 from pacda.datasets.table import Table, checked_names, numbered, text_column
 from pacda.errors import UserError
 from pacda.limits import MAX_DEPTH, check_padding
 
 _LISTS = (list, tuple, np.ndarray)
+_NUMBERS = (int, float, np.integer, np.floating, Decimal)
+_NOT_NUMBERS = (bool, np.timedelta64)  # though both are kinds of integer
 _LONGEST_NAME = 1000  # each of the fields under it repeats it
 _key = lru_cache(maxsize=2**14)(name_key)
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
+    """A value as a cell. A number stays marked as one, and keeps every digit."""
     if isinstance(value, str):  # JSON can hold half of a surrogate pair, which no file can
         return str(value) if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    if isinstance(value, int | float):  # asking pandas about each is slow
-        return str(value) if value == value else ""
+    if isinstance(value, _NUMBERS) and not isinstance(value, _NOT_NUMBERS):
+        return TypedNumber(value) if value == value else ""
+    if isinstance(value, timedelta):  # in one spelling, whichever library gave it
+        return str(pd.Timedelta(value))
     return "" if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)) else str(value)
 
 
