@@ -5,13 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from pacda.datasets.encoder import Encoder
 from pacda.datasets.labels import Classes
-from pacda.datasets.readers.arrays import of_matrix
-from pacda.datasets.readers.records import of_frame
+from pacda.datasets.readers.in_memory import as_table
 from pacda.datasets.table import Table
 from pacda.errors import UserError
 from pacda.fingerprints import Memory
@@ -33,10 +30,7 @@ class Model:
             return data
         if isinstance(data, str | Path):
             return self.encoder.schema.read(Path(data), decimal)
-        if isinstance(data, pd.DataFrame):
-            return of_frame("the DataFrame", data)
-        rows = data if sparse.issparse(data) else np.asarray(data)
-        return of_matrix("the matrix", rows[:, None] if rows.ndim == 1 else rows)
+        return as_table(data, decimal)
 
     def transform(self, data: Any) -> Any:
         return self.encoder.encode(self.table(data))

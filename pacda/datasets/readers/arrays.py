@@ -25,7 +25,7 @@ def read_npy(origin: str, stream: IO[bytes]) -> Table:
     size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
     array = load_array(stream, size)
-    return of_frame(origin, pd.DataFrame(array)) if array.dtype.names else of_matrix(origin, array)
+    return of_structured(origin, array) if array.dtype.names else of_matrix(origin, array)
 
 
 def read_npz(origin: str, archive: zipfile.ZipFile, stream: IO[bytes], allowance: Allowance) -> Table:
@@ -76,6 +76,12 @@ def _pick(origin: str, variables: dict[str, Any], names: tuple[str, ...], fits: 
             f"{origin}: either of {' and '.join(found)} could be the {role}; keep one, or name only it {names[0]}"
         )
     return variables[found[0]] if found else None
+
+
+def of_structured(origin: str, array: np.ndarray) -> Table:
+    """An array with named fields, each of which may be a vector."""
+    fields = {name: array.ravel()[name] for name in array.dtype.names or ()}
+    return of_frame(origin, pd.DataFrame({name: list(x) if x.ndim > 1 else x for name, x in fields.items()}))
 
 
 def of_matrix(origin: str, X: Any, y: np.ndarray | None = None) -> Table:

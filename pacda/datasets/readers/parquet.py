@@ -1,7 +1,7 @@
 """Parquet files, a batch of rows at a time."""
 
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -9,6 +9,9 @@ from pacda.datasets.readers.parts import Parts, rows_in_part
 from pacda.datasets.readers.records import of_frame
 from pacda.datasets.table import Table
 from pacda.limits import Allowance
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _BUFFER = 2**16  # without one, a row group is read whole
 
@@ -28,12 +31,22 @@ def read_parquet(origin: str, stream: IO[bytes], allowance: Allowance) -> Parts:
     def parts() -> Iterator[Table]:
         done = 0
         for batch in file.iter_batches(n_rows, use_threads=False):
-            # Or whole numbers would become floats in just those batches that lack one.
-            frame = batch.to_pandas(integer_object_nulls=True, use_threads=False)
+            frame = arrow_frame(batch)
             yield of_frame(origin, _indexed(frame, file.schema_arrow.pandas_metadata or {}, done), done + 1)
             done += len(frame)
 
     return parts
+
+
+def arrow_frame(rows: "pa.Table | pa.RecordBatch") -> pd.DataFrame:
+    """Whole numbers stay whole beside a missing one, in lists and maps too, where pandas would make them floats."""
+    import pyarrow as pa
+
+    def dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
+        # Left to choose, pandas goes by the type's name in the file, and cannot parse its own names for these.
+        return None if pa.types.is_primitive(kind) or isinstance(kind, pa.BaseExtensionType) else pd.ArrowDtype(kind)
+
+    return rows.to_pandas(integer_object_nulls=True, types_mapper=dtype, use_threads=False)
 
 
 def _text_sizes(stream: IO[bytes], chunks: list[Any], n_rows: int) -> Iterator[int]:

@@ -42,14 +42,19 @@ def _flat(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
         raise ValueError(f"fields are nested deeper than the limit of {MAX_DEPTH}")
     elif len(name) > _LONGEST_NAME:
         raise ValueError(f"a nested field's name is longer than the limit of {_LONGEST_NAME:,} characters")
-    elif isinstance(value, dict):
-        for key, item in value.items():
+    elif isinstance(value, dict) or all(map(_is_entry, value)):
+        for key, item in dict(value).items():
             yield from _flat(f"{name}.{as_text(key)}" if name else as_text(key), item, depth + 1)
     elif any(isinstance(item, str) for item in value):
         yield name, " ".join(map(as_text, value))
     else:
         for index, item in enumerate(value):
             yield from _flat(f"{name}[{index}]", item, depth + 1)
+
+
+def _is_entry(item: object) -> bool:
+    """pandas holds a Parquet map as a list of (key, value) tuples."""
+    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
 
 
 def fields_of(origin: str, line: int, record: Any) -> dict[str, str]:
@@ -84,12 +89,20 @@ def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
         if pd.api.types.is_float_dtype(series):
             names.append(name)
             columns.append(series.to_numpy(dtype=float, na_value=np.nan))
-        elif any(isinstance(value, (dict, *_LISTS)) for value in series):
-            rows = [fields_of(origin, line, {name: value}) for line, value in zip(lines, series, strict=True)]
+            continue
+        values = _values(series)
+        if any(isinstance(value, (dict, *_LISTS)) for value in values):
+            rows = [fields_of(origin, line, {name: value}) for line, value in zip(lines, values, strict=True)]
             nested = of_fields(origin, rows, lines)
             names += nested.names
             columns += nested.columns
         else:
             names.append(name)
-            columns.append(text_column(map(as_text, series)))
+            columns.append(text_column(map(as_text, values)))
     return Table(origin, checked_names(origin, names), columns, np.array(lines), has_header)
+
+
+def _values(series: pd.Series) -> list[object]:
+    if isinstance(series.dtype, pd.ArrowDtype):
+        return series.array.__arrow_array__().to_pylist(maps_as_pydicts="strict")
+    return list(series)
