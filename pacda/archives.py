@@ -1,15 +1,19 @@
 """Zip archives and NumPy arrays, whose claims about their size are checked before they are believed."""
 
 import math
+import shutil
+import tempfile
 import zipfile
+from contextlib import ExitStack
 from copy import copy
+from pathlib import PurePosixPath
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from pacda.errors import UserError
-from pacda.files import blocks
+from pacda.files import blocks, unpacked
 from pacda.limits import Allowance
 
 
@@ -27,6 +31,29 @@ def open_zip(stream: IO[bytes], allowance: Allowance) -> zipfile.ZipFile:
             if sum(map(len, blocks(content))) != member.file_size:
                 raise ValueError(f"{member.filename} is not of the size that it claims")
     return archive
+
+
+def only_file(archive: zipfile.ZipFile, allowance: Allowance, stack: ExitStack) -> tuple[str, IO[bytes]]:
+    """The name and the content of the one file that someone zipped, beside any that macOS added."""
+    names = [
+        member.filename
+        for member in archive.infolist()
+        if not member.is_dir()
+        and not any(
+            part in ("__MACOSX", ".DS_Store") or part.startswith("._") for part in PurePosixPath(member.filename).parts
+        )
+    ]
+    if not names:
+        raise UserError(f"{allowance.origin}: this archive holds no file; pack it again")
+    if len(names) > 1:
+        listed = ", ".join(map(repr, names[:10])) + ", …" * (len(names) > 10)
+        raise UserError(
+            f"{allowance.origin}: this archive holds {len(names):,} files, {listed}; unpack it and give one"
+        )
+    stream = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    with archive.open(names[0]) as content:
+        shutil.copyfileobj(content, stream)
+    return names[0], unpacked(stream, allowance, stack)
 
 
 def load_array(stream: IO[bytes], size: int) -> np.ndarray:

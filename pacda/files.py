@@ -1,25 +1,33 @@
 """Writing files whole or not at all, and reading text in its usual encodings."""
 
+import bz2
 import codecs
 import gzip
 import hashlib
 import io
+import lzma
 import os
 import re
 import shutil
 import tempfile
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from pacda.errors import UserError
 from pacda.limits import Allowance
 
 _BLOCK = 2**18
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_COMPRESSIONS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+}
+_LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://git-lfs\.github\.com/spec/")
 
 
 @contextmanager
@@ -68,28 +76,41 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def blocks(stream: IO[bytes]) -> Iterator[bytes]:
+def blocks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
     return iter(lambda: stream.read(_BLOCK), b"")
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[IO[bytes], Allowance]]:
-    """A file's content, gzipped or not, as a stream that can be read again, and how much more it may unpack to."""
+    """A file's content, unpacked, as a stream that can be read again, and how much more it may unpack to."""
     with ExitStack() as stack:
         try:
-            stream: Any = stack.enter_context(path.open("rb"))
+            stream: IO[bytes] = stack.enter_context(path.open("rb"))
             if not stream.seekable():  # a pipe
                 pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(pipe, stream)
             allowance = Allowance(str(path), stream.seek(0, io.SEEK_END))
-            if peek(stream, 2) == b"\x1f\x8b":
-                stream = stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb"))
-                for block in blocks(stream):
-                    allowance.spend(len(block))
-                stream.seek(0)
-        except (OSError, EOFError, zlib.error) as error:
+            stream = unpacked(stream, allowance, stack)
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
         yield stream, allowance
+
+
+def unpacked(stream: IO[bytes], allowance: Allowance, stack: ExitStack) -> IO[bytes]:
+    """Without one layer of gzip, bzip2 or xz. It goes to a file, since each seek back would unpack it anew."""
+    start = peek(stream, 10)
+    for magic, decompress in _COMPRESSIONS.items():
+        if re.match(magic, start):
+            with decompress(stream) as content:
+                stream = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                for block in blocks(content):
+                    allowance.spend(len(block))
+                    stream.write(block)
+    if _LFS_POINTER.match(peek(stream, 100)):
+        raise UserError(
+            f"{allowance.origin} is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository"
+        )
+    return stream
 
 
 def peek(stream: IO[bytes], n_bytes: int) -> bytes:

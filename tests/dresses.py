@@ -1,8 +1,12 @@
 """One table, saved in the ways that people and programs save it."""
 
+import bz2
 import gzip
+import lzma
+import zipfile
 from pathlib import Path
 
+import arff
 import numpy as np
 import pandas as pd
 
@@ -47,6 +51,29 @@ def _workbook(frame, path):
         book.sheets["Data"]["B1"] = "Quarterly export"
 
 
+def _packed(compress):
+    return lambda frame, path: Path(path).write_bytes(compress(frame.to_csv(index=False).encode()))
+
+
+def _zipped_by_macos(frame, path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.mkdir("data")
+        for name in ("data/.DS_Store", "__MACOSX/data/._rows.csv"):
+            archive.writestr(name, b"\0\5\26\7")
+        archive.writestr("data/rows.csv", frame.to_csv(index=False))
+
+
+def _arff(frame, path):
+    attributes = [(name, "REAL" if column.dtype.kind == "f" else "STRING") for name, column in frame.items()]
+    content = {
+        "relation": "r",
+        "description": "Made up, for a test",
+        "attributes": attributes,
+        "data": frame.to_numpy(),
+    }
+    Path(path).write_text(arff.dumps(content), encoding="utf-8")
+
+
 DRESSES = {
     "tabs": _text(str, sep="\t"),
     "bars": _text(str, sep="|"),
@@ -69,7 +96,12 @@ DRESSES = {
     "row numbers": lambda frame, path: frame.to_csv(path),
     "identifiers": lambda frame, path: frame.assign(ref=[f"c{k * 37}" for k in frame.index]).to_csv(path, index=False),
     "other order": lambda frame, path: frame.iloc[:, ::-1].to_csv(path, index=False),
-    "gzip": lambda frame, path: Path(path).write_bytes(gzip.compress(frame.to_csv(index=False).encode())),
+    "gzip": _packed(gzip.compress),
+    "bzip2": _packed(bz2.compress),
+    "xz": _packed(lzma.compress),
+    "zip": _zipped_by_macos,
+    "ARFF": _arff,
+    "Stata": lambda frame, path: frame.to_stata(path, write_index=False, version=118),
     "JSON Lines": lambda frame, path: frame.to_json(path, orient="records", lines=True),
     "JSON": lambda frame, path: frame.to_json(path, orient="records", indent=1),
     "Parquet": lambda frame, path: frame.to_parquet(path),

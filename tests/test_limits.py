@@ -1,19 +1,25 @@
 """Each limit of docs/limits.md. The allowance is lowered to 1 MiB, so that the files are quick to make."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import shutil
 import struct
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 
+import h5py
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pytest
+from matlab_files import mat_73
 from pyarrow import parquet
 from scipy import io as scipy_io
 from scipy import sparse
@@ -135,11 +141,68 @@ def sparse_npz(shape, column=0):
     return written(np.savez, format="coo", shape=shape, data=[1.0], row=[0], col=[column])
 
 
+def stata(column, **options):
+    return written(pd.DataFrame({"a": column}).to_stata, write_index=False, version=118, **options)
+
+
+def hdf5_dataset(*arguments, **options):
+    return mat_73(lambda file: file.create_dataset("X", *arguments, **options))
+
+
+def long_chunk(file):
+    file.create_dataset("X", (2, 2), float, compression="gzip").id.write_direct_chunk(
+        (0, 0), zlib.compress(bytes(2**22))
+    )
+
+
+def virtual(file):
+    layout = h5py.VirtualLayout((2, 2), float)
+    layout[:] = h5py.VirtualSource("other", "X", (2, 2))
+    file.create_virtual_dataset("X", layout)
+
+
+def linked_values(file):
+    del file["X/data"]
+    file["X/data"] = h5py.ExternalLink("other", "X")
+
+
+def cells_of_one_matrix(file):
+    file.create_dataset("y", data=[[file["X"].ref] * 100], dtype=h5py.ref_dtype)
+
+
 DELTAS = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
 UNPACKS = "unpacks to more than"
 FILES = {
     "gzip": (lambda: gzip.compress(b"1,2\n" * 2**20), UNPACKS),
     "gzip in gzip": (lambda: gzip.compress(gzip.compress(bytes(2**22))), "not a text file"),
+    "bzip2": (lambda: bz2.compress(b"1,2\n" * 2**19), UNPACKS),
+    "xz": (lambda: lzma.compress(b"1,2\n" * 2**19), UNPACKS),
+    "zip": (lambda: zipped({"a": b"1,2\n" * 2**19}), UNPACKS),
+    "zip understated": (lambda: understated({"a": b"1,2\n"}, "a"), "damaged"),
+    "xz in zip": (lambda: zipped({"a": lzma.compress(b"1,2\n" * 2**19)}), UNPACKS),
+    "npz in zip": (lambda: zipped({"a": written(np.savez_compressed, X=ZEROS)}), UNPACKS),
+    "zip in zip": (lambda: zipped({"a": zipped({"b": b"1,2\n"})}), "an archive inside an archive"),
+    "ARFF zeros": (
+        lambda: (
+            b"@relation r\n" + b"".join(b"@attribute a%d real\n" % k for k in range(2000)) + b"@data" + b"\n{}" * 2000
+        ),
+        UNPACKS,
+    ),
+    "Stata rows": (lambda: stata([1.5]).replace(b"<N>\1\0\0\0\0\0", b"<N>\1\0\0\0\0\1"), "damaged"),
+    "Stata text": (lambda: stata(["x" * 10_000] * 1000, convert_strl=["a"]), UNPACKS),
+    "Stata labels": (lambda: stata(pd.Categorical(["x" * 10_000] * 1000)), UNPACKS),
+    "mat 4 shape": (lambda: struct.pack("<5i", 0, 10**6, 10**6, 0, 2) + b"X\0" + bytes(64), "damaged"),
+    "mat 4 rows": (lambda: written(scipy_io.savemat, {"X": sparse.coo_array((2 * 10**9, 2))}, format="4"), UNPACKS),
+    "mat 7.3 shape": (lambda: hdf5_dataset((10**6, 10**6), float, chunks=True), UNPACKS),
+    "mat 7.3 chunk": (lambda: hdf5_dataset((2, 2), float, chunks=(10**4, 10**4), maxshape=(None, None)), UNPACKS),
+    "mat 7.3 long chunk": (lambda: mat_73(long_chunk), "not of the size that it claims"),
+    "mat 7.3 filter": (lambda: hdf5_dataset(data=np.eye(2), compression="lzf"), "MATLAB's own compression"),
+    "mat 7.3 rows": (lambda: mat_73(X=sparse.csc_array((2 * 10**9, 2))), UNPACKS),
+    "mat 7.3 cells": (lambda: mat_73(cells_of_one_matrix, X=ZEROS[:10]), UNPACKS),
+    "mat 7.3 link": (lambda: mat_73(lambda file: file.update(X=h5py.ExternalLink("other", "X"))), "outside the file"),
+    "mat 7.3 inner link": (lambda: mat_73(linked_values, X=sparse.eye_array(2)), "outside the file"),
+    "mat 7.3 storage": (lambda: hdf5_dataset((2, 2), float, external=[("other", 0, 32)]), "outside the file"),
+    "mat 7.3 virtual": (lambda: mat_73(virtual), "outside the file"),
     "tar": (tarred, "a tar archive; unpack it"),
     "npy shape": (lambda: npy_claiming((10**6, 10**6)), "claims the shape"),
     "npy of empty strings": (lambda: npy_claiming((10**6, 10**6), "<U0"), "claims the shape"),

@@ -44,7 +44,8 @@ def test_what_is_written_is_read_back(rows, marks, encoding, ending, title):
 
 @in_one_folder
 @given(
-    st.sampled_from([b"", b"\x93NUMPY", b"PK\3\4", b"PAR1\x15", b"MATLAB 5.0", b"\x1f\x8b", b'{"']),
+    st.sampled_from([b"", b"\x93NUMPY", b"PK\3\4", b"PAR1\x15", b"MATLAB 5.0", b"\x1f\x8b", b'{"'])
+    | st.sampled_from([b"MATLAB 7.3", b"BZh91AY&SY", b"\xfd7zXZ\0", b"<stata_dta>", b"r\2\1", b"@relation r\n"]),
     st.binary(max_size=60) | st.text('1,.;:"\n a#', max_size=60).map(str.encode),
 )
 def test_any_bytes_give_a_table_or_a_message(start, content):
@@ -112,7 +113,7 @@ def test_headers_are_found(content, names, first):
         ("a,b\n1,x\n-inf,y\n", "line 3, column 'a': the value is infinite"),
         ("a,b\n1,x\n2,x\n3,y\n4,y\n5,x\nca. 3,y\n", "line 7, column 'a': 'ca. 3' is not a number"),
         ('{"a": 1}\n{"a": 2,}\n', "line 2: this is not valid JSON"),
-        (b"MATLAB 7.3 MAT-file", "save it with -v7"),
+        (b"MATLAB 7.3 MAT-file", "may be damaged"),
     ],
 )
 def test_faults_are_named(content, message):

@@ -1,6 +1,7 @@
 """A task made of the user's own files."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -88,4 +89,4 @@ def _scored_labels(table: Table, schema: Schema, pair: Pair) -> tuple[np.ndarray
 
 
 def _stem(name: str) -> str:
-    return Path(name.removesuffix(".gz")).stem
+    return Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", name)).stem

@@ -1,15 +1,17 @@
-"""Reading a user's file. Its content decides its format, so its name and any gzip do not matter."""
+"""Reading a user's file. Its content decides its format, so its name and any compression do not matter."""
 
 import re
+import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from pacda.archives import open_zip
-from pacda.datasets.readers import arrays, delimited, json_lines, parquet, spreadsheet, svmlight
+from pacda.archives import only_file, open_zip
+from pacda.datasets.readers import arff, arrays, delimited, json_lines, parquet, spreadsheet, stata, svmlight
 from pacda.datasets.readers.parts import Lines, Parts, aligned, joined
 from pacda.datasets.table import Table
 from pacda.errors import UserError
@@ -19,10 +21,19 @@ from pacda.limits import Allowance
 Names = Sequence[str] | None
 
 _SVMLIGHT_ROW = re.compile(r"([^\s:,;\"]+\s+)?(qid:\S+\s+)?\d+:[-+−.\deE]+(\s+\d+:\S+)*+")
-_BINARY = _NPY, _MAT, _PARQUET, _ZIP = b"\x93NUMPY", b"MATLAB 5.0", b"PAR1\x15", b"PK\3\4"
+_ZIP, _PARQUET = rb"PK(\x03\x04|\x05\x06)", rb"PAR1\x15"
+_WHOLE = {
+    rb"\x93NUMPY": arrays.read_npy,
+    rb"MATLAB 5\.0": arrays.read_mat,
+    rb"MATLAB 7\.3": arrays.read_mat_73,
+    # Version 4 has no mark. It starts with a variable's type, shape, complex flag and name, in either byte order.
+    rb"(?s)[\x00-\x34]\0{3}.{8}[\x00\x01]\0{3}.\0{3}[A-Za-z]": arrays.read_mat_4,
+    rb"(?s)\0\0[\x03\x04].{9}\0{3}[\x00\x01]\0{3}.[A-Za-z]": arrays.read_mat_4,
+    # Before Stata 13, it starts with the version, the byte order and a 1.
+    rb"<stata_dta>|[\x66-\x73][\x00-\x02]\x01": stata.read_stata,
+}
 _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "an old .xls workbook; save it as .xlsx or CSV",
-    rb"MATLAB 7\.3": "a MATLAB 7.3 file; save it with -v7",
     rb"\x89HDF": "an HDF5 file; save it as npz or Parquet",
     rb"\x80\x04\x95": "a pickle, which could run code; save it as CSV or npz",
     rb"(?s).{257}ustar(  )?\x00": "a tar archive; unpack it",
@@ -52,41 +63,62 @@ def _with_rows(path: Path, parts: Iterable[Table]) -> Iterator[Table]:
 
 @contextmanager
 def _parts(path: Path, names: Names) -> Iterator[Parts]:
-    with opened(path) as (stream, allowance):
-        origin, start = str(path), peek(stream, 300)
+    origin = str(path)
+    with opened(path) as (stream, allowance), ExitStack() as stack:
+        if re.match(_ZIP, peek(stream, 4)):
+            with _library_errors(origin):
+                if _zip_format(zipfile.ZipFile(stream)) is None:
+                    name, stream = only_file(open_zip(stream, allowance), allowance, stack)
+                    path = Path(name)
+        start = peek(stream, 300)
         for pattern, kind in _UNREADABLE.items():
             if re.match(pattern, start):
                 raise UserError(f"{origin}: this is {kind}")
-        if not start.startswith(_BINARY):
-            yield _read_text(path, _unfenced(lambda: text_lines(stream, origin)), names)
-            return
-        try:
-            yield _read_binary(origin, stream, names, allowance)
-        except (UserError, MemoryError):
-            raise
-        except ImportError as error:
-            raise UserError(
-                f'{origin}: this format needs {error.name}; in pacda\'s folder, pip install ".[files]"'
-            ) from None
-        except Exception as error:  # each library has its own errors for a damaged file
-            raise UserError(f"{origin}: cannot be read ({error}); it may be damaged or cut short") from None
+        lines = partial(text_lines, stream, origin)
+        if any(re.match(pattern, start) for pattern in (_ZIP, _PARQUET, *_WHOLE)):
+            with _library_errors(origin):
+                yield _read_binary(origin, stream, names, allowance)
+        elif arff.is_arff(lines()):
+            with _library_errors(origin):
+                yield arff.read_arff(origin, lines, allowance)
+        else:
+            yield _read_text(origin, path.suffixes, _unfenced(lines), names)
+
+
+@contextmanager
+def _library_errors(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except ImportError as error:
+        raise UserError(
+            f'{origin}: this format needs {error.name}; in pacda\'s folder, pip install ".[files]"'
+        ) from None
+    except Exception as error:  # each library has its own errors for a damaged file
+        raise UserError(f"{origin}: cannot be read ({error}); it may be damaged or cut short") from None
+
+
+def _zip_format(archive: zipfile.ZipFile) -> str | None:
+    """Two formats are themselves zip archives."""
+    if "xl/workbook.xml" in (members := archive.namelist()):
+        return "xlsx"
+    return "npz" if members and all(member.endswith(".npy") for member in members) else None
 
 
 def _read_binary(origin: str, stream: IO[bytes], names: Names, allowance: Allowance) -> Parts:
-    start = peek(stream, 10)
-    if start.startswith(_PARQUET):
+    start = peek(stream, 300)
+    if re.match(_PARQUET, start):
         return parquet.read_parquet(origin, stream, allowance)
-    if start.startswith(_NPY):
-        table = arrays.read_npy(origin, stream)
-    elif start.startswith(_MAT):
-        table = arrays.read_mat(origin, stream, allowance)
-    else:
+    if re.match(_ZIP, start):
         archive = open_zip(stream, allowance)
-        if "xl/workbook.xml" in (members := archive.namelist()):
+        if (kind := _zip_format(archive)) is None:
+            raise UserError(f"{origin}: this is an archive inside an archive; unpack it")
+        if kind == "xlsx":
             return spreadsheet.read_xlsx(origin, stream, names, allowance)
-        if not members or not all(member.endswith(".npy") for member in members):
-            raise UserError(f"{origin}: this archive is neither an .xlsx workbook nor an .npz file; unpack it")
         table = arrays.read_npz(origin, archive, stream, allowance)
+    else:
+        table = next(read for magic, read in _WHOLE.items() if re.match(magic, start))(origin, stream, allowance)
     return lambda: [table]
 
 
@@ -99,15 +131,15 @@ def _unfenced(lines: Lines) -> Lines:
     return lambda: ("" if k in ends and line.startswith("```") else line for k, line in enumerate(lines()))
 
 
-def _read_text(path: Path, lines: Lines, names: Names) -> Parts:
+def _read_text(origin: str, suffixes: list[str], lines: Lines, names: Names) -> Parts:
     def uncommented() -> Iterator[str]:
         return ("" if line.lstrip().startswith(("#", "//")) else line for line in lines())
 
-    origin, suffixes = str(path), {suffix.lower() for suffix in path.suffixes}
+    endings = set(map(str.lower, suffixes))
     if re.match(r'\{\s*("|$)|\[\s*(\{|$)', next(filter(None, map(str.strip, uncommented())), "")):
         return lambda: json_lines.read_json(origin, uncommented())
     opening = list(islice(filter(None, (line.partition("#")[0].strip() for line in islice(lines(), 1000))), 20))
     like_svmlight = sum(bool(_SVMLIGHT_ROW.fullmatch(line)) for line in opening) > len(opening) / 2
-    if suffixes & {".svm", ".svmlight", ".libsvm"} or (like_svmlight and not suffixes & {".csv", ".tsv"}):
+    if endings & {".svm", ".svmlight", ".libsvm"} or (like_svmlight and not endings & {".csv", ".tsv"}):
         return lambda: svmlight.read_svmlight(origin, lines())
     return delimited.read_delimited(origin, lines, names)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from pacda.archives import check_indices, load_array, load_member
 from pacda.datasets.readers.matlab import check_claims
+from pacda.datasets.readers.matlab_hdf5 import load_variables
 from pacda.datasets.readers.records import as_text, of_frame
 from pacda.datasets.table import Table, numbered, text_column
 from pacda.domains import canonical
@@ -21,7 +22,7 @@ _FEATURES = ("x", "features", "fts", "embeddings", "data")
 _LABELS = ("y", "label", "labels", "target", "targets", "class", "gnd")
 
 
-def read_npy(origin: str, stream: IO[bytes]) -> Table:
+def read_npy(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
     size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
     array = load_array(stream, size)
@@ -40,7 +41,19 @@ def read_npz(origin: str, archive: zipfile.ZipFile, stream: IO[bytes], allowance
 def read_mat(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
     check_claims(stream.read(), allowance)
     stream.seek(0)
-    variables = scipy_io.loadmat(stream, spmatrix=False)
+    return _of_matlab(origin, scipy_io.loadmat(stream, spmatrix=False), allowance)
+
+
+def read_mat_4(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
+    # Unlike a file's, this stream's `read` allocates only what there is, whatever size a variable claims.
+    return _of_matlab(origin, scipy_io.loadmat(io.BytesIO(stream.read()), spmatrix=False), allowance)
+
+
+def read_mat_73(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
+    return _of_matlab(origin, load_variables(stream, allowance), allowance)
+
+
+def _of_matlab(origin: str, variables: dict[str, Any], allowance: Allowance) -> Table:
     return _of_variables(
         origin, {name: _checked(value, allowance) for name, value in variables.items() if not name.startswith("__")}
     )

@@ -43,7 +43,7 @@ def _as_pandas(data: object) -> pd.DataFrame | None:
 
 
 def _of_array(data: object) -> Table:
-    rows = data if sparse.issparse(data) else np.asarray(data)
+    rows: np.ndarray | sparse.sparray = data if sparse.issparse(data) else np.asarray(data)
     if rows.dtype.names:
         return of_structured("the array", rows)
     if rows.dtype.kind in "US":  # NumPy turns a list's numbers into text if there is a word among them
