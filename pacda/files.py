@@ -22,6 +22,7 @@ from pacda.limits import Allowance
 
 _BLOCK = 2**18
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_NOT_TEXT = "this is not a text file, nor any other format that pacda reads"
 _COMPRESSIONS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
@@ -129,7 +130,14 @@ def read_lines(path: Path) -> list[str]:
 def text_lines(stream: IO[bytes], origin: str) -> Iterator[str]:
     """The lines, from the start, of a text in UTF-8, UTF-16, UTF-32 or Windows-1252."""
     unfinished: list[str] = []
+    number = 1
     for text in _decoded(stream, origin):
+        before, nul, _ = text.partition("\0")
+        number += before.count("\n")
+        if nul:
+            raise UserError(
+                f"{origin}, line {number}: there is a NUL character, so {_NOT_TEXT}. If it is text, remove that."
+            )
         # Not splitlines, which also breaks at form feeds and would miscount the lines in messages.
         *lines, rest = text.split("\n")
         if lines:
@@ -145,12 +153,11 @@ def _decoded(stream: IO[bytes], origin: str) -> Iterator[str]:
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     try:
         for number, block in enumerate(blocks(stream)):
-            if "\0" in (text := decoder.decode(block)):
-                raise UnicodeError
+            text = decoder.decode(block)
             yield text if number else text.lstrip("\ufeff")
         yield decoder.decode(b"", final=True)
     except UnicodeError:
-        raise UserError(f"{origin}: this is not a text file, nor any other format that pacda reads") from None
+        raise UserError(f"{origin}: {_NOT_TEXT}") from None
 
 
 def _encoding(start: bytes) -> str:

@@ -36,6 +36,8 @@ TABLES = {
     "csv": 'Title\n\nx,words,n\n1.5,"a, ""b""\nc",7\n2,d,NA\n"1,234",e,9\n4,d,1\nTotal,,17\n',
     "semicolons": "sep=;\n0;1;label\nkg;cm;\n1,5;1.234;a\n2;3;b\n4;5;a\n6;7;b\n",
     "spaces": "# a b\n1.0 2.0\n3.0  4.0\n5 6\n",
+    "Markdown": "| a | b |\n|---|--:|\n| 1.5 | x |\n| 2 | y |\n",
+    "ARFF": "% c\n@relation r\n@attribute 'a b' real\n@attribute k {x,'y z'}\n@data\n1.5,x\n?,'y z'\n{0 2}\n",
     "svmlight": "# note\n1 qid:1 1:0.5 3:2\n-1 2:-1e3 # c\nyes\n4:1 0:2\n",
     "JSON Lines": '{"a": {"b": 1}, "e": [1, 2]}\n\n{"E": [3,\n4], "t": ["x", "y"]}\n{"a": null, "t": "z"}\n',
     "JSON": '[\n{"a": 1, "b": "x"},\n{"a": 2.5}, {"b": true}\n]\n',

@@ -113,6 +113,7 @@ def test_headers_are_found(content, names, first):
         ("a,b\n1,x\n-inf,y\n", "line 3, column 'a': the value is infinite"),
         ("a,b\n1,x\n2,x\n3,y\n4,y\n5,x\nca. 3,y\n", "line 7, column 'a': 'ca. 3' is not a number"),
         ('{"a": 1}\n{"a": 2,}\n', "line 2: this is not valid JSON"),
+        ('a,b\n1,"two\nlines"\n2,x\0y\n', "line 4: there is a NUL character"),
         (b"MATLAB 7.3 MAT-file", "may be damaged"),
     ],
 )
@@ -133,6 +134,34 @@ def test_faults_are_named(content, message):
 )
 def test_no_row_is_lost_or_gained(content, names, n_rows):
     assert len(read(content, names=names)) == n_rows
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "a,b\n---,---\n{},{}\n{},{}\n",
+        "a;b\n-;-\n{};{}\n{};{}\n",
+        "a\tb\n===\t===\n{}\t{}\n{}\t{}\n",
+        "a,b\n--------\n{},{}\n{},{}\n",
+        "A title\n-------\na,b\n---,---\n{},{}\n{},{}\n",
+        "| a | b |\n|---|---|\n| {} | {} |\n| {} | {} |\n",
+        "# Results\n\n| a | b |\n| :-: | --: |\n| {} | {} |\n| {} | {} |\n",
+        "|a|b|\n|-|-|\n|{}|{}|\n|{}|{}|\n",
+        "a | b\n--- | ---\n{} | {}\n{} | {}\n",
+        " a | b \n---+---\n {} | {}\n {} | {}\n(2 rows)\n",
+        "+---+---+\n| a | b |\n+---+---+\n| {} | {} |\n| {} | {} |\n+---+---+\n",
+    ],
+)
+@pytest.mark.parametrize("cells", [["1.5", "2", "3", "4"], ["1", "x", "2", "y"], ["p", "x", "q", "y"]])
+@pytest.mark.parametrize("names", [(), ["a"]])
+def test_a_rule_under_the_header_is_no_row(layout, cells, names):
+    table = read(layout.format(*cells), names=names)
+    assert (table.names, table.categories(0), table.categories(1)) == (["a", "b"], cells[::2], cells[1::2])
+
+
+def test_dashes_among_the_rows_are_data():
+    assert read("1,2\n-,-\n3,4\n").texts(0) == ["1", "-", "3"]
+    assert len(read('n,note\n1,"a table:\n| a | b |\n|---|---|\n"\n2,none\n')) == 2
 
 
 def test_a_doubtful_number_is_read_as_the_source_wrote_it():

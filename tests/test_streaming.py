@@ -47,7 +47,7 @@ def test_parts_give_the_output_of_the_whole(pacda, model, in_parts, dress):
     DRESSES[dress](TARGET, "t")
     whole = pacda("predict", model, "t", "--keep", "note").stdout
     in_parts()
-    assert [len(part) for part in read_parts(Path("t"))] == [7] * 5 + [5]
+    assert [len(part) for part in read_parts(Path("t"))] == ([40] if dress == "Stata" else [7] * 5 + [5])
     assert pacda("predict", model, "t", "--keep", "note").stdout == whole
 
 
@@ -93,6 +93,7 @@ def test_parquet_batches_keep_the_index_and_whole_numbers(in_parts):
     [
         ("oops,1,red,fine", "t, line 44, column 'size': 'oops' is not a number"),
         ("1,1,red", "t, line 44: 3 cells"),
+        ("1,1,r\0d,fine", "t, line 44: there is a NUL character"),
         ('1,1,red,"open\n1,1,red,fine', "t, line 44: a quote is not closed"),
     ],
 )

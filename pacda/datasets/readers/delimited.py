@@ -14,6 +14,7 @@ from pacda.errors import UserError
 
 _SEPARATORS = "\t;|,"  # the comma is last, since it may also be a decimal mark
 _ONE_COLUMN = "\x1f"
+_FRAME = re.compile(r"[|+]( *:?-+:? *[|+])+")
 _SAMPLE = 200
 _LONGEST_CELL = 50_000_000  # a document may be one cell
 
@@ -21,8 +22,11 @@ _LONGEST_CELL = 50_000_000  # a document may be one cell
 def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None) -> Parts:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     hint = re.fullmatch(r'"?sep=([^"])"?\s*', next(lines()), re.IGNORECASE)
+    framed = _is_framed(lines())
 
     def text() -> Iterator[str]:
+        if framed:
+            return (line.strip().removeprefix("|").removesuffix("|") for line in lines())
         return chain([""], islice(lines(), 1, None)) if hint else lines()
 
     def rows() -> Iterator[Row]:
@@ -31,13 +35,23 @@ def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None) -> Pa
         return _rows(text(), separator, quoting)
 
     try:
-        separator = hint[1] if hint else _separator(text())
+        separator = hint[1] if hint else "|" if framed else _separator(text())
         quoting = {} if separator == " " else _quoting(origin, text, separator)
         return find_table(origin, rows, names, separator)
     except csv.Error:
         raise UserError(
             f"{origin}: a cell is longer than the limit of {_LONGEST_CELL:,} characters; is a quote not closed?"
         ) from None
+
+
+def _is_framed(lines: Iterable[str]) -> bool:
+    """Whether it is a table as Markdown or MySQL draws it, with a rule, and a bar at each end of a row."""
+    for line in map(str.strip, islice(lines, _SAMPLE)):
+        if _FRAME.fullmatch(line):
+            return True
+        if '"' in line and not line.startswith("|"):  # a CSV file may quote such a table in a cell
+            break
+    return False
 
 
 def _reader(lines: Iterable[str], separator: str, **options: Any) -> Any:

@@ -17,6 +17,7 @@ from pacda.limits import check_padding
 _MOST_ABOVE = 30
 _SAMPLE = 500
 _TOTAL = re.compile(r"(grand |sub)?totals?( \d+)?:?|(?P<common>sum|summe|gesamt|average|mean):?")
+_RULE = re.compile(r"[-–—─=:+|\s]*")
 
 
 class Row(NamedTuple):
@@ -26,6 +27,12 @@ class Row(NamedTuple):
     @property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell.strip()]
+
+    @property
+    def is_rule(self) -> bool:
+        """Whether it is only dashes, as Markdown and database shells draw under a header. One dash is a value."""
+        text = "".join(self.filled)
+        return bool(_RULE.fullmatch(text)) and sum(map(text.count, "-–—─=")) > 1
 
 
 Rows = Callable[[], Iterable[Row]]
@@ -45,7 +52,7 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
         repeats = [header.cells, ["\ufeff" + header.cells[0], *header.cells[1:]]] if header and width > 1 else []
         return (row for row in islice(rows(), start, None) if row.cells not in repeats)
 
-    widths = _widths(rows())
+    widths = _widths(row for row in rows() if len(row.cells) > 1 or not row.is_rule)
     if not widths:
         raise UserError(f"{origin}: the file is empty; export it again")
     width, head = widths.most_common(1)[0][0], list(islice(rows(), _SAMPLE))
@@ -189,7 +196,12 @@ class _Profile:
 def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | None, int]:
     """The header, and the position of the first row of data."""
     profile, top = _Profile(rows, width), rows[:_MOST_ABOVE]
-    if expected is None and not profile.numeric:
+    full = next((k for k, row in enumerate(top) if len(row.filled) > max(1, width / 2) and not row.is_rule), len(top))
+    # Only a drawn line shows a header whatever it holds. Short dashes may be a row of missing values.
+    underlined = any(
+        row.is_rule and "---" in "".join(row.filled[:1]).replace(":", "-") for row in rows[full + 1 : full + 2]
+    )
+    if expected is None and not profile.numeric and not underlined:
         return None, 0  # among words alone, nothing could show that the first row is a header
     matches = [len((expected or set()) & {name_key(cell.lstrip("#")) for cell in row.filled}) for row in top]
     wide = [
@@ -199,6 +211,8 @@ def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | 
     ]
     if named := [k for k in wide if matches[k] and not (profile.is_data(top[k].cells) and matches[k] < 2)]:
         at = max(named, key=matches.__getitem__)
+    elif underlined:
+        at = full
     else:
         verdicts = [profile.is_data(row.cells) for row in top]
         start = next((k for k, verdict in enumerate(verdicts) if verdict), None)
@@ -206,14 +220,21 @@ def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | 
             # With nothing but free text to go by, a header is the first full row, if its cells are short.
             at = next((k for k, row in enumerate(top) if len(row.filled) == max(len(other.filled) for other in top)), 0)
             short = all(len(cell.split()) <= 3 and not cell.strip().endswith((".", "!", "?")) for cell in top[at].cells)
-            return (top[at], at + 1) if short else (None, at)
+            return (top[at], _first_row(rows, at, profile)) if short else (None, at)
         above = [k for k in wide if k < start and len(top[k].filled) > (width > 2)]
         if not above:
             return None, start
         # Titles and group names fill fewer cells than the header, and a blank line parts it from the former.
         at = max(above, key=lambda k: (len(set(top[k].filled)), top[k].line - k, -k))
-    units = at + 2 < len(rows) and profile.numeric and _is_units(rows[at + 1].cells, profile)
-    return top[at], at + 1 + bool(units)
+    return top[at], _first_row(rows, at, profile)
+
+
+def _first_row(rows: list[Row], header: int, profile: _Profile) -> int:
+    """Under the header there may be a row of units, and a rule on either side of that."""
+    at = header + 1
+    at += at < len(rows) and rows[at].is_rule
+    at += at + 1 < len(rows) and _is_units(rows[at].cells, profile)
+    return at + (at < len(rows) and rows[at].is_rule)
 
 
 def _is_units(cells: list[str], profile: _Profile) -> bool:
