@@ -18,6 +18,7 @@ from pacda import PBGD3
 from pacda.datasets.pair import read_pair
 from pacda.datasets.readers import read_table
 from pacda.datasets.readers.in_memory import as_table
+from pacda.errors import UserError
 from pacda.workflows.adapt import adapt
 
 TABLES = {
@@ -90,6 +91,11 @@ def test_a_map_has_a_column_for_each_key(key, a, b):
     tables = [read_table(Path("t")), as_table(rows), *([as_table(pd.read_parquet("t"))] if a == "a" else [])]
     for table in tables:
         assert cells(table) == {f"m.{a}": ["1.5", "", "", ""], f"m.{b}": ["2.5", "3.5", "", ""]}
+
+
+def test_a_map_with_a_repeated_key_is_refused():
+    with pytest.raises(UserError, match="column 'm': a map has one key twice"):
+        as_table(pa.table({"m": pa.array([[("a", 1), ("a", 2)]], pa.map_(pa.string(), pa.int8()))}))
 
 
 def test_parquet_that_pandas_wrote_from_arrow_columns():

@@ -25,7 +25,7 @@ _ZIP, _PARQUET = rb"PK(\x03\x04|\x05\x06)", rb"PAR1\x15"
 _WHOLE = {
     rb"\x93NUMPY": arrays.read_npy,
     rb"MATLAB 5\.0": arrays.read_mat,
-    rb"MATLAB 7\.3": arrays.read_mat_73,
+    rb"MATLAB 7\.": arrays.read_mat_73,
     # Version 4 has no mark. It starts with a variable's type, shape, complex flag and name, in either byte order.
     rb"(?s)[\x00-\x34]\0{3}.{8}[\x00\x01]\0{3}.\0{3}[A-Za-z]": arrays.read_mat_4,
     rb"(?s)\0\0[\x03\x04].{9}\0{3}[\x00\x01]\0{3}.[A-Za-z]": arrays.read_mat_4,

@@ -39,7 +39,7 @@ def read_arff(origin: str, lines: Lines, allowance: Allowance) -> Parts:
         for batch in batches(_decode(origin, lines)[1], lambda row: weight(row[1])):
             numbers, rows = zip(*batch, strict=True)
             columns = [text_column(column) for column in zip(*rows, strict=True)]
-            yield Table(origin, names, columns, np.array(numbers), separator=",")
+            yield Table(origin, names, columns, np.array(numbers), separator=" ")
 
     return parts
 

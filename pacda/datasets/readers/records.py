@@ -90,7 +90,7 @@ def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
             names.append(name)
             columns.append(series.to_numpy(dtype=float, na_value=np.nan))
             continue
-        values = _values(series)
+        values = _values(origin, series)
         if any(isinstance(value, (dict, *_LISTS)) for value in values):
             rows = [fields_of(origin, line, {name: value}) for line, value in zip(lines, values, strict=True)]
             nested = of_fields(origin, rows, lines)
@@ -102,7 +102,10 @@ def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
     return Table(origin, checked_names(origin, names), columns, np.array(lines), has_header)
 
 
-def _values(series: pd.Series) -> list[object]:
-    if isinstance(series.dtype, pd.ArrowDtype):
+def _values(origin: str, series: pd.Series) -> list[object]:
+    if not isinstance(series.dtype, pd.ArrowDtype):
+        return list(series)
+    try:
         return series.array.__arrow_array__().to_pylist(maps_as_pydicts="strict")
-    return list(series)
+    except KeyError:
+        raise UserError(f"{origin}, column {series.name!r}: a map has one key twice; keep one of them") from None
