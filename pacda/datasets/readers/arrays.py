@@ -11,6 +11,7 @@ from scipy import sparse
 
 from pacda.archives import check_indices, load_array, load_member
 from pacda.datasets.readers.matlab import check_claims
+from pacda.datasets.readers.matlab_hdf5 import load_variables
 from pacda.datasets.readers.records import as_text, of_frame
 from pacda.datasets.table import Table, numbered, text_column
 from pacda.domains import canonical
@@ -21,11 +22,11 @@ _FEATURES = ("x", "features", "fts", "embeddings", "data")
 _LABELS = ("y", "label", "labels", "target", "targets", "class", "gnd")
 
 
-def read_npy(origin: str, stream: IO[bytes]) -> Table:
+def read_npy(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
     size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
     array = load_array(stream, size)
-    return of_frame(origin, pd.DataFrame(array)) if array.dtype.names else of_matrix(origin, array)
+    return of_structured(origin, array) if array.dtype.names else of_matrix(origin, array)
 
 
 def read_npz(origin: str, archive: zipfile.ZipFile, stream: IO[bytes], allowance: Allowance) -> Table:
@@ -40,7 +41,19 @@ def read_npz(origin: str, archive: zipfile.ZipFile, stream: IO[bytes], allowance
 def read_mat(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
     check_claims(stream.read(), allowance)
     stream.seek(0)
-    variables = scipy_io.loadmat(stream, spmatrix=False)
+    return _of_matlab(origin, scipy_io.loadmat(stream, spmatrix=False), allowance)
+
+
+def read_mat_4(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
+    # Unlike a file's, this stream's `read` allocates only what there is, whatever size a variable claims.
+    return _of_matlab(origin, scipy_io.loadmat(io.BytesIO(stream.read()), spmatrix=False), allowance)
+
+
+def read_mat_73(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
+    return _of_matlab(origin, load_variables(stream, allowance), allowance)
+
+
+def _of_matlab(origin: str, variables: dict[str, Any], allowance: Allowance) -> Table:
     return _of_variables(
         origin, {name: _checked(value, allowance) for name, value in variables.items() if not name.startswith("__")}
     )
@@ -78,6 +91,12 @@ def _pick(origin: str, variables: dict[str, Any], names: tuple[str, ...], fits: 
     return variables[found[0]] if found else None
 
 
+def of_structured(origin: str, array: np.ndarray) -> Table:
+    """An array with named fields, each of which may be a vector."""
+    fields = {name: array.ravel()[name] for name in array.dtype.names or ()}
+    return of_frame(origin, pd.DataFrame({name: list(x) if x.ndim > 1 else x for name, x in fields.items()}))
+
+
 def of_matrix(origin: str, X: Any, y: np.ndarray | None = None) -> Table:
     if X.ndim != 2 or X.dtype.kind not in "biufUSO":
         raise UserError(f"{origin}: expected a matrix with a row per example, not {X.dtype} of shape {X.shape}")
@@ -93,9 +112,9 @@ def of_matrix(origin: str, X: Any, y: np.ndarray | None = None) -> Table:
         if not np.isfinite(X.data).all():
             raise UserError(f"{origin}: the sparse matrix holds NaN or infinity; give finite values")
         return Table(origin, names, labels, lines, False, 0 if labels else None, X)
-    columns = (
-        list(X.T.astype(float)) if X.dtype.kind in "biuf" else [text_column(map(as_text, column)) for column in X.T]
-    )
+    # Past 2**53 a float would round a whole number, which may be an identifier.
+    fits_floats = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and -(2**53) <= X.min() <= X.max() <= 2**53)
+    columns = list(X.T.astype(float)) if fits_floats else [text_column(map(as_text, column)) for column in X.T]
     return Table(
         origin, numbered(len(columns)) + names, columns + labels, lines, False, len(columns) if labels else None
     )
