@@ -113,7 +113,7 @@ def _feature(position: int, places: list[tuple[Table, int]], is_text: bool) -> F
     source = places[0][0]
     if holds_numbers(places):
         parts = [table.numbers(at) for table, at in places]
-        if _is_identifier(source.names[position] if source.has_header else "", parts[0]):
+        if is_identifier(source.names[position] if source.has_header else "", parts[0]):
             return "row numbers or identifiers"
         values = np.concatenate(parts)
         return "the same in every row" if len(np.unique(values)) == 1 else Number.fit(position, values)
@@ -138,7 +138,7 @@ def holds_numbers(places: list[tuple[Table, int]]) -> bool:
     return words <= 0.2 * sum(len(table) for table, _ in places) and not few_numbers and any(verdicts.values())
 
 
-def _is_identifier(name: str, values: np.ndarray) -> bool:
+def is_identifier(name: str, values: np.ndarray) -> bool:
     if np.isnan(values).any() or (values % 1).any() or len(np.unique(values)) < len(values):
         return False
     if _IDENTIFIER.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))) or name_key(name).startswith(

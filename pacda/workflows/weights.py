@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pacda.datasets.encoder import _is_identifier as is_identifier
+from pacda.datasets.encoder import is_identifier
 from pacda.datasets.table import Table
 from pacda.errors import UserError
 from pacda.workflows.model import Model
