@@ -1,3 +1,8 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import reference
@@ -8,7 +13,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from sklearn.base import clone
 
-from pacda import DALC, PBDA, PBGD3
+from pacda import DALC, PBDA, PBGD3, optim
 from pacda.optim.batch import WIDTH, run_together
 from pacda.optim.iterate import Iterate
 from pacda.optim.linesearch import Trial, line_search
@@ -160,3 +165,15 @@ def test_line_search_tries_the_steps_that_scipy_tries(seed):
     expected, tried = tried, []
     line_search(probe, Trial(0.0, *probe(0.0)), 1.0)
     np.testing.assert_allclose(tried, expected, rtol=1e-7)
+
+
+def test_a_change_in_any_file_makes_the_compiled_code_stale():
+    shutil.copytree(Path(optim.__file__).parent.parent, "pacda", ignore=shutil.ignore_patterns("__pycache__"))
+    Path("pacda/optim/outer.py").write_text(
+        "from pacda.optim.inner import inner\nfrom pacda.optim.vectors import compiled\n"
+        "@compiled\ndef outer(): return inner()"
+    )
+    program = "from pacda.optim.outer import outer; print(outer(), len(outer.stats.cache_hits))"
+    for value, n_hits in ((1, 0), (1, 1), (20, 0)):
+        Path("pacda/optim/inner.py").write_text(f"import numba\n@numba.njit\ndef inner(): return {value}")
+        assert subprocess.check_output([sys.executable, "-c", program], text=True) == f"{value} {n_hits}\n"

@@ -10,6 +10,7 @@ from samples import records, shifted, write_svmlight
 from pacda import DALC
 from pacda.datasets.store import Store
 from pacda.datasets.task import Places
+from pacda.experiment.cache import code_fingerprint
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
 
@@ -115,6 +116,16 @@ def test_the_cache_covers_the_estimators_code(config):
     for C, cached in ((1, 0), (1, 1), (20, 0)):
         Path("helper.py").write_text(f"C = {C}")
         assert f"{cached} cached" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+
+def test_the_cache_covers_every_file_of_the_package(monkeypatch):
+    Path("package/new").mkdir(parents=True)
+    monkeypatch.setattr("pacda.__file__", str(Path("package/__init__.py").resolve()))
+    found = []
+    for text in ("a = 1", "a = 2", "a = 1"):
+        Path("package/new/module.py").write_text(text)
+        found.append(code_fingerprint.__wrapped__())
+    assert found[0] == found[2] != found[1]
 
 
 @pytest.mark.parametrize("flags", [[], ["--force"]])

@@ -20,18 +20,6 @@ from pacda.experiment.locks import locked
 from pacda.experiment.units import Arrays
 from pacda.files import replacing
 
-_UNIT_CODE = (
-    "optim/*.py",
-    "estimators/*.py",
-    "selection/*.py",
-    "auto/*.py",
-    "bounds/*.py",
-    "workflows/*.py",
-    "density_ratio.py",
-    "domains.py",
-    "fingerprints.py",
-    "experiment/units.py",
-)
 _SEAL = "_seal"
 
 
@@ -47,9 +35,9 @@ def versions() -> dict[str, str]:
 
 @cache
 def code_fingerprint(*definitions: Any) -> str:
-    """Changes with pacda's code for a unit, the libraries, and the modules of these classes or functions."""
+    """Changes with any of pacda's code, the libraries, and the modules of these classes or functions."""
     package = Path(pacda.__file__).parent
-    sources = [path for pattern in _UNIT_CODE for path in sorted(package.glob(pattern))]
+    sources = sorted(package.rglob("*.py"))
     for ancestor in (ancestor for item in definitions for ancestor in getattr(item, "__mro__", [item])):
         with suppress(TypeError, OSError):  # built in, or typed at a prompt
             module = Path(inspect.getfile(ancestor))

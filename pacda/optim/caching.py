@@ -1,11 +1,25 @@
-"""A place for numba's compiled code."""
+"""Where numba keeps its compiled code, and when that is stale."""
 
 import atexit
+import hashlib
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
+from pathlib import Path
 
 import numba
+
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("[!.]*.py"))))).hexdigest()
+
+
+def cached_jit(function: Callable, **options: object) -> Callable:
+    """`njit(cache=True)`, compiled again after a change in any file of this package.
+
+    numba watches only the function's own file, and not those whose code it inlines or calls.
+    """
+    function.__qualname__ += f"_{_SOURCES[:12]}"  # numba names its files after this
+    return numba.njit(function, cache=True, **options)
 
 
 def ensure_cache_folder() -> None:

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from scipy import sparse
 
 from pacda.optim.batch import Vectors
+from pacda.optim.caching import cached_jit
 from pacda.optim.vectors import CACHE_LINE, aligned_zeros
 
 _CHAINS = 4  # partial sums, so that an addition need not wait for the one before
@@ -58,7 +59,7 @@ def _weighted_sum(
     return types.void(out, types.intp, block, indices, data, types.intp, types.intp, shape), generate
 
 
-@njit(cache=True)
+@cached_jit
 def _multiply(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, block: np.ndarray, out: np.ndarray, shape: tuple
 ) -> None:
@@ -66,7 +67,7 @@ def _multiply(
         _weighted_sum(out, row, block, indices, data, indptr[row], indptr[row + 1], shape)
 
 
-@njit(cache=True)
+@cached_jit
 def _interleave(vectors: np.ndarray, block: np.ndarray) -> None:
     for start in range(0, len(block), _TILE):
         tile = block[start : start + _TILE]
@@ -76,7 +77,7 @@ def _interleave(vectors: np.ndarray, block: np.ndarray) -> None:
                 tile[j, lane] = piece[j]
 
 
-@njit(cache=True)
+@cached_jit
 def _separate(block: np.ndarray, vectors: np.ndarray) -> None:
     for start in range(0, len(block), _TILE):
         tile = block[start : start + _TILE]
@@ -101,7 +102,7 @@ def _padded(matrix: sparse.sparray, dtype: type) -> tuple[np.ndarray, np.ndarray
     return indptr, indices, data
 
 
-@njit(cache=True)
+@cached_jit
 def _deal(
     indptr: np.ndarray,
     indices: np.ndarray,

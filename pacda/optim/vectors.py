@@ -1,12 +1,14 @@
 """Vector operations of the solver's inner loop, without NumPy's temporary arrays or BLAS's threads."""
 
 import math
+from functools import partial
 
 import numpy as np
-from numba import njit
+
+from pacda.optim.caching import cached_jit
 
 # Reordering sums lets them use vector instructions. NaN and infinity keep their meaning.
-compiled = njit(cache=True, error_model="numpy", fastmath={"contract", "reassoc"})
+compiled = partial(cached_jit, error_model="numpy", fastmath={"contract", "reassoc"})
 
 CACHE_LINE = 64  # bytes
 
