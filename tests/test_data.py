@@ -24,6 +24,10 @@ class Handler(BaseHTTPRequestHandler):
         fault, content = faults.pop(0) if faults else None, Path("served", name).read_bytes()
         self.send_response(fault if isinstance(fault, int) else 200)
         self.send_header("Content-Length", str(len(content)))
+        if fault in ("length twice", "two lengths"):
+            self.send_header("Content-Length", str(len(content) + (fault == "two lengths")))
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
         self.wfile.write({"cut": content[:50], "wrong": content[::-1]}.get(fault, content))
 
@@ -46,7 +50,7 @@ def server(monkeypatch):
     monkeypatch.setitem(catalogue(), "amazon", type(amazon)("amazon", amazon.credit, files))
 
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
-        http.requests, http.faults = Counter(), {}
+        http.requests, http.faults, http.retry_after = Counter(), {}, None
         monkeypatch.setenv("PACDA_MIRROR", f"http://127.0.0.1:{http.server_port}")
         threading.Thread(target=http.serve_forever, args=[0.01]).start()
         yield http
@@ -72,7 +76,7 @@ def test_without_the_test_file_the_target_is_scored_and_nothing_more_is_asked(pa
 
 
 @pytest.mark.parametrize("name", [SOURCE, TEST])
-@pytest.mark.parametrize("fault", [503, "cut", "wrong"])
+@pytest.mark.parametrize("fault", [503, "cut", "wrong", "two lengths"])
 def test_a_bad_download_is_retried(pacda, server, name, fault):
     server.faults[name] = [fault, fault]
     pacda("data", "fetch", "amazon", "--data-dir", "here")
@@ -84,6 +88,24 @@ def test_a_download_that_keeps_failing_leaves_no_file(pacda, server, fault, caus
     server.faults[TARGET] = [fault] * 3
     assert cause in pacda("data", "fetch", "amazon", "--data-dir", "here", status=2).stderr
     assert [path.name for path in Path("here/amazon").iterdir()] == [SOURCE]
+    assert server.requests[TARGET] == 3
+
+
+@pytest.mark.parametrize(
+    ("status", "asked", "waits"),
+    [(429, "7", [7]), (503, "86400", [60]), (503, "Fri, 01 Jan 2100 00:00:00 GMT", [60]), (503, "soon", [])],
+)
+def test_retry_after_is_obeyed_up_to_a_limit(pacda, server, monkeypatch, status, asked, waits):
+    server.faults[SOURCE], server.retry_after, slept = [status], asked, []
+    monkeypatch.setattr("time.sleep", slept.append)
+    pacda("data", "fetch", "amazon", "--data-dir", "here")
+    assert (list(filter(None, slept)), server.requests[SOURCE]) == (waits, 2)
+
+
+def test_a_repeated_length_is_harmless(pacda, server):
+    server.faults[SOURCE] = ["length twice"]
+    pacda("data", "fetch", "amazon", "--data-dir", "here")
+    assert server.requests[SOURCE] == 1
 
 
 def test_damage_is_reported_and_fetch_repairs_it(pacda, server):

@@ -1,7 +1,6 @@
 """Public data sets: where their files are, whether they are intact, and how to download them."""
 
 import hashlib
-import io
 import json
 import logging
 import os
@@ -11,10 +10,11 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import pooch
-from requests import HTTPError, RequestException
+import requests
+from requests.adapters import HTTPAdapter, Retry
+from requests.exceptions import InvalidHeader
 
 from pacda.errors import UserError, unknown
 from pacda.files import expand_home, replacing
@@ -22,6 +22,7 @@ from pacda.files import expand_home, replacing
 logger = logging.getLogger(__name__)
 _PAUSES = (0.5, 2.0)  # seconds before each further attempt
 _TIMEOUT = 20
+_LONGEST_WAIT = 60  # seconds, whatever a server's Retry-After asks for
 _LARGEST = 2**28  # bytes; several times any file in the manifest
 
 
@@ -119,31 +120,37 @@ class Store:
 
 def _download(file: DataFile, path: Path) -> str | None:
     """Why the download failed, or None if it did not."""
-    for pause in (*_PAUSES, None):
-        try:
-            with replacing(path) as temporary:
-                with _Capped(io.FileIO(temporary, "w")) as written:
-                    pooch.HTTPDownloader(timeout=_TIMEOUT)(file.url, written, None)
-                if not file.matches(temporary):
-                    raise _Mismatch
-            return None
-        except _Mismatch:
-            cause = "what arrived does not match its checksum"
-        except _TooLarge:
-            return f"the server sent more than the limit of {_LARGEST:,} bytes"
-        except HTTPError as error:
-            status = error.response.status_code if error.response is not None else 500
-            cause = f"the server answered {status}"
-            if status < 500 and status not in (408, 429):
-                break
-        except RequestException as error:
-            cause = f"the connection failed ({type(error).__name__})"
-        if pause is not None:
+    retry = Retry(
+        total=len(_PAUSES),
+        backoff_factor=_PAUSES[0],
+        status_forcelist=(408, 429, *range(500, 600)),
+        retry_after_max=_LONGEST_WAIT,
+        raise_on_status=False,
+    )
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        # urllib3 tries again until an answer begins. Only we can tell that its content is bad.
+        for pause in (0, *_PAUSES):
             time.sleep(pause)
+            try:
+                with session.get(file.url, stream=True, timeout=_TIMEOUT) as response:
+                    if not response.ok:
+                        return f"the server answered {response.status_code}"
+                    _save(response, file, path)
+                    return None
+            except _TooLarge:
+                return f"the server sent more than the limit of {_LARGEST:,} bytes"
+            except _BadContent as error:
+                cause = str(error)
+            except InvalidHeader as error:
+                cause = f"the server sent a bad header ({error})"
+            except requests.RequestException as error:
+                return f"the connection failed ({type(error).__name__})"
     return cause
 
 
-class _Mismatch(Exception):
+class _BadContent(Exception):
     pass
 
 
@@ -151,10 +158,16 @@ class _TooLarge(Exception):
     pass
 
 
-class _Capped(io.BufferedWriter):
-    """Stops an answer that has no end, or that unpacks without one, before it fills the disk."""
-
-    def write(self, chunk: Any) -> int:
-        if self.tell() + len(chunk) > _LARGEST:
-            raise _TooLarge
-        return super().write(chunk)
+def _save(response: requests.Response, file: DataFile, path: Path) -> None:
+    with replacing(path) as temporary:
+        with temporary.open("wb") as written:
+            try:
+                for chunk in response.iter_content(2**16):
+                    # An answer may have no end, or unpack without one.
+                    if written.tell() + len(chunk) > _LARGEST:
+                        raise _TooLarge
+                    written.write(chunk)
+            except requests.RequestException as error:
+                raise _BadContent(f"the connection failed ({type(error).__name__})") from None
+        if not file.matches(temporary):
+            raise _BadContent("what arrived does not match its checksum")
