@@ -34,6 +34,8 @@ class Moody(ClassifierMixin, BaseEstimator):
                 time.sleep(0.02)
         if self.mood == "counts threads" and any(pool["num_threads"] > 1 for pool in threadpool_info()):
             raise RuntimeError("more than one thread")
+        if self.mood == "reads variables" and os.environ.get("VECLIB_MAXIMUM_THREADS") != "1":
+            raise RuntimeError("Apple's BLAS would take every core")
         self.classes_ = np.unique(y)
         self.coef_ = np.ravel(X[y == self.classes_[1]].mean(axis=0) - X[y == self.classes_[0]].mean(axis=0))
         return self

@@ -175,6 +175,10 @@ def test_units_run_on_one_thread(pacda, config, jobs, monkeypatch):
     assert "more than one thread" not in result.stderr
 
 
+def test_workers_limit_the_threads_that_only_a_variable_can(pacda, config):
+    pacda("run", config, only(once("reads variables")), "--jobs", 2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

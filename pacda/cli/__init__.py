@@ -1,5 +1,6 @@
 """The `pacda` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import logging
 import signal
 import sys
@@ -29,6 +30,14 @@ class _StandardError(logging.Handler):
 class _Commands(click.Group):
     """Turns a user's mistake into a short message with exit status 2, and an interruption into status 130."""
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # Windows gives a file or a pipe a code page that lacks most characters. A terminal knows what it can show.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                suits = stream.isatty() or stream.encoding.lower().startswith("utf")
+                stream.reconfigure(encoding=stream.encoding if suits else "utf-8", errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         logger = logging.getLogger("pacda")
         logger.setLevel(logging.INFO)
@@ -46,7 +55,9 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             message, status = f"Error: {place}{error.strerror or error}", 2
         except KeyboardInterrupt:
-            message, status = "Interrupted. The same command, without any --force, goes on from the finished work.", 130
+            message, status = "Interrupted.", 130
+            if ctx.invoked_subcommand == run.name:
+                message += " The same command, without any --force, goes on from the finished work."
         finally:
             logger.removeHandler(handler)
             signal.signal(signal.SIGTERM, previous)

@@ -74,4 +74,4 @@ def _whole_or_nothing(output: Path | None) -> Iterator[IO[str]]:
         yield held
         held.seek(0)
         while lines := held.readlines(_HELD):
-            click.echo("".join(lines), nl=False)
+            click.echo("".join(lines), nl=False, color=True)  # or click would strip escape codes from the cells

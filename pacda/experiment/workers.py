@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+from joblib.parallel import ParallelBackendBase
+
 from pacda.datasets.task import Inputs
 from pacda.experiment.units import Arrays, Unit, compute
 from pacda.selection.fitting import describe
@@ -10,7 +12,7 @@ from pacda.selection.fitting import describe
 Outcome = Arrays | str
 """A unit's arrays, or the reason why it failed."""
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(ParallelBackendBase.MAX_NUM_THREADS_VARS, "1")
 """The environment of a worker process that pacda starts."""
 
 
