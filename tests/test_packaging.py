@@ -1,6 +1,7 @@
-"""Shell completion, the API page and the citation. `make dist-check` tests the builds themselves."""
+"""Shell completion, the API page, the citation and the workflow. `make dist-check` tests the builds themselves."""
 
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ import pacda
 from pacda.cli import main
 
 ROOT = Path(__file__).parent.parent
+WORKFLOW = ROOT / ".github/workflows/ci.yml"
 
 
 @pytest.mark.parametrize(
@@ -66,3 +68,19 @@ def test_the_api_page_has_every_public_name(capsys):
 
 def test_the_citation_is_of_this_version():
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))["version"] == pacda.__version__
+
+
+def test_the_workflow_prepares_for_the_tests_and_runs_the_demo_on_other_systems():
+    jobs = yaml.safe_load(WORKFLOW.read_text("utf-8"))["jobs"]
+    check, demo = ([step["run"] for step in jobs[name]["steps"] if "run" in step] for name in ("check", "demo"))
+    before_tests = " ".join(check[: check.index("make test")])
+    assert "texlive-latex-base" in before_tests
+    assert "apparmor_restrict_unprivileged_userns=0" in before_tests
+    recipe = (ROOT / "Makefile").read_text("utf-8").partition("\ndemo:")[2].partition("\n\n")[0]
+    assert demo[1:] == re.findall("pacda .*", recipe)
+    assert jobs["demo"]["strategy"]["matrix"]["os"] == ["macos-latest", "windows-latest"]
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
+def test_the_workflow_passes_actionlint():
+    subprocess.run(["actionlint", WORKFLOW], check=True)
