@@ -1,7 +1,11 @@
 """Mistakes that the user can put right."""
 
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
+from types import FrameType
 
 
 class UserError(ValueError):
@@ -15,3 +19,27 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     if close:
         return f"unknown {kind} {name!r}; did you mean {by_lower_case[close[0]]!r}?"
     return f"unknown {kind} {name!r}; choose from {', '.join(by_lower_case.values())}"
+
+
+def describe(error: BaseException) -> str:
+    """The error's type and message, and the line of the user's own code that it came from, if any."""
+    first, newline, rest = str(error).partition("\n")
+    return f"{type(error).__name__}: {first}{users_line(error)}{newline}{rest}"
+
+
+def users_line(error: BaseException) -> str:
+    """A suffix for a message: the last of the user's lines that ran before the error, or nothing if none did."""
+    for each in filter(None, (error.__cause__, error)):  # a library may have wrapped the user's error in its own
+        for frame, line in reversed(list(traceback.walk_tb(each.__traceback__))):
+            if _is_users(frame):
+                return f" (at {frame.f_code.co_filename}, line {line})"
+    return ""
+
+
+def _is_users(frame: FrameType) -> bool:
+    path, package = Path(frame.f_code.co_filename), frame.f_globals.get("__name__", "").partition(".")[0]
+    if package in ("pacda", "sklearn") or not path.is_absolute():
+        return False
+    if {"site-packages", "dist-packages"} & set(path.parts):
+        return hasattr(type(frame.f_locals.get("self")), "fit")  # their estimator may be installed, like a library
+    return not path.is_relative_to(sysconfig.get_path("stdlib"))

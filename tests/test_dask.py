@@ -136,7 +136,7 @@ def test_workers_get_the_present_code_of_the_users_modules(pacda, table, config,
 def test_an_estimator_that_the_workers_lack_fails_alone(pacda, table, config, cluster):
     columns = only(once("fine", label="lacking"), once("fine", module="mine"))
     stderr = pacda("run", config, columns, "--scheduler", cluster.address, status=1).stderr
-    assert "cannot load this estimator: No module named 'doubles'" in stderr
+    assert "cannot load this estimator: ModuleNotFoundError: No module named 'doubles'" in stderr
     assert list(table()["own"]["average"]) == ["fine"]
 
 

@@ -1,9 +1,13 @@
+import os
+import re
 import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from runs import only
 from samples import records, shifted
 from sklearn.linear_model import LogisticRegression
 
@@ -53,3 +57,53 @@ def test_skadas_methods_and_adapters_are_columns(config):
     assert [record["error"] < 0.3 for record in found.values()] == [True] * 4
     assert found["skada.CORAL"]["select"] == "reverse_cv"
     assert list(found["skada.CORAL"]["selected"]) == ["coraladapter__reg"]
+
+
+FAULTY = """\
+import numpy as np
+from sklearn.base import BaseEstimator
+def fail(now):
+    if now: np.ones(2).reshape(3)
+class Mine(BaseEstimator):
+    def __init__(self, at="nothing"):
+        if at == "init": raise KeyError(at)
+        self.at = at
+    def fit(self, X, y):
+        fail(self.at == "fit")
+        return self
+    def predict(self, X):
+        if self.at == "predict": np.linalg.inv(np.zeros((2, 2)))
+        return np.zeros(X.shape[0], int)
+def make(): return 1 / 0
+"""
+
+
+@pytest.fixture
+def faulty():
+    Path("faulty.py").write_text(FAULTY)
+    Path("unimportable.py").write_text("import os\nos.nothing")
+    yield
+    sys.modules.pop("faulty", None)
+
+
+@pytest.mark.parametrize("backend", [["--jobs", 1], ["--jobs", 2], ["--backend=dask"]])
+def test_a_failure_names_the_users_line(pacda, config, faulty, backend):
+    settings = {"a": "params: {at: fit}", "b": "params: {at: predict}", "c": "folds: 2, grid: {at: [fit, nothing]}"}
+    columns = [f"{{name: faulty.Mine, label: {label}, {text}}}" for label, text in settings.items()]
+    with mock.patch.dict(os.environ):  # Dask's nannies set variables in their own process
+        said = pacda("run", config, only(*columns), *backend, status=1).stderr
+    found = re.findall(r"(\w) on source->target: .* \(at (.*), line (\d+)\)", said)
+    path = str(Path("faulty.py").resolve())
+    assert sorted(found) == [("a", path, "4"), ("b", path, "13"), ("c", path, "4")]
+
+
+@pytest.mark.parametrize(
+    ("column", "place"),
+    [
+        ("unimportable.Mine", "unimportable.py, line 2"),
+        ("faulty.make", "faulty.py, line 15"),
+        ("{name: faulty.Mine, params: {at: init}}", "faulty.py, line 7"),
+    ],
+)
+def test_an_error_at_import_or_construction_names_the_users_line(pacda, config, faulty, column, place):
+    assert place in pacda("run", config, only(column), status=2).stderr

@@ -12,7 +12,7 @@ from pydantic import Field
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 
-from pacda.errors import unknown
+from pacda.errors import describe, unknown, users_line
 from pacda.experiment.imports import Builder, build, full_name
 from pacda.schema import Location, SettingError, Settings, as_list
 from pacda.selection.fitting import MAX_CELLS, configured, takes_target
@@ -79,6 +79,17 @@ class Algorithm:
 
 
 def resolve(given: Any, location: Location) -> Algorithm:
+    try:
+        algorithm = _resolved(given, location)
+        algorithm.seeded(0)  # the first time that the constructor sees the fixed parameters
+    except SettingError:
+        raise
+    except Exception as error:  # the user's own estimator may raise anything
+        raise SettingError(location, f"cannot set up this estimator: {describe(error)}") from None
+    return algorithm
+
+
+def _resolved(given: Any, location: Location) -> Algorithm:
     entry = Entry.parse({"name": given} if isinstance(given, str) else given, location)
     name = next((name for name in PRESETS if name.lower() == entry.name.lower()), entry.name)
     preset = PRESETS.get(name)
@@ -160,7 +171,7 @@ def _checked(estimator: BaseEstimator, params: dict[str, Any], location: Locatio
             estimator._validate_params()
     except (TypeError, ValueError) as error:
         named = [name for name in params if name in str(error).replace("'", " ").split()]
-        raise SettingError((*location, *named[:1]), str(error)) from None
+        raise SettingError((*location, *named[:1]), f"{error}{users_line(error)}") from None
     return estimator
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
+from pacda.errors import describe
 from pacda.schema import Location, SettingError
-from pacda.selection.fitting import describe
 
 Builder = Callable[..., BaseEstimator]
 
@@ -21,7 +21,7 @@ def build(path: str, params: Mapping[str, Any], location: Location) -> tuple[Bui
         builder = getattr(import_module(module), attribute)
         required = [name for name, p in inspect.signature(builder).parameters.items() if p.default is p.empty]
         estimator = builder(**{name: params[name] for name in required if name in params})
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SettingError(location, f"cannot build {path}(): {describe(error)}") from None
 
     if module.partition(".")[0] == "skada" and not hasattr(estimator, "predict"):

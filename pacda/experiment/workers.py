@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from joblib.parallel import ParallelBackendBase
 
 from pacda.datasets.task import Inputs
+from pacda.errors import describe
 from pacda.experiment.units import Arrays, Unit, compute
-from pacda.selection.fitting import describe
 
 Outcome = Arrays | str
 """A unit's arrays, or the reason why it failed."""

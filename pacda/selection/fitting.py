@@ -18,7 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from pacda.domains import stack, take
-from pacda.errors import unknown
+from pacda.errors import describe, unknown
 
 Cell = Mapping[str, Any]
 
@@ -171,10 +171,6 @@ def _alike(first: Cell, second: Cell) -> bool:
 
 def _shared(cell: Cell, batched: Sequence[str]) -> Cell:
     return {name: value for name, value in cell.items() if name not in batched}
-
-
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
 
 
 def diagnostics(model: BaseEstimator) -> tuple[int, str]:

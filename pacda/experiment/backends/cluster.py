@@ -8,10 +8,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from distributed import Client, LocalCluster, Security, rpc
 from distributed.comm import get_address_host_port
 
-from pacda.errors import UserError
+from pacda.errors import UserError, describe
 from pacda.experiment.backends.interrupts import deferring_interrupts
 from pacda.experiment.workers import ONE_THREAD
-from pacda.selection.fitting import describe
 
 _SECONDS_TO_CONNECT = 5
 _LOOPBACK = "127.0.0.1"

@@ -8,11 +8,11 @@ from multiprocessing import Pipe
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
+from pacda.errors import describe
 from pacda.experiment.backends.interrupts import deferring_interrupts
 from pacda.experiment.backends.remote import follow_parent
 from pacda.experiment.units import Unit
 from pacda.experiment.workers import ONE_THREAD, Finished, Lost, Outcome, Workers, attempt
-from pacda.selection.fitting import describe
 
 _FILES_A_POOL = 8
 

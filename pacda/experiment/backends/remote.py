@@ -11,6 +11,8 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any
 
+from pacda.errors import describe
+
 if TYPE_CHECKING:
     from pacda.experiment.workers import Outcome
 
@@ -48,5 +50,5 @@ def attempt_pickled(unit: bytes, inputs: bytes, sklearn_config: dict[str, Any]) 
         try:
             whole = replace(pickle.loads(unit), inputs=pickle.loads(inputs))
         except Exception as error:
-            return f"the worker cannot load this estimator: {error}"
+            return f"the worker cannot load this estimator: {describe(error)}"
         return attempt(whole)
