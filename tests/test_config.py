@@ -3,9 +3,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from doubles import Moody
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
+from pacda.datasets.store import Store
 from pacda.errors import UserError
 from pacda.experiment.config import load_config
+from pacda.experiment.planning import make_trials
+from pacda.experiment.quick import quick_search
 
 
 def load(text, *overrides):
@@ -122,3 +128,62 @@ def test_letter_case_does_not_matter():
         "task.angles=20",
     )
     assert (loud.task.rows(), loud.algorithms[0].params) == (["20°"], {"kernel": "rbf", "B": 2})
+
+
+@pytest.mark.parametrize("setting", ["labels=both", "Labels=both", "bound.delta=0.1"])
+def test_every_key_of_a_lone_entry_can_be_set(setting):
+    select = "bound" if "bound" in setting else "none"
+    text = f"task: {{name: moons, target_labels: 5}}\nalgorithm: {{name: PBGD3, select: {select}}}"
+    [entry] = load(text, f"algorithm.{setting}").algorithms
+    assert entry.bound["delta"] == 0.1 if entry.bound else entry.labels == "both"
+
+
+@pytest.mark.parametrize("word", ["no", "Yes", "ON", "off", "1:30", "1:30.5"])
+def test_a_word_is_text_where_text_is_meant(word):
+    task = f"{{name: files, source: {word}, target: t, label: {word}, text: [{word}]}}"
+    config = load(f"task: {task}\nalgorithm: SVM", f"algorithm.label={word}")
+    assert [config.task.source, config.task.label, *config.task.text, config.algorithms[0].label] == [word] * 4
+
+
+class Own(Moody):
+    def __init__(self, needed, flag=False, unknown=None, mode="fast", name: str | None = None, options=None):
+        self.needed, self.flag, self.unknown, self.mode, self.name = needed, flag, unknown, mode, name
+        self.options = options
+
+
+def piped():
+    return make_pipeline(LinearSVC())
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "meant"),
+    [
+        ("PBGD3", "fit_intercept: yes, convex: no", {"fit_intercept": True, "convex": False}),
+        ("PBGD3", "class_weight: {no: 2}", {"class_weight": {"no": 2}}),
+        ("AutoAdapt", "vote: off", {"vote": False}),
+        ("sklearn.svm.LinearSVC", "dual: no, verbose: yes", {"dual": False, "verbose": True}),
+        ("test_config.piped", "dual: no", {"linearsvc__dual": False}),
+        ("test_config.Own", "needed: no, flag: on, unknown: no", {"needed": False, "flag": True, "unknown": False}),
+        ("test_config.Own", "needed: 'no', mode: off, name: no", {"needed": "no", "mode": "off", "name": "no"}),
+        ("test_config.Own", "needed: [no], options: {on: off}", {"needed": [False], "options": {"on": False}}),
+    ],
+)
+def test_a_word_is_what_the_parameter_takes(name, given, meant):
+    entry = algorithm(f"{{name: {name}, params: {{{given}}}}}")
+    assert entry.params == meant == {key: entry.estimator.get_params()[key] for key in meant}
+
+
+def test_words_work_in_grids_and_in_fit():
+    assert algorithm("{name: PBGD3, grid: {convex: [yes, no]}}").grid == {"convex": [True, False]}
+    fixed = quick_search(None, ["vote=off", "pac_bayes=[PBDA]"], None, 0, 1)
+    assert (fixed.vote, fixed.pac_bayes) == (False, ["PBDA"])
+    search = quick_search("PBGD3", ["omega=1", "fit_intercept=[yes, no]", "class_weight={no: 2}"], None, 0, 1)
+    assert (search.param_grid, search.estimator.class_weight) == ({"fit_intercept": [True, False]}, {0: 2})
+
+
+@pytest.mark.parametrize(("classes", "number"), [("no yes", 0), ("0 1", 0), ("maybe no", 1), ("maybe No yes", 1)])
+def test_a_class_weight_goes_to_the_class_that_it_names(classes, number):
+    Path("s.csv").write_text("x,no\n" + "".join(f"{k / 7},{name}\n" for k, name in enumerate(classes.split() * 6)))
+    column = "{name: PBGD3, select: none, params: {class_weight: {no: 2}}}"
+    config = load(f"task: {{name: files, source: s.csv, target: s.csv, label: no}}\nalgorithm: {column}")
+    assert make_trials(config, Store())[0].algorithm.estimator.class_weight == {number: 2}

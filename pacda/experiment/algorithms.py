@@ -1,9 +1,10 @@
 """A table's column: an estimator, its grid and its selection rule, resolved from a config's entry."""
 
+import inspect
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +15,7 @@ from sklearn.model_selection import ParameterGrid
 
 from pacda.errors import describe, unknown, users_line
 from pacda.experiment.imports import Builder, build, full_name
+from pacda.experiment.parameters import by_class_number, meaning, validated
 from pacda.schema import Location, SettingError, Settings, as_list
 from pacda.selection.fitting import MAX_CELLS, configured, takes_target
 from pacda.selection.rules import RULES
@@ -73,6 +75,16 @@ class Algorithm:
         """The estimator, with `seed` wherever it takes one that the config does not fix."""
         seeds = [name for name in self.estimator.get_params() if name.split("__")[-1] == "random_state"]
         return configured(self.estimator, {name: seed for name in seeds if name not in self.params})
+
+    def for_classes(self, classes: Callable[[], Sequence[str]]) -> "Algorithm":
+        """With the classes that a `class_weight` names replaced by their numbers. Only then is `classes` called."""
+
+        def numbered(name: str, value: object) -> object:
+            return by_class_number(value, classes) if name.endswith("class_weight") else value
+
+        params = {name: numbered(name, value) for name, value in self.params.items()}
+        grid = {name: [numbered(name, value) for value in values] for name, values in self.grid.items()}
+        return replace(self, params=params, grid=grid, estimator=configured(self.estimator, params))
 
     def as_config(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in Entry.model_fields}
@@ -137,11 +149,12 @@ def settled(name: str, fixed: Mapping[str, Any]) -> bool:
 
 
 def _bound_options(estimator: BaseEstimator, given: dict[str, Any], location: Location) -> dict[str, Any]:
-    defaults = BoundSearch(estimator).get_params(deep=False)
-    options = {name: defaults[name] for name in ("prior_share", "prior_scales", "minimise", "beta", "delta")}
+    parameters = inspect.signature(BoundSearch).parameters.values()
+    options = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "random_state"}
     for name in given:
         if name not in options:
             raise SettingError((*location, name), unknown("key", name, options))
+    given = {name: meaning(BoundSearch(estimator), name, value) for name, value in given.items()}
     scales = given.get("prior_scales", list(options["prior_scales"]))
     options |= {**given, "prior_scales": as_list(scales)}
     _checked(BoundSearch(estimator), options, location)
@@ -156,23 +169,17 @@ def _value(estimator: BaseEstimator, name: str, value: Any, location: Location) 
         json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
         raise SettingError(location, f"{value!r} is not a finite number, a text, a list or a mapping") from None
-    if name in ("kernel", "solver", "class_weight") and isinstance(value, str) and hasattr(estimator, "check_params"):
-        return value.lower()
+    value = meaning(estimator, name, value)
     counts = type(known[name]) is int or name.endswith("max_iter")
     return int(value) if counts and isinstance(value, float) and value.is_integer() else value
 
 
 def _checked(estimator: BaseEstimator, params: dict[str, Any], location: Location) -> BaseEstimator:
     try:
-        estimator = configured(estimator, params)
-        if hasattr(estimator, "check_params"):
-            estimator.check_params()
-        elif hasattr(estimator, "_parameter_constraints"):  # scikit-learn has no public way to ask
-            estimator._validate_params()
+        return validated(estimator, params)
     except (TypeError, ValueError) as error:
         named = [name for name in params if name in str(error).replace("'", " ").split()]
         raise SettingError((*location, *named[:1]), f"{error}{users_line(error)}") from None
-    return estimator
 
 
 def _axis(estimator: BaseEstimator, name: str, given: Any, location: Location) -> list[Any]:

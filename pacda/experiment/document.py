@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from pacda.errors import UserError, unknown
+from pacda.experiment.algorithms import Entry
 from pacda.experiment.yaml_loader import load_yaml, read_config_text
 from pacda.limits import MAX_DEPTH
 from pacda.schema import Location, SettingError, as_list
@@ -47,13 +48,13 @@ class Document:
     def _apply(self, override: str) -> None:
         key, value = parse_setting(override)
         parts = key.split(".")
-        if parts[0] in _ALGORITHM_KEYS:
+        if parts[0].lower() in _ALGORITHM_KEYS:
             # Both spellings are one setting, so the override's replaces the file's.
             self.values = {
                 parts[0] if str(name).lower() in _ALGORITHM_KEYS else name: given for name, given in self.values.items()
             }
             if len(parts) > 1 and isinstance(entries := self.values.get(parts[0]), str | dict):
-                self.values[parts[0]] = entries if parts[1] in _ENTRY_KEYS else as_list(entries)
+                self.values[parts[0]] = entries if parts[1].lower() in Entry.model_fields else as_list(entries)
         try:
             self.values, location = _replaced(self.values, parts, value)
         except LookupError as error:
@@ -62,7 +63,6 @@ class Document:
 
 
 _ALGORITHM_KEYS = ("algorithm", "algorithms")
-_ENTRY_KEYS = ("name", "label", "select", "folds", "params", "grid")
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
 from pacda.errors import describe
+from pacda.experiment.parameters import readings
 from pacda.schema import Location, SettingError
 
 Builder = Callable[..., BaseEstimator]
@@ -20,7 +21,7 @@ def build(path: str, params: Mapping[str, Any], location: Location) -> tuple[Bui
     try:
         builder = getattr(import_module(module), attribute)
         required = [name for name, p in inspect.signature(builder).parameters.items() if p.default is p.empty]
-        estimator = builder(**{name: params[name] for name in required if name in params})
+        estimator = builder(**{name: readings(builder, name, params[name])[0] for name in required if name in params})
     except (Exception, SystemExit) as error:
         raise SettingError(location, f"cannot build {path}(): {describe(error)}") from None
 

@@ -1,17 +1,22 @@
 """From a config to its trials. Whatever is wrong with the data is found here, before any fit."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils import get_tags
 
+from pacda.datasets.pair import read_pair
 from pacda.datasets.store import DataFile, Store
 from pacda.datasets.task import Places
+from pacda.datasets.user_files import UserFiles
 from pacda.errors import UserError
 from pacda.experiment.cache import Cache, fingerprint
 from pacda.experiment.config import Config
 from pacda.experiment.trial import Trial
+from pacda.files import expand_home
+from pacda.schema import as_list
 
 
 def downloads_needed(config: Config, store: Store) -> list[DataFile]:
@@ -21,14 +26,24 @@ def downloads_needed(config: Config, store: Store) -> list[DataFile]:
 
 def make_trials(config: Config, store: Store) -> list[Trial]:
     family, places = config.task, Places(store, config.folder)
-    trials = []
+    trials, classes = [], functools.cache(functools.partial(_class_names, config))
+    algorithms = [algorithm.for_classes(classes) for algorithm in config.algorithms]
     for row in family.rows():
         for repeat in range(config.repeats):
             seed = int(fingerprint(config.seed, family.seed_name(row), repeat)[:7], 16)
             if repeat == 0 or family.is_drawn(row):
                 task = family.task(row, seed, places)
-            trials += [_checked(Trial(config, row, repeat, seed, task, entry)) for entry in config.algorithms]
+            trials += [_checked(Trial(config, row, repeat, seed, task, entry)) for entry in algorithms]
     return trials
+
+
+def _class_names(config: Config) -> list[str]:
+    """In the order of their numbers. Only the user's own files name their classes."""
+    if not isinstance(task := config.task, UserFiles):
+        return []
+    *sources, target = (config.folder / expand_home(name) for name in (*as_list(task.source), task.target))
+    decimal = {"point": ".", "comma": ",", None: None}[task.decimal]
+    return read_pair(sources, target, task.label, task.text or (), decimal).classes.names
 
 
 def _checked(trial: Trial) -> Trial:

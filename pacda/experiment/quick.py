@@ -9,35 +9,41 @@ from pacda.estimators.dalc import DALC
 from pacda.experiment.algorithms import PRESETS, resolve, settled
 from pacda.experiment.document import parse_setting
 from pacda.experiment.imports import build, full_name
+from pacda.experiment.parameters import accepts
 from pacda.schema import SettingError
 from pacda.selection.search import ReverseSearchCV
 from pacda.workflows.bound_search import BoundSearch
 
 _VALUES_AN_AXIS = 5
-_LIST_PARAMS = ("prior", "target_shares", "pac_bayes")
 
 
-def quick_search(name: str | None, settings: Sequence[str], select: str | None, seed: int, n_jobs: int) -> Any:
-    """An unfitted search, or a plain estimator if `settings` leave nothing to choose."""
+def quick_search(
+    name: str | None, settings: Sequence[str], select: str | None, seed: int, n_jobs: int, classes: Sequence[str] = ()
+) -> Any:
+    """An unfitted search, or a plain estimator if `settings` leave nothing to choose.
+
+    `classes` are the names that a `class_weight` may use.
+    """
     name = name or _default_algorithm(settings, select)
     preset = next((preset for known, preset in PRESETS.items() if known.lower() == name.lower()), None)
     if preset is None:
         raise UserError(unknown("algorithm", name, PRESETS))
     learner = build(preset.path, {}, ())[1]
     given = {full_name(learner, key): value for key, value in map(parse_setting, settings)}
-    params = {key: value for key, value in given.items() if not isinstance(value, list) or key in _LIST_PARAMS}
-    given = {key: value for key, value in given.items() if key not in _LIST_PARAMS}
-    if "fit_intercept" in learner.get_params():
-        params.setdefault("fit_intercept", True)
+    # A list is an axis to search, unless the learner takes it whole.
+    params = {key: value for key, value in given.items() if not isinstance(value, list) or accepts(learner, key, value)}
+    if "fit_intercept" in learner.get_params() and "fit_intercept" not in given:
+        params["fit_intercept"] = True
     coarse = {
         key: {"log": [*axis["log"][:2], _VALUES_AN_AXIS]} if isinstance(axis, dict) else axis
         for key, axis in preset.grid.items()
         if not settled(key, params)
     }
-    grid = {key: axis for key, axis in (coarse | given).items() if key not in params or isinstance(axis, list)}
-    params = {key: value for key, value in params.items() if key not in grid}
+    grid = {key: axis for key, axis in (coarse | given).items() if key not in params}
     try:
-        algorithm = resolve({"name": name, "params": params, "grid": grid, "select": select}, ())
+        algorithm = resolve({"name": name, "params": params, "grid": grid, "select": select}, ()).for_classes(
+            lambda: classes
+        )
     except SettingError as error:
         raise UserError(f"{'--select' if 'bound' in error.location else '--set'}: {error}") from None
     estimator = algorithm.seeded(seed)

@@ -9,8 +9,10 @@ import yaml
 from pacda.errors import UserError
 from pacda.files import opened, peek, text_lines
 from pacda.limits import MAX_DEPTH
+from pacda.schema import TRUTH, Word
 
 _MERGE = "tag:yaml.org,2002:merge"
+_WORD = "!word"
 _MOST_BYTES = 2**20
 _MOST_EXPANDED = 2**21
 _MOST_DIGITS = 100
@@ -49,12 +51,19 @@ class _Extent(NamedTuple):
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads 1e6 as a number and a date as text, and refuses a key that is given twice."""
+    """Reads 1e6 as a number, a date or 1:30 as text and `no` as a `Word`, and refuses a key that is given twice."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._extents: dict[yaml.Node, _Extent] = {}
         self._depth = 0
+
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
+        tag = super().resolve(kind, value, implicit)
+        if tag.endswith(":bool") and value.lower() in TRUTH:
+            return _WORD
+        # YAML would read 1:30 in base 60, as 90.
+        return self.DEFAULT_SCALAR_TAG if kind is yaml.ScalarNode and ":" in value else tag
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event, too_deep = self.peek_event(), f"this is nested deeper than the limit of {MAX_DEPTH}"
@@ -101,6 +110,11 @@ class _Loader(yaml.SafeLoader):
             raise _fault(f"{text!r:.60} has a character that no file or name can hold", node)
         return text
 
+    def construct_word(self, node: yaml.ScalarNode) -> Word:
+        if node.value.lower() not in TRUTH:
+            raise ValueError
+        return Word(node.value)
+
     def construct_decimal(self, node: yaml.ScalarNode) -> int:
         # YAML would read 010 as 8, and [1,000] as two values.
         if re.fullmatch(r"[-+]?0\d+", node.value):
@@ -110,6 +124,7 @@ class _Loader(yaml.SafeLoader):
         return self.construct_yaml_int(node)
 
 
+_Loader.add_constructor(_WORD, _Loader.construct_word)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 _Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
