@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -64,6 +65,18 @@ def test_run_fetches_what_it_lacks_once_and_scores_on_the_test_file(pacda, table
     pacda(*RUN)
     assert server.requests == dict.fromkeys(NAMES, 1)
     assert table()["amazon"]["scored_on"] == "test"
+
+
+def test_what_a_download_will_displace_is_said_before_it(pacda, server):
+    server.faults[TEST] = [404]
+    pacda(*RUN)
+    shutil.rmtree("user-cache")
+    assert "displaces 1 of the 1 records" in pacda(*RUN, "--dry-run").stdout  # they were not scored on the test file
+    said = pacda(*RUN).stderr
+    assert said.rindex("displaces 1 of") < said.index("Downloading")
+    shutil.rmtree("user-cache")
+    assert "1 records in results/amazon stay only if" in pacda(*RUN, "--dry-run").stdout
+    assert "displaces 1 of the 1 records" in pacda(*RUN, "--dry-run", "--set=seed=1").stdout
 
 
 def test_without_the_test_file_the_target_is_scored_and_nothing_more_is_asked(pacda, table, server):

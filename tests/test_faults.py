@@ -15,6 +15,7 @@ from samples import records
 
 from pacda.experiment import locks
 from pacda.experiment.cache import Cache
+from pacda.files import read_lines
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 
@@ -195,8 +196,8 @@ def test_a_changed_config_leaves_no_stale_row_column_or_record(pacda, table):
     stale = Path("results/moons/20.fine.0.json")
     content = stale.read_bytes()
     result = pacda("run", "moons", only(once("fine")), "--set=task.angles=10", "--set=repeats=1")
-    assert "Moved 7 records" in result.stderr
-    assert [path.read_bytes() for path in Path("results/moons/.replaced").glob(f"{stale.stem}.*")] == [content]
+    assert "displaces 7 of the 8 records" in result.stderr
+    assert Path("results/moons/.replaced/1", stale.name).read_bytes() == content
     assert list(records("results/moons")) == ["10.fine.0.json", "notes.1.json"]
     stale.write_bytes(content)  # as if that run had been killed before it removed this one
     assert {row: list(errors) for row, errors in table()["moons"]["errors"].items()} == {"10°": ["fine"]}
@@ -205,6 +206,12 @@ def test_a_changed_config_leaves_no_stale_row_column_or_record(pacda, table):
 
 def test_a_table_can_be_read_while_a_run_removes_stale_records(pacda, table, config, monkeypatch):
     pacda("run", config, only(once("fine")))
-    listed = [*Path("results/own").glob("*.0.json"), Path("results/own/removed.0.json")]
-    monkeypatch.setattr("pacda.reporting.results.record_files", lambda folder: listed)
+    stale = Path(shutil.copy("results/own/source-target.fine.0.json", "results/own/removed.0.json"))
+
+    def read_too_late(path):
+        stale.unlink(missing_ok=True)
+        return read_lines(path)
+
+    monkeypatch.setattr("pacda.experiment.records.read_lines", read_too_late)
+    monkeypatch.setattr("pacda.reporting.results.read", lambda path, kind: None)
     assert list(table()["own"]["average"]) == ["fine"]

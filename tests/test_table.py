@@ -12,6 +12,7 @@ from pacda.experiment.records import PLAN_FILE, Plan, Record, read, record_name,
 PAIRS = Amazon.all_pairs()
 ERRORS = {"A": [0.3, 0.2, 0.1], "B": [0.2, 0.2, 0.4], "C": [0.4, 0.5, 0.3]}
 FORMATS = Path(__file__).parent / "formats"
+RESULTS = Path(__file__).parent.parent / "results"
 
 
 def store(errors, rows=PAIRS[:3], tested=()):
@@ -130,3 +131,53 @@ def test_version_1_opens_whole(table):
         assert json.loads(path.read_text("utf-8")).items() <= content.model_dump().items()
     [stored] = (json.loads(path.read_text("utf-8")) for path in (FORMATS / "v1").glob("*.DALC.*"))
     assert table(FORMATS / "v1")["v1"]["errors"] == {"gaussians": {"DALC": stored["error"]}}
+
+
+@pytest.mark.parametrize("style", ["text", "markdown", "latex", "csv", "json"])
+def test_every_format_names_what_is_left_out(pacda, table, style):
+    store(ERRORS)
+    expected = table()["e"]["errors"]
+    text = Path("results/e/books-dvd.A.0.json").read_text().replace("0.3", "0.9")
+    Path("results/e/a-copy.json").write_text(text)
+    Path("results/e/stranger.json").write_text(text.replace("Abooks", "other"))
+    Path("results/e/cut.json").write_text(text[:50])
+    printed = " ".join(lines(pacda, style))
+    assert all(part in printed for part in ("another: a-copy.json", "not list: stranger.json", "read: cut.json"))
+    assert table()["e"]["errors"] == expected
+
+
+def test_an_entry_that_lacks_a_repeat_is_named(table):
+    store({"A": [[0.1, 0.2], [0.3, 0.2], [0.5, None]]})
+    assert "Left out, for lack of a repeat: A on books->kitchen." in table()["e"]["notes"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"scored_on": "test"},
+        {"n_scored": 11},
+        {"checksums": {"inputs": "other"}},
+        {"checksums": {"target": "other labels"}},
+        {"config": {"task": {"name": "amazon5k"}}},
+        {"config": {"task": {"name": "amazon", "target_share": 0.8}}},
+    ],
+)
+def test_without_a_plan_only_like_is_compared_with_like(table, change):
+    store(ERRORS)
+    Path("results/e", PLAN_FILE).unlink()
+    for path in Path("results/e").glob("*.C.0.json"):
+        write(path, read(path, Record).model_copy(update=change))
+    found = {tuple(each["average"]): each for each in table().values()}
+    assert {labels: len(each["wilcoxon"]) for labels, each in found.items()} == {("A", "B"): 1, ("C",): 0}
+    assert found["A", "B"]["scored_on"] == "target"
+    assert found["C",]["scored_on"] == change.get("scored_on", "target")
+
+
+@pytest.mark.parametrize("name", ["amazon", "suite", "target_labels"])
+def test_one_runs_records_make_one_table_under_any_names(table, name):
+    Path(".replaced").mkdir()
+    for path in (RESULTS / name).glob("*.*.json"):
+        shutil.copy(path, f".replaced/{path.stem}.{read(path, Record).key[:8]}.json")
+    assert {key: each["errors"] for key, each in table(".replaced").items()} == {
+        name: table(RESULTS / name)[name]["errors"]
+    }

@@ -15,7 +15,7 @@ from pacda.cli.fit import fit
 from pacda.cli.plot import plot
 from pacda.cli.predict import predict
 from pacda.cli.report import report
-from pacda.cli.run import run
+from pacda.cli.run import restore, run
 from pacda.cli.table import table
 from pacda.cli.use import certify, score
 from pacda.errors import UserError
@@ -67,7 +67,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, table, report, plot, bound, data, fit, predict, score, certify],
+    commands=[run, restore, table, report, plot, bound, data, fit, predict, score, certify],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pacda")

@@ -1,7 +1,8 @@
-"""`pacda run`."""
+"""`pacda run` and `restore`."""
 
 import logging
 import shlex
+import sys
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
@@ -26,7 +27,8 @@ logger = logging.getLogger(__name__)
 @click.option("--jobs", type=click.IntRange(min=1), help="Worker processes.  [default: all cores]")
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Override a dotted key of the config.")
 @click.option("--force", is_flag=True, help="Recompute the work units that are cached.")
-@click.option("--dry-run", is_flag=True, help="Say what would run, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Say what would run and what it would displace, and write nothing.")
+@click.option("-y", "--yes", is_flag=True, help="Displace an earlier experiment without asking. It is kept whole.")
 @options.data_dir
 @click.option(
     "--backend",
@@ -49,6 +51,7 @@ def run(
     overrides: tuple[str, ...],
     force: bool,
     dry_run: bool,
+    yes: bool,
     data_dir: Path | None,
     backend: str | None,
     scheduler: str | None,
@@ -68,27 +71,35 @@ def run(
     from pacda.experiment.backends import dask_workers, local_workers
     from pacda.experiment.cache import Cache
     from pacda.experiment.config import load_config
+    from pacda.experiment.earlier import foreseen, notice
     from pacda.experiment.folder import claimed
     from pacda.experiment.planning import downloads_needed, make_trials, workload
-    from pacda.experiment.runner import run_trials
+    from pacda.experiment.runner import run_trials, would_displace
 
     config, store = load_config(config_name, overrides), Store(data_dir)
     folder, cache = out / config.name, Cache(out / ".cache", reuse=not force)
     downloads = downloads_needed(config, store)
+    leaving = foreseen(config, downloads, folder) if downloads else []
     if dry_run:
         if downloads:
             work = f"Would first download {len(downloads)} files to {store.folders[0]}."
         else:
-            work = f"{_summary(workload(make_trials(config, store), cache))} Records would go to {folder}."
-        click.echo(f"{_outline(config)}\n{work}")
+            trials = make_trials(config, store)
+            leaving = would_displace(config, trials, folder)
+            work = f"{_summary(workload(trials, cache))} Records would go to {folder}."
+        click.echo(f"{_outline(config)}\n{work}\n{notice(folder, leaving, bool(downloads))}".rstrip())
         return
 
     # The workers come before the data, so that a wrong address is found at once.
     n_jobs, on_dask = jobs or cpu_count(), backend == "dask" or scheduler is not None
     with closing(dask_workers(scheduler, n_jobs, config.folder, wait) if on_dask else local_workers(n_jobs)) as workers:
+        if downloads:
+            _announce(notice(folder, leaving, before_download=True), ask=bool(leaving) and not yes)
         store.fetch(downloads)
         trials = make_trials(config, store)
         with claimed(folder):
+            if (certain := would_displace(config, trials, folder)) != leaving:
+                _announce(notice(folder, certain), ask=not yes and not set(certain) <= set(leaving))
             left = workload(trials, cache)
             logger.info("%s: %s", config.name, _summary(left))
             with progress(config.name, left.n_fits) as advance:
@@ -97,6 +108,26 @@ def run(
     if failures:
         raise click.ClickException(f"{failures} of {len(trials)} results failed; the others are in {folder}")
     click.echo(f"Records are in {folder}. To see them: pacda table {shlex.quote(str(folder))}")
+
+
+@click.command()
+@click.argument("kept", metavar="DIR", type=options.FOLDER)
+def restore(kept: Path) -> None:
+    """Put back an experiment that a run displaced.
+
+    DIR is a numbered folder in OUT/<name>/.replaced. The experiment that it displaces is kept there in turn.
+    """
+    from pacda.experiment import replaced
+
+    click.echo(f"Restored {kept} to {replaced.restore(kept)}.")
+
+
+def _announce(notice: str, ask: bool) -> None:
+    """Only someone at a terminal can see a question and answer it."""
+    if notice:
+        logger.info("%s", notice)
+    if ask and all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
+        click.confirm("Go on?", abort=True, err=True)
 
 
 def _report(records: Iterable[tuple["Trial", "Record"]]) -> int:

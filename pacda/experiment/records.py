@@ -78,12 +78,16 @@ Stored = TypeVar("Stored", Record, Plan)
 
 
 def record_name(record: Record) -> str:
+    return entry_name(record.task, record.algorithm, record.repeat)
+
+
+def entry_name(row: str, label: str, repeat: int) -> str:
     """A file name that is safe everywhere, and different for different tasks and labels."""
-    plain = f"{record.task.replace('->', '-').removesuffix('°')}.{record.algorithm}"
+    plain = f"{row.replace('->', '-').removesuffix('°')}.{label}"
     safe = re.sub(r"[^A-Za-z0-9_.-]|^\.", "_", plain)[:100]
     if safe != plain:
         safe += "-" + hashlib.sha256(plain.encode()).hexdigest()[:8]
-    return f"{safe}.{record.repeat}.json"
+    return f"{safe}.{repeat}.json"
 
 
 def write(path: Path, content: Record | Plan) -> None:
@@ -123,6 +127,19 @@ def read(path: Path, kind: type[Stored]) -> Stored | None:
     if unsound := [key for key, holds in _conditions(stored).items() if not holds]:
         raise UserError(f"{path}: damaged at {unsound[0]} (no run writes such a value)")
     return stored
+
+
+def read_folder(folder: Path) -> dict[Path, Record | UserError]:
+    """The records in a folder, whatever their names, and the fault of each JSON file that cannot be read."""
+    found: dict[Path, Record | UserError] = {}
+    for path in sorted(set(folder.glob("[!.]*.json")) - {folder / PLAN_FILE}):
+        try:
+            if record := read(path, Record):
+                found[path] = record
+        except UserError as error:
+            if path.is_file():  # a run may just have displaced it
+                found[path] = error
+    return found
 
 
 def _conditions(stored: Record | Plan) -> dict[str, bool]:

@@ -9,8 +9,9 @@ from pathlib import Path
 from pacda.experiment.backends import local_workers
 from pacda.experiment.cache import Cache
 from pacda.experiment.config import Config
-from pacda.experiment.folder import adopt_plan
+from pacda.experiment.earlier import recognise
 from pacda.experiment.records import Plan, Record, record_name, write
+from pacda.experiment.replaced import adopt_plan, displaced
 from pacda.experiment.schedule import Schedule
 from pacda.experiment.trial import Trial
 from pacda.experiment.units import Unit
@@ -35,6 +36,7 @@ def run_trials(
     """
     with closing(local_workers(workers) if isinstance(workers, int) else workers) as pool:
         cache.prepare()
+        trials = recognise(trials, folder)
         adopt_plan(folder, _plan(config, trials))
         schedule = Schedule(trials)
         trials_left = Counter(trial.inputs.digest for trial in trials)
@@ -45,6 +47,10 @@ def run_trials(
                 if trials_left[trial.inputs.digest] == 0:
                     pool.forget(trial.inputs)
                 yield trial, record
+
+
+def would_displace(config: Config, trials: Sequence[Trial], folder: Path) -> list[Path]:
+    return displaced(folder, _plan(config, recognise(trials, folder)))
 
 
 def _plan(config: Config, trials: Sequence[Trial]) -> Plan:

@@ -32,6 +32,8 @@ class Trial:
     seed: int
     task: Task
     algorithm: Algorithm
+    stored_entry: dict[str, object] | None = None
+    """The algorithm as an older record of this very trial has it, so that the record keeps its key."""
 
     def __str__(self) -> str:
         repeat = f", repeat {self.repeat}" if self.config.repeats > 1 else ""
@@ -41,9 +43,7 @@ class Trial:
     def key(self) -> str:
         """Names the record: it changes with the data and the config, but not with the code."""
         labels = digest(self.task.evaluation.y)
-        return fingerprint(
-            self._problem, self.row, self.repeat, self.algorithm.as_config(), labels, self.task.scored_on
-        )
+        return fingerprint(self._problem, self.row, self.repeat, self._entry, labels, self.task.scored_on)
 
     @cached_property
     def validation_units(self) -> list[ValidationUnit]:
@@ -137,7 +137,7 @@ class Trial:
                 "seed": config.seed,
                 "repeats": config.repeats,
                 "task": config.task.model_dump(),
-                "algorithm": self.algorithm.as_config(),
+                "algorithm": self._entry,
             },
             checksums={**task.checksums, "inputs": self.inputs.digest},
             versions={**versions(), "code": self._code},
@@ -171,6 +171,10 @@ class Trial:
     @cached_property
     def inputs(self) -> Inputs:
         return self.task.inputs_with(self.algorithm.labels)
+
+    @property
+    def _entry(self) -> dict[str, object]:
+        return self.stored_entry or self.algorithm.as_config()
 
     @cached_property
     def _estimator(self) -> BaseEstimator:

@@ -1,22 +1,21 @@
 """Finding the experiments in a folder of results."""
 
-import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pacda.errors import UserError
-from pacda.experiment.folder import record_files
-from pacda.experiment.records import PLAN_FILE, Plan, Record, read
-
-logger = logging.getLogger(__name__)
+from pacda.experiment.records import PLAN_FILE, Plan, Record, read, read_folder, record_name
+from pacda.reporting.comparable import comparable_groups
 
 
 @dataclass(frozen=True)
 class Experiment:
     plan: Plan
     records: list[Record]
-    n_stale: int = 0
-    """Records in the folder that are not from the planned run."""
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    """The names of the folder's files that no table shows, by reason."""
+    n_unplanned: int = 0
+    """If the folder has no plan, the number of tables that its records were sorted into."""
 
 
 def load_experiments(root: Path) -> dict[str, Experiment]:
@@ -25,39 +24,51 @@ def load_experiments(root: Path) -> dict[str, Experiment]:
         raise UserError(f"{root} is not a folder; `pacda run CONFIG` writes results")
     visible = (path for path in root.rglob("*.json") if not _hidden(path.relative_to(root)))
     found = {folder: _load(folder) for folder in sorted({path.parent for path in visible})}
-    experiments = {folder: experiment for folder, experiment in found.items() if experiment}
-    if not experiments:
+    names = [experiments[0].plan.name for experiments in found.values() if experiments]
+    if not names:
         raise UserError(f"{root} holds no records; `pacda run CONFIG --out {root}` writes them")
-    names = [experiment.plan.name for experiment in experiments.values()]
-    return {
-        name if names.count(name) == 1 else folder.relative_to(root).as_posix(): experiment
-        for name, (folder, experiment) in zip(names, experiments.items(), strict=True)
-    }
+    named = {}
+    for folder, experiments in found.items():
+        for number, experiment in enumerate(experiments, 1):
+            name = experiments[0].plan.name
+            name = name if names.count(name) == 1 else folder.relative_to(root).as_posix()
+            name = f"{name} ({number})" if len(experiments) > 1 else name
+            while name in named:  # a folder or an experiment may really be called that
+                name += "'"
+            named[name] = experiment
+    return named
 
 
 def _hidden(path: Path) -> bool:
     return any(part.startswith(".") for part in path.parts)
 
 
-def _load(folder: Path) -> Experiment | None:
-    records = {record.key: record for record in map(_read_record, record_files(folder)) if record}
+def _load(folder: Path) -> list[Experiment]:
     plan = read(folder / PLAN_FILE, Plan) if (folder / PLAN_FILE).is_file() else None
-    if plan is None:
-        if not records:
-            return None
-        logger.warning("%s has no %s, so its records are taken to be from one run", folder, PLAN_FILE)
-        plan = _implied_plan(list(records.values()))
-    planned = [records[key] for key in plan.keys if key in records]
-    return Experiment(plan, planned, len(records) - len(planned))
+    listed = set(plan.keys if plan else ())
+    records: dict[str, Record] = {}
+    left_out: dict[str, list[str]] = {}
+    # Of two files with one key, the one with a run's own name for it comes first.
+    for path, found in sorted(read_folder(folder).items(), key=lambda item: not _has_own_name(*item)):
+        if isinstance(found, UserError):
+            if path.match("*.*[0-9].json"):  # named like a record, so not just the user's own file
+                raise found
+            reason = "files that cannot be read"
+        elif plan and found.key not in listed:
+            reason = f"records that {PLAN_FILE} does not list"
+        elif records.setdefault(found.key, found) is not found:
+            reason = "records that repeat another"
+        else:
+            continue
+        left_out.setdefault(reason, []).append(path.name)
+    if plan:
+        return [Experiment(plan, [records[key] for key in plan.keys if key in records], left_out)]
+    groups = comparable_groups(list(records.values()))
+    return [Experiment(_implied_plan(group), group, left_out, len(groups)) for group in groups]
 
 
-def _read_record(path: Path) -> Record | None:
-    try:
-        return read(path, Record)
-    except UserError:
-        if path.exists():
-            raise
-        return None  # a run has just removed it as stale
+def _has_own_name(path: Path, found: Record | UserError) -> bool:
+    return isinstance(found, Record) and path.name == record_name(found)
 
 
 def _implied_plan(records: list[Record]) -> Plan:

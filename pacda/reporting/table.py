@@ -7,6 +7,7 @@ from functools import cached_property
 from importlib.resources import files
 from statistics import fmean, stdev
 
+from pacda.experiment.records import PLAN_FILE
 from pacda.reporting.results import Experiment
 from pacda.reporting.wilcoxon import Comparison, compare_columns
 
@@ -151,8 +152,16 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> 
         first = failed[0]
         cause = str(first.failure).splitlines()[0]
         notes.append(f"Failed: {len(failed)}, the first being {first.algorithm} on {first.task} ({cause}).")
-    if experiment.n_stale:
-        notes.append(f"Left out: {experiment.n_stale} records in this folder from another config or other data.")
+    if plan.repeats > 1:
+        shown = {(column.label, row) for column in ours.columns for row in column.errors}
+        begun = dict.fromkeys((each.algorithm, each.task) for each in experiment.records if not each.failure)
+        if unfinished := [f"{label} on {row}" for label, row in begun if (label, row) not in shown]:
+            notes.append(f"Left out, for lack of a repeat: {', '.join(unfinished)}.")
+    notes += [f"Left out: {len(names)} {reason}: {', '.join(names)}." for reason, names in experiment.left_out.items()]
+    if experiment.n_unplanned:
+        notes.append(f"There is no {PLAN_FILE}, so this table joins records that agree on data, scoring and config.")
+    if experiment.n_unplanned > 1:
+        notes.append(f"The folder's other records differ in one of these. It makes {experiment.n_unplanned} tables.")
     for label in plan.columns:
         if len({record.versions.get("code") for record in experiment.records if record.algorithm == label}) > 1:
             notes.append(f"{label}'s records come from different versions of the code; finish the run to replace them.")

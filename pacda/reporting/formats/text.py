@@ -25,7 +25,9 @@ def _render(table: Table, style: Style) -> str:
     parts = [
         f"{one_line(table.name)}\n{'=' * len(table.name)}",
         tabulate([*rows, SEPARATING_LINE, average], header, disable_numparse=True, colalign=align),
-        "\n".join(textwrap.fill(one_line(note), 100) for note in table.notes),
+        "\n".join(
+            textwrap.fill(one_line(note), 100, break_long_words=False, break_on_hyphens=False) for note in table.notes
+        ),
     ]
     for caption, (header, *rows) in significance_grids(table, style):
         align = ["left", "left", *["right"] * 5]

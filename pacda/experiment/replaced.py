@@ -1,0 +1,84 @@
+"""Experiments that a run displaces. Each is kept whole, in a numbered folder under `.replaced/`."""
+
+import itertools
+import logging
+import shlex
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from pacda.errors import UserError
+from pacda.experiment.folder import claimed
+from pacda.experiment.records import PLAN_FILE, Plan, Record, entry_name, read_folder, write
+from pacda.files import replacing
+
+logger = logging.getLogger(__name__)
+
+_REPLACED = ".replaced"
+
+
+def displaced(folder: Path, plan: Plan) -> list[Path]:
+    """The records that `plan` has no place for, and the unreadable files that its own would overwrite."""
+    keys = set(plan.keys)
+    names = set(itertools.starmap(entry_name, itertools.product(plan.rows, plan.columns, range(plan.repeats))))
+    return [
+        path
+        for path, found in read_folder(folder).items()
+        if (found.key not in keys if isinstance(found, Record) else path.name in names)
+    ]
+
+
+def adopt_plan(folder: Path, plan: Plan) -> None:
+    """Write the plan and remove what it displaces, once the earlier experiment is safe."""
+    if leaving := displaced(folder, plan):
+        _keep(folder)
+    # The plan goes first: from then on a table leaves the others out, even if this run is killed.
+    write(folder / PLAN_FILE, plan)
+    for path in leaving:
+        path.unlink()
+
+
+def restore(kept: Path) -> Path:
+    """Copy a displaced experiment back to its folder, and return that. What was there is displaced in turn."""
+    kept = kept if kept.parent.name == _REPLACED else kept.resolve()
+    if kept.parent.name != _REPLACED or not (files := _files(kept)):
+        raise UserError(f"{kept} is not a displaced experiment, which is a numbered folder in <out>/<name>/{_REPLACED}")
+    with claimed(folder := kept.parent.parent):
+        if _files(folder):
+            _keep(folder)
+        (folder / PLAN_FILE).unlink(missing_ok=True)
+        for path, found in read_folder(folder).items():
+            if isinstance(found, Record):  # what cannot be read may be the user's own file
+                path.unlink()
+        _copy(files, folder)
+    return folder
+
+
+def next_place(folder: Path) -> Path:
+    """Where the experiment in `folder` would be kept. The highest number is the latest."""
+    numbers = [int(path.name) for path in folder.glob(f"{_REPLACED}/*") if path.name.isdecimal()]
+    return folder / _REPLACED / str(max(numbers, default=0) + 1)
+
+
+def way_back(kept: Path) -> str:
+    path = shlex.quote(kept.as_posix())
+    return f"To see it: pacda table {path}\nTo get it back: pacda restore {path}"
+
+
+def _keep(folder: Path) -> None:
+    # The copy gets its number only when it is whole, and until then nothing else has changed.
+    kept, partial = next_place(folder), folder / _REPLACED / ".partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    _copy(_files(folder), partial)
+    partial.rename(kept)
+    logger.info("Kept the earlier experiment in %s.\n%s", kept, way_back(kept))
+
+
+def _files(folder: Path) -> list[Path]:
+    return [*folder.glob(PLAN_FILE), *read_folder(folder)]
+
+
+def _copy(files: Iterable[Path], folder: Path) -> None:
+    for path in files:
+        with replacing(folder / path.name) as temporary:
+            shutil.copyfile(path, temporary)
