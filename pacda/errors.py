@@ -32,12 +32,18 @@ def users_line(error: BaseException) -> str:
     for each in filter(None, (error.__cause__, error)):  # a library may have wrapped the user's error in its own
         for frame, line in reversed(list(traceback.walk_tb(each.__traceback__))):
             if _is_users(frame):
-                return f" (at {frame.f_code.co_filename}, line {line})"
+                return f" (at {_file(frame)}, line {line})"
     return ""
 
 
+def _file(frame: FrameType) -> str:
+    # Code that cloudpickle has sent to a worker loses its file's name, but its module keeps it.
+    name = frame.f_code.co_filename
+    return frame.f_globals.get("__file__", name) if name == "<dynamic-code>" else name
+
+
 def _is_users(frame: FrameType) -> bool:
-    path, package = Path(frame.f_code.co_filename), frame.f_globals.get("__name__", "").partition(".")[0]
+    path, package = Path(_file(frame)), frame.f_globals.get("__name__", "").partition(".")[0]
     if package in ("pacda", "sklearn") or not path.is_absolute():
         return False
     if {"site-packages", "dist-packages"} & set(path.parts):

@@ -183,7 +183,7 @@ def test_words_work_in_grids_and_in_fit():
 
 @pytest.mark.parametrize(("classes", "number"), [("no yes", 0), ("0 1", 0), ("maybe no", 1), ("maybe No yes", 1)])
 def test_a_class_weight_goes_to_the_class_that_it_names(classes, number):
-    Path("s.csv").write_text("x,no\n" + "".join(f"{k / 7},{name}\n" for k, name in enumerate(classes.split() * 6)))
+    Path("s.csv").write_text("x,on\n" + "".join(f"{k / 7},{name}\n" for k, name in enumerate(classes.split() * 6)))
     column = "{name: PBGD3, select: none, params: {class_weight: {no: 2}}}"
-    config = load(f"task: {{name: files, source: s.csv, target: s.csv, label: no}}\nalgorithm: {column}")
+    config = load(f"task: {{name: files, source: s.csv, target: s.csv, label: on}}\nalgorithm: {column}")
     assert make_trials(config, Store())[0].algorithm.estimator.class_weight == {number: 2}
