@@ -12,6 +12,8 @@ from pacda.reporting.results import Experiment
 from pacda.reporting.wilcoxon import Comparison, compare_columns
 
 MARKS = {"cv": "CV", "reverse_cv": "RCV", "importance": "IWCV", "none": ""}
+LEFT_OUT = "Left out"
+"""How the notes begin that name what a table does not show. They can be of any length."""
 _TUNED = {
     "CV": "by cross-validation on the source",
     "RCV": "by reverse validation",
@@ -156,8 +158,10 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> 
         shown = {(column.label, row) for column in ours.columns for row in column.errors}
         begun = dict.fromkeys((each.algorithm, each.task) for each in experiment.records if not each.failure)
         if unfinished := [f"{label} on {row}" for label, row in begun if (label, row) not in shown]:
-            notes.append(f"Left out, for lack of a repeat: {', '.join(unfinished)}.")
-    notes += [f"Left out: {len(names)} {reason}: {', '.join(names)}." for reason, names in experiment.left_out.items()]
+            notes.append(f"{LEFT_OUT}, for lack of a repeat: {', '.join(unfinished)}.")
+    notes += [
+        f"{LEFT_OUT}: {len(names)} {reason}: {', '.join(names)}." for reason, names in experiment.left_out.items()
+    ]
     if experiment.n_unplanned:
         notes.append(f"There is no {PLAN_FILE}, so this table joins records that agree on data, scoring and config.")
     if experiment.n_unplanned > 1:

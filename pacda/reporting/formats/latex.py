@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from pacda.reporting.layout import Grid, Style, error_grid, one_line, significance_grids
-from pacda.reporting.table import Table
+from pacda.reporting.table import LEFT_OUT, Table
 
 _REPLACEMENTS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -42,8 +42,11 @@ _STYLE = Style(_escape, r"\textbf{{{}}}".format, r"\textit{{{}}}".format, _headi
 def render(tables: Sequence[Table]) -> str:
     parts = []
     for table in tables:
-        caption = _escape(" ".join([f"{table.name}.", *table.notes]))
+        # These follow as paragraphs, since TeX fails on a long caption.
+        left_out = [note for note in table.notes if note.startswith(LEFT_OUT)]
+        caption = _escape(" ".join([f"{table.name}.", *(note for note in table.notes if note not in left_out)]))
         parts.append(_float(error_grid(table, _STYLE), caption, n_names=1, ruled_last=True))
+        parts += [_escape(f"{table.name}. {note}") for note in left_out]
         parts += [
             _float(grid, _escape(f"{table.name}. {caption}"), n_names=2, ruled_last=False)
             for caption, grid in significance_grids(table, _STYLE)
