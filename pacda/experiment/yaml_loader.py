@@ -62,8 +62,10 @@ class _Loader(yaml.SafeLoader):
         tag = super().resolve(kind, value, implicit)
         if tag.endswith(":bool") and value.lower() in TRUTH:
             return _WORD
-        # YAML would read 1:30 in base 60, as 90.
-        return self.DEFAULT_SCALAR_TAG if kind is yaml.ScalarNode and ":" in value else tag
+        # YAML would read 1:30 in base 60, as 90. One too long to be meant as text is refused as a number.
+        return (
+            self.DEFAULT_SCALAR_TAG if kind is yaml.ScalarNode and ":" in value and len(value) <= _MOST_DIGITS else tag
+        )
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event, too_deep = self.peek_event(), f"this is nested deeper than the limit of {MAX_DEPTH}"
