@@ -141,6 +141,13 @@ def test_a_weight_column_counts_rows(pacda, predict):
     assert (predict().prediction == "lost").mean() > 0.9
 
 
+@pytest.mark.parametrize("other", ["maybe", "yes"])
+def test_a_class_weight_goes_to_the_class_that_it_names(pacda, predict, other):
+    write(SOURCE.assign(outcome=np.where(SOURCE.outcome == "lost", "no", other)))
+    pacda(*FIT, "--set", "class_weight={no: 1000}")
+    assert (predict().prediction == "no").mean() > 0.9
+
+
 @pytest.mark.parametrize(("flags", "n_source"), [([], None), (["--holdout", 0.25], 20), (["--select", "bound"], 40)])
 def test_only_held_out_or_new_rows_give_a_guarantee(pacda, flags, n_source):
     def certify(*files):

@@ -10,6 +10,7 @@ from samples import records, shifted, write_svmlight
 from pacda import DALC
 from pacda.datasets.store import Store
 from pacda.datasets.task import Places
+from pacda.experiment.cache import code_fingerprint
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
 
@@ -117,6 +118,16 @@ def test_the_cache_covers_the_estimators_code(config):
         assert f"{cached} cached" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
+def test_the_cache_covers_every_file_of_the_package(monkeypatch):
+    Path("package/new").mkdir(parents=True)
+    monkeypatch.setattr("pacda.__file__", str(Path("package/__init__.py").resolve()))
+    found = []
+    for text in ("a = 1", "a = 2", "a = 1"):
+        Path("package/new/module.py").write_text(text)
+        found.append(code_fingerprint.__wrapped__())
+    assert found[0] == found[2] != found[1]
+
+
 @pytest.mark.parametrize("flags", [[], ["--force"]])
 def test_a_unit_that_trials_share_is_counted_and_computed_once(pacda, table, config, flags):
     # The last grid is another search, which ends in a refit that has been done by then.
@@ -162,6 +173,10 @@ def test_units_run_on_one_thread(pacda, config, jobs, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
     result = pacda("run", config, f"--set=algorithm={moody('counts threads')}", "--jobs", jobs)
     assert "more than one thread" not in result.stderr
+
+
+def test_workers_limit_the_threads_that_only_a_variable_can(pacda, config):
+    pacda("run", config, only(once("reads variables")), "--jobs", 2)
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,9 @@ def fit(
     from pacda.workflows.storage import save
 
     check_output(output, filter(None, [*sources, target, given["target_labels"]]))
-    search = quick_search(algorithm, given["settings"], select, seed, given["jobs"] or 1)
+    quick_search(algorithm, given["settings"], select, seed, 1)  # a mistyped option is named before the files are read
     pair = read_pair(sources, target, given["label"], given["texts"], given["decimal"], given["target_labels"])
+    search = quick_search(algorithm, given["settings"], select, seed, given["jobs"] or 1, pair.classes.names)
     for notice in pair.notices:
         logger.info("%s", notice)
     if hasattr(search, "n_jobs") and not given["jobs"] and len(pair.y) + len(pair.target) > _ROWS_WORTH_WORKERS:

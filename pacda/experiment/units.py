@@ -163,4 +163,4 @@ def _densely_if_needed(unit: Unit) -> Arrays:
 
 
 def _blames_sparse(message: str) -> bool:
-    return "sparse" in message.lower()
+    return "sparse" in message.partition(" (at ")[0].lower()
