@@ -7,10 +7,10 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from pacda.datasets.amazon import Amazon
-from pacda.datasets.store import Store, catalogue
-from pacda.datasets.task import Places, Task
-from pacda.errors import UserError
+from pacda.core.errors import UserError
+from pacda.tasks.amazon import Amazon
+from pacda.tasks.store import Store, catalogue
+from pacda.tasks.task import Places, Task
 
 
 def amazon_pair(pair: str) -> Task:

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from pacda import DASVM, SVM
-from pacda.domains import stack
+from pacda.core.rows import stack
 from pacda.selection.fitting import fit_one
 
 

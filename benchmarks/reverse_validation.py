@@ -17,11 +17,11 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from pacda import DALC
-from pacda.datasets.task import Task
 from pacda.optim.solvers import SOLVERS
 from pacda.selection.fitting import Cell
 from pacda.selection.folds import Fold, make_folds
 from pacda.selection.validation import validate
+from pacda.tasks.task import Task
 
 N_FOLDS, N_TURNS = 5, 3
 GOOD_ERROR = 0.3

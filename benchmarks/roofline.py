@@ -16,7 +16,7 @@ from scipy import sparse
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from pacda.domains import stack
+from pacda.core.rows import stack
 from pacda.optim.sparse import SparseProduct, by_frequency
 
 LANES, BYTES = 16, 64 + 8

@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.optimize import OptimizeResult, minimize
 from scipy.special import ndtr
 
-from pacda.datasets.task import Task
 from pacda.selection.fitting import Cell
 from pacda.selection.folds import Fold
+from pacda.tasks.task import Task
 
 Product = Callable[[np.ndarray], np.ndarray]
 

@@ -16,7 +16,7 @@ REPORT = (
     r"re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1], time.process_time()))"
 )
 COMMAND = "from pacda.cli import main; main()"
-READ = "import sys, pathlib; from pacda.datasets.readers import read_table; read_table(pathlib.Path(sys.argv[1]))"
+READ = "import sys, pathlib; from pacda.io.readers import read_table; read_table(pathlib.Path(sys.argv[1]))"
 
 
 def measure(program: str, *arguments: str | Path) -> np.ndarray:

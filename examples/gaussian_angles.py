@@ -7,7 +7,7 @@ import numpy as np
 from tabulate import tabulate
 
 from pacda import DALC, PBDA, PBGD3
-from pacda.workflows.toys import gaussian_samples
+from pacda.reporting.figures.toys import gaussian_samples
 
 samples = [gaussian_samples(seed) for seed in range(20)]
 rows = []

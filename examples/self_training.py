@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
-from pacda.domains import stack
+from pacda.core.rows import stack
 
 
 class SelfTraining(ClassifierMixin, BaseEstimator):

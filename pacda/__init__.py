@@ -1,9 +1,13 @@
 """PAC-Bayesian domain adaptation: learners, and their tuning without target labels."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
+from pacda.core.moved import Moved
+
 __version__ = "0.1.0"
+sys.meta_path.insert(0, Moved())
 
 # Loaded on first use, so that `pacda --help` does not wait for numba and scikit-learn.
 _MODULES = {
@@ -11,13 +15,13 @@ _MODULES = {
     "AdaptationWarning": "pacda.estimators.classifier",
     "DomainFeatures": "pacda.auto.features",
     "SelfTraining": "pacda.auto.self_training",
-    "estimate_beta": "pacda.density_ratio",
-    "estimate_shares": "pacda.auto.shares",
-    "source_weights": "pacda.auto.sources",
-    "BoundSearch": "pacda.workflows.bound_search",
-    "certify": "pacda.workflows.certificate",
-    "load": "pacda.workflows.storage",
-    "save": "pacda.workflows.storage",
+    "estimate_beta": "pacda.shift.density_ratio",
+    "estimate_shares": "pacda.shift.shares",
+    "source_weights": "pacda.shift.sources",
+    "BoundSearch": "pacda.guarantees.bound_search",
+    "certify": "pacda.guarantees.certificate",
+    "load": "pacda.model.storage",
+    "save": "pacda.model.storage",
     "CODA": "pacda.estimators.coda",
     "DASVM": "pacda.estimators.dasvm",
     "DALC": "pacda.estimators.dalc",

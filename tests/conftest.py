@@ -20,7 +20,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
     monkeypatch.delenv("PACDA_DATA", raising=False)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "user-cache")
-    monkeypatch.setattr("pacda.datasets.store._PAUSES", (0, 0))
+    monkeypatch.setattr("pacda.tasks.store._PAUSES", (0, 0))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("PACDA_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")

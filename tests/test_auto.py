@@ -20,10 +20,10 @@ from pacda import (
     save,
     source_weights,
 )
-from pacda.auto.problem import Problem
-from pacda.auto.ridge import Ridge
-from pacda.auto.sources import on_simplex
-from pacda.datasets.moons import rotated_moons
+from pacda.core.problem import Problem
+from pacda.shift.ridge import Ridge
+from pacda.shift.sources import on_simplex
+from pacda.tasks.moons import rotated_moons
 
 
 def error(model, X, y):

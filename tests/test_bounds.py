@@ -10,7 +10,7 @@ from scipy.stats import binom, norm
 
 from pacda import bounds as b
 from pacda.bounds import calculator
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 
 @pytest.mark.parametrize("n", [1, 2, 10**7])

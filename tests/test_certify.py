@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler, normalize
 
 from pacda import DALC, PBDA, PBGD3, SVM, BoundSearch, ReverseSearchCV, bounds, certify
-from pacda.datasets.labelled_csv import read_labelled_csv
-from pacda.errors import UserError
-from pacda.fingerprints import Memory
-from pacda.workflows.boosting import boosting_course, stumps
+from pacda.core.errors import UserError
+from pacda.core.memory import Memory
+from pacda.reporting.figures.boosting import boosting_course, stumps
+from pacda.tasks.labelled_csv import read_labelled_csv
 
 X, y, X_TARGET, Y_TARGET = shifted(m=600, n=400)
 NEW, NEW_Y, NEW_TARGET, _ = shifted(m=300, n=200, seed=1)

@@ -7,11 +7,11 @@ from doubles import Moody
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from pacda.datasets.store import Store
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
-from pacda.experiment.quick import quick_search
+from pacda.model.choice import quick_search
+from pacda.tasks.store import Store
 
 
 def load(text, *overrides):

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from samples import shifted, write_svmlight
 
-from pacda.datasets.amazon import Amazon5k
-from pacda.datasets.store import DataFile, Store, catalogue
-from pacda.datasets.task import Places
+from pacda.tasks.amazon import Amazon5k
+from pacda.tasks.store import DataFile, Store, catalogue
+from pacda.tasks.task import Places
 
 SOURCE, TARGET, TEST = NAMES = [f"books.dvd_{part}.svmlight" for part in ("source", "target", "test")]
 RUN = ["run", "amazon", "--set=task.pairs=[books->dvd]", "--set=algorithm={name: PBGD3, select: none}"]
@@ -155,6 +155,6 @@ def test_amazon5k_fits_its_tf_idf_on_the_training_samples_alone():
 
 
 def test_an_answer_without_end_is_cut_off(pacda, server, monkeypatch):
-    monkeypatch.setattr("pacda.datasets.store._LARGEST", 2000)
+    monkeypatch.setattr("pacda.tasks.store._LARGEST", 2000)
     assert "more than the limit of 2,000 bytes" in pacda("data", "fetch", "amazon", "--data-dir=here", status=2).stderr
     assert not any(path.is_file() for path in Path("here").rglob("*"))

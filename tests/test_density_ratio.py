@@ -6,7 +6,7 @@ from scipy import sparse, stats
 
 from pacda import DALC, PBGD3, certify, estimate_beta
 from pacda.bounds import beta_q, gaussian_beta_q
-from pacda.density_ratio import importance_weights
+from pacda.shift.density_ratio import importance_weights
 
 MEAN, VARIANCE = np.array([0.4, 0.0]), 0.6
 

@@ -15,8 +15,8 @@ from matlab_files import mat_73
 from scipy import io as scipy_io
 from scipy import sparse
 
-from pacda.datasets.readers import read_table
-from pacda.errors import UserError
+from pacda.core.errors import UserError
+from pacda.io.readers import read_table
 
 X = np.array([[6.213, 0], [0, 2], [3, 4]])
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 123456\n"

@@ -15,7 +15,7 @@ from samples import records
 
 from pacda.experiment import locks
 from pacda.experiment.cache import Cache
-from pacda.files import read_lines
+from pacda.io.files import read_lines
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 

@@ -18,11 +18,11 @@ import yaml
 from click.testing import CliRunner
 
 from pacda.cli import main
-from pacda.datasets.processed_acl import read_reviews
-from pacda.datasets.readers import read_parts, read_table
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 from pacda.experiment.config import load_config
+from pacda.io.readers import read_parts, read_table
 from pacda.reporting.formats import FORMATS as TABLE_FORMATS
+from pacda.tasks.processed_acl import read_reviews
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 80))
 FORMATS = Path(__file__).parent / "formats"
@@ -113,8 +113,8 @@ def test_tables_are_read_alike_whole_and_in_parts(dice, monkeypatch, kind):
         path.write_bytes(scratched(TABLES[kind].encode(), dice))
         outcomes.append(whole := outcome(read_table, path))
         with monkeypatch.context() as patch:
-            patch.setattr("pacda.datasets.readers.parts._PART_BYTES", 0)
-            patch.setattr("pacda.datasets.readers.parts._FEWEST_ROWS", 1)
+            patch.setattr("pacda.io.readers.parts._PART_BYTES", 0)
+            patch.setattr("pacda.io.readers.parts._FEWEST_ROWS", 1)
             parts = outcome(list, read_parts(path))
         assert (parts and contents(parts)) == (whole and contents([whole]))
         for position in range(len(whole.names) if whole else 0):

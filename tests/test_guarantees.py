@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from pacda import PBGD3, AutoAdapt, BoundSearch, certify, load
-from pacda.workflows.overlap import copies, share_rows
+from pacda.guarantees.overlap import copies, share_rows
 
 DELTA, DRAWS = 0.1, 10
 X, y, _, _ = shifted(m=400)

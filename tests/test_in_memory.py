@@ -15,11 +15,11 @@ from dresses import customers
 from pyarrow import parquet
 
 from pacda import PBGD3
-from pacda.datasets.pair import read_pair
-from pacda.datasets.readers import read_table
-from pacda.datasets.readers.in_memory import as_table
-from pacda.errors import UserError
-from pacda.workflows.adapt import adapt
+from pacda.core.errors import UserError
+from pacda.io.readers import read_table
+from pacda.io.readers.in_memory import as_table
+from pacda.io.samples import read_pair
+from pacda.model.fitting import adapt
 
 TABLES = {
     "polars": pl.DataFrame,
@@ -78,7 +78,7 @@ def test_a_structured_field_may_be_a_vector():
 def test_polars_needs_no_pyarrow():
     program = (
         "import sys; sys.modules['pyarrow'] = None; import polars as pl;"
-        "from pacda.datasets.readers.in_memory import as_table;"
+        "from pacda.io.readers.in_memory import as_table;"
         "print(as_table(pl.LazyFrame({'x': [0.5], 'word': pl.Series(['a'], dtype=pl.Categorical)})).texts(1))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "['a']\n"

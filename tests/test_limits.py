@@ -25,7 +25,7 @@ from scipy import io as scipy_io
 from scipy import sparse
 
 from pacda import load
-from pacda.datasets.readers import read_table
+from pacda.io.readers import read_table
 
 FORMATS = Path(__file__).parent / "formats"
 MODEL = FORMATS / "model-v1" / "matrix.pacda"
@@ -256,7 +256,7 @@ def test_a_file_past_a_limit_is_refused(pacda, case):
 
 
 def test_a_cell_without_end_is_refused(pacda, monkeypatch):
-    monkeypatch.setattr("pacda.datasets.readers.delimited._LONGEST_CELL", 100)
+    monkeypatch.setattr("pacda.io.readers.delimited._LONGEST_CELL", 100)
     Path("t").write_text('a,b\n1,"' + "x" * 200)
     usual = csv.field_size_limit(100)
     try:

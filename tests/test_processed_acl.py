@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from samples import records
 
-from pacda.datasets.processed_acl import ProcessedACL
-from pacda.datasets.store import Store
-from pacda.datasets.task import Places
-from pacda.errors import UserError
+from pacda.core.errors import UserError
+from pacda.tasks.processed_acl import ProcessedACL
+from pacda.tasks.store import Store
+from pacda.tasks.task import Places
 
 FILES = {
     "books/negative": "bad:6 rare:9 #label#:negative",

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pacda.datasets.cells import category, to_number
-from pacda.datasets.matching import Schema, find_label
-from pacda.datasets.readers import read_table
-from pacda.errors import UserError
+from pacda.core.errors import UserError
+from pacda.io.cells import category, to_number
+from pacda.io.matching import Schema, find_label
+from pacda.io.readers import read_table
 
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
 

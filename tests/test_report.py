@@ -11,9 +11,9 @@ from matplotlib.image import imread
 from samples import records
 
 from pacda.reporting.figures import grid
+from pacda.reporting.figures.toys import angle_curves, gaussian_samples
 from pacda.reporting.results import load_experiments
 from pacda.reporting.searches import find_search, selection_losses
-from pacda.workflows.toys import angle_curves, gaussian_samples
 
 LABELS = ["<b>a&b_c</b>", "=1+1 $x^$ 100% \\input{x} [γ]"]
 

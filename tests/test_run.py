@@ -8,11 +8,11 @@ from runs import fits, moody, once, only
 from samples import records, shifted, write_svmlight
 
 from pacda import DALC
-from pacda.datasets.store import Store
-from pacda.datasets.task import Places
 from pacda.experiment.cache import code_fingerprint
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
+from pacda.tasks.store import Store
+from pacda.tasks.task import Places
 
 X, y, X_TARGET, Y_TARGET = shifted()
 

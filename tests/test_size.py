@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from pacda import CODA, DALC, DASVM, PBDA, PBGD3, SVM, certify, load, save
-from pacda.fingerprints import Memory
+from pacda.core.memory import Memory
 
 X, y, X_TARGET, _ = shifted(m=300, n=200, d=2)
 LEARNERS = [PBGD3(omega=3), PBDA(omega=3, A=0.05), DALC(B=8, C=2)]
@@ -111,7 +111,7 @@ def test_a_grid_solved_a_few_cells_at_a_time_gives_the_same_models(monkeypatch, 
 def test_rows_hashed_a_few_at_a_time_are_remembered_alike(monkeypatch):
     rows = reviews(m=80, d=200)[0]
     expected = Memory.of(rows.toarray())
-    monkeypatch.setattr("pacda.fingerprints._CHUNK_ENTRIES", 50)
+    monkeypatch.setattr("pacda.core.memory._CHUNK_ENTRIES", 50)
     np.testing.assert_array_equal(Memory.of(rows).hashes, expected.hashes)
     np.testing.assert_allclose(Memory.of(rows).sketches, expected.sketches)
 

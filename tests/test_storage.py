@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
 from pacda import CODA, DALC, DASVM, PBDA, PBGD3, SVM, BoundSearch, ReverseSearchCV, certify, load, save
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 X, y, X_TARGET, _ = shifted()
 FORMATS = Path(__file__).parent / "formats"

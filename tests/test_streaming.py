@@ -10,9 +10,9 @@ from dresses import DRESSES, customers
 from samples import reviews, write_svmlight
 
 from pacda import PBGD3, save
-from pacda.datasets.pair import read_pair
-from pacda.datasets.readers import read_parts, read_table
-from pacda.workflows.adapt import adapt
+from pacda.io.readers import read_parts, read_table
+from pacda.io.samples import read_pair
+from pacda.model.fitting import adapt
 
 TARGET = customers(40, 1).drop(columns="outcome")
 
@@ -35,9 +35,9 @@ def in_parts(monkeypatch):
     """From the call on, a part is seven rows, and a block of the file five bytes."""
 
     def shrink():
-        monkeypatch.setattr("pacda.datasets.readers.parts._PART_BYTES", 0)
-        monkeypatch.setattr("pacda.datasets.readers.parts._FEWEST_ROWS", 7)
-        monkeypatch.setattr("pacda.files._BLOCK", 5)
+        monkeypatch.setattr("pacda.io.readers.parts._PART_BYTES", 0)
+        monkeypatch.setattr("pacda.io.readers.parts._FEWEST_ROWS", 7)
+        monkeypatch.setattr("pacda.io.files._BLOCK", 5)
 
     return shrink
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.datasets import dump_svmlight_file
 
-from pacda.datasets.user_files import task_of_files
-from pacda.errors import UserError
+from pacda.core.errors import UserError
+from pacda.tasks.user_files import task_of_files
 
 CLEAN = "1 1:0.5 3:2\n-1 2:-1\n"
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from samples import blobs, records, write_svmlight
 
-from pacda.datasets.registry import task_family
-from pacda.datasets.store import Store
-from pacda.datasets.task import Places
+from pacda.tasks.registry import task_family
+from pacda.tasks.store import Store
+from pacda.tasks.task import Places
 
 DOMAINS = ("books", "dvd", "electronics", "kitchen")
 

@@ -9,9 +9,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from pacda.datasets.labels import Classes
-from pacda.datasets.readers import read_parts, read_table
-from pacda.errors import UserError
+from pacda.core.errors import UserError
+from pacda.io.labels import Classes
+from pacda.io.readers import read_parts, read_table
 
 CODES = [2**60 + 1, 2**60 + 2]
 

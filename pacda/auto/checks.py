@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pacda.auto import calibration
-from pacda.auto.problem import Problem
+from pacda.core.problem import Problem
 from pacda.optim.spaces import inverse_root, squared_norms
+from pacda.shift import calibration
 
 _FAINT = 0.25
 _VANISHED, _NEARLY_ALL = 0.2, 0.9

@@ -10,14 +10,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.auto.members import PAC_BAYES
-from pacda.auto.problem import Problem
 from pacda.auto.recipe import Recipe
 from pacda.auto.vote import LogitClassifier
-from pacda.domains import array_output, check_rows
+from pacda.core.memory import Memory
+from pacda.core.problem import Problem
+from pacda.core.rows import array_output, check_rows
 from pacda.estimators.checks import check_choice, check_count, check_flag, check_seed
 from pacda.estimators.classifier import AdaptationWarning
 from pacda.estimators.kernels import only_columns
-from pacda.fingerprints import Memory
 
 _MOST_ROWS = 100_000
 

@@ -10,7 +10,7 @@ from sklearn.utils import Tags, resample
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.domains import canonical, check_rows, stack
+from pacda.core.rows import canonical, check_rows, stack
 from pacda.estimators.checks import check_count, check_seed
 from pacda.estimators.kernels import only_columns
 from pacda.optim.spaces import inverse_root, squared_norms

@@ -10,13 +10,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 
-from pacda.auto import calibration
 from pacda.auto.features import DomainFeatures, minus
-from pacda.auto.problem import Problem
 from pacda.auto.vote import Linear
+from pacda.core.problem import Problem
 from pacda.estimators.dalc import DALC
 from pacda.estimators.pbda import PBDA
 from pacda.selection.search import ReverseSearchCV
+from pacda.shift import calibration
 
 _COSTS = (0.01, 0.1, 1, 10, 100, 1000)
 PAC_BAYES: dict[str, Any] = {

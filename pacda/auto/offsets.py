@@ -7,9 +7,9 @@ some cases.
 
 import numpy as np
 
-from pacda.auto import calibration
-from pacda.auto.problem import Problem
-from pacda.auto.ridge import Scored
+from pacda.core.problem import Problem
+from pacda.shift import calibration
+from pacda.shift.ridge import Scored
 
 _MANY_COUNTS = 300
 _HARMLESS = 0.03

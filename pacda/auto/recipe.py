@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from pacda.auto import calibration, checks, members, neighbours, offsets, shares
+from pacda.auto import checks, members, neighbours, offsets
 from pacda.auto.features import DomainFeatures
-from pacda.auto.problem import Problem
-from pacda.auto.ridge import Scored
 from pacda.auto.self_training import beliefs_of, self_train
 from pacda.auto.start import Start, clearly_lower, curved
 from pacda.auto.vote import Linear, Vote
+from pacda.core.problem import Problem
+from pacda.shift import calibration, shares
+from pacda.shift.ridge import Scored
 
 _FEWEST_ROWS = 30
 _NOTABLE_SHIFT = 0.1

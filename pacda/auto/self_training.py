@@ -7,15 +7,15 @@ from scipy.special import softmax
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.auto import calibration
-from pacda.auto.problem import Problem
-from pacda.auto.ridge import Scored
-from pacda.auto.shares import stated_shares
 from pacda.auto.start import Start
 from pacda.auto.vote import Linear, LogitClassifier
-from pacda.domains import check_rows
+from pacda.core.problem import Problem
+from pacda.core.rows import check_rows
 from pacda.estimators.checks import check_count, check_seed
 from pacda.optim.spaces import inverse_root, squared_norms
+from pacda.shift import calibration
+from pacda.shift.ridge import Scored
+from pacda.shift.shares import stated_shares
 
 
 class SelfTraining(LogitClassifier):

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import rbf_kernel
 
-from pacda.auto.calibration import moments
-from pacda.auto.problem import Problem
-from pacda.auto.ridge import Ridge, Scored
+from pacda.core.problem import Problem
+from pacda.shift.calibration import moments
+from pacda.shift.ridge import Ridge, Scored
 
 _PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _GAMMAS = (0.5, 2.0, 8.0)

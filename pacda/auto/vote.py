@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from pacda.auto.calibration import Calibration
 from pacda.estimators.classifier import Classifier
+from pacda.shift.calibration import Calibration
 
 
 @dataclass(frozen=True)

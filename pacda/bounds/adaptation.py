@@ -12,7 +12,7 @@ from pacda.bounds import checks
 from pacda.bounds.divergences import g
 from pacda.bounds.gibbs import theorem6
 from pacda.bounds.votes import c_bound_of_limits, disagreement_interval, joint_error_interval
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 
 def theorem4(source_risk: float, domain_disagreement: float, *, lambda_rho: float) -> float:

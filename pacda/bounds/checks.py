@@ -3,7 +3,7 @@
 import math
 from numbers import Real
 
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 ROUNDING = 1e-9
 _LARGEST_SAMPLE = 10**12

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import ndtr, rel_entr
 
 from pacda.bounds import checks
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 
 class Quantities(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 
 def is_ensemble(model: Any) -> bool:

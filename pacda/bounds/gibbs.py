@@ -14,7 +14,7 @@ from scipy.special import gammaln, logsumexp, xlog1py, xlogy
 
 from pacda.bounds import checks
 from pacda.bounds.divergences import g, kl_radius, kl_upper, last_true
-from pacda.errors import UserError, unknown
+from pacda.core.errors import UserError, unknown
 
 Divergence = Callable[[Any, Any], Any]
 """A jointly convex Δ(q, p) on [0, 1]². It is given NumPy arrays."""

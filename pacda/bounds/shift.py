@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pacda.bounds import checks
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 
 def _masses(source: Any, target: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from pacda.bounds import checks
 from pacda.bounds.divergences import binary_kl
 from pacda.bounds.gibbs import Divergence, evaluate, invert
 from pacda.bounds.votes import c_bound_of_limits
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 _MOST_TERMS = 5 * 10**7
 LARGEST_N = 2 * 10**7

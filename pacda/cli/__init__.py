@@ -18,7 +18,7 @@ from pacda.cli.report import report
 from pacda.cli.run import restore, run
 from pacda.cli.table import table
 from pacda.cli.use import certify, score
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 
 class _StandardError(logging.Handler):

@@ -18,7 +18,7 @@ def datasets(context: click.Context, parameter: click.Parameter, start: str) -> 
     from importlib.resources import files
 
     # Not through the store, whose imports would make the key lag.
-    return _starting(start, json.loads(files("pacda.datasets").joinpath("manifest.json").read_text(encoding="utf-8")))
+    return _starting(start, json.loads(files("pacda.tasks").joinpath("manifest.json").read_text(encoding="utf-8")))
 
 
 def _starting(start: str, names: Iterable[str]) -> list[CompletionItem]:

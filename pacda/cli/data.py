@@ -18,7 +18,7 @@ def list_datasets(data_dir: Path | None) -> None:
     """Show each data set, and how much of it is here."""
     from tabulate import tabulate
 
-    from pacda.datasets.store import Store, catalogue
+    from pacda.tasks.store import Store, catalogue
 
     store, rows = Store(data_dir), []
     for dataset in catalogue().values():
@@ -38,7 +38,7 @@ def list_datasets(data_dir: Path | None) -> None:
 @options.data_dir
 def fetch(name: str, data_dir: Path | None) -> None:
     """Download the files of NAME that are missing or damaged."""
-    from pacda.datasets.store import Store, dataset_named
+    from pacda.tasks.store import Store, dataset_named
 
     store, files = Store(data_dir), dataset_named(name).files.values()
     store.fetch([file for file in files if store.status(file) != "ok"])
@@ -54,7 +54,7 @@ def verify(name: str, data_dir: Path | None) -> None:
 
     Exits with status 1 if one is damaged, or is required and missing.
     """
-    from pacda.datasets.store import Store, dataset_named
+    from pacda.tasks.store import Store, dataset_named
 
     store, faults = Store(data_dir), 0
     for file in dataset_named(name).files.values():

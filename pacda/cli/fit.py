@@ -11,8 +11,8 @@ import click
 from pacda.cli import options
 
 if TYPE_CHECKING:
-    from pacda.datasets.pair import Pair
-    from pacda.workflows.adapt import Adapted
+    from pacda.io.samples import Pair
+    from pacda.model.fitting import Adapted
 
 logger = logging.getLogger(__name__)
 _SUSPECT_DRIFT = 0.15
@@ -72,11 +72,11 @@ def fit(
     import numpy as np
     from joblib import cpu_count
 
-    from pacda.datasets.pair import read_pair
-    from pacda.experiment.quick import quick_search
-    from pacda.files import check_output
-    from pacda.workflows.adapt import adapt
-    from pacda.workflows.storage import save
+    from pacda.io.files import check_output
+    from pacda.io.samples import read_pair
+    from pacda.model.choice import quick_search
+    from pacda.model.fitting import adapt
+    from pacda.model.storage import save
 
     check_output(output, filter(None, [*sources, target, given["target_labels"]]))
     quick_search(algorithm, given["settings"], select, seed, 1)  # a mistyped option is named before the files are read

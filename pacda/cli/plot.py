@@ -36,7 +36,7 @@ def plot(figure: str, path: Path | None, output: Path, task: str | None, algorit
     elif task or algorithm:
         raise click.UsageError("--task and --algorithm are for grid")
     elif figure == "bounds":
-        from pacda.datasets.labelled_csv import digits, read_labelled_csv
+        from pacda.tasks.labelled_csv import digits, read_labelled_csv
 
         arguments = [read_labelled_csv(path) if path else digits()]
     elif path:

@@ -13,8 +13,8 @@ from pacda.cli import options
 from pacda.cli.use import load_model, model_file
 
 if TYPE_CHECKING:
-    from pacda.datasets.table import Table
-    from pacda.workflows.model import Model
+    from pacda.io.table import Table
+    from pacda.model.model import Model
 
 logger = logging.getLogger(__name__)
 _OWN_COLUMNS = ["prediction", "score"]
@@ -29,7 +29,7 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
 @options.decimal
 def predict(model_path: Path, file: Path, output: Path | None, keep: tuple[str, ...], decimal: str | None) -> None:
     """Write a prediction and a score for each row of FILE, in order, as CSV."""
-    from pacda.files import check_output
+    from pacda.io.files import check_output
     from pacda.reporting.formats.csv import as_csv
 
     if output:
@@ -64,7 +64,7 @@ def _rows(model: "Model", table: "Table", kept: list[int]) -> Iterable[Sequence[
 @contextmanager
 def _whole_or_nothing(output: Path | None) -> Iterator[IO[str]]:
     """Standard output is held back too, or a fault far down the file would leave a pipe with half an answer."""
-    from pacda.files import replacing
+    from pacda.io.files import replacing
 
     if output:
         with replacing(output) as temporary, temporary.open("w", encoding="utf-8") as written:

@@ -67,7 +67,6 @@ def run(
     from joblib import cpu_count
 
     from pacda.cli.progress import progress
-    from pacda.datasets.store import Store
     from pacda.experiment.backends import dask_workers, local_workers
     from pacda.experiment.cache import Cache
     from pacda.experiment.config import load_config
@@ -75,6 +74,7 @@ def run(
     from pacda.experiment.folder import claimed
     from pacda.experiment.planning import downloads_needed, make_trials, workload
     from pacda.experiment.runner import run_trials, would_displace
+    from pacda.tasks.store import Store
 
     config, store = load_config(config_name, overrides), Store(data_dir)
     folder, cache = out / config.name, Cache(out / ".cache", reuse=not force)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pacda.cli import options
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 if TYPE_CHECKING:
-    from pacda.datasets.table import Table
-    from pacda.workflows.model import Model
+    from pacda.io.table import Table
+    from pacda.model.model import Model
 
 logger = logging.getLogger(__name__)
 model_file = click.argument("model_path", metavar="MODEL", type=options.FILE)
@@ -27,8 +27,8 @@ def _beta(context: click.Context, option: click.Parameter, value: str) -> float 
 
 
 def load_model(path: Path) -> "Model":
-    from pacda.workflows.model import Model
-    from pacda.workflows.storage import load
+    from pacda.model.model import Model
+    from pacda.model.storage import load
 
     if not isinstance(model := load(path), Model):
         raise UserError(
@@ -61,8 +61,8 @@ def score(model_path: Path, file: Path, label: str | None, style: str, decimal: 
     """Measure the model's error on the labelled FILE."""
     from tabulate import tabulate
 
+    from pacda.model import scoring
     from pacda.reporting.layout import one_line
-    from pacda.workflows import scoring
 
     model = load_model(model_path)
     table, y = _labelled(model, _read(model, file, decimal), label)
@@ -112,7 +112,7 @@ def certify(
     **given: Any,
 ) -> None:
     """Bound the model's risks, from the labelled SOURCE and the unlabelled TARGET."""
-    from pacda.workflows.certificate import certify
+    from pacda.guarantees.certificate import certify
 
     model = load_model(model_path)
     table, y = _labelled(model, _read(model, source, decimal), label)

@@ -15,13 +15,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.domains import check_rows, several_classes, split_domains, split_weights, stack
+from pacda.core.memory import Memory
+from pacda.core.rows import check_rows, several_classes, split_domains, split_weights, stack
 from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_kernel, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers, Kernel
 from pacda.estimators.priors import prior_classifiers, rows_behind, shifted
 from pacda.estimators.training import OVERFLOW, train
-from pacda.fingerprints import Memory
 from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
 from pacda.optim.solvers import SOLVERS

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from pacda.errors import unknown
+from pacda.core.errors import unknown
 from pacda.estimators.kernels import KERNELS
 
 

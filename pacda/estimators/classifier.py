@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from pacda.domains import typed_labels
+from pacda.core.rows import typed_labels
 
 _BY_CHANCE = 1e-3
 

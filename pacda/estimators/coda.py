@@ -10,12 +10,12 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.domains import check_rows, split_domains, stack, two_classes
+from pacda.core.rows import check_rows, split_domains, stack, two_classes
 from pacda.estimators.checks import check_count, check_flag, check_number, check_seed, check_share
 from pacda.estimators.classifier import Classifier
+from pacda.estimators.coda_solver import Views
 from pacda.estimators.kernels import only_columns, used_columns, with_constant
 from pacda.optim.spaces import inverse_root, squared_norms
-from pacda.optim.views import Views
 
 
 class Round(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pacda.density_ratio import estimate_beta
 from pacda.estimators.base import PACBayesClassifier
 from pacda.estimators.checks import check_choice, check_flag, check_number
 from pacda.optim.objectives import DALCObjective, Objective
+from pacda.shift.density_ratio import estimate_beta
 
 
 class DALC(PACBayesClassifier):

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.domains import check_rows, split_domains, stack, two_classes
+from pacda.core.rows import check_rows, split_domains, stack, two_classes
 from pacda.estimators.checks import check_count, check_number, check_share
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Kernel

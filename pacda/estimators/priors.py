@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pacda.domains import stack
+from pacda.core.memory import Memory
+from pacda.core.rows import stack
 from pacda.estimators.kernels import Classifiers, Kernel
-from pacda.fingerprints import Memory
 
 
 def prior_classifiers(prior: Any, kernel: Kernel, classes: np.ndarray, n_features: int, names: Any) -> Classifiers:

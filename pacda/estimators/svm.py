@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.domains import check_rows, several_classes, split_domains
+from pacda.core.rows import check_rows, several_classes, split_domains
 from pacda.estimators.checks import check_count, check_kernel, check_number, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Kernel

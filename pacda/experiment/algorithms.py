@@ -13,13 +13,13 @@ from pydantic import Field
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 
-from pacda.errors import describe, unknown, users_line
+from pacda.core.errors import describe, unknown, users_line
+from pacda.core.settings import Location, SettingError, Settings, as_list
 from pacda.experiment.imports import Builder, build, full_name
-from pacda.experiment.parameters import by_class_number, meaning, validated
-from pacda.schema import Location, SettingError, Settings, as_list
+from pacda.guarantees.bound_search import BoundSearch
 from pacda.selection.fitting import MAX_CELLS, configured, takes_target
+from pacda.selection.parameters import by_class_number, meaning, validated
 from pacda.selection.rules import RULES
-from pacda.workflows.bound_search import BoundSearch
 
 
 class Preset(NamedTuple):

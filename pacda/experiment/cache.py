@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 import pacda
-from pacda.datasets.task import digest
 from pacda.experiment.folder import remove_partial_files
 from pacda.experiment.locks import locked
 from pacda.experiment.units import Arrays
-from pacda.files import replacing
+from pacda.io.files import replacing
+from pacda.tasks.task import digest
 
 _SEAL = "_seal"
 

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from pacda.datasets.registry import task_family
-from pacda.datasets.task import TaskFamily
-from pacda.errors import UserError, unknown
+from pacda.core.errors import UserError, unknown
+from pacda.core.settings import Location, SettingError, Settings, lower_keys
 from pacda.experiment.algorithms import Algorithm, resolve
 from pacda.experiment.document import Document
 from pacda.experiment.shipped import shipped_configs
-from pacda.schema import Location, SettingError, Settings, lower_keys
+from pacda.tasks.registry import task_family
+from pacda.tasks.task import TaskFamily
 
 _MOST_FOLDS = 1000
 _MOST_RESULTS = 100_000

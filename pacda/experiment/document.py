@@ -6,11 +6,11 @@ from typing import Any
 
 import yaml
 
-from pacda.errors import UserError, unknown
+from pacda.core.errors import UserError, unknown
+from pacda.core.settings import Location, SettingError, as_list
 from pacda.experiment.algorithms import Entry
 from pacda.experiment.yaml_loader import load_yaml, read_config_text
-from pacda.limits import MAX_DEPTH
-from pacda.schema import Location, SettingError, as_list
+from pacda.io.limits import MAX_DEPTH
 
 
 class Document:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pacda.datasets.store import DataFile
+from pacda.core.settings import SettingError
 from pacda.experiment.algorithms import Algorithm, resolve
 from pacda.experiment.cache import fingerprint
 from pacda.experiment.config import Config
 from pacda.experiment.records import Record, entry_name, read_folder
 from pacda.experiment.replaced import next_place
 from pacda.experiment.trial import Trial
-from pacda.schema import SettingError
+from pacda.tasks.store import DataFile
 
 
 def recognise(trials: Sequence[Trial], folder: Path) -> list[Trial]:

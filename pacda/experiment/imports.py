@@ -8,9 +8,9 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
-from pacda.errors import describe
-from pacda.experiment.parameters import readings
-from pacda.schema import Location, SettingError
+from pacda.core.errors import describe
+from pacda.core.settings import Location, SettingError
+from pacda.selection.parameters import readings
 
 Builder = Callable[..., BaseEstimator]
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils import get_tags
 
-from pacda.datasets.pair import read_pair
-from pacda.datasets.store import DataFile, Store
-from pacda.datasets.task import Places
-from pacda.datasets.user_files import UserFiles
-from pacda.errors import UserError
+from pacda.core.errors import UserError
+from pacda.core.settings import as_list
 from pacda.experiment.cache import Cache, fingerprint
 from pacda.experiment.config import Config
 from pacda.experiment.trial import Trial
-from pacda.files import expand_home
-from pacda.schema import as_list
+from pacda.io.files import expand_home
+from pacda.io.samples import read_pair
+from pacda.tasks.store import DataFile, Store
+from pacda.tasks.task import Places
+from pacda.tasks.user_files import UserFiles
 
 
 def downloads_needed(config: Config, store: Store) -> list[DataFile]:

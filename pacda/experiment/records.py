@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
-from pacda.errors import UserError
-from pacda.files import read_lines, replacing
+from pacda.core.errors import UserError
+from pacda.io.files import read_lines, replacing
 
 VERSION = 1
 PLAN_FILE = "experiment.json"

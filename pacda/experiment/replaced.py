@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 from pacda.experiment.folder import claimed
 from pacda.experiment.records import PLAN_FILE, Plan, Record, entry_name, read_folder, write
-from pacda.files import replacing
+from pacda.io.files import replacing
 
 logger = logging.getLogger(__name__)
 

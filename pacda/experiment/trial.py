@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from pacda.datasets.task import Inputs, Task, digest
 from pacda.experiment.algorithms import Algorithm
 from pacda.experiment.cache import code_fingerprint, fingerprint, versions
 from pacda.experiment.config import Config
 from pacda.experiment.records import Cells, Record
 from pacda.experiment.units import Arrays, BoundUnit, RefitUnit, ValidationUnit
+from pacda.guarantees.bound_search import BoundSearch, count_priors
 from pacda.selection.committee import Committee
 from pacda.selection.fitting import make_blocks
 from pacda.selection.folds import make_folds
 from pacda.selection.rules import RULES
 from pacda.selection.search import ReverseSearchCV
 from pacda.selection.validation import Search, Validation, by_cell
-from pacda.workflows.bound_search import BoundSearch, count_priors
+from pacda.tasks.task import Inputs, Task, digest
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,15 +13,15 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
-from pacda.datasets.task import Inputs, Labelled
 from pacda.estimators import nystroem
 from pacda.estimators.base import PACBayesClassifier
+from pacda.guarantees.bound_search import BoundSearch
+from pacda.guarantees.certificate import certify
 from pacda.selection.fitting import Cell, checked_predictions, configured, diagnostics, fit_one
 from pacda.selection.folds import Fold
 from pacda.selection.search import ReverseSearchCV
 from pacda.selection.validation import validate
-from pacda.workflows.bound_search import BoundSearch
-from pacda.workflows.certificate import certify
+from pacda.tasks.task import Inputs, Labelled
 
 Arrays = dict[str, np.ndarray]
 _MOST_DENSE_BYTES = 2**30

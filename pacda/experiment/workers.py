@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from joblib.parallel import ParallelBackendBase
 
-from pacda.datasets.task import Inputs
-from pacda.errors import describe
+from pacda.core.errors import describe
 from pacda.experiment.units import Arrays, Unit, compute
+from pacda.tasks.task import Inputs
 
 Outcome = Arrays | str
 """A unit's arrays, or the reason why it failed."""

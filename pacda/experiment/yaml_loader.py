@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from pacda.errors import UserError
-from pacda.files import opened, peek, text_lines
-from pacda.limits import MAX_DEPTH
-from pacda.schema import TRUTH, Word
+from pacda.core.errors import UserError
+from pacda.core.settings import TRUTH, Word
+from pacda.io.files import opened, peek, text_lines
+from pacda.io.limits import MAX_DEPTH
 
 _MERGE = "tag:yaml.org,2002:merge"
 _WORD = "!word"

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from pacda.experiment.records import Record
-from pacda.files import replacing
+from pacda.io.files import replacing
 from pacda.reporting import searches
 from pacda.reporting.certificates import certificate_tables
 from pacda.reporting.figures import canvas, grid

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 from pacda.experiment.records import PLAN_FILE, Plan, Record, read, read_folder, record_name
 from pacda.reporting.comparable import comparable_groups
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
-from pacda.errors import UserError, unknown
+from pacda.core.errors import UserError, unknown
 from pacda.experiment.records import Record, read
 from pacda.reporting.results import Experiment, load_experiments
 

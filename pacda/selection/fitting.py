@@ -18,8 +18,8 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from pacda.domains import stack, take
-from pacda.errors import describe, unknown
+from pacda.core.errors import describe, unknown
+from pacda.core.rows import stack, take
 from pacda.selection.numbered import Numbered, is_skada
 
 Cell = Mapping[str, Any]

@@ -13,9 +13,9 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from pacda.domains import canonical_if_sparse, split_domains, split_labelled, split_weights, stack, typed_labels
-from pacda.errors import unknown
-from pacda.frames import matched_to, with_names
+from pacda.core.errors import unknown
+from pacda.core.frames import matched_to, with_names
+from pacda.core.rows import canonical_if_sparse, split_domains, split_labelled, split_weights, stack, typed_labels
 from pacda.selection.committee import Committee
 from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
 from pacda.selection.folds import Fold, Splits, make_folds

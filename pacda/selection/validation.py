@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from pacda.density_ratio import importance_weights
-from pacda.domains import take
+from pacda.core.rows import take
 from pacda.selection.fitting import Cell, fit_block, fit_steps, preprocessing
 from pacda.selection.folds import Fold
 from pacda.selection.rules import WORST_RISK, pick
+from pacda.shift.density_ratio import importance_weights
 
 
 class Validation(NamedTuple):

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pacda.errors import UserError
+from pacda.core.errors import UserError
 
 if TYPE_CHECKING:
     from pacda.experiment.workers import Workers

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from distributed import Client, LocalCluster, Security, rpc
 from distributed.comm import get_address_host_port
 
-from pacda.errors import UserError, describe
+from pacda.core.errors import UserError, describe
 from pacda.experiment.backends.interrupts import deferring_interrupts
 from pacda.experiment.workers import ONE_THREAD
 

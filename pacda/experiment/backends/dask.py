@@ -18,12 +18,12 @@ from typing import Any
 from distributed import Client, Future
 from sklearn import get_config
 
-from pacda.datasets.task import Inputs
-from pacda.errors import UserError, describe
+from pacda.core.errors import UserError, describe
 from pacda.experiment.backends import remote
 from pacda.experiment.backends.shipping import modules_from, pickle_unit
 from pacda.experiment.units import Unit
 from pacda.experiment.workers import Finished, Lost, Workers
+from pacda.tasks.task import Inputs
 
 logger = logging.getLogger(__name__)
 

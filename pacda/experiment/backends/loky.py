@@ -8,7 +8,7 @@ from multiprocessing import Pipe
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from pacda.errors import describe
+from pacda.core.errors import describe
 from pacda.experiment.backends.interrupts import deferring_interrupts
 from pacda.experiment.backends.remote import follow_parent
 from pacda.experiment.units import Unit

@@ -11,7 +11,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any
 
-from pacda.errors import describe
+from pacda.core.errors import describe
 
 if TYPE_CHECKING:
     from pacda.experiment.workers import Outcome

@@ -4,10 +4,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from pacda.datasets.labelled_csv import Columns
+from pacda.reporting.figures.boosting import boosting_course
 from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
 from pacda.reporting.layout import one_line
-from pacda.workflows.boosting import boosting_course
+from pacda.tasks.labelled_csv import Columns
 
 _LINES: list[dict[str, Any]] = [
     {"color": RED, "linestyle": "-", "marker": "s"},

@@ -12,8 +12,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from pacda.errors import UserError
-from pacda.files import replacing
+from pacda.core.errors import UserError
+from pacda.io.files import replacing
 
 BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = (
     "#0072B2",

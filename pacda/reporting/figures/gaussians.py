@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from pacda.optim.losses import Loss
 from pacda.reporting.figures import parts
 from pacda.reporting.figures.canvas import DASH_DOTS, GREY, ORANGE, WIDTH
-from pacda.workflows.toys import angle_curves, gaussian_samples
+from pacda.reporting.figures.toys import angle_curves, gaussian_samples
 
 
 def draw() -> Figure:

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from pacda.reporting.figures import parts
 from pacda.reporting.figures.canvas import WIDTH
-from pacda.workflows.toys import moon_models, moon_samples
+from pacda.reporting.figures.toys import moon_models, moon_samples
 
 
 def draw() -> Figure:

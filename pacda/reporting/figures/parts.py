@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 
-from pacda.datasets.task import Labelled
 from pacda.optim.losses import Loss, loss_values
 from pacda.reporting.figures.canvas import BLUE, GREEN, GREY, ORANGE, PINK, RED
+from pacda.tasks.task import Labelled
 
 LINES: dict[Loss, dict[str, Any]] = {
     Loss.GIBBS_RISK: {"color": BLUE, "linestyle": "-"},

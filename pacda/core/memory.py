@@ -1,0 +1,96 @@
+"""How a model remembers rows, so that it is not certified on those that its prior has seen."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from pacda.core.rows import canonical, canonical_if_sparse
+
+_CHUNK_ENTRIES = 2**20
+_N_SKETCHES, _SKETCH_SIZE, _NEAR = 64, 8, 3e-3
+
+
+def _mix(x: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser."""
+    x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> 31)
+
+
+def _chunks(X: Any) -> Iterator[sparse.csr_array]:
+    """The rows, a few at a time, since hashing them takes several times their own room."""
+    X = canonical_if_sparse(X)
+    n_rows = _CHUNK_ENTRIES * X.shape[0] // max(X.size, 1) + 1
+    return (canonical(X[start : start + n_rows]) for start in range(0, max(X.shape[0], 1), n_rows))
+
+
+def _hashes(X: Any) -> np.ndarray:
+    """64 bits for each row. Dense or sparse, in single or double precision, they are the same."""
+    parts = []
+    for rows in _chunks(X):
+        with np.errstate(over="ignore"):
+            values = rows.data.astype(np.float32)
+        entries = _mix(rows.indices.astype(np.uint64) << 32 | values.view(np.uint32)) * (values != 0)
+        parts.append(np.diff(np.r_[np.uint64(0), np.cumsum(entries)][rows.indptr]))
+    return np.concatenate(parts)
+
+
+def _with_labels(hashes: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+    return hashes if y is None else _mix(hashes + y.astype(np.uint64))
+
+
+def _sketches(X: Any) -> np.ndarray:
+    """A fixed random projection of each row. Unlike a hash, it barely moves when the row is rounded."""
+    parts = []
+    for rows in _chunks(X):
+        columns, positions = np.unique(rows.indices, return_inverse=True)
+        seeds = columns.astype(np.uint64)[:, None] * _SKETCH_SIZE + np.arange(1, _SKETCH_SIZE + 1, dtype=np.uint64)
+        narrow = sparse.csr_array((rows.data, positions, rows.indptr), (rows.shape[0], len(columns)))
+        parts.append(narrow @ (_mix(seeds) / 2**63 - 1))
+    return np.vstack(parts)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A whole sample: each row's hash, alone and with its class number, and sketches of the first few seen rows."""
+
+    hashes: np.ndarray
+    labelled: np.ndarray
+    sketches: np.ndarray
+    held_out: np.ndarray | None = None
+    """Marks the rows that the fit did not see, which were picked by position."""
+
+    @classmethod
+    def of(cls, X: Any, y: np.ndarray | None = None, held_out: np.ndarray | None = None) -> "Memory":
+        hashes = _hashes(X)
+        first = np.arange(len(hashes)) if held_out is None else np.flatnonzero(~held_out)
+        return cls(hashes, _with_labels(hashes, y), _sketches(canonical_if_sparse(X)[first[:_N_SKETCHES]]), held_out)
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    @property
+    def seen(self) -> np.ndarray:
+        return np.ones(len(self), bool) if self.held_out is None else ~self.held_out
+
+    @property
+    def has_labels(self) -> bool:
+        return not np.array_equal(self.hashes, self.labelled)
+
+    def positions(self, other: "Memory") -> np.ndarray | None:
+        """If `other` is this very sample, in any order, the position here of each of its rows."""
+        labels = self.has_labels and other.has_labels
+        ours, theirs = (each.labelled if labels else each.hashes for each in (self, other))
+        if not np.array_equal(np.sort(ours), np.sort(theirs)):
+            return None
+        return np.argsort(ours, kind="stable")[np.argsort(np.argsort(theirs, kind="stable"))]
+
+    def is_rounded_in(self, other: "Memory", X: Any) -> bool:
+        """Whether X, whose memory is `other`, seems to hold the seen rows with other rounding."""
+        distances, _ = KDTree(np.unique(_sketches(X), axis=0)).query(self.sketches)
+        near = distances <= _NEAR * np.linalg.norm(self.sketches, axis=1)
+        return bool(np.mean(near & ~np.isin(self.hashes[self.seen][:_N_SKETCHES], other.hashes)) > 0.3)

@@ -1,1 +1,0 @@
-"""Tasks, and the readers, generators and downloads behind them."""

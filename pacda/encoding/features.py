@@ -1,0 +1,189 @@
+"""The ways in which a column becomes features. Each is plain data, so that a model file can hold it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.preprocessing import normalize
+
+from pacda.core.errors import UserError
+from pacda.core.rows import canonical
+from pacda.io.cells import is_missing, plain
+from pacda.io.table import Table
+
+SPARSE_NORM = 3.0
+"""The length of a text's or a sparse row's vector. At 1, the intercept's feature would outweigh all its words."""
+_WORDS: dict[str, Any] = {"ngram_range": (1, 2), "lowercase": False, "token_pattern": r"\w+"}
+_MOST_DENSE_COLUMNS = 10_000
+_MOST_COLUMNS_KEPT = 2**22
+
+
+def _centre_and_spread(values: np.ndarray) -> tuple[Any, Any]:
+    size = np.nanmax(np.abs(values), axis=0)
+    size = np.where(size > 0, size, 1)  # dividing first keeps the squares of 1e200 finite
+    spread = np.nanstd(values / size, axis=0)
+    return np.nanmean(values / size, axis=0) * size, np.where(spread > 1e-15, spread, 1) * size
+
+
+def _standardised(values: np.ndarray, centre: Any, spread: Any) -> np.ndarray:
+    # Single precision hides the last digits, in which two programs' exports of one number may differ.
+    with np.errstate(over="ignore"):
+        return np.clip(np.nan_to_num(values / spread - centre / spread), -1e9, 1e9).astype(np.float32).astype(float)
+
+
+@dataclass(frozen=True)
+class Number:
+    """Standardised over both domains. A missing value is the mean, and is flagged if training had any."""
+
+    position: int
+    centre: float
+    spread: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, position: int, values: np.ndarray) -> "Number":
+        centre, spread = _centre_and_spread(values)
+        return cls(position, float(centre), float(spread), bool(np.isnan(values).any()))
+
+    def encode(self, table: Table, position: int) -> Any:
+        values = table.numbers(position)
+        standardised = _standardised(values, self.centre, self.spread)[:, None]
+        return np.c_[standardised, np.isnan(values)] if self.flags_missing else standardised
+
+    @property
+    def order(self) -> tuple[Any, ...]:
+        return 0, self.centre, self.spread
+
+
+@dataclass(frozen=True)
+class Category:
+    """A feature for each value that training had twice, "missing" included. Any other value has none."""
+
+    position: int
+    levels: list[str]
+    counts: list[int]
+
+    @classmethod
+    def fit(cls, position: int, values: Sequence[str]) -> "Category":
+        repeated = sorted((level, count) for level, count in Counter(values).items() if count > 1)
+        return cls(position, [level for level, _ in repeated], [count for _, count in repeated])
+
+    def encode(self, table: Table, position: int) -> Any:
+        index = {level: k for k, level in enumerate(self.levels)}
+        codes = np.array([index.get(value, -1) for value in table.categories(position)])
+        known = codes >= 0
+        rows = sparse.csr_array(
+            (np.ones(known.sum()), codes[known], np.r_[0, known.cumsum()]), (len(table), len(index))
+        )
+        return rows.toarray() if len(index) <= 50 else rows
+
+    @property
+    def order(self) -> tuple[Any, ...]:
+        return 1, self.levels, self.counts
+
+
+@dataclass(frozen=True)
+class Text:
+    """Sublinear tf-idf of the words and word pairs that are in two training texts or more."""
+
+    position: int
+    terms: list[str]
+    idf: np.ndarray
+
+    @classmethod
+    def fit(cls, position: int, texts: Sequence[str]) -> "Text":
+        vectorizer = TfidfVectorizer(min_df=2, **_WORDS).fit(_documents(texts))
+        return cls(position, vectorizer.get_feature_names_out().tolist(), vectorizer.idf_)
+
+    @cached_property
+    def _counter(self) -> CountVectorizer:
+        return CountVectorizer(vocabulary=self.terms, dtype=float, **_WORDS)
+
+    def encode(self, table: Table, position: int) -> Any:
+        counts = self._counter.transform(_documents(table.texts(position)))
+        counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
+        return SPARSE_NORM * normalize(counts)
+
+    @property
+    def order(self) -> tuple[Any, ...]:
+        return 2, self.terms
+
+
+def _documents(texts: Sequence[str]) -> list[str]:
+    return ["" if is_missing(text) else plain(text) for text in texts]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A sparse format's features. Rows get one length, unless they are mostly non-zero and so standardised."""
+
+    base: int
+    width: int
+    centre: np.ndarray | None = None
+    spread: np.ndarray | None = None
+    columns: np.ndarray | None = None
+    """Of a very wide matrix, the columns in use. The others are dropped, so that nothing is allocated by width."""
+
+    def __post_init__(self) -> None:
+        if self.base not in (0, 1) or not isinstance(self.base, int):
+            raise ValueError("indices start at 0 or at 1")
+        # A model file could otherwise claim any width, and have rows allocated by it.
+        if self.centre is not None and self.centre.shape != (self.width,):
+            raise ValueError("the features' means do not match their number")
+
+    @classmethod
+    def spanning(cls, tables: Sequence[Table]) -> "Matrix":
+        """One width and one index base, which is 0 if any file uses index 0."""
+        base = int(all(table.indexed_from_either and not (table.matrix.indices == 0).any() for table in tables))
+        width = max(table.matrix.shape[1] for table in tables) - base
+        if width <= _MOST_COLUMNS_KEPT:
+            return cls(base, width)
+        used = np.unique(np.concatenate([np.unique(table.matrix.indices) for table in tables])) - base
+        return cls(base, width, columns=used if len(used) else np.arange(1))
+
+    @classmethod
+    def fit(cls, tables: Sequence[Table]) -> "Matrix":
+        shape = cls.spanning(tables)
+        if shape.width > _MOST_DENSE_COLUMNS or 2 * sum(table.matrix.nnz for table in tables) < shape.width * sum(
+            map(len, tables)
+        ):
+            return shape
+        return cls(
+            shape.base,
+            shape.width,
+            *_centre_and_spread(np.vstack([shape.resized(table).toarray() for table in tables])),
+        )
+
+    def resized(self, table: Table) -> Any:
+        if table.matrix is None:
+            raise UserError(f"{table.origin} is a table, but the source was a sparse matrix; give both in one format")
+        X, base = table.matrix, self.base * table.indexed_from_either
+        if base and (X.indices == 0).any():
+            raise UserError(
+                f"{table.origin} has a feature 0, but the training files' indices start at 1; number them alike"
+            )
+        if not table.indexed_from_either and X.shape[1] != self.width:
+            raise UserError(f"{table.origin} has {X.shape[1]} features, where {self.width} are expected")
+        if self.columns is None:
+            shape = len(table), max(X.shape[1], self.width)
+            X = sparse.csr_array((X.data.copy(), X.indices - base, X.indptr.copy()), shape)
+            X.resize(len(table), self.width)
+            return X
+        positions = np.searchsorted(self.columns, X.indices - base).clip(max=len(self.columns) - 1)
+        values = X.data * (self.columns[positions] == X.indices - base)
+        X = sparse.csr_array((values, positions, X.indptr.copy()), (len(table), len(self.columns)))
+        X.eliminate_zeros()
+        return canonical(X)
+
+    def encode(self, table: Table) -> Any:
+        X = self.resized(table)
+        if self.centre is not None:
+            return _standardised(X.toarray(), self.centre, self.spread)
+        X = normalize(X, copy=False)
+        X.data *= SPARSE_NORM
+        return X

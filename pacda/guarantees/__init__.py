@@ -1,0 +1,1 @@
+"""Certificates, the rows that they may use, and selection by a bound."""

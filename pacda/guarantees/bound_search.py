@@ -1,0 +1,289 @@
+"""Selection by the bound itself, around a prior that is learned on a separate part of the source."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from pacda.bounds.adaptation import check_shift
+from pacda.bounds.checks import confidence
+from pacda.bounds.divergences import kl_radius, kl_upper
+from pacda.bounds.empirical import gaussian_errors
+from pacda.core.memory import Memory
+from pacda.core.rows import check_rows, split_domains, two_classes
+from pacda.estimators.base import PACBayesClassifier, gibbs_vote
+from pacda.estimators.checks import check_choice, check_number, check_seed
+from pacda.estimators.classifier import Classifier
+from pacda.estimators.kernels import Classifiers
+from pacda.estimators.pbgd3 import PBGD3
+from pacda.selection.fitting import Cell, configured, grid_cells, make_blocks
+from pacda.selection.search import ReverseSearchCV
+
+PRIOR_PARAMS = ("kernel", "gamma", "degree", "coef0", "fit_intercept")
+"""These define the voters, and so the prior. The learners' other parameters only pick a posterior."""
+
+_PRIOR_GRID = {"omega": [0.1, 1, 10, 100, 1000]}
+_DISTANCES = np.r_[0, np.geomspace(0.25, 256, 21)]
+
+
+def count_priors(cells: Sequence[Cell], prefix: str = "") -> int:
+    """How many priors a choice among these cells has to pay for. `prefix` leads to the learner's own parameters."""
+    names = ("omega", "A", "B", "C", "beta", "convex", "class_weight", "solver", "max_iter", "n_restarts")
+    free = {prefix + name for name in (*names, "random_state")}
+    return len({frozenset((name, _identity(v)) for name, v in cell.items() if name not in free) for cell in cells})
+
+
+def _identity(value: object) -> Hashable:
+    """Equal only for values that surely give one prior. Models and functions may print alike and still differ."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(_identity, value))
+    return repr(value) if value is None or isinstance(value, str | int | float) else id(value)
+
+
+def split_rows(n_rows: int, share: float, random_state: Any) -> list[np.ndarray]:
+    """A random share of the rows, and the rest. A split that looked at labels would leave a biased sample."""
+    return np.split(check_random_state(random_state).permutation(n_rows), [int(share * n_rows)])
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """N(w₀ + stretch·v, I), where w₀ = prior_scale·`prior` and v is `shift`. Its KL is ½‖stretch·v‖²."""
+
+    prior: Classifiers | None
+    prior_scale: float
+    shift: Classifiers
+    stretch: float
+    kl: float
+
+    def margins(self, X: Any) -> np.ndarray:
+        centre = self.prior_scale * self.prior.margins(X)[0] if self.prior else 0.0
+        return centre + self.stretch * self.shift.margins(X)[0]
+
+
+class Candidate(NamedTuple):
+    """A cell's best posterior, or why it has none."""
+
+    bound: float = np.nan
+    posterior: Posterior | None = None
+    n_iter: int = 0
+    stop_reason: str = "failed"
+    failure: str | None = None
+
+
+class _Rows(NamedTuple):
+    X: Any
+    signs: np.ndarray
+
+
+class BoundSearch(Classifier):
+    """Tunes PBGD3, PBDA or DALC for the lowest bound, so that `certify` has something to say.
+
+    A random share of the source trains a source-only w₀. For each scale of w₀ and each cell, the learner is
+    fitted on the other rows with ½‖w − w₀‖² as its regulariser, and w − w₀ is then rescaled. Cells and that
+    rescaling are free, since a bound holds for all posteriors at once. G scales of w₀ cost δ/G.
+
+    Parameters
+    ----------
+    estimator : PBGD3, PBDA or DALC
+    param_grid : dict or list of dicts, optional
+    prior_share : float, default=0.5
+        The share of the source that goes to the prior. 0 gives the paper's prior, N(0, I).
+    prior_scales : sequence of float, default=(0, 1, 2, 4, 8, 16, 64)
+        The root mean square of w₀'s normalised margins on its own rows.
+    minimise : {"source", "target"}, default="source"
+        Which Gibbs risk's bound. The target's rests on the assumption `beta`.
+    beta, delta : float, default=1.0, 0.05
+    random_state : int, RandomState or None, default=0
+        Seeds the split.
+
+    Attributes
+    ----------
+    best_params_, best_index_
+    bound_ : float
+        The lowest bound. `certify` states its conditions.
+    results_ : dict
+        With an entry per cell: `params`, `bound`, `prior_scale`, `kl` and `failure`.
+    posterior_, kl_, n_priors_
+    coef_, intercept_
+        For the linear kernel.
+    """
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        param_grid: Any = None,
+        *,
+        prior_share: float = 0.5,
+        prior_scales: Sequence[float] = (0, 1, 2, 4, 8, 16, 64),
+        minimise: str = "source",
+        beta: float = 1.0,
+        delta: float = 0.05,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.prior_share = prior_share
+        self.prior_scales = prior_scales
+        self.minimise = minimise
+        self.beta = beta
+        self.delta = delta
+        self.random_state = random_state
+
+    def check_params(self) -> None:
+        if not isinstance(self.estimator, PACBayesClassifier):
+            raise ValueError(
+                f"only PBGD3, PBDA and DALC have a bound to select by, not {type(self.estimator).__name__}"
+            )
+        if self.estimator.prior is not None:
+            raise ValueError("BoundSearch learns its own prior, so its estimator must have none")
+        check_number("prior_share", self.prior_share, zero=True)
+        if self.prior_share >= 1:
+            raise ValueError(f"prior_share must be below 1, not {self.prior_share!r}")
+        if np.ndim(self.prior_scales) != 1 or not len(self.prior_scales):
+            raise ValueError("prior_scales must be a list of at least one number")
+        for scale in self.prior_scales:
+            check_number("prior_scales", scale, zero=True)
+        check_choice("minimise", self.minimise, ("source", "target"))
+        check_number("beta", self.beta)
+        check_shift(self.beta, 0)
+        confidence(0, self.delta)
+        check_seed(self.random_state)
+
+    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+        """The arguments are those of the learners' `fit`."""
+        self.search(*split_domains(X, y, X_target, sample_domain))
+        return self
+
+    def search(self, X: Any, y: np.ndarray, X_target: Any) -> list[Candidate]:
+        """Fit, and return every cell's candidate."""
+        self.check_params()
+        cells = grid_cells(self.estimator, {} if self.param_grid is None else self.param_grid)
+        X, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
+        if X_target is None and self.minimise == "target":
+            raise ValueError("a bound on the target needs X_target")
+        target = None if X_target is None else check_rows(self, X_target)
+
+        signs = np.where(y == self.classes_[1], 1, -1)
+        split = split_rows(len(y), self.prior_share, self.random_state)
+        for_prior, for_bound = (_Rows(X[rows], signs[rows]) for rows in split)
+        scales = list(dict.fromkeys(self.prior_scales)) if len(for_prior.signs) else [0]
+        self.prior_rows_ = Memory.of(X, signs > 0, np.isin(np.arange(len(y)), split[1])) if any(scales) else None
+        self.trained_on_ = [Memory.of(X, signs > 0), *([] if target is None else [Memory.of(target)])]
+        self.n_priors_ = len(scales) * count_priors(cells)
+
+        candidates = [Candidate()] * len(cells)
+        for block in make_blocks(self.estimator, cells):
+            batched = self.estimator.batch_params
+            learner = configured(self.estimator, {k: v for k, v in cells[block[0]].items() if k not in batched})
+            settings = [{k: v for k, v in cells[position].items() if k in batched} for position in block]
+            prior = _learn_prior(learner, for_prior) if any(scales) else None
+            for scale in scales:
+                found = self._candidates(learner, settings, prior, scale, for_bound, target)
+                for position, candidate in zip(block, found, strict=True):
+                    if candidates[position].posterior is None or candidate.bound < candidates[position].bound:
+                        candidates[position] = candidate
+        self._keep_best(cells, candidates)
+        return candidates
+
+    def _candidates(
+        self,
+        learner: Any,
+        settings: list[dict[str, Any]],
+        prior: Classifiers | None,
+        scale: float,
+        source: _Rows,
+        target: Any,
+    ) -> list[Candidate]:
+        samples = [source.X] if target is None else [source.X, target]
+        centres = [scale * prior.margins(X)[0] if prior else np.zeros(X.shape[0]) for X in samples]
+        labels = np.tile(source.signs, (len(settings), 1))
+        batch = learner.fit_batch(settings, source.X, labels, target, prior_margins=np.concatenate(centres))
+        norms = np.sqrt(batch.classifiers.squared_norms())
+        shifts = [batch.classifiers.margins(X) for X in samples[: 2 if self.minimise == "target" else 1]]
+
+        candidates = []
+        for k, failure in enumerate(batch.failures):
+            if failure:
+                candidates.append(Candidate(failure=failure))
+                continue
+            distances = np.r_[_DISTANCES, norms[k]] if norms[k] > 0 else np.zeros(1)
+            stretches = distances / (norms[k] or 1)
+            margins = [centre + np.outer(stretches, shift[k]) for centre, shift in zip(centres, shifts, strict=False)]
+            bounds = self._bounds(margins, source.signs, distances**2 / 2)
+            best = int(np.argmin(bounds))
+            shift = replace(batch.classifiers, coefficients=batch.classifiers.coefficients[[k]])
+            posterior = Posterior(prior, scale, shift, float(stretches[best]), float(distances[best] ** 2 / 2))
+            candidates.append(Candidate(float(bounds[best]), posterior, batch.n_iter[k], batch.stop_reason[k]))
+        return candidates
+
+    def _bounds(self, margins: list[np.ndarray], signs: np.ndarray, kls: np.ndarray) -> np.ndarray:
+        """Seeger's bound or `TargetLimits.gibbs_risk`, for many posteriors at once and not cut off at 1."""
+        errors, delta = gaussian_errors(margins[0], signs), self.delta / self.n_priors_
+        if self.minimise == "source":
+            return kl_upper(errors.mean(axis=1), kl_radius(len(signs), kls, delta))
+        votes = gaussian_errors(margins[1])
+        joint_error, disagreement = (
+            kl_upper(values.mean(axis=1), kl_radius(values.shape[1], 2 * kls, delta / 2))
+            for values in (errors**2, 2 * votes * (1 - votes))
+        )
+        return np.minimum(disagreement, 0.5) / 2 + self.beta * joint_error
+
+    def _keep_best(self, cells: list[dict[str, Any]], candidates: list[Candidate]) -> None:
+        bounds, posteriors = np.array([each.bound for each in candidates]), [each.posterior for each in candidates]
+        if np.isnan(bounds).all():
+            raise ValueError(f"every cell of the grid failed, the first with: {candidates[0].failure}")
+        self.best_index_ = best = int(np.nanargmin(bounds))
+        posterior = posteriors[best]
+        assert posterior is not None
+        self.posterior_, self.kl_ = posterior, posterior.kl
+        self.best_params_, self.bound_ = cells[best], min(1.0, float(bounds[best]))
+        self.n_iter_, self.stop_reason_ = candidates[best].n_iter, candidates[best].stop_reason
+        self.results_ = {
+            "params": cells,
+            "bound": np.minimum(bounds, 1),
+            **{name: [getattr(each, name, None) for each in posteriors] for name in ("prior_scale", "kl")},
+            "failure": [each.failure for each in candidates],
+        }
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The normalised margin of the chosen posterior's mean."""
+        check_is_fitted(self, "posterior_")
+        return self.posterior_.margins(check_rows(self, X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The Gibbs vote, as for the learners."""
+        return gibbs_vote(self.decision_function(X))
+
+    @property
+    def coef_(self) -> np.ndarray:
+        return self._weights(0)
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._weights(1)
+
+    def _weights(self, part: int) -> np.ndarray:
+        posterior = self.posterior_
+        if not posterior.shift.kernel.is_linear:
+            raise AttributeError("weights exist only with a linear kernel")
+        terms = (posterior.prior_scale, posterior.prior), (posterior.stretch, posterior.shift)
+        return np.sum([factor * each.weights(self.n_features_in_)[part] for factor, each in terms if each], axis=0)
+
+
+def _learn_prior(learner: BaseEstimator, rows: _Rows) -> Classifiers:
+    """A source-only classifier with the learner's kernel, scaled so that its margins have a mean square of 1."""
+    fewest = min(np.count_nonzero(rows.signs == sign) for sign in (1, -1))
+    if fewest < 2:
+        raise ValueError("the prior's share of the source needs two rows of each class; raise prior_share or make it 0")
+    model = PBGD3(**{name: getattr(learner, name) for name in PRIOR_PARAMS})
+    found = (
+        ReverseSearchCV(model, _PRIOR_GRID, cv=min(5, int(fewest)), select="cv").fit(*rows).best_estimator_.classifiers_
+    )
+    size = np.sqrt(np.mean(found.margins(rows.X) ** 2))
+    return replace(found, coefficients=found.coefficients / (size or 1))

@@ -1,0 +1,247 @@
+"""What can be guaranteed of a fitted model, and on what conditions."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+from sklearn.utils.validation import check_consistent_length
+from tabulate import tabulate
+
+from pacda.auto.estimator import AutoAdapt
+from pacda.bounds import c_bound_2, checks, factor_two, quantities, seeger, target_limits
+from pacda.bounds.adaptation import check_shift
+from pacda.bounds.calculator import Bound, TwoSamples
+from pacda.bounds.describe import describe_bounds, paragraph, rounded_up
+from pacda.core.errors import UserError
+from pacda.core.rows import split_weights
+from pacda.guarantees.provenance import Unwrapped, Usable
+from pacda.guarantees.weights import Weighting
+from pacda.io.cells import category
+from pacda.model.model import Model
+from pacda.shift.density_ratio import estimate_beta
+
+_BETAS = (1, 1.5, 2, 3, 5, 10)
+_CONDITIONS = (
+    "each sample was drawn i.i.d. from its domain",
+    "the features were defined without these rows, apart from what the model records",
+)
+_ESTIMATE_HOLDS = "the estimate of β_∞ is not too low, and one rule labels both domains"
+_ESTIMATED = (
+    "β_∞ = {:g} is an estimate, from a model of the density ratio on unlabelled rows. It is no bound, "
+    "it tends to be too low with many features, and it is blind to a change in how rows are labelled."
+)
+_SEVERAL_SOURCES = "The model has several sources. Here, the source is the domain of the labelled rows that were given."
+_VOTE = (
+    "The model is a weighted vote ({}). Its Gibbs classifier draws a class from the vote's probabilities. "
+    "All of it counts as the prior, so the KL is 0, and only rows that it never saw can be used."
+)
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Print it for the plain-words version."""
+
+    delta: float
+    quantities: dict[str, float]
+    """What was measured."""
+    bounds: dict[str, Bound]
+    by_beta: dict[float, tuple[float, float]]
+    """For several values of β_∞: `target_gibbs_risk` and `target_joint_c_bound`."""
+    notes: tuple[str, ...]
+
+    def voided(self, reason: str, names: str = "") -> "Certificate":
+        """A copy in which the bounds whose names start with `names`, or all of them, are no guarantee."""
+        bounds = {
+            name: replace(bound, guarantee=False) if name.startswith(names) else bound
+            for name, bound in self.bounds.items()
+        }
+        return replace(self, bounds=bounds, notes=tuple(dict.fromkeys([*self.notes, f"No guarantee: {reason}."])))
+
+    def as_dict(self) -> dict[str, Any]:
+        """The certificate as plain JSON values."""
+        return {
+            "delta": self.delta,
+            "quantities": self.quantities,
+            "bounds": {
+                name: {
+                    "value": bound.value,
+                    "guarantee": bound.guarantee,
+                    "vacuous": bound.vacuous,
+                    "assumes": [*bound.assumes],
+                }
+                for name, bound in self.bounds.items()
+            },
+            "by_beta": [[beta, *values] for beta, values in self.by_beta.items()],
+            "notes": [*self.notes],
+        }
+
+    def __str__(self) -> str:
+        measured = [
+            [name, value if isinstance(value, int) else f"{value:.4f}"] for name, value in self.quantities.items()
+        ]
+        parts = [
+            tabulate(measured, ["Measured", ""], disable_numparse=True),
+            describe_bounds(self.bounds, self.delta, _CONDITIONS),
+        ]
+        if self.by_beta and self.bounds["target_gibbs_risk"].guarantee:
+            rows = [
+                [f"{beta:g}", *("vacuous" if v >= 1 else rounded_up(v) for v in values)]
+                for beta, values in self.by_beta.items()
+            ]
+            parts += [
+                paragraph("λ, β and η are assumptions: no unlabelled sample can measure them. With other values of β:"),
+                tabulate(rows, ["β_∞", "target_gibbs_risk", "target_joint_c_bound"], disable_numparse=True),
+            ]
+        return "\n\n".join([*parts, *map(paragraph, self.notes)])
+
+
+def certify(
+    model: Any,
+    X: Any,
+    y: Any,
+    X_target: Any = None,
+    *,
+    delta: float = 0.05,
+    beta: float | str = 1.0,
+    eta: float = 0.0,
+    lambda_rho: float = 0.0,
+    n_priors: int = 1,
+    fresh: bool = False,
+    positive: Any = None,
+    sample_weight: Any = None,
+) -> Certificate:
+    """Bound a fitted model's risks on the source and, under stated assumptions, on the target.
+
+    The samples may be those that the model was trained on. Rows that its prior or its preprocessing was fitted
+    on are left out. Where that cannot be done without biasing the sample, the bounds are marked as no guarantee.
+
+    Parameters
+    ----------
+    model : AutoAdapt, PBGD3, PBDA, DALC, BoundSearch, or scikit-learn's AdaBoost, bagging or forest
+        It may be inside a Pipeline or a grid search, or in a `Model` from `pacda fit`.
+    X, y : the labelled source
+    X_target : the unlabelled target, optional
+    delta : float, default=0.05
+        The chance that a bound may fail.
+    beta, eta, lambda_rho : float, default=1.0, 0.0, 0.0
+        The assumed β_∞, η and λ_ρ. The defaults are the most hopeful values, and mean that there is no shift.
+        `beta="estimate"` assumes the value that `estimate_beta` gives on these rows.
+    n_priors : int, default=1
+        How many kernels or preprocessings you compared by hand. Those that a search compared are counted for you.
+    fresh : bool, default=False
+        Your word that nothing in the model was fitted on these rows.
+    positive : label, optional
+        With more than two classes, the one to certify against the rest.
+    sample_weight : array of shape (n_rows,), optional
+        The source rows' weights, for bounds on the weighted risk. A `Model` reads them from its `--weight` column.
+    """
+    checks.confidence(0, delta, n_priors=n_priors)
+    checks.within(0, 1, lambda_rho=lambda_rho)
+    if (estimated := isinstance(beta, str)) and (beta != "estimate" or X_target is None):
+        raise UserError(f'beta must be a number or, if there is a target, "estimate"; not {beta!r}')
+    found = Unwrapped.of(model)
+    if isinstance(model, Model):
+        weighting = Weighting.of_table(model, table := model.table(X))
+        X, X_target = model.transform(table), None if X_target is None else model.transform(X_target)
+    else:
+        weighting = Weighting.of_learner(found.learner)
+    beta = _estimated_beta(found, X, X_target) if isinstance(beta, str) else beta
+    check_shift(beta, eta)
+    codes, chosen = _class_numbers(model.classes_.tolist(), column_or_1d(y).tolist(), positive)
+    check_consistent_length(X, codes)
+    if sample_weight is not None:
+        weighting = Weighting(split_weights(sample_weight, len(codes)))
+    source, kl = found.measure(X, codes, chosen, fresh)
+    target = None if X_target is None else found.measure(X_target, None, chosen, fresh)[0]
+
+    n_priors *= found.n_priors
+    if not (used := source.unseen & weighting.draw(len(codes))).any():
+        used, source.void = source.unseen, "no row is left after drawing the rows by their weights"
+    share, n = delta / n_priors, int(used.sum())
+    on_source = quantities(source.errors[used])
+    risk, disagreement = on_source.gibbs_risk, on_source.disagreement
+    measured = {"n_source": n, "kl": kl, **{f"source_{name}": value for name, value in on_source._asdict().items()}}
+    bounds = {
+        "source_gibbs_risk": Bound(seeger(risk, n, kl, share), "source Gibbs risk"),
+        "source_factor_two": Bound(factor_two(risk, n, kl, share), "source vote risk"),
+        "source_c_bound": Bound(c_bound_2(risk, disagreement, n, kl, share), "source vote risk"),
+    }
+    by_beta = {}
+    if target:
+        m, spread = int(target.unseen.sum()), quantities(target.errors[target.unseen]).disagreement
+        measured |= {"n_target": m, "target_disagreement": spread, "domain_disagreement": abs(disagreement - spread)}
+        samples = TwoSamples(risk, disagreement, spread, n, m, kl)
+        on_target = samples.given_beta(share, beta, eta) | samples.given_lambda(share, lambda_rho)
+        bounds |= {f"target_{name.removeprefix('target_')}": bound for name, bound in on_target.items()}
+        for other in sorted({*_BETAS, beta} - {math.inf}):
+            limits = target_limits(spread, on_source.joint_error, n, m, kl, share, beta=other, eta=eta)
+            by_beta[other] = limits.gibbs_risk, limits.joint_c_bound
+
+    conditions = [
+        *_CONDITIONS,
+        *weighting.assumes,
+        *(["nothing in the model was fitted on these rows"] if fresh else []),
+    ]
+    conditions += ["the pipeline's steps were fitted together with its learner"] * bool(found.fitted_steps)
+    bounds = {name: bound.assuming(*conditions) for name, bound in bounds.items()}
+    notes = (*weighting.notes, *_notes(source, target, n_priors, beta, eta))
+    if len(found.preprocessed) > 2:
+        notes = (_SEVERAL_SOURCES, *notes)
+    if estimated:
+        measured["beta_estimate"], notes = beta, (*notes, _ESTIMATED.format(beta))
+        bounds = {
+            name: bound.assuming(_ESTIMATE_HOLDS) if "β" in "".join(bound.assumes) else bound
+            for name, bound in bounds.items()
+        }
+    if isinstance(found.learner, AutoAdapt):
+        notes = (_VOTE.format(found.learner.vote_), *notes)
+    certificate = Certificate(delta, measured, bounds, by_beta, notes)
+    if len(model.classes_) > 2:
+        scope = f"These bounds are for telling {positive} from the other classes, not for the whole model."
+        certificate = replace(certificate, notes=(scope, *certificate.notes))
+    if weighting.void:
+        certificate = certificate.voided(weighting.void)
+    for usable, names in ((source, ""), (target, "target")):
+        if usable and usable.void:
+            certificate = certificate.voided(usable.void, names)
+    return certificate
+
+
+def _estimated_beta(found: Unwrapped, X: Any, X_target: Any) -> float:
+    for step in found.steps:
+        X, X_target = step.transform(X), step.transform(X_target)
+    try:
+        return float(f"{estimate_beta(X, X_target):.3g}")
+    except ValueError as error:
+        raise UserError(str(error)) from None
+
+
+def _class_numbers(classes: list[Any], y: list[Any], positive: Any) -> tuple[np.ndarray, int]:
+    numbers = {label: number for number, label in enumerate(classes)}
+    if strangers := set(y) - numbers.keys():
+        raise UserError(f"y has the label {strangers.pop()!r}, but the model's are {classes}")
+    spellings = [category(str(label)) for label in classes]
+    if (len(classes) > 2 or positive is not None) and category(str(positive)) not in spellings:
+        raise UserError(f"the bounds are for one class against the rest; name one of {classes} (positive=…, --class)")
+    return np.array([numbers[label] for label in y]), 1 if len(classes) == 2 else spellings.index(
+        category(str(positive))
+    )
+
+
+def _notes(source: Usable, target: Usable | None, n_priors: int, beta: float, eta: float) -> tuple[str, ...]:
+    notes = []
+    for name, usable in (("source", source), ("target", target)):
+        if usable and (left_out := np.count_nonzero(~usable.unseen)):
+            notes.append(f"{left_out} {name} rows were left out, because the prior or the preprocessing saw them.")
+        if usable and usable.n_repeats:
+            notes.append(
+                f"{usable.n_repeats} {name} rows equal an earlier one. They count as independent draws, so the "
+                "bounds do not hold if they are copies."
+            )
+    if n_priors > 1:
+        notes.append(f"The model was chosen among {n_priors} priors, so every bound is computed at δ/{n_priors}.")
+    if target and beta == 1 and eta == 0:
+        notes.append("β_∞ = 1 with η = 0 would mean that the domains are the same, so those bounds are a best case.")
+    return tuple(notes)

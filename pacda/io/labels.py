@@ -1,0 +1,68 @@
+"""The user's classes, however each was spelt."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pacda.core.errors import UserError
+from pacda.io.cells import category, to_number
+from pacda.io.table import Table
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Each class in its commonest spelling. Numbers come first, in order, and then words."""
+
+    names: list[str]
+
+    @classmethod
+    def of(cls, table: Table, position: int, others: Sequence[tuple[Table, int]] = ()) -> "Classes":
+        """From a table's column, and from those of any `others`."""
+        spellings: dict[str, Counter[str]] = {}
+        for each, at in [(table, position), *others]:
+            for key, text in zip(_labels(each, at), each.texts(at), strict=True):
+                if key:
+                    spellings.setdefault(key, Counter())[text.strip()] += 1
+        keys = sorted(spellings, key=lambda key: (to_number(key) is None, to_number(key) or 0, key))
+        column = f"{table.origin}, column {table.names[position]!r}"
+        if len(keys) < 2:
+            found = f"only the class {next(iter(spellings[keys[0]]))!r}" if keys else "no label"
+            if "na" in map(str.lower, table.texts(position)):
+                found += " (NA means that a label is missing)"
+            raise UserError(f"{column} has {found}. Add rows of another, or check that the source comes first.")
+        fractions = any((to_number(key) or 0) % 1 for key in keys)
+        if len(keys) > 10 and (fractions or 2 * len(keys) > len(table)):
+            raise UserError(f"{column} has {len(keys)} values, so it holds no classes; name another with --label")
+        return cls([spellings[key].most_common(1)[0][0] for key in keys])
+
+    def codes(self, table: Table, position: int) -> np.ndarray:
+        """Each row's class number. It is −1 for no label, and the number of classes for an unknown one."""
+        known = {category(name): code for code, name in enumerate(self.names)} | {"": -1}
+        return np.array([known.get(key, len(self.names)) for key in _labels(table, position)], dtype=np.int64)
+
+    @property
+    def values(self) -> np.ndarray:
+        """The names as numbers or booleans if all are, and otherwise as they are."""
+        keys = list(map(category, self.names))
+        if [name.lower() for name in self.names] == ["false", "true"]:
+            return np.array([False, True])
+        if any(to_number(key) is None for key in keys):
+            return np.array(self.names)
+        if all(key.removeprefix("-").isdecimal() for key in keys):
+            whole = np.array(list(map(int, keys)), dtype=object)  # a float would round a long code
+            return whole.astype(int) if abs(whole).max() < 2**63 else np.array(self.names)
+        numbers = np.array([to_number(key) for key in keys])
+        return numbers.astype(int) if (numbers % 1 == 0).all() else numbers
+
+
+def _labels(table: Table, position: int) -> list[str]:
+    """A column's categories. An infinity is the result of a failed calculation, and never a class."""
+    keys = table.categories(position)
+    for key in dict.fromkeys(keys):
+        if math.isinf(to_number(key) or 0):
+            place = table.where(keys.index(key), position)
+            raise UserError(f"{place}: the label is infinite; give the row's class, or leave the cell empty")
+    return keys

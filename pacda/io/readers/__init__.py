@@ -1,0 +1,145 @@
+"""Reading a user's file. Its content decides its format, so its name and any compression do not matter."""
+
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from pacda.core.errors import UserError
+from pacda.io.archives import only_file, open_zip
+from pacda.io.files import opened, peek, text_lines
+from pacda.io.limits import Allowance
+from pacda.io.readers import arff, arrays, delimited, json_lines, parquet, spreadsheet, stata, svmlight
+from pacda.io.readers.parts import Lines, Parts, aligned, joined
+from pacda.io.table import Table
+
+Names = Sequence[str] | None
+
+_SVMLIGHT_ROW = re.compile(r"([^\s:,;\"]+\s+)?(qid:\S+\s+)?\d+:[-+−.\deE]+(\s+\d+:\S+)*+")
+_ZIP, _PARQUET = rb"PK(\x03\x04|\x05\x06)", rb"PAR1\x15"
+_WHOLE = {
+    rb"\x93NUMPY": arrays.read_npy,
+    rb"MATLAB 5\.0": arrays.read_mat,
+    rb"MATLAB 7\.": arrays.read_mat_73,
+    # Version 4 has no mark. It starts with a variable's type, shape, complex flag and name, in either byte order.
+    rb"(?s)[\x00-\x34]\0{3}.{8}[\x00\x01]\0{3}.\0{3}[A-Za-z]": arrays.read_mat_4,
+    rb"(?s)\0\0[\x03\x04].{9}\0{3}[\x00\x01]\0{3}.[A-Za-z]": arrays.read_mat_4,
+    # Before Stata 13, it starts with the version, the byte order and a 1.
+    rb"<stata_dta>|[\x66-\x73][\x00-\x02]\x01": stata.read_stata,
+}
+_UNREADABLE = {
+    rb"\xd0\xcf\x11\xe0": "an old .xls workbook; save it as .xlsx or CSV",
+    rb"\x89HDF": "an HDF5 file; save it as npz or Parquet",
+    rb"\x80\x04\x95": "a pickle, which could run code; save it as CSV or npz",
+    rb"(?s).{257}ustar(  )?\x00": "a tar archive; unpack it",
+}
+
+
+def read_table(path: Path, names: Names = (), decimal: str | None = None) -> Table:
+    """`names` are columns that the file may have, which help to find its header. None expects no header."""
+    with _parts(path, names) as parts:
+        return replace(joined(list(_with_rows(path, parts()))), decimal=decimal)
+
+
+def read_parts(path: Path, names: Names = (), decimal: str | None = None) -> Iterator[Table]:
+    """The rows of `read_table` a few at a time, each read as it would be there."""
+    with _parts(path, names) as parts:
+        for part in _with_rows(path, aligned(parts)):
+            yield replace(part, decimal=decimal)
+
+
+def _with_rows(path: Path, parts: Iterable[Table]) -> Iterator[Table]:
+    part = None
+    for part in filter(len, parts):
+        yield part
+    if part is None:
+        raise UserError(f"{path}: the file has no rows of data; export it again")
+
+
+@contextmanager
+def _parts(path: Path, names: Names) -> Iterator[Parts]:
+    origin = str(path)
+    with opened(path) as (stream, allowance), ExitStack() as stack:
+        if re.match(_ZIP, peek(stream, 4)):
+            with _library_errors(origin):
+                if _zip_format(zipfile.ZipFile(stream)) is None:
+                    name, stream = only_file(open_zip(stream, allowance), allowance, stack)
+                    path = Path(name)
+        start = peek(stream, 300)
+        for pattern, kind in _UNREADABLE.items():
+            if re.match(pattern, start):
+                raise UserError(f"{origin}: this is {kind}")
+        lines = partial(text_lines, stream, origin)
+        if any(re.match(pattern, start) for pattern in (_ZIP, _PARQUET, *_WHOLE)):
+            with _library_errors(origin):
+                yield _read_binary(origin, stream, names, allowance)
+        elif arff.is_arff(lines()):
+            with _library_errors(origin):
+                yield arff.read_arff(origin, lines, allowance)
+        else:
+            yield _read_text(origin, path.suffixes, _unfenced(lines), names)
+
+
+@contextmanager
+def _library_errors(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except ImportError as error:
+        raise UserError(
+            f'{origin}: this format needs {error.name}; in pacda\'s folder, pip install ".[files]"'
+        ) from None
+    except Exception as error:  # each library has its own errors for a damaged file
+        raise UserError(f"{origin}: cannot be read ({error}); it may be damaged or cut short") from None
+
+
+def _zip_format(archive: zipfile.ZipFile) -> str | None:
+    """Two formats are themselves zip archives."""
+    if "xl/workbook.xml" in (members := archive.namelist()):
+        return "xlsx"
+    return "npz" if members and all(member.endswith(".npy") for member in members) else None
+
+
+def _read_binary(origin: str, stream: IO[bytes], names: Names, allowance: Allowance) -> Parts:
+    start = peek(stream, 300)
+    if re.match(_PARQUET, start):
+        return parquet.read_parquet(origin, stream, allowance)
+    if re.match(_ZIP, start):
+        archive = open_zip(stream, allowance)
+        if (kind := _zip_format(archive)) is None:
+            raise UserError(f"{origin}: this is an archive inside an archive; unpack it")
+        if kind == "xlsx":
+            return spreadsheet.read_xlsx(origin, stream, names, allowance)
+        table = arrays.read_npz(origin, archive, stream, allowance)
+    else:
+        table = next(read for magic, read in _WHOLE.items() if re.match(magic, start))(origin, stream, allowance)
+    return lambda: [table]
+
+
+def _unfenced(lines: Lines) -> Lines:
+    """Without the ``` around a text that was copied from a chat or a README."""
+    first, opening = next(((k, line) for k, line in enumerate(lines()) if line.strip()), (0, ""))
+    if not opening.startswith("```"):
+        return lines
+    ends = first, max(k for k, line in enumerate(lines()) if line.strip())
+    return lambda: ("" if k in ends and line.startswith("```") else line for k, line in enumerate(lines()))
+
+
+def _read_text(origin: str, suffixes: list[str], lines: Lines, names: Names) -> Parts:
+    def uncommented() -> Iterator[str]:
+        return ("" if line.lstrip().startswith(("#", "//")) else line for line in lines())
+
+    endings = set(map(str.lower, suffixes))
+    if re.match(r'\{\s*("|$)|\[\s*(\{|$)', next(filter(None, map(str.strip, uncommented())), "")):
+        return lambda: json_lines.read_json(origin, uncommented())
+    opening = list(islice(filter(None, (line.partition("#")[0].strip() for line in islice(lines(), 1000))), 20))
+    like_svmlight = sum(bool(_SVMLIGHT_ROW.fullmatch(line)) for line in opening) > len(opening) / 2
+    if endings & {".svm", ".svmlight", ".libsvm"} or (like_svmlight and not endings & {".csv", ".tsv"}):
+        return lambda: svmlight.read_svmlight(origin, lines())
+    return delimited.read_delimited(origin, lines, names)

@@ -1,0 +1,51 @@
+"""Data that a Python caller already holds: any library's table, or a matrix."""
+
+from dataclasses import replace
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pacda.io.readers.arrays import of_matrix, of_structured
+from pacda.io.readers.parquet import arrow_frame
+from pacda.io.readers.records import of_frame
+from pacda.io.table import Table
+
+
+def as_table(data: object, decimal: str | None = None) -> Table:
+    """Columns keep any names that they have, and so are matched by name. `decimal` is the mark in text cells."""
+    frame = data if isinstance(data, pd.DataFrame) else _as_pandas(data)
+    return replace(_of_array(data) if frame is None else of_frame("the DataFrame", frame), decimal=decimal)
+
+
+def _as_pandas(data: object) -> pd.DataFrame | None:
+    """None for what is no table."""
+    frame: object = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        # A RecordBatch, or a reader of them. A lone column has the stream too, but no schema.
+        if not (hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")):
+            return None
+        frame = nw.from_arrow(data, backend="pyarrow")
+    if frame.implementation.is_pyarrow():
+        return arrow_frame(frame.to_native())
+    if frame.implementation.is_pandas_like():
+        return frame.to_pandas()
+    # polars' own conversion needs pyarrow, and rounds whole numbers beside a missing one.
+    return pd.DataFrame(
+        {
+            column.name: column.to_numpy() if column.dtype.is_float() else pd.Series(column.to_list(), dtype=object)
+            for column in frame.iter_columns()
+        }
+    )
+
+
+def _of_array(data: object) -> Table:
+    rows: np.ndarray | sparse.sparray = data if sparse.issparse(data) else np.asarray(data)
+    if rows.dtype.names:
+        return of_structured("the array", rows)
+    if rows.dtype.kind in "US":  # NumPy turns a list's numbers into text if there is a word among them
+        rows = np.asarray(data, dtype=object)
+    return of_matrix("the matrix", rows[:, None] if rows.ndim == 1 else rows)

@@ -1,0 +1,247 @@
+"""Finding the table in a grid of cells: its header, if any, and the titles and totals around it."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from pacda.core.errors import UserError
+from pacda.io.cells import category, is_no_number, is_number, name_key, plain
+from pacda.io.limits import check_padding
+from pacda.io.readers.parts import Parts, batches, weight
+from pacda.io.table import Table, checked_names, numbered, text_column
+
+_MOST_ABOVE = 30
+_SAMPLE = 500
+_TOTAL = re.compile(r"(grand |sub)?totals?( \d+)?:?|(?P<common>sum|summe|gesamt|average|mean):?")
+_RULE = re.compile(r"[-–—─=:+|\s]*")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell.strip()]
+
+    @property
+    def is_rule(self) -> bool:
+        """Whether it is only dashes, as Markdown and database shells draw under a header. One dash is a value."""
+        text = "".join(self.filled)
+        return bool(_RULE.fullmatch(text)) and sum(map(text.count, "-–—─=")) > 1
+
+
+Rows = Callable[[], Iterable[Row]]
+"""Each call starts again from the top."""
+
+
+def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separator: str = "") -> Parts:
+    """`expected` are names that the header may have, or None if the file probably has none."""
+    one_column = not any(len(row.cells) > 1 for row in grid())
+
+    def rows() -> Iterator[Row]:
+        # In a single column, "" is a row and a blank line is not.
+        return (row for row in grid() if (row.cells if one_column else any(map(str.strip, row.cells))))
+
+    def body() -> Iterator[Row]:
+        # Files joined end to end repeat the header, each perhaps after its own byte order mark.
+        repeats = [header.cells, ["\ufeff" + header.cells[0], *header.cells[1:]]] if header and width > 1 else []
+        return (row for row in islice(rows(), start, None) if row.cells not in repeats)
+
+    widths = _widths(row for row in rows() if len(row.cells) > 1 or not row.is_rule)
+    if not widths:
+        raise UserError(f"{origin}: the file is empty; export it again")
+    width, head = widths.most_common(1)[0][0], list(islice(rows(), _SAMPLE))
+    header, start = _top(head, width, None if expected is None else {name_key(name) for name in expected})
+    last_line, used, footers = _bottom(body(), width)
+    notices = tuple(
+        f"{origin}: line {row.line} is not data, and was skipped: {' '.join(row.filled)[:50]!r}"
+        for row in (*head[:start], *footers)
+        if row is not header
+    )
+    first_line = header.line if header else 0
+    blank = [row.line for row in grid() if first_line < row.line < last_line and len(row.cells) > 1 and not row.filled]
+    if blank:
+        notices += (
+            f"{origin}: {len(blank):,} rows have no value at all and were skipped, the first on line {blank[0]}",
+        )
+
+    named = _names(header.cells, width, used) if header else []
+    fewest = max(used, min(len(named), width), 1)
+    n_columns = max(fewest, len(named))
+    check_padding(origin, widths.total(), n_columns, sum(n * count for n, count in widths.items()))
+    padding = [""] * n_columns
+    names = checked_names(origin, (named + padding)[:n_columns]) if header else numbered(n_columns)
+
+    def fitted(row: Row) -> list[str]:
+        if len(row.cells) == n_columns:
+            return row.cells
+        if len(row.cells) < fewest or len(_trimmed(row.cells)) > n_columns:
+            raise UserError(
+                f"{origin}, line {row.line}: {len(row.cells)} cells, where most rows have {width}. "
+                "Is a cell missing, or is there a separator in a text that needs quotes?"
+            )
+        return (row.cells + padding)[:n_columns]
+
+    def parts() -> Iterator[Table]:
+        for batch in batches(takewhile(lambda row: row.line <= last_line, body()), lambda row: weight(row.cells)):
+            columns = [text_column(column) for column in zip(*map(fitted, batch), strict=True)]
+            lines = np.array([row.line for row in batch])
+            yield Table(origin, names, columns, lines, header is not None, separator=separator, notices=notices)
+
+    return parts
+
+
+def _widths(rows: Iterable[Row]) -> Counter[int]:
+    """How many rows have each number of cells. The latest comes first, and so wins a tie against a title's."""
+    counts: dict[int, int] = {}
+    for row in rows:
+        counts[len(row.cells)] = counts.pop(len(row.cells), 0) + 1
+    return Counter(dict(reversed(counts.items())))
+
+
+def _bottom(body: Iterable[Row], width: int) -> tuple[int, int, list[Row]]:
+    """The last line of data, the number of columns in use down to it, and the totals and notes under it."""
+    tail: deque[Row] = deque(maxlen=2 * _SAMPLE)
+    first_to_use: dict[int, int] = {}
+    for row in body:
+        tail.append(row)
+        if len(row.cells) <= width:  # separators at the end of every row make no column
+            first_to_use.setdefault(len(_trimmed(row.cells)), row.line)
+    data, footers = list(tail), []
+    while len(data) > 1 and _is_footer(data, width):
+        footers.append(data.pop())
+    last_line = data[-1].line if data else 0
+    return last_line, max((n for n, line in first_to_use.items() if line <= last_line), default=0), footers
+
+
+def _names(header: list[str], width: int, used: int) -> list[str]:
+    names = _trimmed(header)
+    if len(header) == width - 1 and used == width:
+        return ["", *names]  # R gives its row names no name
+    if names and names[0].startswith("#") and names[0].strip("# "):
+        names[0] = names[0].lstrip("# ")
+    return names
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _is_footer(body: list[Row], width: int) -> bool:
+    last = body[-1]
+    if not last.filled:
+        return False
+    first = plain(last.filled[0])
+    if len(last.cells) == 1 < width and not is_number(first):
+        return True
+    total = _TOTAL.fullmatch(first)
+    if not total or width == 1 or (total["common"] and len(last.filled) == width):  # "average" may be a grade
+        return False
+    return not any(first in map(plain, row.cells) for row in body[-_SAMPLE:-1])
+
+
+class _Profile:
+    """What the rows of data look like: which columns hold numbers, and which repeat a few words."""
+
+    def __init__(self, rows: list[Row], width: int) -> None:
+        whole = [row.cells for row in rows[:_SAMPLE] if len(row.cells) == width]
+        self.width, self.numeric, self.repeated = width, [], {}
+        for position, column in enumerate(zip(*whole, strict=True)):
+            values = [cell for cell in column[min(len(column) // 2, _MOST_ABOVE) :] if not is_no_number(cell)]
+            if values and sum(map(is_number, values)) >= 0.6 * len(values):
+                self.numeric.append(position)
+            elif values and 2 * len(set(map(category, values))) <= len(column) - 1:
+                self.repeated[position] = Counter(map(category, column))
+
+    def is_data(self, cells: list[str]) -> bool | None:
+        """None if the columns give no way to tell."""
+        if len(cells) < self.width:
+            return False
+        shown = [cells[position] for position in self.numeric if not is_no_number(cells[position])]
+        known = [
+            counts[category(cells[position])] > 1
+            for position, counts in self.repeated.items()
+            if cells[position].strip()
+        ]
+        if self._names_by_number(shown, known):
+            return False
+        if shown:
+            return (
+                2 * sum(map(is_number, shown)) > len(shown)
+                or (any(map(is_number, shown)) and any(known))
+                or (bool(known) and all(known))
+            )
+        return any(known) if known else False if self.numeric or self.repeated else None
+
+    def _names_by_number(self, shown: list[str], known: list[bool]) -> bool:
+        """Whether a row is a header like pandas' 0, 1, 2, or like 2022, 2023, label."""
+        numbers = [float(cell.strip()) for cell in shown if cell.strip().isdecimal()]
+        words = sum(not is_number(cell) for cell in shown)
+        if len(numbers) < 2 or len(numbers) + words < len(shown) or numbers != sorted(set(numbers)) or any(known):
+            return False
+        odd_one_out = bool(known) and all(
+            list(counts.values()).count(1) == 1 and counts.total() > 10 for counts in self.repeated.values()
+        )
+        return bool(words) or odd_one_out or (len(numbers) + len(known) > 2 and numbers == list(range(len(numbers))))
+
+
+def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | None, int]:
+    """The header, and the position of the first row of data."""
+    profile, top = _Profile(rows, width), rows[:_MOST_ABOVE]
+    full = next((k for k, row in enumerate(top) if len(row.filled) > max(1, width / 2) and not row.is_rule), len(top))
+    # Only a drawn line shows a header whatever it holds. Short dashes may be a row of missing values.
+    underlined = any(
+        row.is_rule and "---" in "".join(row.filled[:1]).replace(":", "-") for row in rows[full + 1 : full + 2]
+    )
+    if expected is None and not profile.numeric and not underlined:
+        return None, 0  # among words alone, nothing could show that the first row is a header
+    matches = [len((expected or set()) & {name_key(cell.lstrip("#")) for cell in row.filled}) for row in top]
+    wide = [
+        k
+        for k, row in enumerate(top)
+        if len(row.cells) >= width - 1 and 2 * len(row.filled) >= min(width, max(len(other.filled) for other in top))
+    ]
+    if named := [k for k in wide if matches[k] and not (profile.is_data(top[k].cells) and matches[k] < 2)]:
+        at = max(named, key=matches.__getitem__)
+    elif underlined:
+        at = full
+    else:
+        verdicts = [profile.is_data(row.cells) for row in top]
+        start = next((k for k, verdict in enumerate(verdicts) if verdict), None)
+        if start is None:
+            # With nothing but free text to go by, a header is the first full row, if its cells are short.
+            at = next((k for k, row in enumerate(top) if len(row.filled) == max(len(other.filled) for other in top)), 0)
+            short = all(len(cell.split()) <= 3 and not cell.strip().endswith((".", "!", "?")) for cell in top[at].cells)
+            return (top[at], _first_row(rows, at, profile)) if short else (None, at)
+        above = [k for k in wide if k < start and len(top[k].filled) > (width > 2)]
+        if not above:
+            return None, start
+        # Titles and group names fill fewer cells than the header, and a blank line parts it from the former.
+        at = max(above, key=lambda k: (len(set(top[k].filled)), top[k].line - k, -k))
+    return top[at], _first_row(rows, at, profile)
+
+
+def _first_row(rows: list[Row], header: int, profile: _Profile) -> int:
+    """Under the header there may be a row of units, and a rule on either side of that."""
+    at = header + 1
+    at += at < len(rows) and rows[at].is_rule
+    at += at + 1 < len(rows) and _is_units(rows[at].cells, profile)
+    return at + (at < len(rows) and rows[at].is_rule)
+
+
+def _is_units(cells: list[str], profile: _Profile) -> bool:
+    words = [
+        cells[position] for position in profile.numeric if position < len(cells) and not is_no_number(cells[position])
+    ]
+    others = [cell.strip() for position, cell in enumerate(cells) if position not in profile.numeric]
+    if profile.width == 1 or any(len(cell) > 1 and cell[0] not in "([" for cell in others):
+        return False
+    return bool(words) and not any(map(is_number, words))

@@ -1,0 +1,92 @@
+"""A file as a run of small tables. Every reader gives these, so reading whole and streaming cannot disagree."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from pacda.io.cells import name_key
+from pacda.io.limits import check_padding
+from pacda.io.notation import Notation
+from pacda.io.table import Table
+
+T = TypeVar("T")
+# Each call of one of these starts again from the top of the file, and ends the use of the call before.
+Lines = Callable[[], Iterator[str]]
+Parts = Callable[[], Iterable[Table]]
+
+_PART_BYTES = 2**24
+_FEWEST_ROWS = 500  # or a wide table's time would go on visiting its columns
+_CELL_BYTES = 60
+
+
+def weight(cells: Collection[str]) -> int:
+    """About the bytes that a row takes in memory."""
+    return len("".join(cells)) + _CELL_BYTES * (len(cells) + 2)
+
+
+def rows_in_part(n_cells: float) -> int:
+    """For rows whose number of cells is known in advance."""
+    return max(_FEWEST_ROWS, int(_PART_BYTES / (_CELL_BYTES * (n_cells + 2))))
+
+
+def batches(rows: Iterable[T], weigh: Callable[[T], int]) -> Iterator[list[T]]:
+    batch, total = [], 0
+    for row in rows:
+        batch.append(row)
+        total += weigh(row)
+        if total >= _PART_BYTES and len(batch) >= _FEWEST_ROWS:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def joined(parts: list[Table]) -> Table:
+    if len(parts) == 1:
+        return parts[0]
+    names: dict[str, str] = {}
+    for part in parts:
+        _add_names(names, part)
+    lines, n_given = np.concatenate([part.lines for part in parts]), sum(len(p) * len(p.names) for p in parts)
+    check_padding(parts[0].origin, len(lines), len(names), n_given)
+    columns = [np.concatenate(pieces) for pieces in zip(*(_columns(part, names) for part in parts), strict=True)]
+    matrix = None
+    if parts[0].matrix is not None:
+        width = max(part.matrix.shape[1] for part in parts)
+        for part in parts:
+            part.matrix.resize(len(part), width)
+        matrix = sparse.vstack([part.matrix for part in parts], format="csr")
+    notices = tuple(dict.fromkeys(notice for part in parts for notice in part.notices))
+    return replace(parts[0], names=list(names.values()), columns=columns, lines=lines, matrix=matrix, notices=notices)
+
+
+def aligned(parts: Parts) -> Iterator[Table]:
+    """Each part with the whole file's columns and decimal marks, which a first pass finds."""
+    names: dict[str, str] = {}
+    notations: dict[str, Notation] = defaultdict(Notation)
+    for part in parts():
+        if part.matrix is not None:  # which has neither
+            break
+        _add_names(names, part)
+        for key, position in part.positions.items():
+            notations[key] += part.notations[position]
+    for part in parts():
+        if names:
+            whole = [notations[key] for key in names]
+            part = replace(part, names=list(names.values()), columns=_columns(part, names), whole=whole)
+        yield part
+
+
+def _add_names(names: dict[str, str], part: Table) -> None:
+    for name in part.names:
+        names.setdefault(name_key(name), name)
+
+
+def _columns(part: Table, keys: Iterable[str]) -> list[np.ndarray]:
+    """Rows with named fields may each leave some out."""
+    empty = np.full(len(part), "", dtype=object)
+    return [part.columns[part.positions[key]] if key in part.positions else empty for key in keys]

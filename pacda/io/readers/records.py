@@ -1,0 +1,111 @@
+"""Rows with named, typed fields, as JSON, Parquet and DataFrames have."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pacda.core.errors import UserError
+from pacda.io.cells import TypedNumber, name_key
+from pacda.io.limits import MAX_DEPTH, check_padding
+from pacda.io.table import Table, checked_names, numbered, text_column
+
+_LISTS = (list, tuple, np.ndarray)
+_NUMBERS = (int, float, np.integer, np.floating, Decimal)
+_NOT_NUMBERS = (bool, np.timedelta64)  # though both are kinds of integer
+_LONGEST_NAME = 1000  # each of the fields under it repeats it
+_key = lru_cache(maxsize=2**14)(name_key)
+
+
+def as_text(value: object) -> str:
+    """A value as a cell. A number stays marked as one, and keeps every digit."""
+    if isinstance(value, str):  # JSON can hold half of a surrogate pair, which no file can
+        return str(value) if value.isascii() else value.encode(errors="replace").decode()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, _NUMBERS) and not isinstance(value, _NOT_NUMBERS):
+        return TypedNumber(value) if value == value else ""
+    if isinstance(value, timedelta):  # in one spelling, whichever library gave it
+        return str(pd.Timedelta(value))
+    return "" if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)) else str(value)
+
+
+def _flat(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
+    """Nested fields become `outer.inner`, and a list of numbers, such as an embedding, `name[0]`, `name[1]`, …"""
+    if not isinstance(value, (dict, *_LISTS)):
+        yield name, as_text(value)
+    elif depth >= MAX_DEPTH:
+        raise ValueError(f"fields are nested deeper than the limit of {MAX_DEPTH}")
+    elif len(name) > _LONGEST_NAME:
+        raise ValueError(f"a nested field's name is longer than the limit of {_LONGEST_NAME:,} characters")
+    elif isinstance(value, dict) or all(map(_is_entry, value)):
+        for key, item in dict(value).items():
+            yield from _flat(f"{name}.{as_text(key)}" if name else as_text(key), item, depth + 1)
+    elif any(isinstance(item, str) for item in value):
+        yield name, " ".join(map(as_text, value))
+    else:
+        for index, item in enumerate(value):
+            yield from _flat(f"{name}[{index}]", item, depth + 1)
+
+
+def _is_entry(item: object) -> bool:
+    """pandas holds a Parquet map as a list of (key, value) tuples."""
+    return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
+
+
+def fields_of(origin: str, line: int, record: Any) -> dict[str, str]:
+    if not isinstance(record, dict):
+        raise UserError(f'{origin}, line {line}: expected an object, such as {{"text": "…", "label": 1}}')
+    try:
+        fields = list(_flat("", record))
+    except ValueError as error:
+        raise UserError(f"{origin}, line {line}: {error}") from None
+    keys = {_key(name) for name, _ in fields}
+    if len(keys) == len(fields) and "" not in keys:
+        return dict(fields)
+    names = checked_names(f"{origin}, line {line}", [name for name, _ in fields])  # which fills in a blank one
+    return {name: text for name, (_, text) in zip(names, fields, strict=True)}
+
+
+def of_fields(origin: str, rows: Sequence[dict[str, str]], lines: Iterable[int]) -> Table:
+    names: dict[str, str] = {}
+    rows = [{names.setdefault(_key(name), name): text for name, text in row.items()} for row in rows]
+    check_padding(origin, len(rows), len(names), sum(map(len, rows)))
+    columns = [text_column(row.get(name, "") for row in rows) for name in names.values()]
+    return Table(origin, checked_names(origin, list(names.values())), columns, np.fromiter(lines, int))
+
+
+def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
+    frame = frame.reset_index() if any(frame.index.names) and not set(frame.index.names) & set(frame) else frame
+    lines = range(first_line, first_line + len(frame))
+    has_header = not all(isinstance(name, int) for name in frame.columns)
+    given = checked_names(origin, list(map(str, frame.columns))) if has_header else numbered(frame.shape[1])
+    names, columns = [], []
+    for name, (_, series) in zip(given, frame.items(), strict=True):
+        if pd.api.types.is_float_dtype(series):
+            names.append(name)
+            columns.append(series.to_numpy(dtype=float, na_value=np.nan))
+            continue
+        values = _values(origin, series)
+        if any(isinstance(value, (dict, *_LISTS)) for value in values):
+            rows = [fields_of(origin, line, {name: value}) for line, value in zip(lines, values, strict=True)]
+            nested = of_fields(origin, rows, lines)
+            names += nested.names
+            columns += nested.columns
+        else:
+            names.append(name)
+            columns.append(text_column(map(as_text, values)))
+    return Table(origin, checked_names(origin, names), columns, np.array(lines), has_header)
+
+
+def _values(origin: str, series: pd.Series) -> list[object]:
+    if not isinstance(series.dtype, pd.ArrowDtype):
+        return list(series)
+    try:
+        return series.array.__arrow_array__().to_pylist(maps_as_pydicts="strict")
+    except KeyError:
+        raise UserError(f"{origin}, column {series.name!r}: a map has one key twice; keep one of them") from None

@@ -1,0 +1,64 @@
+"""Excel workbooks."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import IO, Any
+
+from pacda.core.errors import UserError
+from pacda.io.limits import Allowance, check_padding
+from pacda.io.readers.layout import Row, find_table
+from pacda.io.readers.parts import Parts
+from pacda.io.readers.records import as_text
+
+_EXCEL_ROWS = 2**20
+
+
+def read_xlsx(origin: str, stream: IO[bytes], names: Sequence[str] | None, allowance: Allowance) -> Parts:
+    """The largest visible sheet, since notes and cover sheets are small."""
+    from openpyxl import load_workbook
+
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no data
+        # Otherwise openpyxl makes an object for every cell of a sheet's rectangle, and of each merged range.
+        values, formulas = (
+            load_workbook(stream, read_only=True, data_only=flag, keep_links=False) for flag in (True, False)
+        )
+        visible = (sheet for sheet in values.worksheets if sheet.sheet_state == "visible")
+        sheets = {sheet.title: list(_filled_rows(sheet, allowance)) for sheet in visible}
+        sizes = {title: sum(len(row.filled) for row in rows) for title, rows in sheets.items()}
+        title = max(sizes, key=sizes.__getitem__)
+        _check_formulas(origin, values[title], formulas[title])
+
+    rows = sheets[title]
+    margin = min((next(k for k, cell in enumerate(row.cells) if cell.strip()) for row in rows), default=0)
+    width = max((len(row.cells) for row in rows), default=0)
+    check_padding(origin, len(rows), width, sizes[title])
+    padding = [""] * width
+    parts = find_table(origin, lambda: (Row(line, (cells + padding)[margin:width]) for line, cells in rows), names)
+    chosen = [f"{origin}: read the largest sheet, {title!r}"] if sum(map(bool, sizes.values())) > 1 else []
+    return lambda: (replace(part, notices=(*chosen, *part.notices)) for part in parts())
+
+
+def _filled_rows(sheet: Any, allowance: Allowance) -> Iterator[Row]:
+    """Each up to its last filled cell."""
+    sheet.reset_dimensions()  # some programs state them wrongly
+    for number, values in enumerate(sheet.values, start=1):
+        if number > _EXCEL_ROWS:
+            raise ValueError(f"a row is numbered above Excel's limit of {_EXCEL_ROWS:,}")
+        cells = ["" if value is None else as_text(value) for value in values]
+        allowance.spend(8 * len(cells) + sum(map(len, cells)))  # the file holds no gap, and a repeated text once
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            yield Row(number, cells)
+
+
+def _check_formulas(origin: str, values: Any, formulas: Any) -> None:
+    formulas.reset_dimensions()
+    computed = {cell.coordinate for row in formulas.rows for cell in row if cell.data_type == "f"}
+    for row in values.rows if computed else ():
+        for cell in row:
+            if cell.value is None and cell.data_type == "n" and getattr(cell, "coordinate", None) in computed:
+                raise UserError(
+                    f"{origin}, cell {cell.coordinate}: the formula has no stored value; open and save the workbook"
+                )

@@ -1,0 +1,161 @@
+"""A user's file in memory, whatever its format."""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pacda.core.errors import UserError, unknown
+from pacda.io import cells
+from pacda.io.notation import Notation
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of floats or of text, some of which may be `TypedNumber`s, and for a sparse format its `matrix`."""
+
+    origin: str
+    names: list[str]
+    columns: list[np.ndarray]
+    lines: np.ndarray
+    """Each row's number in the file, for messages."""
+    has_header: bool = True
+    label: int | None = None
+    """The label's position, where the format itself says which it is."""
+    matrix: Any = None
+    indexed_from_either: bool = False
+    """Whether the matrix is svmlight's, whose indices may start at 0 or at 1."""
+    separator: str = ""
+    decimal: str | None = None
+    usual_decimal: str | None = None
+    """The mark in the file that this one goes with."""
+    notices: tuple[str, ...] = field(default=())
+    whole: list[Notation] | None = None
+    """For some rows of a file, how all its rows write each column's numbers."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def where(self, row: int, position: int | None = None) -> str:
+        return self._place(self.lines[row], position)
+
+    def _place(self, line: int, position: int | None) -> str:
+        column = "" if position is None else f", column {self.names[position]!r}"
+        return f"{self.origin}, {'line' if self.separator else 'row'} {line}{column}"
+
+    def take(self, rows: np.ndarray) -> "Table":
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        return replace(
+            self,
+            columns=[column[rows] for column in self.columns],
+            lines=self.lines[rows],
+            matrix=None if self.matrix is None else self.matrix[rows],
+            whole=self.notations,
+        )
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Each column's position, by the key of its name."""
+        return {cells.name_key(name): position for position, name in enumerate(self.names)}
+
+    def find(self, given: str) -> int:
+        """A column's position, from its name or from its number, which counts from 1 or back from −1."""
+        if (position := self.positions.get(cells.name_key(given))) is not None:
+            return position
+        if not re.fullmatch(r"-?[0-9]{1,18}", given.strip()):
+            if not self.has_header:
+                raise UserError(f"{self.origin} has no header, so give {given!r} as a column's number, from 1")
+            raise UserError(f"{self.origin}: {unknown('column', given, self.names[:200])}")
+        if not 0 < abs(number := int(given)) <= len(self.names):
+            raise UserError(f"{self.origin}: columns are numbered from 1 to {len(self.names)}, so there is no {number}")
+        return number - 1 if number > 0 else len(self.names) + number
+
+    def texts(self, position: int) -> list[str]:
+        column = self.columns[position]
+        return list(map(cells.show_number, column.tolist())) if column.dtype.kind == "f" else column.tolist()
+
+    def categories(self, position: int) -> list[str]:
+        texts = self.texts(position)
+        spellings = {text: cells.category(text) for text in set(texts)}
+        return [spellings[text] for text in texts]
+
+    def is_empty(self, position: int) -> bool:
+        column = self.columns[position]
+        return bool(np.isnan(column).all()) if column.dtype.kind == "f" else all(map(cells.is_missing, column))
+
+    def numbers(self, position: int) -> np.ndarray:
+        """A column as finite floats, with NaN where a value is missing."""
+        values = column = self.columns[position]
+        if column.dtype.kind != "f":
+            mark, texts = self._decimal_mark(position), cells.untyped(column)
+            parsed = {text: cells.to_number(text, mark) for text in dict.fromkeys(texts)}
+            for text, number in parsed.items():
+                if number is None and not cells.is_no_number(text):
+                    cause = (
+                        f"is not written with the column's decimal mark {mark!r}"
+                        if cells.is_number(text)
+                        else "is not a number"
+                    )
+                    place = self.where(texts.index(text), position)
+                    raise UserError(f"{place}: {text[:40]!r} {cause}; correct it, or leave the cell empty")
+            found = [float(cell) if isinstance(cell, cells.TypedNumber) else parsed[cell] for cell in column]
+            values = np.array(found, dtype=float)  # None becomes NaN
+        if np.isinf(values).any():
+            place = self.where(int(np.isinf(values).argmax()), position)
+            raise UserError(f"{place}: the value is infinite; give a finite one, or leave the cell empty")
+        return values
+
+    @cached_property
+    def notations(self) -> list[Notation]:
+        return self.whole or [Notation.of(column, self.lines) for column in self.columns]
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return {mark for notation in self.notations for mark in notation.marks}
+
+    @property
+    def evident_decimal(self) -> str | None:
+        return self.decimal or (next(iter(self._marks)) if len(self._marks) == 1 else None)
+
+    def _decimal_mark(self, position: int) -> str:
+        """From the option, the column's own cells, the other columns', the separator or the source, in that order."""
+        if self.decimal:
+            return self.decimal
+        own = self.notations[position]
+        if own.marks:
+            return max(".,", key=own.marks.__getitem__)
+        if self.evident_decimal:
+            return self.evident_decimal
+        if self.usual_decimal and self.separator == ";":
+            return self.usual_decimal
+        if own.doubt and self.separator != ",":
+            line, text = own.doubt
+            # Points that group thousands would leave the smaller numbers without one.
+            if "," in text or (self.separator == ";" and own.has_integers):
+                readings = " or ".join(f"{cells.to_number(text, mark):g}" for mark in ".,")
+                raise UserError(
+                    f"{self._place(line, position)}: {text!r} could be {readings}; "
+                    "say which with --decimal point or --decimal comma"
+                )
+        return "."
+
+
+def numbered(n_columns: int) -> list[str]:
+    return [f"column {k}" for k in range(1, n_columns + 1)]
+
+
+def text_column(texts: Any) -> np.ndarray:
+    return np.array(list(texts), dtype=object)
+
+
+def checked_names(origin: str, header: list[str]) -> list[str]:
+    """A header's names, with blank ones filled in."""
+    names = [name.strip() or default for name, default in zip(header, numbered(len(header)), strict=True)]
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if (first := seen.setdefault(cells.name_key(name), position)) != position:
+            raise UserError(f"{origin}: columns {first + 1} and {position + 1} are both called {name!r}; rename one")
+    return names

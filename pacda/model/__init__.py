@@ -1,0 +1,1 @@
+"""A model from a user's tables: fitting it, using it and storing it."""

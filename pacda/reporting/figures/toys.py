@@ -1,0 +1,82 @@
+"""The computations behind the paper's four figures."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.preprocessing import normalize
+
+from pacda.estimators.dalc import DALC
+from pacda.estimators.pbda import PBDA
+from pacda.optim.losses import Loss, loss_values
+from pacda.selection.folds import make_folds
+from pacda.tasks.gaussians import SOURCE_NEGATIVES, TARGET_NEGATIVES, two_gaussians
+from pacda.tasks.moons import Moons, rotated_moons
+from pacda.tasks.task import Labelled
+
+
+def gaussian_samples(seed: int = 0) -> tuple[Labelled, Labelled]:
+    random = np.random.RandomState(seed)
+    return two_gaussians(200, SOURCE_NEGATIVES, random), two_gaussians(200, TARGET_NEGATIVES, random)
+
+
+def moon_samples(degrees: float, seed: int = 0) -> tuple[Labelled, Labelled]:
+    random, moons = np.random.RandomState(seed), Moons(name="moons")
+    source, target = (rotated_moons(moons.n_samples, moons.noise, angle, random) for angle in (0, degrees))
+    return source, target
+
+
+class AngleCurves(NamedTuple):
+    """Sample means for w = norm·(cos θ, sin θ). They are the source's unless named otherwise."""
+
+    angles: np.ndarray
+    error: np.ndarray
+    gibbs_risk: np.ndarray
+    convex_risk: np.ndarray
+    joint_error: np.ndarray
+    domain_disagreement: np.ndarray
+    target_disagreement: np.ndarray
+    target_error: np.ndarray
+
+
+def angle_curves(source: Labelled, target: Labelled, norm: float) -> AngleCurves:
+    angles = np.linspace(-np.pi, np.pi, 721)
+    weights = norm * np.c_[np.cos(angles), np.sin(angles)]
+    on_source, on_target = (weights @ normalize(X).T * (2 * y - 1) for X, y in (source, target))
+
+    def mean(loss: Loss, margins: np.ndarray) -> np.ndarray:
+        return loss_values(loss, margins).mean(axis=1)
+
+    target_disagreement = mean(Loss.DISAGREEMENT, on_target)
+    return AngleCurves(
+        angles,
+        error=(on_source <= 0).mean(axis=1),
+        gibbs_risk=mean(Loss.GIBBS_RISK, on_source),
+        convex_risk=mean(Loss.CONVEX_RISK, on_source),
+        joint_error=mean(Loss.JOINT_ERROR, on_source),
+        domain_disagreement=np.abs(mean(Loss.DISAGREEMENT, on_source) - target_disagreement),
+        target_disagreement=target_disagreement,
+        target_error=(on_target <= 0).mean(axis=1),
+    )
+
+
+def moon_models(source: Labelled, X_target: np.ndarray) -> list[BaseEstimator]:
+    return [learner(kernel="rbf").fit(*source, X_target) for learner in (PBDA, DALC)]
+
+
+class ReverseSteps(NamedTuple):
+    source: Labelled
+    forward: BaseEstimator
+    self_labelled: Labelled
+    reverse: BaseEstimator
+    held_out: Labelled
+
+
+def reverse_steps(source: Labelled, X_target: np.ndarray) -> ReverseSteps:
+    """Reverse validation of DALC on its first fold, with the models kept."""
+    fold = make_folds(source.y, len(X_target), 5, random_state=0)[0]
+    kept, held_out = (Labelled(source.X[rows], source.y[rows]) for rows in (fold.source, fold.held_out))
+    target = X_target[fold.target]
+    forward = DALC(kernel="rbf").fit(*kept, target)
+    self_labelled = Labelled(target, forward.predict(target))
+    return ReverseSteps(kept, forward, self_labelled, DALC(kernel="rbf").fit(*self_labelled, kept.X), held_out)

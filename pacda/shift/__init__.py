@@ -1,0 +1,1 @@
+"""Measuring how the target differs from the source, without its labels."""

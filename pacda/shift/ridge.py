@@ -1,0 +1,110 @@
+"""Cross-fitted ridge regression on the classes: no row's score comes from a model that saw its label."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.utils import gen_batches
+
+from pacda.core.problem import Problem
+from pacda.optim.spaces import product
+
+_N_FOLDS = 8
+_WIDEST_GRAM = 2000
+_TOLERANCE, _MAX_STEPS, _BATCH = 3e-3, 100, 16
+
+
+class Scored(NamedTuple):
+    """The folds' mean weights, with a row per class, and out-of-fold scores, with a column per class."""
+
+    coef: np.ndarray
+    scores: np.ndarray
+
+
+class Ridge:
+    """Solves for all folds and classes together. Each domain has its own intercept, which the scores leave out."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self.problem, rows = problem, problem.rows
+        indicators = np.eye(problem.domains.max() + 2)[problem.domains]
+        self.folds = np.random.default_rng(seed).permutation(len(indicators)) % _N_FOLDS
+        stacking: Any = sparse.hstack if sparse.issparse(rows) else np.hstack
+        self._design = stacking([rows, indicators])
+        self._is_narrow = not sparse.issparse(rows) and rows.shape[1] <= _WIDEST_GRAM
+        self._outputs, self._combination = product(self._design), product(self._design.T)
+
+    def on_source(self, penalty: float) -> Scored:
+        return self.on_labels(self.problem.scaled(labelled_target=0).weights, penalty)
+
+    def on_labels(self, weights: np.ndarray, penalty: float) -> Scored:
+        unlabelled = 0, len(self.folds) - len(weights)
+        return self.fit(np.pad(self.problem.one_hot, [unlabelled, (0, 0)]), np.pad(weights, unlabelled), penalty)
+
+    def fit(self, targets: np.ndarray, weights: np.ndarray, penalty: Any) -> Scored:
+        """`targets` are the rows' class probabilities. `penalty` is a number, or one for each feature."""
+        n_features = self.problem.rows.shape[1]
+        penalties = np.full(self._design.shape[1], 1e-6)
+        penalties[:n_features] = penalty
+        # The last class's scores are minus the sum of the others'.
+        centred = (targets - np.average(targets, axis=0, weights=weights))[:, :-1]
+        coef, scores = np.zeros((targets.shape[1], n_features)), np.zeros(targets.shape)
+        classes, folds = np.divmod(np.arange(centred.shape[1] * _N_FOLDS), _N_FOLDS)
+        exact = self._by_cholesky(centred, weights, penalties) if self._is_narrow else None
+        for batch in gen_batches(len(folds), _BATCH):
+            held_out = self.folds == folds[batch, None]
+            if exact is None:
+                solutions = self._by_iteration(centred.T[classes[batch]], weights * ~held_out, penalties)
+            else:
+                solutions = exact[folds[batch], :, classes[batch]]
+            solutions[:, n_features:] = 0
+            for label, solution, outputs in zip(
+                classes[batch], solutions, self._outputs(solutions) * held_out, strict=True
+            ):
+                coef[label] += solution[:n_features] / _N_FOLDS
+                scores[:, label] += outputs
+        coef[-1], scores[:, -1] = -coef.sum(axis=0), -scores.sum(axis=1)
+        return Scored(coef, scores + self._between_sources(targets - scores))
+
+    def _between_sources(self, residuals: np.ndarray) -> np.ndarray:
+        """How each source's intercept differs from their mean, so that their scores can be pooled."""
+        domains, offsets = self.problem.domains, np.zeros(residuals.shape)
+        for source in range(domains.max() + 1):
+            offsets[domains == source] = residuals[domains == source].mean(axis=0)
+        offsets[self.problem.source] -= offsets[self.problem.source].mean(axis=0)
+        return offsets
+
+    def _by_cholesky(self, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        """The solutions, by fold, feature and class."""
+        grams, sides = [], []
+        for fold in range(_N_FOLDS):
+            rows = (self.folds == fold) & (weights > 0)
+            weighted = self._design[rows].T * weights[rows]
+            grams.append(weighted @ self._design[rows])
+            sides.append(weighted @ targets[rows])
+        gram, side = sum(grams) + np.diag(penalties), sum(sides)
+        return np.array(
+            [
+                linalg.cho_solve(linalg.cho_factor(gram - own), side - part)
+                for own, part in zip(grams, sides, strict=True)
+            ]
+        )
+
+    def _by_iteration(self, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        """Conjugate gradients, for a problem in each row. SciPy's would pass over the data once for each."""
+        residual = self._combination(weights * targets)
+        solution, direction = np.zeros_like(residual), residual.copy()
+        size = first_size = _dots(residual, residual)
+        for _ in range(_MAX_STEPS):
+            if not (going := size > _TOLERANCE**2 * first_size).any():
+                break
+            image = self._combination(weights * self._outputs(direction)) + penalties * direction
+            step = going * size / np.where(going, _dots(direction, image), 1)
+            solution += step * direction
+            residual -= step * image
+            size, previous = _dots(residual, residual), size
+            direction = residual + going * size / np.where(going, previous, 1) * direction
+        return solution
+
+
+def _dots(U: np.ndarray, V: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", U, V)[:, None]

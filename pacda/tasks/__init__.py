@@ -1,0 +1,1 @@
+"""The benchmarks that a config can name, and their downloads."""

@@ -1,0 +1,48 @@
+"""The Amazon reviews of Blitzer et al.: four kinds of product, and so twelve ordered pairs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from pacda.core.rows import canonical, stack
+from pacda.tasks.public import DomainPairs
+from pacda.tasks.store import DataFile, catalogue
+from pacda.tasks.task import Labelled, Task
+from pacda.tasks.user_files import task_of_files
+
+
+class ReviewPairs(DomainPairs):
+    domains = ("books", "dvd", "electronics", "kitchen")
+    has_test_files = True
+
+
+class Amazon(ReviewPairs):
+    """The paper's files, in which each pair has its own tf-idf features."""
+
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        files = catalogue()["amazon"].files
+        return [files[f"{source}.{target}_{part}.svmlight"] for part in ("source", "target", "test")]
+
+    def load_pair(self, paths: list[Path], n_sources: int) -> Task:
+        return replace(task_of_files(paths), fitted_features="vocabulary and tf-idf")
+
+
+class Amazon5k(ReviewPairs):
+    """Counts of 5,000 terms, turned into tf-idf."""
+
+    pools_sources = True
+
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        sources = [domain for domain in self.domains if domain != target] if source == "rest" else [source]
+        stems = [*(f"{domain}_train" for domain in (*sources, target)), f"{target}_test"]
+        return [catalogue()["amazon5k"].files[f"{stem}.svmlight"] for stem in stems]
+
+    def load_pair(self, paths: list[Path], n_sources: int) -> Task:
+        task = task_of_files(paths, n_sources=n_sources)
+        tfidf = TfidfTransformer().fit(stack([task.source.X, task.target]))
+        source, evaluation = (Labelled(canonical(tfidf.transform(X)), y) for X, y in (task.source, task.evaluation))
+        target = canonical(tfidf.transform(task.target))
+        return replace(
+            task, source=source, target=target, evaluation=evaluation, fitted_features="vocabulary and tf-idf"
+        )

@@ -1,1 +1,0 @@
-"""What combines learners, selection, data and bounds."""
