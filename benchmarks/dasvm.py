@@ -14,6 +14,7 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from pacda import DASVM, SVM
+from pacda.core.problem import Problem
 from pacda.core.rows import stack
 from pacda.selection.fitting import fit_one
 
@@ -32,7 +33,9 @@ def main() -> None:
 
     source, target = np.vsplit(normalize(stack([X, task.target])).toarray(), [len(y)])
     start = time.process_time()
-    theirs = fit_one(DASVMClassifier(SVM().solver(), max_iter=options.rounds, save_indices=True), source, y, target)
+    theirs = fit_one(
+        DASVMClassifier(SVM().solver(), max_iter=options.rounds, save_indices=True), Problem.of(source, y, target)
+    )
     their_seconds = time.process_time() - start
 
     print(f"One DASVM fit on {options.pair}, on one core of {machine()}\n")

@@ -20,7 +20,7 @@ from pacda import DALC
 from pacda.optim.solvers import SOLVERS
 from pacda.selection.fitting import Cell
 from pacda.selection.folds import Fold, make_folds
-from pacda.selection.validation import validate
+from pacda.selection.validation import Step
 from pacda.tasks.task import Task
 
 N_FOLDS, N_TURNS = 5, 3
@@ -39,9 +39,9 @@ PLANS = {"paper": Plan({SPARSE: SparseFit, **DENSE}, 8), "converged": Plan({SPAR
 
 def measure(task: Task, solver: str, cells: list[Cell], folds: list[Fold], sample: np.ndarray) -> dict[str, np.ndarray]:
     """Each method's figures by cell, in the order of `Baseline.validate`, as means over folds. NaN if not run."""
-    (X, y), baselines = task.source, PLANS[solver].baselines
+    baselines = PLANS[solver].baselines
     for n_cells in (1, 2, 4, 16):  # compiles the loops for every width of a batch
-        validate(DALC(solver=solver, max_iter=3), cells[:n_cells], "reverse_cv", folds[0], X, y, task.target)
+        Step(DALC(solver=solver, max_iter=3), cells[:n_cells], "reverse_cv", folds[0]).validate(task.problem)
     found = {name: np.full((len(folds), 4, len(cells)), np.nan) for name in ("pacda", *baselines)}
     for k, fold in enumerate(folds):
         theirs = {name: Baseline(fit, task, fold, max_iter=SOLVERS[solver][1]) for name, fit in baselines.items()}
@@ -49,7 +49,7 @@ def measure(task: Task, solver: str, cells: list[Cell], folds: list[Fold], sampl
         turns = []
         for part in np.array_split(range(len(cells)), N_TURNS):
             start = time.process_time()
-            ours = validate(DALC(solver=solver), cells, "reverse_cv", fold, X, y, task.target, task.evaluation.X)
+            ours = Step(DALC(solver=solver), cells, "reverse_cv", fold).validate(task.problem, task.evaluation.X)
             turns.append(time.process_time() - start)
             for name, baseline in theirs.items():
                 for cell in part if name == SPARSE else np.intersect1d(part, sample):

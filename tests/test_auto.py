@@ -20,6 +20,7 @@ from pacda import (
     save,
     source_weights,
 )
+from pacda.auto.preparation import prepared
 from pacda.core.problem import Problem
 from pacda.shift.ridge import Ridge
 from pacda.shift.sources import on_simplex
@@ -275,7 +276,7 @@ def test_counts_are_found_under_any_offset_and_numbers_are_standardised(texts):
 def test_ridge_scores_each_row_as_scikit_learn_does_without_its_fold(container):
     X, y = blobs([0.2, 0.3, 0.5], seed=0, n=120)
     weights = np.linspace(0.5, 1.5, 120)
-    ridge = Ridge(Problem.of(SelfTraining(), container(X), y, sample_weight=weights), seed=0)
+    ridge = Ridge(prepared(SelfTraining(), Problem.of(container(X), y, sample_weight=weights)), seed=0)
     scores = ridge.on_source(2.0).scores
     for fold in range(8):
         kept = ridge.folds != fold

@@ -9,8 +9,9 @@ from sklearn.svm import LinearSVC
 
 from pacda.core.errors import UserError
 from pacda.experiment.config import load_config
+from pacda.experiment.document import parse_setting
 from pacda.experiment.planning import make_trials
-from pacda.model.choice import quick_search
+from pacda.model.choice import choose_estimator
 from pacda.tasks.store import Store
 
 
@@ -173,11 +174,15 @@ def test_a_word_is_what_the_parameter_takes(name, given, meant):
     assert entry.params == meant == {key: entry.estimator.get_params()[key] for key in meant}
 
 
+def quick_search(name, settings):
+    return choose_estimator(name, dict(map(parse_setting, settings)), None, 0)
+
+
 def test_words_work_in_grids_and_in_fit():
     assert algorithm("{name: PBGD3, grid: {convex: [yes, no]}}").grid == {"convex": [True, False]}
-    fixed = quick_search(None, ["vote=off", "pac_bayes=[PBDA]"], None, 0, 1)
+    fixed = quick_search(None, ["vote=off", "pac_bayes=[PBDA]"])
     assert (fixed.vote, fixed.pac_bayes) == (False, ["PBDA"])
-    search = quick_search("PBGD3", ["omega=1", "fit_intercept=[yes, no]", "class_weight={no: 2}"], None, 0, 1)
+    search = quick_search("PBGD3", ["omega=1", "fit_intercept=[yes, no]", "class_weight={no: 2}"])
     assert (search.param_grid, search.estimator.class_weight) == ({"fit_intercept": [True, False]}, {0: 2})
 
 

@@ -191,3 +191,8 @@ def test_a_target_in_one_class_is_warned_of_and_no_other(learner):
         assert collapsed == any("whole target" in str(each.message) for each in said)
         outcomes.append(collapsed)
     assert set(outcomes) == {False, True}
+
+
+def test_a_pandas_index_in_an_arrow_table_is_no_feature():
+    model = DALC().fit(pa.table(SOURCE.sample(frac=1, random_state=0)), y)
+    assert model.feature_names_in_.tolist() == list("abcde")

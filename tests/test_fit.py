@@ -142,10 +142,10 @@ def test_a_weight_column_counts_rows(pacda, predict):
 
 
 @pytest.mark.parametrize("other", ["maybe", "yes"])
-def test_a_class_weight_goes_to_the_class_that_it_names(pacda, predict, other):
+def test_a_class_weight_goes_to_the_class_that_it_names(pacda, other):
     write(SOURCE.assign(outcome=np.where(SOURCE.outcome == "lost", "no", other)))
     pacda(*FIT, "--set", "class_weight={no: 1000}")
-    assert (predict().prediction == "no").mean() > 0.9
+    assert library.load("m").estimator.best_estimator_.class_weight == {sorted(["no", other]).index("no"): 1000}
 
 
 @pytest.mark.parametrize(("flags", "n_source"), [([], None), (["--holdout", 0.25], 20), (["--select", "bound"], 40)])
@@ -165,7 +165,7 @@ def test_held_out_rows_do_not_reach_the_preprocessing(pacda):
     write()
     pacda(*FIT, "--holdout", 0.5)
     before = library.load("m")
-    seen = before.preprocessed[0].recall(before.transform("s")).seen
+    seen = before.preprocessed[0].seen
     write(SOURCE.assign(size=SOURCE["size"].where(seen, 99), note=SOURCE.note.where(seen, "a leak")))
     pacda(*FIT, "--holdout", 0.5)
     assert (library.load("m").transform("t") != before.transform("t")).nnz == 0

@@ -217,3 +217,36 @@ def test_a_model_of_version_1_gets_a_true_bound_or_none(pacda, name):
     found = json.loads(pacda("certify", folder / f"{name}.pacda", folder / f"{name}.csv", "--format=json").stdout)
     assert not any(bound["guarantee"] for bound in found["bounds"].values())
     assert {"repeating": "values repeat here", "weighted": "whether 'w' was its --weight"}[name] in found["notes"][-1]
+
+
+def test_a_target_that_was_cut_from_the_source_does_not_thin_it(pacda, certificate):
+    table = pd.DataFrame(X, columns=list("abcde")).assign(label=y)
+    table.to_csv("s.csv", index=False)
+    table[table.b > 0.5].drop(columns="label").to_csv("t.csv", index=False)
+    pacda("fit", "s.csv", "t.csv", "--holdout=0.5", "-o", "m")
+    found = certificate("s.csv")
+    assert not found["bounds"]["source_gibbs_risk"]["guarantee"]
+    assert "too many for chance" in found["notes"][-1]
+    assert not source_bound(AutoAdapt().fit(NEW, NEW_Y, X[X[:, 1] > 0.5]), X, y)[0]
+
+
+def test_equal_rows_with_other_weights_keep_their_places_in_any_order(fit, certificate):
+    random = np.random.default_rng(0)
+    source = draw(SOURCE, 400, random).assign(w=random.choice([0, 1], 400))  # so no row is drawn by chance
+    fit([source], draw(TARGET, 300, random), "--weight", "w")
+    source.sort_values("w").to_csv("sorted.csv", index=False)
+    assert certificate("sorted.csv")["quantities"] == pytest.approx(certificate("s0.csv")["quantities"])
+
+
+@pytest.mark.parametrize("changed", [slice(0, None, 4), slice(-9, None)])
+def test_training_rows_of_which_few_were_rounded_are_not_new(changed):
+    rows = X.copy()
+    rows[changed] = rows[changed].round(4)
+    assert not source_bound(AutoAdapt().fit(X, y), rows, y)[0]
+
+
+def test_a_bound_search_knows_its_own_target_and_its_source_in_any_order():
+    rows, target = (X > 0) * 1.0, (NEW > 0) * 1.0
+    model = BoundSearch(PBGD3(fit_intercept=True)).fit(rows, y, target)
+    assert all(bound.guarantee for bound in certify(model, rows, y, target).bounds.values())
+    assert source_bound(model, rows[::-1], y[::-1], fresh=True) == (True, 200)

@@ -14,12 +14,10 @@ import pytest
 from dresses import customers
 from pyarrow import parquet
 
-from pacda import PBGD3
 from pacda.core.errors import UserError
 from pacda.io.readers import read_table
 from pacda.io.readers.in_memory import as_table
-from pacda.io.samples import read_pair
-from pacda.model.fitting import adapt
+from pacda.model.fitting import Options, fit_model
 
 TABLES = {
     "polars": pl.DataFrame,
@@ -39,7 +37,7 @@ def cells(table):
 def test_columns_are_matched_by_name():
     customers(60, 0).to_csv("s", index=False)
     (target := customers(40, 1).drop(columns="outcome")).to_csv("t", index=False)
-    model = adapt(read_pair(Path("s"), Path("t"), None, ["note"]), PBGD3()).model
+    model = fit_model([Path("s")], Path("t"), Options(texts=["note"], algorithm="PBGD3", settings={"omega": 1}))[0]
     expected, columns = model.decision_function("t"), target.iloc[:, ::-1].to_dict("list")
     for kind, make in TABLES.items():
         np.testing.assert_array_equal(model.decision_function(make(columns)), expected, kind)

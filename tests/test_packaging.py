@@ -59,9 +59,10 @@ def test_bash_completes_as_documented():
     assert subprocess.run(["bash", "-c", program], env=environment, capture_output=True).stdout == b"gaussians\n"
 
 
-def test_the_api_page_has_every_public_name(capsys):
+def test_the_api_page_is_current_and_has_every_public_name(capsys):
     runpy.run_path(str(ROOT / "scripts/api.py"), run_name="__main__")
     page = capsys.readouterr().out
+    assert page == (ROOT / "docs/api.md").read_text("utf-8"), "run `make api`"
     assert [name for name in (*pacda.__all__, *pacda.bounds.__all__) if f"### {name}\n" not in page] == []
     assert "- `fit_intercept` (bool, default=False): Add a constant feature" in page
 

@@ -35,7 +35,7 @@ def test_terms_need_ten_occurrences_in_the_training_samples_and_get_tf_idf():
 def test_the_targets_order_does_not_give_its_labels_away():
     task = load(FILES)
     swapped = load({**FILES, "dvd/negative": FILES["dvd/positive"], "dvd/positive": FILES["dvd/negative"]})
-    assert (task.scored_on, task.inputs.digest) == ("target", swapped.inputs.digest)
+    assert (task.scored_on, task.inputs_with("source").digest) == ("target", swapped.inputs_with("source").digest)
 
 
 @pytest.mark.parametrize(

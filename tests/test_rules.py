@@ -8,7 +8,10 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.tree import DecisionTreeClassifier
 
 from pacda import DALC, PBGD3, ReverseSearchCV, load, save
-from pacda.selection.rules import RULES, pick, smoothed
+from pacda.selection.plan import SearchPlan
+from pacda.selection.rules import RULES
+from pacda.selection.smoothing import smoothed
+from pacda.selection.validation import Search
 
 X, y, X_TARGET, _ = shifted()
 GRID = {"B": [0.1, 1, 10, 100], "C": [0.01, 0.1, 1]}
@@ -16,6 +19,11 @@ GRID = {"B": [0.1, 1, 10, 100], "C": [0.01, 0.1, 1]}
 
 def search(rule):
     return ReverseSearchCV(DALC(), GRID, select=rule).fit(X, y, X_TARGET)
+
+
+def pick(rule, risks, cells):
+    folds = risks[:, None]
+    return SearchPlan(DALC(), cells, RULES[rule], []).picks(Search(folds, folds < 0, folds, folds, folds < 0))
 
 
 def test_smoothing_is_a_mean_over_a_cross():

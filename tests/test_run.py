@@ -28,7 +28,7 @@ def test_a_record_holds_what_the_estimators_give(pacda, config):
     assert (record["scored_on"], record["n_scored"]) == ("target", 45)
     for k, oracle in enumerate(cells["oracle"]):
         model = DALC(B=cells["params"]["B"][k], C=cells["params"]["C"][k])
-        folds = [unit.fold for unit in trial.validation_units]
+        folds = [unit.step.fold for unit in trial.validation_units]
         scores = [model.fit(X[s], y[s], X_TARGET[t]).score(X_TARGET, Y_TARGET) for s, _, t, *_ in folds]
         assert oracle == pytest.approx(1 - np.mean(scores))
 

@@ -1,3 +1,4 @@
+import inspect
 import json
 import subprocess
 import sys
@@ -9,10 +10,28 @@ import pandas as pd
 import pytest
 from samples import shifted
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from pacda import CODA, DALC, DASVM, PBDA, PBGD3, SVM, BoundSearch, ReverseSearchCV, certify, load, save
+from pacda import (
+    CODA,
+    DALC,
+    DASVM,
+    PBDA,
+    PBGD3,
+    SVM,
+    AutoAdapt,
+    BoundSearch,
+    DomainFeatures,
+    ReverseSearchCV,
+    SelfTraining,
+    certify,
+    load,
+    save,
+)
 from pacda.core.errors import UserError
+from pacda.core.stored import STORED
+from pacda.model.storage import VERSION
 
 X, y, X_TARGET, _ = shifted()
 FORMATS = Path(__file__).parent / "formats"
@@ -87,12 +106,42 @@ def test_what_would_need_a_pickle_is_refused_and_nothing_is_lost(model):
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
 
 
-def test_version_1_opens_whole():
+def stored_states(path):
+    """Each class's name and keys, as often as the file has them."""
+    found = []
+    with zipfile.ZipFile(path) as archive:
+        json.loads(archive.read("model.json"), object_hook=lambda entry: found.append(entry) or entry)
+    return [(entry["class"], set(entry["state"])) for entry in found if "class" in entry]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_there_is_a_sample_of_every_stored_class(version):
+    load(FORMATS / "model-v1" / "auto.pacda")
+    sampled = {name for path in FORMATS.glob(f"model-v{version}/*.pacda") for name, _ in stored_states(path)}
+    concrete = {each.name for cls, each in STORED.items() if not inspect.isabstract(cls)}
+    assert concrete == sampled if version == VERSION else len(sampled & concrete) == 30
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+@pytest.mark.parametrize("model", [*MODELS, AutoAdapt(), SelfTraining(), DomainFeatures(), DALC(beta=2)])
+def test_all_that_a_fit_learns_is_declared_as_state(model):
+    save(model := clone(model).fit(pd.DataFrame(X, columns=list("abcde")), np.where(y > 0, "yes", "no")), "m")
+    assert vars(load("m")).keys() == vars(model).keys()
+
+
+def test_an_attribute_can_be_renamed_without_changing_the_file(monkeypatch):
+    save(SVM().fit(X, y), "m")
+    monkeypatch.setitem(STORED[SVM].attributes, "machine_", "renamed_")
+    assert load("m").renamed_.coefficients.shape == (1, 5)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_version_opens_whole(version):
     folder = FORMATS / "model-v1"
     expected = json.loads((folder / "scores.json").read_text())
-    assert expected.keys() == {path.stem for path in folder.glob("*.pacda")}
+    assert expected.keys() == {path.stem for path in FORMATS.glob(f"model-v{version}/*.pacda")}
     for name, (data, scores) in expected.items():
-        model = load(folder / f"{name}.pacda")
+        model = load(FORMATS / f"model-v{version}" / f"{name}.pacda")
         np.testing.assert_allclose(model.decision_function(folder / data if data else np.eye(5)), scores, atol=1e-9)
     assert (
         certify(load(folder / "table.pacda"), folder / "rows.csv", ["kept", "lost"] * 10).quantities["n_source"] == 10

@@ -9,16 +9,15 @@ import pytest
 from dresses import DRESSES, customers
 from samples import reviews, write_svmlight
 
-from pacda import PBGD3, save
+from pacda import save
 from pacda.io.readers import read_parts, read_table
-from pacda.io.samples import read_pair
-from pacda.model.fitting import adapt
+from pacda.model.fitting import Options, fit_model
 
 TARGET = customers(40, 1).drop(columns="outcome")
 
 
 def fitted(source, target, texts=()):
-    return adapt(read_pair(source, target, None, texts), PBGD3()).model
+    return fit_model([source], target, Options(texts=texts, algorithm="PBGD3", settings={"omega": 1}))[0]
 
 
 @pytest.fixture(scope="module")

@@ -49,13 +49,13 @@ def test_the_test_set_can_be_left_unread(load):
 
 
 def test_the_other_domains_are_the_sources(load):
-    assert np.bincount(load(pairs="rest").sources).tolist() == [100, 100, 100]
+    assert np.bincount(load(pairs="rest").problem.domains[:300]).tolist() == [100, 100, 100]
 
 
 def test_handed_out_labels_are_never_scored_and_reach_only_who_asks(load):
     task = load(pairs="books->dvd", target_labels=20)
-    assert len(np.unique(np.r_[task.labelled_target.X.toarray(), task.evaluation.X.toarray()], axis=0)) == 150
-    assert [len(task.inputs_with(labels).source.y) for labels in ("source", "both", "target")] == [100, 120, 20]
+    assert len(np.unique(np.r_[task.problem.X[100:].toarray(), task.evaluation.X.toarray()], axis=0)) == 150
+    assert [len(task.inputs_with(labels).problem.y) for labels in ("source", "both", "target")] == [100, 120, 20]
 
 
 def test_a_suite_runs_with_target_labels(pacda, table, load):

@@ -56,7 +56,7 @@ def collapse(predicted: np.ndarray, started: np.ndarray, shares: np.ndarray) -> 
     return None
 
 
-def labelled_rows_are_strangers(problem: Problem) -> bool:
+def labelled_rows_differ(problem: Problem) -> bool:
     """Whether the labelled target rows are far from the others, as when only those went through a scaler."""
     known, others = problem.rows[problem.labelled_target], problem.rows[len(problem.y) :]
     if not known.shape[0] or others.shape[0] < _FEWEST_EXPECTED:

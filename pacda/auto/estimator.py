@@ -2,26 +2,39 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from pacda.auto.basis import fit_basis
 from pacda.auto.members import PAC_BAYES
-from pacda.auto.recipe import Recipe
+from pacda.auto.preparation import prepared, thinned
+from pacda.auto.recipe import Options, adapt
+from pacda.auto.shares import stated_shares
 from pacda.auto.vote import LogitClassifier
+from pacda.core.errors import UserError
 from pacda.core.memory import Memory
-from pacda.core.problem import Problem
+from pacda.core.problem import FeatureInfo, Problem
+from pacda.core.protocols import PriorPart
 from pacda.core.rows import array_output, check_rows
+from pacda.core.stored import stored
+from pacda.core.types import Rows, Seed
 from pacda.estimators.checks import check_choice, check_count, check_flag, check_seed
 from pacda.estimators.classifier import AdaptationWarning
-from pacda.estimators.kernels import only_columns
+from pacda.estimators.kernels import only_columns, used_columns
 
 _MOST_ROWS = 100_000
 
 
+@stored(
+    "AutoAdapt",
+    "columns_ features_ landmarks_ vote_ target_shares_ source_weights_ notes_ trained_on_ labelled_rows_ weighted_",
+)
+@dataclass(eq=False, repr=False)
 class AutoAdapt(LogitClassifier):
     """Adapts to an unlabelled target with no settings, on text, tables or embeddings, with any number of classes.
 
@@ -62,26 +75,18 @@ class AutoAdapt(LogitClassifier):
         Hashes of the rows, which `certify` must leave out.
     """
 
-    def __init__(
-        self,
-        target_shares: Any = None,
-        *,
-        n_topics: int = 30,
-        n_rounds: int = 4,
-        curved: bool = True,
-        weigh_sources: bool = True,
-        vote: bool = True,
-        pac_bayes: Sequence[str] = (),
-        random_state: Any = 0,
-    ) -> None:
-        self.target_shares = target_shares
-        self.n_topics = n_topics
-        self.n_rounds = n_rounds
-        self.curved = curved
-        self.weigh_sources = weigh_sources
-        self.vote = vote
-        self.pac_bayes = pac_bayes
-        self.random_state = random_state
+    target_shares: Any = None
+    _: KW_ONLY
+    n_topics: int = 30
+    n_rounds: int = 4
+    curved: bool = True
+    weigh_sources: bool = True
+    vote: bool = True
+    pac_bayes: Sequence[str] = ()
+    random_state: Seed = 0
+
+    is_all_prior = True
+    free_params = ("random_state",)
 
     def check_params(self) -> None:
         for name in ("n_topics", "n_rounds"):
@@ -89,7 +94,7 @@ class AutoAdapt(LogitClassifier):
         for name in ("curved", "weigh_sources", "vote"):
             check_flag(name, getattr(self, name))
         if not isinstance(self.pac_bayes, list | tuple):
-            raise ValueError(f"pac_bayes must be a list of names from {list(PAC_BAYES)}, not {self.pac_bayes!r}")
+            raise UserError(f"pac_bayes must be a list of names from {list(PAC_BAYES)}, not {self.pac_bayes!r}")
         for name in self.pac_bayes:
             check_choice("pac_bayes", name, PAC_BAYES)
         check_seed(self.random_state)
@@ -97,12 +102,13 @@ class AutoAdapt(LogitClassifier):
     @array_output
     def fit(
         self,
-        X: Any,
-        y: Any,
-        X_target: Any = None,
-        sample_domain: Any = None,
-        sample_weight: Any = None,
-        labelled_target: Any = None,
+        X: Rows,
+        y: ArrayLike,
+        X_target: Rows | None = None,
+        sample_domain: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        labelled_target: tuple[Rows, ArrayLike] | None = None,
+        feature_info: FeatureInfo | None = None,
     ) -> Self:
         """Learn from one or more labelled sources, and an unlabelled target.
 
@@ -117,32 +123,50 @@ class AutoAdapt(LogitClassifier):
         labelled_target : (rows, labels), optional
             A few rows drawn at random from the target. This is the only way for a target label to reach the model.
             A Pipeline does not transform them.
+        feature_info : FeatureInfo, optional
+            Each column's name and kind, as `pacda fit` knows them. Without it, the kinds are guessed.
         """
         self.check_params()
-        given = Problem.of(self, X, y, X_target, sample_domain, sample_weight, labelled_target)
-        rows, self.classes_ = given.rows, given.classes
-        self.trained_on_ = [Memory.of(rows[given.source], given.y[given.source])]
-        if rows.shape[0] > len(given.y):
-            self.trained_on_.append(Memory.of(rows[len(given.y) :]))
+        problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info)
+        problem = prepared(self, problem)
         self.weighted_ = sample_weight is not None
-        self.labelled_rows_ = Memory.of(rows[given.labelled_target]) if given.n_target_labels else None
-        self.columns_ = np.unique(rows.indices) if sparse.issparse(rows) and 0 < rows.nnz < rows.shape[1] else None
+        self._remember(problem)
 
-        seed = check_random_state(self.random_state).randint(2**31)
-        n_given, given = len(given.domains), given.thinned(_MOST_ROWS, seed)
-        del rows  # so that their memory is free for the fit
-        recipe = Recipe(self, given.with_rows(only_columns(given.rows, self.columns_)), seed)
-        if len(given.domains) < n_given:
-            recipe.notes.insert(0, f"Learned from {len(given.domains):,} random rows of the {n_given:,}.")
-        self.features_, self.landmarks_, self.vote_ = recipe.features, recipe.landmarks, recipe.vote
-        self.target_shares_, self.source_weights_ = recipe.shares, recipe.source_weights
-        self.notes_ = [*recipe.notes, *recipe.doubts]
-        for doubt in recipe.doubts:
-            warnings.warn(doubt, AdaptationWarning, stacklevel=2)
+        seed, n_given = check_random_state(self.random_state).randint(2**31), len(problem.domains)
+        self.columns_ = None if feature_info else used_columns(problem.rows)
+        problem = thinned(problem, _MOST_ROWS, seed).mapped(lambda rows: only_columns(rows, self.columns_))
+        shares = None if self.target_shares is None else stated_shares(self.target_shares, problem, self.classes_)
+        basis = fit_basis(problem, self.n_topics, self.weigh_sources, self.curved, seed)
+        outcome = adapt(basis, Options(shares, self.n_rounds, self.vote, self.pac_bayes))
+
+        self.features_, self.landmarks_, self.source_weights_ = basis.features, basis.landmarks, basis.source_weights
+        self.vote_, self.target_shares_ = outcome.vote, outcome.shares
+        self.notes_ = [*basis.notes, *outcome.notes, *outcome.doubts]
+        if len(problem.domains) < n_given:
+            self.notes_.insert(0, f"Learned from {len(problem.domains):,} random rows of the {n_given:,}.")
+        for doubt in outcome.doubts:
+            warnings.warn(doubt, AdaptationWarning, stacklevel=3)
         return self
 
+    def _remember(self, problem: Problem) -> None:
+        self.trained_on_ = [Memory.of(problem.rows[problem.source], problem.y[problem.source])]
+        self.trained_on_ += [Memory.of(problem.rows[len(problem.y) :])] if problem.n_unlabelled else []
+        self.labelled_rows_ = Memory.of(problem.rows[problem.labelled_target]) if problem.n_target_labels else None
+
+    def summary(self) -> str:
+        return f"AutoAdapt with a vote of {self.vote_}"
+
+    def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
+        """A voter draws a class from the vote's probabilities. The posterior is the prior, so the KL is 0."""
+        share = self.predict_proba(X)[:, positive]
+        return np.where(signs > 0, 1 - share, share), 0.0
+
+    def prior_parts(self) -> list[PriorPart]:
+        """The whole model depends on its training rows, so a bound must use other rows."""
+        return [PriorPart("vote", self.trained_on_, self.labelled_rows_)]
+
     @array_output
-    def _logits(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "vote_")
         X = only_columns(check_rows(self, X), self.columns_)
         features = self.features_.transform(X)

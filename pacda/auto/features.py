@@ -1,8 +1,10 @@
 """A representation that is learned from the unlabelled rows of both domains."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import normalize
@@ -10,7 +12,10 @@ from sklearn.utils import Tags, resample
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.core.rows import canonical, check_rows, stack
+from pacda.core.problem import FeatureInfo, Kind
+from pacda.core.rows import canonical, check_rows, dense, stack
+from pacda.core.stored import stored
+from pacda.core.types import Matrix, Rows, Seed
 from pacda.estimators.checks import check_count, check_seed
 from pacda.estimators.kernels import only_columns
 from pacda.optim.spaces import inverse_root, squared_norms
@@ -22,13 +27,21 @@ _ROWS_A_TOPIC = 20
 _TOPIC_LENGTH = 0.6
 
 
+@stored(
+    "DomainFeatures",
+    "n_features_in_ feature_names_in_ counts_ numbers_ floors_ damped_ rarity_ centre_ spread_ "
+    "topic_terms_ topics_ topic_centre_",
+    output="_sklearn_output_config",
+)
+@dataclass(eq=False, repr=False)
 class DomainFeatures(TransformerMixin, BaseEstimator):
     """Puts counts and numbers on one scale, and adds topics that tie one domain's words to the other's.
 
-    A column is a count if many rows share its floor: 0, or else its least value. That holds of words, histograms
-    and categories, also after tf-idf or standardising. Where at least 100 columns are mostly at their floor, the
-    counts are damped by a square root, weighted by rarity and scaled to unit rows. Topics are the leading singular
-    vectors of those, which is the linear-cost form of a denoising autoencoder's layer. Other columns are standardised.
+    In a bare matrix, a column is a count if many rows share its floor: 0, or else its least value. That holds of words
+    and histograms, also after standardising. Where at least 100 columns are mostly at their floor, the counts are
+    damped by a square root and weighted by rarity. With `feature_info`, a text's terms are counts that are weighted
+    already, and categories join any counts. Rows of counts are scaled to unit length, and topics are their leading
+    singular vectors, as in latent semantic analysis. Other columns are standardised.
 
     Parameters
     ----------
@@ -44,19 +57,21 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
     topics_ : ndarray of shape (n_topic_terms, n_topics)
     """
 
-    def __init__(self, n_topics: int = 30, *, random_state: Any = 0) -> None:
-        self.n_topics = n_topics
-        self.random_state = random_state
+    n_topics: int = 30
+    _: KW_ONLY
+    random_state: Seed = 0
 
-    def fit(self, X: Any, y: Any = None, X_target: Any = None) -> Self:
+    def fit(
+        self, X: Rows, y: object = None, X_target: Rows | None = None, feature_info: FeatureInfo | None = None
+    ) -> Self:
         """Learn from the rows of X and of `X_target` alike. y is ignored."""
         check_count("n_topics", self.n_topics, least=0)
         check_seed(self.random_state)
         X = check_rows(self, X, reset=True)
         X = X if X_target is None else stack([X, check_rows(self, X_target)])
-        self._sort_columns(X)
+        self._sort_columns(X, feature_info)
 
-        numbers = _dense(only_columns(X, self.numbers_)) if len(self.numbers_) else np.empty((X.shape[0], 0))
+        numbers = dense(only_columns(X, self.numbers_)) if len(self.numbers_) else np.empty((X.shape[0], 0))
         size = np.abs(numbers).max(axis=0, initial=np.finfo(float).tiny)  # keeps the squares finite
         self.centre_ = (numbers / size).mean(axis=0) * size
         self.spread_ = (numbers / size).std(axis=0) * size * np.sqrt(len(self.numbers_))
@@ -68,11 +83,11 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         self.topics_, self.topic_centre_ = self._find_topics(self._damped(counts)[:, self.topic_terms_])
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Rows) -> Matrix:
         """Sparse if there are counts, and otherwise dense."""
         check_is_fitted(self, "topics_")
         X = check_rows(self, X)
-        numbers = _dense(only_columns(X, self.numbers_)) if len(self.numbers_) else np.empty((X.shape[0], 0))
+        numbers = dense(only_columns(X, self.numbers_)) if len(self.numbers_) else np.empty((X.shape[0], 0))
         numbers = numbers / self.spread_ - self.centre_ / self.spread_
         if not len(self.counts_):
             return numbers if numbers.size else np.zeros((X.shape[0], 1))
@@ -80,7 +95,7 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         topics = counts[:, self.topic_terms_] @ self.topics_ - self.topic_centre_
         return canonical(sparse.hstack([counts, sparse.csr_array(np.c_[numbers, topics])], format="csr"))
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """The counts' and the numbers' own names, then topic0, topic1 and so on."""
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         own = names[np.r_[self.counts_, self.numbers_]].tolist() or ["constant"]
@@ -91,20 +106,25 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         """The number of output columns before the topics."""
         return max(1, len(self.counts_) + len(self.numbers_))
 
-    def _sort_columns(self, X: Any) -> None:
-        used = np.unique(X.indices) if sparse.issparse(X) else np.arange(X.shape[1])
+    def _sort_columns(self, X: Matrix, info: FeatureInfo | None) -> None:
+        used = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else np.unique(X.indices)
+        kinds = np.full(len(used), Kind.NUMBER) if info is None else info.kinds[used]
         X = only_columns(X, used) if len(used) else np.empty((X.shape[0], 0))
-        lowest, highest = (_dense(extreme(axis=0)).ravel() for extreme in (X.min, X.max))
+        lowest, highest = (dense(extreme(axis=0)).ravel() for extreme in (X.min, X.max))
         floors = np.where((X != 0).sum(axis=0) <= (1 - _FLOOR_SHARE) * X.shape[0], 0, lowest)
         off_floor = (minus(X, floors) != 0).sum(axis=0)
-
         varies = (lowest < highest) & (off_floor > 0)
-        is_count = off_floor <= (1 - _FLOOR_SHARE) * X.shape[0]
-        is_count &= np.count_nonzero(varies & (2 * off_floor < X.shape[0])) >= _FEWEST_COUNTS
-        self.counts_, self.numbers_ = used[varies & is_count], used[varies & ~is_count]
-        self.floors_ = floors[varies & is_count]
 
-    def _above_floors(self, X: Any) -> sparse.csr_array:
+        def are_many(kind: Kind) -> bool:
+            return int(np.sum(varies & (kinds == kind) & (2 * off_floor < X.shape[0]))) >= _FEWEST_COUNTS
+
+        has_floor = off_floor <= (1 - _FLOOR_SHARE) * X.shape[0]
+        is_count = (kinds == Kind.TERM) | ((kinds == Kind.NUMBER) & has_floor & are_many(Kind.NUMBER))
+        is_count |= (kinds == Kind.INDICATOR) & (is_count.any() or are_many(Kind.INDICATOR))
+        self.counts_, self.numbers_ = used[varies & is_count], used[varies & ~is_count]
+        self.floors_, self.damped_ = floors[varies & is_count], kinds[varies & is_count] != Kind.TERM
+
+    def _above_floors(self, X: Matrix) -> sparse.csr_array:
         if not len(self.counts_):
             return sparse.csr_array((X.shape[0], 0))
         counts = sparse.csr_array(minus(only_columns(X, self.counts_), self.floors_), copy=True)
@@ -112,7 +132,8 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         return counts
 
     def _damped(self, counts: sparse.csr_array) -> sparse.csr_array:
-        counts.data = np.sign(counts.data) * np.sqrt(np.abs(counts.data)) * self.rarity_[counts.indices]
+        damped = np.sign(counts.data) * np.sqrt(np.abs(counts.data)) * self.rarity_[counts.indices]
+        counts.data = np.where(self.damped_[counts.indices], damped, counts.data)
         return sparse.csr_array(normalize(counts)) if counts.shape[1] else counts
 
     def _find_topics(self, counts: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +142,7 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
             return np.empty((counts.shape[1], 0)), np.empty(0)
         if counts.shape[0] > _MOST_TOPIC_ROWS:
             counts = resample(counts, replace=False, n_samples=_MOST_TOPIC_ROWS, random_state=self.random_state)
-        # With columns of one length, rare words have as much say as common ones.
+        # With columns of one length, rare words count as much as common ones.
         scales = inverse_root(squared_norms(counts.T))
         directions = randomized_svd(
             counts @ sparse.diags_array(scales),
@@ -141,11 +162,7 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _dense(X: Any) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else np.asarray(X)
-
-
-def minus(X: Any, floors: np.ndarray) -> Any:
+def minus(X: Matrix, floors: np.ndarray) -> Matrix:
     """X − floors. A sparse X stays sparse, since only its full columns have a floor other than 0."""
     if not sparse.issparse(X):
         return X - floors

@@ -11,8 +11,9 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 
 from pacda.auto.features import DomainFeatures, minus
-from pacda.auto.vote import Linear
+from pacda.auto.vote import Candidate, Linear
 from pacda.core.problem import Problem
+from pacda.core.types import Matrix
 from pacda.estimators.dalc import DALC
 from pacda.estimators.pbda import PBDA
 from pacda.selection.search import ReverseSearchCV
@@ -47,11 +48,11 @@ def source_only(problem: Problem, features: DomainFeatures, seed: int) -> tuple[
             best_cost, best_loss, error = cost, loss, problem.source_error(found)
         model = LogisticRegression(C=best_cost, max_iter=300).fit(X, y, weights)
     coef = _by_class(model.coef_) / scales
-    return Linear(coef, _by_class(model.intercept_) - coef @ centres), error
+    return Linear(coef, _by_class(model.intercept_) - coef @ centres, reads_features=False), error
 
 
-def _standardisation(X: Any, features: DomainFeatures) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's centre and scale. Counts stay as they are, and so do flags, lest a rare one be magnified."""
+def _standardisation(X: Matrix, features: DomainFeatures) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's centre and scale. Counts and indicators keep theirs, or a rare one would be magnified."""
     centres, scales, numbers = np.zeros(X.shape[1]), np.ones(X.shape[1]), features.numbers_
     is_measure = ((X[:, numbers] != 0) != (X[:, numbers] == 1)).sum(axis=0) > 0
     centres[numbers] = features.centre_ * is_measure
@@ -59,7 +60,7 @@ def _standardisation(X: Any, features: DomainFeatures) -> tuple[np.ndarray, np.n
     return centres, scales
 
 
-def pac_bayes(name: str, problem: Problem, shares: np.ndarray, seed: int) -> Linear:
+def pac_bayes(name: str, problem: Problem, shares: np.ndarray, seed: int) -> Candidate:
     """PBDA or DALC on the learned features, tuned by reverse validation."""
     learner, grid = PAC_BAYES[name]
     source, target = problem.rows[problem.source], problem.rows[problem.target]
@@ -70,7 +71,8 @@ def pac_bayes(name: str, problem: Problem, shares: np.ndarray, seed: int) -> Lin
         warnings.simplefilter("ignore", ConvergenceWarning)
         search.fit(source, problem.y[problem.source], target, sample_weight=problem.weights[problem.source])
     coef = _by_class(search.best_estimator_.coef_)
-    return Linear.calibrated(coef, calibration.on_target(problem, problem.rows @ coef.T, shares))
+    member = Linear.calibrated(coef, calibration.on_target(problem, problem.rows @ coef.T, shares))
+    return Candidate(member, member.logits(problem.rows[problem.labelled_target]))
 
 
 def _by_class(values: np.ndarray) -> np.ndarray:

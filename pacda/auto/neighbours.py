@@ -1,13 +1,16 @@
-"""Smoothing class probabilities among neighbours, where the source shows that classes form clusters."""
-
-from typing import Any
+"""Label propagation on a graph of nearest neighbours, where the source shows that classes form clusters."""
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import cg
+from scipy.special import softmax
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import kneighbors_graph
+
+from pacda.auto.basis import Basis
+from pacda.core.types import Matrix
+from pacda.shift import calibration
 
 _NEIGHBOURS = 10
 _MOST_ROWS = 3000
@@ -16,7 +19,7 @@ _TOLERATED_LEAK = 0.1
 _CLEAR_LEAD = 0.15
 
 
-def smooth(rows: Any, probabilities: np.ndarray, seed: int) -> np.ndarray:
+def smooth(rows: Matrix, probabilities: np.ndarray, seed: int) -> np.ndarray:
     """Probabilities that are nearly constant on each cluster. Random groups of rows keep the cost linear."""
     smoothed, order = probabilities.copy(), np.random.default_rng(seed).permutation(len(probabilities))
     for group in np.array_split(order, -(-len(order) // _MOST_ROWS)):
@@ -28,7 +31,7 @@ def smooth(rows: Any, probabilities: np.ndarray, seed: int) -> np.ndarray:
     return smoothed
 
 
-def cluster_labels(rows: Any, probabilities: np.ndarray, seed: int) -> np.ndarray | None:
+def cluster_labels(rows: Matrix, probabilities: np.ndarray, seed: int) -> np.ndarray | None:
     """A class for each row, or None if some class has no cluster that leans towards it more than another does."""
     smoothed = smooth(rows, probabilities, seed)
     centres = smoothed[smoothed.argmax(axis=0)]
@@ -36,9 +39,14 @@ def cluster_labels(rows: Any, probabilities: np.ndarray, seed: int) -> np.ndarra
     return pairwise_distances_argmin(smoothed, centres) if lead.min() > _CLEAR_LEAD else None
 
 
-def classes_are_clusters(rows: Any, one_hot: np.ndarray, n_rows: int, seed: int) -> bool:
-    """Whether smoothing leaves the labels of `n_rows` source rows almost untouched."""
-    kept = np.random.default_rng(seed).permutation(len(one_hot))[: min(n_rows, _MOST_ROWS)]
+def classes_are_clusters(basis: Basis) -> bool:
+    """Whether smoothing keeps the source's labels. That is asked only if the RBF model is less sure on the target."""
+    problem, scores = basis.linear(), basis.start.model.scores
+    sureness = softmax(calibration.on_source(problem, scores).logits(scores), axis=1).max(axis=1)
+    if basis.landmarks is None or sureness[problem.target].mean() > sureness[problem.source].mean() - 0.02:
+        return False
+    rows, one_hot, seed = problem.rows, problem.one_hot, basis.seed
+    kept = np.random.default_rng(seed).permutation(problem.source.stop)[: min(problem.n_target, _MOST_ROWS)]
     if len(kept) <= _NEIGHBOURS * one_hot.shape[1]:
         return False
     smoothed = smooth(rows[kept], one_hot[kept], seed)

@@ -7,25 +7,30 @@ some cases.
 
 import numpy as np
 
+from pacda.auto.basis import Basis
 from pacda.core.problem import Problem
 from pacda.shift import calibration
-from pacda.shift.ridge import Scored
 
 _MANY_COUNTS = 300
 _HARMLESS = 0.03
 _VALLEY = 0.09
 
 
-def rests_on_counts(problem: Problem, model: Scored, n_counts: int, n_numbers: int) -> bool:
+def may_align(basis: Basis, shares: np.ndarray) -> bool:
+    return rests_on_counts(basis) or _alignment_is_supported(basis.linear(), basis.start.model.scores, shares)
+
+
+def rests_on_counts(basis: Basis) -> bool:
     """Whether the scores are sums of many weak cues, as in text. Those shift whenever the vocabulary does."""
-    if n_counts < _MANY_COUNTS:
+    if basis.n_counts < _MANY_COUNTS:
         return False
-    rows, numbers = problem.rows[problem.source], slice(n_counts, n_counts + n_numbers)
+    problem, model = basis.problem, basis.start.model
+    rows, numbers = problem.rows[problem.source], slice(basis.n_counts, basis.features.n_own_features_)
     from_numbers = rows[:, numbers] @ model.coef[:, numbers].T
     return calibration.moments(from_numbers)[1] < calibration.moments(rows @ model.coef.T - from_numbers)[1]
 
 
-def alignment_is_borne_out(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> bool:
+def _alignment_is_supported(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> bool:
     """Whether it changes next to nothing, follows from the class shares alone, or finds a gap between the classes."""
     logits = calibration.on_source(problem, scores).logits(scores)
     plain = logits[problem.target]

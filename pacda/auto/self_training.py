@@ -1,27 +1,34 @@
-"""Self-training that cannot confirm its own labels, and cannot drift to one class."""
+"""Self-training on out-of-fold pseudo-labels, which are aligned to the class shares in each round."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from pacda.auto.preparation import prepared
+from pacda.auto.shares import stated_shares
 from pacda.auto.start import Start
 from pacda.auto.vote import Linear, LogitClassifier
 from pacda.core.problem import Problem
 from pacda.core.rows import check_rows
+from pacda.core.stored import stored
+from pacda.core.types import Rows, Seed
 from pacda.estimators.checks import check_count, check_seed
 from pacda.optim.spaces import inverse_root, squared_norms
 from pacda.shift import calibration
 from pacda.shift.ridge import Scored
-from pacda.shift.shares import stated_shares
 
 
+@stored("SelfTraining", "model_ penalty_")
+@dataclass(eq=False, repr=False)
 class SelfTraining(LogitClassifier):
-    """Ridge regression that learns from the source's labels and from its own beliefs about the target.
+    """Ridge regression that learns from the source's labels and from its own soft pseudo-labels for the target.
 
-    A row's belief always comes from models that did not train on that row. Each round gives the target's scores the
+    A row's pseudo-label comes from models that did not train on that row. Each round gives the target's scores the
     mean and spread that the source's would have at `target_shares`, so no class can take over. Features that go with
     the classes in both domains are penalised less. Rows should be of about unit length, as `DomainFeatures` makes them.
 
@@ -41,44 +48,44 @@ class SelfTraining(LogitClassifier):
         Chosen by cross-validation on the source.
     """
 
-    def __init__(self, n_rounds: int = 4, *, target_shares: Any = None, random_state: Any = 0) -> None:
-        self.n_rounds = n_rounds
-        self.target_shares = target_shares
-        self.random_state = random_state
+    n_rounds: int = 4
+    _: KW_ONLY
+    target_shares: Any = None
+    random_state: Seed = 0
 
     def check_params(self) -> None:
         check_count("n_rounds", self.n_rounds, least=0)
         check_seed(self.random_state)
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, X_target: Rows | None = None, sample_domain: ArrayLike | None = None) -> Self:
         """The arguments are those of the learners' `fit`."""
         self.check_params()
-        problem = Problem.of(self, X, y, X_target, sample_domain)
+        problem = prepared(self, Problem.of(X, y, X_target, sample_domain))
         start = Start.tuned(problem, check_random_state(self.random_state).randint(2**31))
-        self.classes_, self.penalty_, model = problem.classes, start.penalty, start.model
-        shares = stated_shares(self.target_shares, problem)
+        self.penalty_, model = start.penalty, start.model
+        shares = stated_shares(self.target_shares, problem, self.classes_)
         if problem.n_target:
-            model = self_train(start, problem, beliefs_of(problem, model, shares), shares, self.n_rounds)
+            model = self_train(start, problem, pseudo_labels(problem, model, shares), shares, self.n_rounds)
         self.model_ = Linear.calibrated(model.coef, calibration.on_target(problem, model.scores, shares))
         return self
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "model_")
         return self.model_.logits(check_rows(self, X))
 
 
-def beliefs_of(problem: Problem, model: Scored, shares: np.ndarray) -> np.ndarray:
+def pseudo_labels(problem: Problem, model: Scored, shares: np.ndarray) -> np.ndarray:
     """The target rows' class probabilities."""
     return softmax(calibration.on_target(problem, model.scores, shares).logits(model.scores[problem.target]), axis=1)
 
 
-def self_train(start: Start, problem: Problem, beliefs: np.ndarray, shares: np.ndarray, n_rounds: int) -> Scored:
+def self_train(start: Start, problem: Problem, labels: np.ndarray, shares: np.ndarray, n_rounds: int) -> Scored:
     """`problem` is the start's, perhaps reweighted."""
     model, weights = start.model, np.pad(problem.weights, (0, len(problem.domains) - len(problem.y)), constant_values=1)
     for _ in range(n_rounds):
-        targets = np.r_[problem.one_hot, beliefs[problem.n_target_labels :]]
+        targets = np.r_[problem.one_hot, labels[problem.n_target_labels :]]
         model = start.ridge.fit(targets, weights, start.penalty / _relevance(problem, targets, weights))
-        beliefs = beliefs_of(problem, model, shares)
+        labels = pseudo_labels(problem, model, shares)
     return model
 
 

@@ -1,13 +1,14 @@
-"""The source-only ridge model that adapting starts from, in linear or in curved features."""
+"""The source-only ridge model that adapting starts from, in linear or in RBF features."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import rbf_kernel
 
 from pacda.core.problem import Problem
+from pacda.core.stored import stored
 from pacda.shift.calibration import moments
 from pacda.shift.ridge import Ridge, Scored
 
@@ -26,7 +27,7 @@ class Start(NamedTuple):
 
     @classmethod
     def tuned(cls, problem: Problem, seed: int) -> "Start":
-        """One step more penalty than the source asks for, since the finest detail does not carry over."""
+        """The penalty is one step above the best on the source, since fine detail does not carry over to the target."""
         ridge, tried = Ridge(problem, seed), []
         for penalty in _PENALTIES:
             model = ridge.on_source(penalty)
@@ -40,16 +41,13 @@ class Start(NamedTuple):
         intercepts = problem.source_shares - moments(scores, problem.weights[problem.source])[0]
         return cls(ridge, penalty, model, problem.source_error(scores + intercepts))
 
-    @property
-    def problem(self) -> Problem:
-        return self.ridge.problem
-
 
 def clearly_lower(error: float, other: float, n_rows: int) -> bool:
     """Whether a gain on the source is too large for chance, and large enough to outlast a shift."""
     return error < _CLEAR_GAIN * other and other - error > 2 * np.sqrt((error + other) / n_rows)
 
 
+@stored("Landmarks", "rows gamma whitening")
 @dataclass(frozen=True)
 class Landmarks:
     """Adds Nyström features of an RBF kernel to dense rows."""
@@ -62,13 +60,14 @@ class Landmarks:
         return np.c_[X, rbf_kernel(X, self.rows, gamma=self.gamma) @ self.whitening]
 
 
-def curved(linear: Start, seed: int) -> tuple[Start, Any]:
+def with_rbf_features(linear: Start, seed: int) -> tuple[Start, Landmarks | None]:
     """The best start with landmarks, and those, if it is clearly better than `linear`. Otherwise that, and None."""
-    problem, best = linear.problem, (linear, None)
+    problem = linear.ridge.problem
+    best: tuple[Start, Landmarks | None] = linear, None
     for gamma in _GAMMAS:
         found = Nystroem(gamma=gamma, n_components=min(_N_LANDMARKS, len(problem.domains)), random_state=seed)
         found.fit(problem.rows)
-        landmarks: Any = Landmarks(found.components_, gamma, found.normalization_.T)
+        landmarks = Landmarks(found.components_, gamma, found.normalization_.T)
         start = Start.tuned(problem.with_rows(landmarks.extend(problem.rows)), seed)
         if start.error < best[0].error and clearly_lower(start.error, linear.error, problem.source.stop):
             best = start, landmarks

@@ -1,47 +1,69 @@
-"""Fitted linear models, and their weighted vote."""
+"""The members of a weighted vote, and the vote."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import softmax
 
+from pacda.core.stored import stored
+from pacda.core.types import Matrix, Rows
 from pacda.estimators.classifier import Classifier
 from pacda.shift.calibration import Calibration
 
 
+class Member(Protocol):
+    """A fitted model that can vote."""
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether it takes the learned features, and not the rows as they were given."""
+
+    def logits(self, X: Matrix) -> np.ndarray:
+        """Log-probabilities, up to a constant, with a column per class."""
+
+    def shifted(self, offsets: np.ndarray) -> "Member":
+        """A copy with these added to its logits."""
+
+
+class Candidate(NamedTuple):
+    member: Member
+    out_of_fold: np.ndarray
+    """Its logits on the labelled target rows, from fits that did not see them."""
+
+
+@stored("Linear", "coef offsets reads_features")
 @dataclass(frozen=True)
 class Linear:
-    """Log-probabilities, up to a constant. `coef` has a row per class."""
+    """A linear `Member`. `coef` has a row per class."""
 
     coef: np.ndarray
     offsets: np.ndarray
+    reads_features: bool = True
 
     @classmethod
     def calibrated(cls, coef: np.ndarray, calibration: Calibration) -> "Linear":
         return cls(calibration.slope * coef, calibration.offsets)
 
-    def logits(self, X: Any) -> np.ndarray:
+    def logits(self, X: Matrix) -> np.ndarray:
         return X @ self.coef.T + self.offsets
 
+    def shifted(self, offsets: np.ndarray) -> "Linear":
+        return replace(self, offsets=self.offsets + offsets)
 
+
+@stored("Vote", "members weights")
 @dataclass(frozen=True)
 class Vote:
-    """A weighted mean of the members' log-probabilities. "source_only" reads the rows as given."""
+    """A weighted mean of the members' log-probabilities."""
 
-    members: dict[str, Linear]
+    members: dict[str, Member]
     weights: dict[str, float]
 
-    def logits(self, X: Any, features: Any) -> np.ndarray:
-        return np.sum(
-            [
-                weight * self.members[name].logits(X if name == "source_only" else features)
-                for name, weight in self.weights.items()
-                if weight
-            ],
-            axis=0,
-        )
+    def logits(self, X: Matrix, features: Matrix) -> np.ndarray:
+        voters = [(weight, self.members[name]) for name, weight in self.weights.items() if weight]
+        return np.sum([weight * each.logits(features if each.reads_features else X) for weight, each in voters], axis=0)
 
     def __str__(self) -> str:
         return ", ".join(f"{name} {weight:.0%}" for name, weight in self.weights.items() if weight >= 0.005)
@@ -50,16 +72,16 @@ class Vote:
 class LogitClassifier(Classifier):
     """A classifier whose scores are log-probabilities."""
 
-    _many_classes = True
+    many_classes = True
 
     @abstractmethod
-    def _logits(self, X: Any) -> np.ndarray: ...
+    def _logits(self, X: Rows) -> np.ndarray: ...
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """The log-odds of `classes_[1]`, or with more classes a log-probability for each, up to a constant."""
         logits = self._logits(X)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         """Calibrated on the source, and so usually too sure on the target."""
         return softmax(self._logits(X), axis=1)

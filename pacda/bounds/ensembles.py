@@ -10,19 +10,20 @@ import numpy as np
 from scipy import sparse
 
 from pacda.core.errors import UserError
+from pacda.core.types import Matrix
 
 
-def is_ensemble(model: Any) -> bool:
-    kinds = {"AdaBoostClassifier", "BaggingClassifier", "RandomForestClassifier", "ExtraTreesClassifier"}
-    return any(cls.__name__ in kinds for cls in type(model).__mro__)
-
-
-def ensemble_votes(model: Any, X: Any) -> tuple[np.ndarray, np.ndarray]:
+def ensemble_votes(model: Any, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """A fitted two-class ensemble's votes on X, with +1 for `classes_[1]`, and its members' weights ρ."""
-    if not is_ensemble(model) or len(getattr(model, "classes_", ())) != 2:
+    # Their members are copies of one `estimator_`. Gradient boosting and stacking, which are no votes, have none.
+    if (
+        not hasattr(model, "estimator_")
+        or not hasattr(model, "estimators_")
+        or len(getattr(model, "classes_", ())) != 2
+    ):
         raise UserError("expected a fitted AdaBoost, bagging or forest classifier with two classes")
     model.predict(X[:1])  # checks the columns and their names
-    X = X.tocsr() if sparse.issparse(X) else np.asarray(X)
+    X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
     members, boosted = model.estimators_, hasattr(model, "estimator_weights_")
     features = getattr(model, "estimators_features_", [slice(None)] * len(members))
     positive = model.classes_[1] if boosted else 1  # the others fit their members on class numbers

@@ -2,22 +2,17 @@
 
 import logging
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO
 
 import click
 
 from pacda.cli import options
-from pacda.cli.use import load_model, model_file
-
-if TYPE_CHECKING:
-    from pacda.io.table import Table
-    from pacda.model.model import Model
+from pacda.cli.use import model_file
 
 logger = logging.getLogger(__name__)
-_OWN_COLUMNS = ["prediction", "score"]
 _HELD = 2**22  # characters of output that wait in memory, before the rest waits on disk
 
 
@@ -30,35 +25,18 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
 def predict(model_path: Path, file: Path, output: Path | None, keep: tuple[str, ...], decimal: str | None) -> None:
     """Write a prediction and a score for each row of FILE, in order, as CSV."""
     from pacda.io.files import check_output
+    from pacda.model.use import load_model, predictions
     from pacda.reporting.formats.csv import as_csv
 
     if output:
         check_output(output, [model_path, file])
-    model, n_rows, said = load_model(model_path), 0, set[str]()
+    model, n_rows = load_model(model_path), -1  # the header is no prediction
     with _whole_or_nothing(output) as written:
-        for part in model.encoder.schema.read_parts(file, decimal):
-            kept = list(dict.fromkeys(map(part.find, keep)))
-            for notice in part.notices:
-                if notice not in said:
-                    logger.info("%s", notice)
-            said.update(part.notices)
-            if not n_rows:
-                names = (part.names[position] for position in kept)
-                header = [f"{name} (kept)" if name.lower() in _OWN_COLUMNS else name for name in names]
-                print(as_csv([header + _OWN_COLUMNS]), file=written)
-            print(as_csv(_rows(model, part, kept)), file=written)
-            n_rows += len(part)
+        for rows in predictions(model, file, keep, decimal):
+            print(as_csv(rows), file=written)
+            n_rows += len(rows)
     if output:
         logger.info("Wrote %s predictions to %s", f"{n_rows:,}", output)
-
-
-def _rows(model: "Model", table: "Table", kept: list[int]) -> Iterable[Sequence[Any]]:
-    scores = model.decision_function(table)
-    codes, scores = (
-        ((scores > 0).astype(int), scores) if scores.ndim == 1 else (scores.argmax(axis=1), scores.max(axis=1))
-    )
-    labels = [model.classes.names[code] for code in codes]
-    return zip(*map(table.texts, kept), labels, scores.round(6).tolist(), strict=True)
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
 from pacda.core.rows import canonical, canonical_if_sparse
+from pacda.core.stored import stored
+from pacda.core.types import Matrix
 
 _CHUNK_ENTRIES = 2**20
 _N_SKETCHES, _SKETCH_SIZE, _NEAR = 64, 8, 3e-3
@@ -21,14 +22,14 @@ def _mix(x: np.ndarray) -> np.ndarray:
     return x ^ (x >> 31)
 
 
-def _chunks(X: Any) -> Iterator[sparse.csr_array]:
+def _chunks(X: Matrix) -> Iterator[sparse.csr_array]:
     """The rows, a few at a time, since hashing them takes several times their own room."""
     X = canonical_if_sparse(X)
     n_rows = _CHUNK_ENTRIES * X.shape[0] // max(X.size, 1) + 1
     return (canonical(X[start : start + n_rows]) for start in range(0, max(X.shape[0], 1), n_rows))
 
 
-def _hashes(X: Any) -> np.ndarray:
+def _hashes(X: Matrix) -> np.ndarray:
     """64 bits for each row. Dense or sparse, in single or double precision, they are the same."""
     parts = []
     for rows in _chunks(X):
@@ -43,7 +44,7 @@ def _with_labels(hashes: np.ndarray, y: np.ndarray | None) -> np.ndarray:
     return hashes if y is None else _mix(hashes + y.astype(np.uint64))
 
 
-def _sketches(X: Any) -> np.ndarray:
+def _sketches(X: Matrix) -> np.ndarray:
     """A fixed random projection of each row. Unlike a hash, it barely moves when the row is rounded."""
     parts = []
     for rows in _chunks(X):
@@ -54,6 +55,7 @@ def _sketches(X: Any) -> np.ndarray:
     return np.vstack(parts)
 
 
+@stored("Memory", "hashes labelled sketches held_out weights")
 @dataclass(frozen=True)
 class Memory:
     """A whole sample: each row's hash, alone and with its class number, and sketches of the first few seen rows."""
@@ -63,12 +65,21 @@ class Memory:
     sketches: np.ndarray
     held_out: np.ndarray | None = None
     """Marks the rows that the fit did not see, which were picked by position."""
+    weights: np.ndarray | None = None
 
     @classmethod
-    def of(cls, X: Any, y: np.ndarray | None = None, held_out: np.ndarray | None = None) -> "Memory":
+    def of(
+        cls,
+        X: Matrix,
+        y: np.ndarray | None = None,
+        held_out: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> "Memory":
         hashes = _hashes(X)
         first = np.arange(len(hashes)) if held_out is None else np.flatnonzero(~held_out)
-        return cls(hashes, _with_labels(hashes, y), _sketches(canonical_if_sparse(X)[first[:_N_SKETCHES]]), held_out)
+        return cls(
+            hashes, _with_labels(hashes, y), _sketches(canonical_if_sparse(X)[first[:_N_SKETCHES]]), held_out, weights
+        )
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -85,12 +96,22 @@ class Memory:
         """If `other` is this very sample, in any order, the position here of each of its rows."""
         labels = self.has_labels and other.has_labels
         ours, theirs = (each.labelled if labels else each.hashes for each in (self, other))
+        if labels and self.weights is not None and other.weights is not None:  # they tell equal rows apart
+            ours, theirs = (
+                _mix(keys + _hashes(weights[:, None]))
+                for keys, weights in ((ours, self.weights), (theirs, other.weights))
+            )
         if not np.array_equal(np.sort(ours), np.sort(theirs)):
             return None
         return np.argsort(ours, kind="stable")[np.argsort(np.argsort(theirs, kind="stable"))]
 
-    def is_rounded_in(self, other: "Memory", X: Any) -> bool:
-        """Whether X, whose memory is `other`, seems to hold the seen rows with other rounding."""
-        distances, _ = KDTree(np.unique(_sketches(X), axis=0)).query(self.sketches)
-        near = distances <= _NEAR * np.linalg.norm(self.sketches, axis=1)
-        return bool(np.mean(near & ~np.isin(self.hashes[self.seen][:_N_SKETCHES], other.hashes)) > 0.3)
+    def is_copy_of(self, other: "Memory") -> bool:
+        return other.positions(self) is not None
+
+    def is_rounded_in(self, other: "Memory", X: Matrix) -> bool:
+        """Whether the seen rows that `other`, the memory of X, lacks may be in X with other rounding."""
+        lacking = ~np.isin(self.hashes[self.seen], other.hashes)
+        if not len(sketches := self.sketches[lacking[:_N_SKETCHES]]):
+            return bool(lacking.any())  # nearly all are there, and nothing shows what became of the rest
+        distances, _ = KDTree(np.unique(_sketches(X), axis=0)).query(sketches)
+        return bool(np.mean(distances <= _NEAR * np.linalg.norm(sketches, axis=1)) > 0.3)

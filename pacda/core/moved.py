@@ -34,6 +34,8 @@ class Moved:
     """A finder for `sys.meta_path`, and the loader of what it finds."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name in ("pacda.datasets", "pacda.workflows"):  # whose modules went to several packages
+            return ModuleSpec(name, None, is_package=True)
         return ModuleSpec(name, self) if _new_name(name) else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

@@ -1,70 +1,77 @@
-"""All domains' rows in one matrix, labelled rows first."""
+"""The one type for a problem of domain adaptation, from the arguments of `fit` to a worker's input."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from pacda.core.rows import (
-    check_rows,
-    several_classes,
-    source_numbers,
-    split_domains,
-    split_labelled,
-    split_weights,
-    stack,
-)
-from pacda.shift.sources import weigh_sources
+from pacda.core import arguments
+from pacda.core.rows import check_rows, n_rows, row_range, stack, take
+from pacda.core.types import Matrix, Rows
 
 TARGET = -1
-_RARE_CLASS = 1000
 
 
-@dataclass(frozen=True)
+class Kind(IntEnum):
+    """What a feature holds."""
+
+    NUMBER = 0
+    INDICATOR = 1
+    """1 or 0, for a category or a missing value."""
+    TERM = 2
+    """A word's tf-idf, which needs no further weighting."""
+
+
+class FeatureInfo(NamedTuple):
+    names: list[str]
+    kinds: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Problem:
     """The sources' rows, then any labelled rows of the target, then its unlabelled ones."""
 
-    rows: Any
-    classes: np.ndarray
+    parts: tuple[Any, ...]
+    """The rows in that order, in consecutive blocks: a table for each file, or matrices, or a single matrix."""
     y: np.ndarray
-    """The labelled rows' class numbers."""
-    weights: np.ndarray
-    """How much each labelled row counts."""
+    """The labelled rows' labels."""
     domains: np.ndarray
     """Each row's source, numbered from 0, or `TARGET`."""
+    sample_weight: np.ndarray | None = None
+    """How much each row counts, if they do not all count once."""
+    feature_info: FeatureInfo | None = None
+    """What the columns are, unless the rows came as a bare matrix."""
 
     @classmethod
     def of(
         cls,
-        estimator: BaseEstimator,
-        X: Any,
-        y: Any,
-        X_target: Any = None,
-        sample_domain: Any = None,
-        sample_weight: Any = None,
-        labelled_target: Any = None,
+        X: Rows,
+        y: ArrayLike,
+        X_target: Rows | None = None,
+        sample_domain: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        labelled_target: tuple[Rows, ArrayLike] | None = None,
+        feature_info: FeatureInfo | None = None,
     ) -> "Problem":
-        """From the arguments of `fit`, checked."""
-        X, y, X_target = split_domains(X, y, X_target, sample_domain)
-        parts, classes = [check_rows(estimator, X, reset=True)], several_classes(y)
-        weights = split_weights(sample_weight, len(y), sample_domain)
-        weights, sources = (
-            np.ones(len(y)) if weights is None else weights[: len(y)],
-            source_numbers(sample_domain, len(y)),
-        )
-        if not np.bincount(np.searchsorted(classes, y), weights).all():
-            raise ValueError("sample_weight is zero on all rows of a class; drop those rows, or give one a weight")
+        """From the arguments of `fit`. Rows keep their container, so that a DataFrame keeps its column names."""
+        X, y, X_target = arguments.split_domains(X, y, X_target, sample_domain)
+        weights = arguments.split_weights(sample_weight, len(y), sample_domain)
+        parts, sources = [X], arguments.source_numbers(sample_domain, len(y))
         if labelled_target is not None:
-            rows, labels = split_labelled(labelled_target, classes)
-            parts.append(check_rows(estimator, rows))
-            y, weights = np.r_[y, labels], np.r_[weights, np.full(len(labels), weights.mean())]
-        if X_target is not None:
-            parts.append(check_rows(estimator, X_target))
-        rows = stack(parts)
-        domains = np.r_[sources, np.full(rows.shape[0] - len(sources), TARGET)]
-        return cls(rows, classes, np.searchsorted(classes, y), weights / weights.mean(), domains)
+            rows, labels = arguments.split_labelled(labelled_target, np.unique(y))
+            parts, y = [X, rows], np.r_[y, labels]
+            if weights is not None:
+                weights = np.insert(weights, len(sources), np.full(len(labels), weights[: len(sources)].mean()))
+        parts += [] if X_target is None else [X_target]
+        domains = np.pad(sources, (0, sum(map(n_rows, parts)) - len(sources)), constant_values=TARGET)
+        if weights is not None:
+            weights = np.pad(weights, (0, len(domains) - len(weights)), constant_values=1)
+        return cls(tuple(parts), y, domains, weights, feature_info)
 
     @cached_property
     def source(self) -> slice:
@@ -79,6 +86,10 @@ class Problem:
         return slice(self.source.stop, len(self.y))
 
     @property
+    def n_sources(self) -> int:
+        return int(self.domains.max()) + 1
+
+    @property
     def n_target(self) -> int:
         return len(self.domains) - self.source.stop
 
@@ -86,9 +97,46 @@ class Problem:
     def n_target_labels(self) -> int:
         return len(self.y) - self.source.stop
 
+    @property
+    def n_unlabelled(self) -> int:
+        return len(self.domains) - len(self.y)
+
+    def between(self, start: int, stop: int) -> Matrix:
+        """These rows. They are copied only if they span several parts."""
+        ends = np.cumsum([0, *map(n_rows, self.parts)]).tolist()
+        pieces = [
+            row_range(part, max(start - first, 0), min(stop, last) - first)
+            for part, first, last in zip(self.parts, ends, ends[1:], strict=False)
+            if first < stop and start < last
+        ]
+        return pieces[0] if len(pieces) == 1 else stack(pieces)
+
+    @property
+    def rows(self) -> Matrix:
+        return self.between(0, len(self.domains))
+
+    @property
+    def X(self) -> Matrix:
+        """The labelled rows."""
+        return self.between(0, len(self.y))
+
+    @property
+    def X_target(self) -> Matrix | None:
+        """The unlabelled rows."""
+        return self.between(len(self.y), len(self.domains)) if self.n_unlabelled else None
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.unique(self.y)
+
     @cached_property
     def one_hot(self) -> np.ndarray:
-        return np.eye(len(self.classes))[self.y]
+        return (self.y[:, None] == self.classes).astype(float)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """How much each labelled row counts."""
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight[: len(self.y)]
 
     @cached_property
     def source_shares(self) -> np.ndarray:
@@ -96,34 +144,51 @@ class Problem:
 
     def source_weights_at(self, shares: np.ndarray) -> np.ndarray:
         """Weights under which the source's classes have these shares."""
-        return self.weights[self.source] * (shares / self.source_shares)[self.y[self.source]]
+        return self.weights[self.source] * (self.one_hot[self.source] @ (shares / self.source_shares))
 
     def source_error(self, scores: np.ndarray) -> float:
-        wrong = scores[self.source].argmax(axis=1) != self.y[self.source]
+        wrong = self.classes[scores[self.source].argmax(axis=1)] != self.y[self.source]
         return float(np.average(wrong, weights=self.weights[self.source]))
 
-    def with_rows(self, rows: Any) -> "Problem":
-        return replace(self, rows=rows)
+    def with_rows(self, *parts: Rows) -> "Problem":
+        """The same problem in other features."""
+        return replace(self, parts=parts, feature_info=None)
 
-    def thinned(self, n_rows: int, seed: int) -> "Problem":
-        """About `n_rows` random rows of the sources, and as many of the target. Rare classes are spared."""
-        chances = np.full(len(self.domains), n_rows / max(self.n_target, 1))
-        y, labelled = self.y[self.source], slice(len(self.y))
-        chances[self.source] = np.maximum(n_rows / len(y), _RARE_CLASS / np.bincount(y)[y])
-        chances[self.labelled_target] = 1
-        if (kept := np.random.default_rng(seed).random(len(chances)) < chances).all():
-            return self
-        weights = (self.weights / np.minimum(chances[labelled], 1))[kept[labelled]]
-        return Problem(
-            self.rows[kept], self.classes, self.y[kept[labelled]], weights / weights.mean(), self.domains[kept]
-        )
+    def mapped(self, function: Callable[[Any], Rows]) -> "Problem":
+        """With `function` applied to each part, which must keep its rows and its features."""
+        return replace(self, parts=tuple(map(function, self.parts)))
 
-    def scaled(self, source: Any = 1.0, labelled_target: float = 1.0) -> "Problem":
+    def checked(self, estimator: BaseEstimator) -> "Problem":
+        """As one finite matrix. The estimator learns the number and the names of the columns."""
+        first = check_rows(estimator, self.parts[0], reset=True)
+        others = [check_rows(estimator, part) for part in self.parts[1:]]
+        return replace(self, parts=(stack([first, *others]) if others else first,))
+
+    def pooled(self) -> "Problem":
+        """With the labelled rows in one part, and the unlabelled ones in another."""
+        return replace(self, parts=(self.X, self.X_target) if self.n_unlabelled else (self.X,))
+
+    def take(self, labelled: np.ndarray, unlabelled: np.ndarray | None = None) -> "Problem":
+        """Some of the labelled rows, in the order of their domains, and some or all of the unlabelled ones."""
+        parts = [take(self.X, labelled)]
+        if self.n_unlabelled:
+            parts.append(self.X_target if unlabelled is None else take(self.X_target, unlabelled))
+        rows = np.r_[labelled, len(self.y) + (np.arange(self.n_unlabelled) if unlabelled is None else unlabelled)]
+        weights = None if self.sample_weight is None else self.sample_weight[rows]
+        return Problem(tuple(parts), self.y[labelled], self.domains[rows], weights, self.feature_info)
+
+    def scaled(self, source: np.ndarray | float = 1.0, labelled_target: float = 1.0) -> "Problem":
         """With the weights of these rows multiplied."""
-        parts = self.weights[self.source] * source, self.weights[self.labelled_target] * labelled_target
-        return replace(self, weights=np.concatenate(parts))
+        weights = np.ones(len(self.domains)) if self.sample_weight is None else self.sample_weight.copy()
+        weights[self.source] *= source
+        weights[self.labelled_target] *= labelled_target
+        return replace(self, sample_weight=weights)
 
-    def with_sources_weighed(self) -> tuple["Problem", np.ndarray]:
-        """Also returns each source's share of the weight."""
-        shares, factors = weigh_sources(self.rows, self.domains)
-        return self.scaled(source=factors), shares
+    def reversed(self, pseudo_labels: np.ndarray) -> "Problem":
+        """For reverse validation: from the target, with these labels, to the labelled rows without theirs."""
+        domains = np.repeat([0, TARGET], [self.n_unlabelled, len(self.y)])
+        return Problem((self.X_target, self.X), pseudo_labels, domains, None, self.feature_info)
+
+
+def domains_of(source_sizes: Sequence[int], n_target: int) -> np.ndarray:
+    return np.repeat([*range(len(source_sizes)), TARGET], [*source_sizes, n_target])

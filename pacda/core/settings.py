@@ -23,7 +23,7 @@ class Word(str):
     """An unquoted yes, no, on or off. Only what it is given to can tell whether it is text or a boolean."""
 
 
-def as_list(value: Any) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
@@ -38,7 +38,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @classmethod
-    def parse(cls, given: Any, location: Location = ()) -> Self:
+    def parse(cls, given: object, location: Location = ()) -> Self:
         if not isinstance(given, dict):
             raise SettingError(location, f"expected keys and values, such as `name: …`, not {given!r:.60}")
         if len(lowered := lower_keys(given)) < len(given):

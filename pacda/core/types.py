@@ -1,6 +1,6 @@
 """Names for the kinds of array that pacda passes around."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -14,3 +14,5 @@ Rows: TypeAlias = ArrayLike | sparse.sparray
 Seed: TypeAlias = int | np.random.RandomState | None
 Cell: TypeAlias = Mapping[str, object]
 """One point of a grid: a value for each parameter."""
+Grid: TypeAlias = Mapping[str, Sequence[object]] | Sequence[Mapping[str, Sequence[object]]]
+"""As for scikit-learn's GridSearchCV."""

@@ -1,33 +1,39 @@
 """From a user's tables to features: what each column is, and what is left out."""
 
+import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from pacda.core.errors import UserError
+from pacda.core.problem import FeatureInfo, Problem
 from pacda.core.rows import canonical
-from pacda.encoding.features import Category, Matrix, Number, Text
+from pacda.core.stored import stored
+from pacda.core.types import Matrix
+from pacda.encoding.features import Category, Number, SparseScaling, Text
 from pacda.io.cells import is_no_number, is_number, name_key
 from pacda.io.matching import Schema
+from pacda.io.samples import Samples
 from pacda.io.table import Table
 
+logger = logging.getLogger(__name__)
 Feature = Number | Category | Text
 _IDENTIFIER = re.compile(r"(.* )?(id|idx|index|key|uuid|no|nr|number)\.?|row|#|unnamed: \d+")
 _FEWEST_TO_JUDGE = 8
 
 
+@stored("Encoder", "schema features matrix")
 @dataclass(frozen=True)
 class Encoder:
     schema: Schema
     features: list[Feature]
-    matrix: Matrix | None = None
+    matrix: SparseScaling | None = None
 
-    def encode(self, table: Table) -> Any:
+    def encode(self, table: Table) -> Matrix:
         if self.matrix:
             return self.matrix.encode(table)
         if table.matrix is not None:
@@ -41,6 +47,16 @@ class Encoder:
         if any(map(sparse.issparse, blocks)):
             return canonical(sparse.hstack([sparse.csr_array(block) for block in blocks]))
         return np.hstack(blocks)
+
+    def encoded(self, problem: Problem) -> Problem:
+        """From a problem whose parts are tables."""
+        return replace(problem.mapped(self.encode).pooled(), feature_info=self.feature_info)
+
+    @property
+    def feature_info(self) -> FeatureInfo | None:
+        """None for a sparse format, which does not say what its features are."""
+        made = [pair for each in self.features for pair in each.outputs(self.schema.names[each.position])]
+        return FeatureInfo([name for name, _ in made], np.array([kind for _, kind in made], np.int8)) if made else None
 
     def describe(self) -> str:
         if self.matrix:
@@ -56,16 +72,14 @@ class Encoder:
         return "; ".join(parts)
 
 
-def fit_encoder(
-    source: Table,
-    target: Table,
-    label: int,
-    texts: Sequence[int] = (),
-    ignored: Sequence[int] = (),
-    other_sources: Sequence[Table] = (),
-) -> tuple[Encoder, list[str]]:
-    """An encoder fitted on all domains' features, and notices of what it leaves out. No label is read."""
-    schema, others = Schema.of(source, label), [target, *other_sources]
+def fit_encoder(samples: Samples, shown: np.ndarray | None = None, ignored: Sequence[int] = ()) -> Encoder:
+    """An encoder fitted on the sources' and the target's features, or on the rows marked `shown`. It reads no label."""
+    problem, schema, texts = samples.problem, samples.schema, samples.texts
+    marks = np.split(
+        np.ones(len(problem.domains)) if shown is None else shown, np.cumsum(list(map(len, problem.parts)))
+    )
+    tables = [table.take(np.flatnonzero(marked)) for table, marked in zip(problem.parts, marks, strict=False)]
+    source, others = tables[0], [tables[-1], *tables[1 : problem.n_sources]]
     for table in others:
         if (source.matrix is None) != (table.matrix is None):
             raise UserError(
@@ -74,11 +88,11 @@ def fit_encoder(
         if table.matrix is None:
             schema.check_overlap(source.origin, table)
     if source.matrix is not None:
-        return Encoder(schema, [], Matrix.fit([source, *others])), []
+        return Encoder(schema, [], SparseScaling.fit([source, *others]))
 
     matches, features = list(map(schema.match, others)), []
     left_out: dict[str, list[str]] = {}
-    for own in (own for own in range(len(source.names)) if own != label and own not in ignored):
+    for own in (own for own in range(len(source.names)) if own != schema.label and own not in ignored):
         places = [(source, own), *((table, at[own]) for table, at in zip(others, matches, strict=True) if own in at)]
         if len(places) <= len(others):
             found: Feature | str = "not in every source" if own in matches[0] else "not in the target"
@@ -99,8 +113,10 @@ def fit_encoder(
     ]
     if not features:
         raise UserError(" ".join(["no column is left to learn from.", *notices]))
+    for notice in notices:
+        logger.info("%s", notice)
     # In an order that names and positions do not affect, because the solver's rounding depends on it.
-    return Encoder(schema, sorted(features, key=lambda feature: feature.order)), notices
+    return Encoder(schema, sorted(features, key=lambda feature: feature.order))
 
 
 def _feature(position: int, places: list[tuple[Table, int]], is_text: bool) -> Feature | str:
@@ -128,7 +144,7 @@ def _feature(position: int, places: list[tuple[Table, int]], is_text: bool) -> F
 
 
 def holds_numbers(places: list[tuple[Table, int]]) -> bool:
-    """A few words among numbers are mistakes, which `numbers` will name. Among a few numbers, they are categories."""
+    """A few words among many numbers are mistakes, to be named later. Among a few numbers, they are categories."""
     texts = [text for table, at in places if table.columns[at].dtype.kind != "f" for text in table.columns[at]]
     verdicts = {text: is_number(text) for text in set(texts) if not is_no_number(text)}
     words = sum(not verdicts.get(text, True) for text in texts)

@@ -12,7 +12,10 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from pacda.core.errors import UserError
+from pacda.core.problem import Kind
 from pacda.core.rows import canonical
+from pacda.core.stored import stored
+from pacda.core.types import Matrix
 from pacda.io.cells import is_missing, plain
 from pacda.io.table import Table
 
@@ -23,19 +26,20 @@ _MOST_DENSE_COLUMNS = 10_000
 _MOST_COLUMNS_KEPT = 2**22
 
 
-def _centre_and_spread(values: np.ndarray) -> tuple[Any, Any]:
+def _centre_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     size = np.nanmax(np.abs(values), axis=0)
     size = np.where(size > 0, size, 1)  # dividing first keeps the squares of 1e200 finite
     spread = np.nanstd(values / size, axis=0)
     return np.nanmean(values / size, axis=0) * size, np.where(spread > 1e-15, spread, 1) * size
 
 
-def _standardised(values: np.ndarray, centre: Any, spread: Any) -> np.ndarray:
+def _standardised(values: np.ndarray, centre: np.ndarray | float, spread: np.ndarray | float) -> np.ndarray:
     # Single precision hides the last digits, in which two programs' exports of one number may differ.
     with np.errstate(over="ignore"):
         return np.clip(np.nan_to_num(values / spread - centre / spread), -1e9, 1e9).astype(np.float32).astype(float)
 
 
+@stored("Number", "position centre spread flags_missing")
 @dataclass(frozen=True)
 class Number:
     """Standardised over both domains. A missing value is the mean, and is flagged if training had any."""
@@ -50,16 +54,21 @@ class Number:
         centre, spread = _centre_and_spread(values)
         return cls(position, float(centre), float(spread), bool(np.isnan(values).any()))
 
-    def encode(self, table: Table, position: int) -> Any:
+    def encode(self, table: Table, position: int) -> Matrix:
         values = table.numbers(position)
         standardised = _standardised(values, self.centre, self.spread)[:, None]
         return np.c_[standardised, np.isnan(values)] if self.flags_missing else standardised
 
+    def outputs(self, column: str) -> list[tuple[str, Kind]]:
+        """The name and the kind of each feature that it makes."""
+        return [(column, Kind.NUMBER), (f"{column} is missing", Kind.INDICATOR)][: 1 + self.flags_missing]
+
     @property
-    def order(self) -> tuple[Any, ...]:
+    def order(self) -> tuple[object, ...]:
         return 0, self.centre, self.spread
 
 
+@stored("Category", "position levels counts")
 @dataclass(frozen=True)
 class Category:
     """A feature for each value that training had twice, "missing" included. Any other value has none."""
@@ -73,7 +82,7 @@ class Category:
         repeated = sorted((level, count) for level, count in Counter(values).items() if count > 1)
         return cls(position, [level for level, _ in repeated], [count for _, count in repeated])
 
-    def encode(self, table: Table, position: int) -> Any:
+    def encode(self, table: Table, position: int) -> Matrix:
         index = {level: k for k, level in enumerate(self.levels)}
         codes = np.array([index.get(value, -1) for value in table.categories(position)])
         known = codes >= 0
@@ -82,11 +91,15 @@ class Category:
         )
         return rows.toarray() if len(index) <= 50 else rows
 
+    def outputs(self, column: str) -> list[tuple[str, Kind]]:
+        return [(f"{column} is {level or 'missing'}", Kind.INDICATOR) for level in self.levels]
+
     @property
-    def order(self) -> tuple[Any, ...]:
+    def order(self) -> tuple[object, ...]:
         return 1, self.levels, self.counts
 
 
+@stored("Text", "position terms idf")
 @dataclass(frozen=True)
 class Text:
     """Sublinear tf-idf of the words and word pairs that are in two training texts or more."""
@@ -104,13 +117,16 @@ class Text:
     def _counter(self) -> CountVectorizer:
         return CountVectorizer(vocabulary=self.terms, dtype=float, **_WORDS)
 
-    def encode(self, table: Table, position: int) -> Any:
+    def encode(self, table: Table, position: int) -> Matrix:
         counts = self._counter.transform(_documents(table.texts(position)))
         counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
         return SPARSE_NORM * normalize(counts)
 
+    def outputs(self, column: str) -> list[tuple[str, Kind]]:
+        return [(f"{column}: {term}", Kind.TERM) for term in self.terms]
+
     @property
-    def order(self) -> tuple[Any, ...]:
+    def order(self) -> tuple[object, ...]:
         return 2, self.terms
 
 
@@ -118,8 +134,9 @@ def _documents(texts: Sequence[str]) -> list[str]:
     return ["" if is_missing(text) else plain(text) for text in texts]
 
 
+@stored("Matrix", "base width centre spread columns")
 @dataclass(frozen=True)
-class Matrix:
+class SparseScaling:
     """A sparse format's features. Rows get one length, unless they are mostly non-zero and so standardised."""
 
     base: int
@@ -137,7 +154,7 @@ class Matrix:
             raise ValueError("the features' means do not match their number")
 
     @classmethod
-    def spanning(cls, tables: Sequence[Table]) -> "Matrix":
+    def spanning(cls, tables: Sequence[Table]) -> "SparseScaling":
         """One width and one index base, which is 0 if any file uses index 0."""
         base = int(all(table.indexed_from_either and not (table.matrix.indices == 0).any() for table in tables))
         width = max(table.matrix.shape[1] for table in tables) - base
@@ -147,7 +164,7 @@ class Matrix:
         return cls(base, width, columns=used if len(used) else np.arange(1))
 
     @classmethod
-    def fit(cls, tables: Sequence[Table]) -> "Matrix":
+    def fit(cls, tables: Sequence[Table]) -> "SparseScaling":
         shape = cls.spanning(tables)
         if shape.width > _MOST_DENSE_COLUMNS or 2 * sum(table.matrix.nnz for table in tables) < shape.width * sum(
             map(len, tables)
@@ -159,7 +176,7 @@ class Matrix:
             *_centre_and_spread(np.vstack([shape.resized(table).toarray() for table in tables])),
         )
 
-    def resized(self, table: Table) -> Any:
+    def resized(self, table: Table) -> sparse.csr_array:
         if table.matrix is None:
             raise UserError(f"{table.origin} is a table, but the source was a sparse matrix; give both in one format")
         X, base = table.matrix, self.base * table.indexed_from_either
@@ -180,9 +197,9 @@ class Matrix:
         X.eliminate_zeros()
         return canonical(X)
 
-    def encode(self, table: Table) -> Any:
+    def encode(self, table: Table) -> Matrix:
         X = self.resized(table)
-        if self.centre is not None:
+        if self.centre is not None and self.spread is not None:
             return _standardised(X.toarray(), self.centre, self.spread)
         X = normalize(X, copy=False)
         X.data *= SPARSE_NORM

@@ -2,12 +2,13 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, ndtr, softmax
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
@@ -15,16 +16,26 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
+from pacda.bounds.empirical import gaussian_errors
+from pacda.core.arguments import several_classes, split_weights
+from pacda.core.errors import UserError
 from pacda.core.memory import Memory
-from pacda.core.rows import check_rows, several_classes, split_domains, split_weights, stack
+from pacda.core.problem import Problem
+from pacda.core.protocols import PriorPart
+from pacda.core.rows import check_rows, stack
+from pacda.core.stored import stored
+from pacda.core.types import Cell, Matrix, Rows, Seed
 from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_kernel, check_seed
 from pacda.estimators.classifier import Classifier
-from pacda.estimators.kernels import Classifiers, Kernel
+from pacda.estimators.kernels import Classifiers, Kernel, KernelChoice
 from pacda.estimators.priors import prior_classifiers, rows_behind, shifted
 from pacda.estimators.training import OVERFLOW, train
 from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
 from pacda.optim.solvers import SOLVERS
+
+LOW_WEIGHTS, HIGH_WEIGHTS = {"log": [1e-2, 1e6, 20]}, {"log": [1, 1e8, 20]}
+"""The two axes of the paper's grids."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class Batch:
     def failures(self) -> list[str | None]:
         return [OVERFLOW if stop == Stop.NOT_FINITE else None for stop in self.stop_reason]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """Labels, with a row per model."""
         margins = self.classifiers.margins(check_rows(self.template, X))
         if len(self.classes) == 2:
@@ -54,6 +65,8 @@ class Batch:
         return self.classes[margins.reshape(len(self.n_iter), len(self.classes), -1).argmax(axis=1)]
 
 
+@stored("PACBayesClassifier", "classifiers_ objective_ kl_ class_kl_ trained_on_ prior_trained_on_ weighted_")
+@dataclass(eq=False, repr=False, kw_only=True)
 class PACBayesClassifier(Classifier):
     """The majority vote sign(w·x) of a Gaussian posterior N(w, I) that minimises a PAC-Bayesian bound.
 
@@ -99,28 +112,28 @@ class PACBayesClassifier(Classifier):
     stop_reason_ : {"gradient", "decrease", "max_iter", "line_search"}
     """
 
-    batch_params: ClassVar[tuple[str, ...]]
-    """The parameters that may differ within one call of `fit_batch`."""
-    _adapts: ClassVar[bool] = True
-    _many_classes = True
-
-    kernel: str | Callable[[Any, Any], Any]
-    gamma: float
-    degree: int
-    coef0: float
-    fit_intercept: bool
-    class_weight: Any
+    kernel: KernelChoice = "linear"
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    fit_intercept: bool = False
+    class_weight: Any = None
     prior: Any = None
-    solver: str
-    max_iter: int | None
-    n_restarts: int
-    random_state: Any
+    solver: str = "paper"
+    max_iter: int | None = None
+    n_restarts: int = 0
+    random_state: Seed = None
+
+    batch_params: ClassVar[tuple[str, ...]]
+    """The weights of the objective's terms, which may differ within one call of `fit_batch`."""
+    many_classes = True
+    _adapts: ClassVar[bool] = True
 
     @abstractmethod
     def _objective(self, labels: np.ndarray, n_target: int) -> Objective: ...
 
-    def _study(self, source: Any, target: Any) -> None:
-        """A chance to look at the rows before the objectives are made."""
+    def _study(self, source: Matrix, target: Matrix) -> None:
+        """Called with the rows before the objectives are made, for a learner whose weights depend on them."""
 
     def check_params(self) -> None:
         check_kernel(self)
@@ -131,7 +144,14 @@ class PACBayesClassifier(Classifier):
             check_count("max_iter", self.max_iter, least=1)
         check_seed(self.random_state)
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        X_target: Rows | None = None,
+        sample_domain: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn from a labelled source and, if there is one, an unlabelled target.
 
         Parameters
@@ -146,10 +166,11 @@ class PACBayesClassifier(Classifier):
         sample_weight : array of shape (n_rows,), optional
             How many times each row of X counts in the sums.
         """
-        X, y, X_target = split_domains(X, y, X_target, sample_domain)
-        batch, rows = self._solve([{}], X, y[None], X_target, split_weights(sample_weight, len(y), sample_domain))
+        problem = Problem.of(X, y, X_target, sample_domain, sample_weight)
+        y, X_target = problem.y, problem.X_target
+        batch, rows = self._solve([{}], problem.X, y[None], X_target, problem.sample_weight)
         if batch.failures[0]:
-            raise ValueError(batch.failures[0])
+            raise UserError(batch.failures[0])
         self.classes_, self.classifiers_ = batch.classes, batch.classifiers
         self.n_iter_, self.stop_reason_ = batch.n_iter[0], batch.stop_reason[0]
         self.trained_on_ = [Memory.of(rows[: len(y)], np.searchsorted(self.classes_, y))]
@@ -171,10 +192,10 @@ class PACBayesClassifier(Classifier):
 
     def fit_batch(
         self,
-        settings: Sequence[Mapping[str, Any]],
-        X: Any,
+        settings: Sequence[Cell],
+        X: Rows,
         labels: np.ndarray,
-        X_target: Any = None,
+        X_target: Rows | None = None,
         prior_margins: np.ndarray | None = None,
         sample_weight: np.ndarray | None = None,
     ) -> Batch:
@@ -183,22 +204,39 @@ class PACBayesClassifier(Classifier):
         `prior_margins` are those of a prior's mean w₀ on the source, then the target. The models are then w − w₀.
         """
         if unshared := set().union(*settings) - set(self.batch_params):
-            raise ValueError(f"only {self.batch_params} can differ within a batch, not {sorted(unshared)}")
+            raise UserError(f"only {self.batch_params} can differ within a batch, not {sorted(unshared)}")
         weights = split_weights(sample_weight, labels.shape[1])
         return copy(self)._solve(settings, X, labels, X_target, weights, prior_margins)[0]
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """The normalised margin t = w·x/‖x‖ for `classes_[1]`, or with more classes one for each."""
         check_is_fitted(self, "classes_")
         margins = self.classifiers_.margins(check_rows(self, X))
         return margins[0] if len(margins) == 1 else margins.T
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         """The Gibbs vote: the share Φ(−t) of the posterior's voters for each class. It is not calibrated.
 
         With more than two classes, each one's share against the rest is scaled so that they sum to 1.
         """
         return gibbs_vote(self.decision_function(X))
+
+    @property
+    def free_params(self) -> tuple[str, ...]:
+        """The parameters that a search may tune at no cost to a bound."""
+        return (*self.batch_params, "class_weight", "solver", "max_iter", "n_restarts", "random_state")
+
+    def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
+        """The chance that a voter errs on each row, and the KL, for class number `positive` against the rest."""
+        if (margins := self.decision_function(X)).ndim == 1:
+            return gaussian_errors(margins, signs), self.kl_
+        return gaussian_errors(margins[:, positive], signs), float(self.class_kl_[positive])
+
+    def prior_parts(self) -> list[PriorPart]:
+        """The samples that a given `prior` was fitted on."""
+        if self.prior_trained_on_ is None:
+            return [PriorPart("prior", None)]
+        return [PriorPart("prior", [sample]) for sample in self.prior_trained_on_]
 
     @property
     def coef_(self) -> np.ndarray:
@@ -213,7 +251,7 @@ class PACBayesClassifier(Classifier):
         return self._fitted("dual_coef_", linear=False).coefficients
 
     @property
-    def X_fit_(self) -> Any:
+    def X_fit_(self) -> Matrix:
         return self._fitted("X_fit_", linear=False).basis
 
     def _fitted(self, attribute: str, linear: bool) -> Classifiers:
@@ -224,13 +262,13 @@ class PACBayesClassifier(Classifier):
 
     def _solve(
         self,
-        settings: Sequence[Mapping[str, Any]],
-        X: Any,
+        settings: Sequence[Cell],
+        X: Rows,
         labels: np.ndarray,
-        X_target: Any,
+        X_target: Rows,
         weights: np.ndarray | None,
         prior_margins: np.ndarray | None = None,
-    ) -> tuple[Batch, Any]:
+    ) -> tuple[Batch, Matrix]:
         """The fitted batch, and the rows that it was fitted on."""
         for setting in settings:
             copy(self).set_params(**setting).check_params()
@@ -273,7 +311,7 @@ class PACBayesClassifier(Classifier):
         classes, codes = np.unique(y, return_inverse=True)
         totals = np.bincount(codes, weights[: len(y)])
         if np.count_nonzero(totals) < 2:
-            raise ValueError("sample_weight leaves only one class; a classifier needs two")
+            raise UserError("sample_weight leaves only one class; a classifier needs two")
         if self.class_weight == "balanced":
             factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
         else:

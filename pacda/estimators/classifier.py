@@ -1,14 +1,20 @@
-"""What every learner has in common."""
+"""What every learner has in common, and what it says of itself."""
 
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import has_fit_parameter
 
-from pacda.core.rows import typed_labels
+from pacda.core.arguments import typed_labels
+from pacda.core.protocols import Ability
+from pacda.core.stored import stored
+from pacda.core.types import Rows
 
 _BY_CHANCE = 1e-3
 
@@ -17,11 +23,27 @@ class AdaptationWarning(UserWarning):
     """A learner has a reason to doubt its adapted model."""
 
 
+@stored("Classifier", "classes_ n_features_in_ feature_names_in_ n_iter_ stop_reason_")
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
-    """Predicts from `decision_function`, on dense or sparse rows."""
+    """Predicts from `decision_function`, on dense or sparse rows. A learner describes itself in these attributes.
+
+    Attributes
+    ----------
+    default_grid : dict
+        What is searched when a config or `pacda fit` gives only the learner's name. It is written as in a config.
+    default_rule : str
+        The rule that selects in a grid, unless another is named.
+    many_classes : bool
+        Whether it takes more than two classes.
+    is_all_prior : bool
+        Whether a bound must leave out every row that it was fitted on. `--holdout` then keeps rows from it.
+    """
 
     __metadata_request__fit: ClassVar = {"sample_domain": True}
-    _many_classes: ClassVar[bool] = False
+    default_grid: ClassVar[Mapping[str, object]] = {}
+    default_rule: ClassVar[str] = "reverse_cv"
+    many_classes: ClassVar[bool] = False
+    is_all_prior: ClassVar[bool] = False
     classes_: np.ndarray
 
     @abstractmethod
@@ -29,14 +51,26 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Raise ValueError if a parameter has a value that `fit` would refuse."""
 
     @abstractmethod
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """A score for each row that is positive for `classes_[1]`, or with more classes a score for each."""
 
-    def predict(self, X: Any) -> np.ndarray:
+    def grid_left(self, fixed: Mapping[str, object]) -> dict[str, object]:
+        """The part of the default grid that these fixed parameters leave to search."""
+        return {name: axis for name, axis in self.default_grid.items() if name not in fixed}
+
+    def supports(self, ability: Ability) -> bool:
+        """Whether it takes `many_classes`, `sample_weight` or `labelled_target`."""
+        return self.many_classes if ability == "many_classes" else has_fit_parameter(self, ability)
+
+    def summary(self) -> str:
+        """What the fit chose, in one line."""
+        return f"{type(self).__name__} with the given parameters, and no search"
+
+    def predict(self, X: Rows) -> np.ndarray:
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of the rows that it gets right."""
         return super().score(X, typed_labels(y), sample_weight)
 
@@ -54,5 +88,5 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.classifier_tags.multi_class = self._many_classes
+        tags.classifier_tags.multi_class = self.many_classes
         return tags

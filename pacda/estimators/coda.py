@@ -1,16 +1,23 @@
 """CODA, a baseline of the paper: co-training that learns its own two views."""
 
 import math
-from typing import Any, NamedTuple, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.core.rows import check_rows, split_domains, stack, two_classes
+from pacda.core.arguments import two_classes
+from pacda.core.errors import UserError
+from pacda.core.problem import Problem
+from pacda.core.rows import check_rows
+from pacda.core.stored import stored
+from pacda.core.types import Matrix, Rows, Seed
 from pacda.estimators.checks import check_count, check_flag, check_number, check_seed, check_share
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.coda_solver import Views
@@ -18,6 +25,7 @@ from pacda.estimators.kernels import only_columns, used_columns, with_constant
 from pacda.optim.spaces import inverse_root, squared_norms
 
 
+@stored("CODARound", "n_features overlap expansion added")
 class Round(NamedTuple):
     """A round's features in use, its constraints' residuals, and the target rows that it then labelled."""
 
@@ -27,6 +35,8 @@ class Round(NamedTuple):
     added: int
 
 
+@stored("CODA", "views_ coef_ intercept_ self_labels_ history_")
+@dataclass(eq=False, repr=False)
 class CODA(Classifier):
     """A reimplementation of co-training for domain adaptation. The model is w = u + v, on unit rows.
 
@@ -70,28 +80,18 @@ class CODA(Classifier):
     Chen, Weinberger and Blitzer, "Co-Training for Domain Adaptation", NIPS 2011.
     """
 
-    def __init__(
-        self,
-        gamma: float = 1e-4,
-        *,
-        decay: float = 0.1,
-        tau: float = 0.8,
-        epsilon: float = 0.5,
-        share: float = 0.05,
-        fit_intercept: bool = True,
-        max_iter: int = 100,
-        max_steps: int = 30,
-        random_state: Any = 0,
-    ) -> None:
-        self.gamma = gamma
-        self.decay = decay
-        self.tau = tau
-        self.epsilon = epsilon
-        self.share = share
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.max_steps = max_steps
-        self.random_state = random_state
+    gamma: float = 1e-4
+    _: KW_ONLY
+    decay: float = 0.1
+    tau: float = 0.8
+    epsilon: float = 0.5
+    share: float = 0.05
+    fit_intercept: bool = True
+    max_iter: int = 100
+    max_steps: int = 30
+    random_state: Seed = 0
+
+    default_grid: ClassVar = {"gamma": [1e-5, 3e-5, 1e-4]}
 
     def check_params(self) -> None:
         check_number("gamma", self.gamma)
@@ -99,18 +99,17 @@ class CODA(Classifier):
         for name in ("decay", "tau", "share"):
             check_share(name, getattr(self, name))
         if not 0.5 < self.tau < 1:
-            raise ValueError(f"tau must lie between 0.5 and 1, not {self.tau!r}")
+            raise UserError(f"tau must lie between 0.5 and 1, not {self.tau!r}")
         check_flag("fit_intercept", self.fit_intercept)
         check_count("max_iter", self.max_iter, least=1)
         check_count("max_steps", self.max_steps, least=1)
         check_seed(self.random_state)
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, X_target: Rows | None = None, sample_domain: ArrayLike | None = None) -> Self:
         """The arguments are those of the other learners."""
         self.check_params()
-        X, y, X_target = split_domains(X, y, X_target, sample_domain)
-        rows, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
-        rows = normalize(rows if X_target is None else stack([rows, check_rows(self, X_target)]))
+        problem = Problem.of(X, y, X_target, sample_domain).checked(self)
+        rows, y, self.classes_ = normalize(problem.rows), problem.y, two_classes(problem.y)
         labels = np.r_[np.where(y == self.classes_[1], 1.0, -1.0), np.zeros(rows.shape[0] - len(y))]
 
         columns = used_columns(rows)
@@ -123,7 +122,7 @@ class CODA(Classifier):
         self._warn_of_collapse(y, rows[len(y) :] @ weights.sum(axis=0)[: rows.shape[1]] + self.intercept_)
         return self
 
-    def _co_train(self, rows: Any, labels: np.ndarray, n_source: int) -> np.ndarray:
+    def _co_train(self, rows: Matrix, labels: np.ndarray, n_source: int) -> np.ndarray:
         """The views' weights. Target rows are labelled in place."""
         n_target, threshold = len(labels) - n_source, logit(self.tau)
         width = rows.shape[1] - self.fit_intercept
@@ -157,18 +156,18 @@ class CODA(Classifier):
                     self.stop_reason_ = "all_labelled" if n_target else "no_target"
                 return views.weights
 
-    def _first_split(self, source: Any, labels: np.ndarray) -> np.ndarray:
-        """A source model's features, dealt out at random, since equal views would stay equal."""
+    def _first_split(self, source: Matrix, labels: np.ndarray) -> np.ndarray:
+        """A source-only model's weights, split at random between the views, since equal views would stay equal."""
         w = LogisticRegression(fit_intercept=False, max_iter=1000).fit(source, labels).coef_[0]
         in_first = check_random_state(self.random_state).permutation(len(w)) % 2 == 0
         return np.array([w * in_first, w * ~in_first])
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "coef_")
         return normalize(check_rows(self, X)) @ self.coef_[0] + self.intercept_[0]
 
 
-def correlations(X: Any, y: np.ndarray) -> np.ndarray:
+def correlations(X: Matrix, y: np.ndarray) -> np.ndarray:
     """Each column's Pearson correlation with y, from sparse sums. It is 0 where either is constant."""
     if not len(y):
         return np.zeros(X.shape[1])

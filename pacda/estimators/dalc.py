@@ -1,16 +1,22 @@
 """DALC, which adapts by making the voters agree on the target."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from pacda.estimators.base import PACBayesClassifier
+from pacda.core.errors import UserError
+from pacda.core.stored import stored
+from pacda.core.types import Matrix
+from pacda.estimators.base import HIGH_WEIGHTS, LOW_WEIGHTS, PACBayesClassifier
 from pacda.estimators.checks import check_choice, check_flag, check_number
 from pacda.optim.objectives import DALCObjective, Objective
 from pacda.shift.density_ratio import estimate_beta
 
 
+@stored("DALC", "beta_")
+@dataclass(eq=False, repr=False)
 class DALC(PACBayesClassifier):
     """Trades the source's joint error against the target's disagreement. It minimises
 
@@ -37,42 +43,21 @@ class DALC(PACBayesClassifier):
     Germain, Habrard, Laviolette and Morvant, "PAC-Bayes and Domain Adaptation", hal-01563152v2.
     """
 
-    batch_params = ("B", "C", "convex")
+    B: float = 1.0
+    C: float = 1.0
+    convex: bool = False
+    _: KW_ONLY
+    beta: float | str | None = None
 
-    def __init__(
-        self,
-        B: float = 1.0,
-        C: float = 1.0,
-        convex: bool = False,
-        *,
-        beta: float | str | None = None,
-        kernel: str | Callable[[Any, Any], Any] = "linear",
-        gamma: float = 1.0,
-        degree: int = 3,
-        coef0: float = 1.0,
-        fit_intercept: bool = False,
-        class_weight: Any = None,
-        prior: Any = None,
-        solver: str = "paper",
-        max_iter: int | None = None,
-        n_restarts: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.B = B
-        self.C = C
-        self.convex = convex
-        self.beta = beta
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.prior = prior
-        self.solver = solver
-        self.max_iter = max_iter
-        self.n_restarts = n_restarts
-        self.random_state = random_state
+    batch_params = ("B", "C", "convex")
+    default_grid: ClassVar = {"B": HIGH_WEIGHTS, "C": LOW_WEIGHTS}
+
+    @property
+    def free_params(self) -> tuple[str, ...]:
+        return (*super().free_params, "beta")
+
+    def grid_left(self, fixed: Mapping[str, object]) -> dict[str, object]:
+        return super().grid_left(fixed if fixed.get("beta") is None else {**fixed, "B": None})
 
     def check_params(self) -> None:
         check_number("B", self.B)
@@ -83,12 +68,12 @@ class DALC(PACBayesClassifier):
         elif self.beta is not None:
             check_number("beta", self.beta)
             if self.beta < 1:
-                raise ValueError(f"beta must be at least 1, not {self.beta!r}")
+                raise UserError(f"beta must be at least 1, not {self.beta!r}")
         if self.beta is not None and (not self.C or self.B != 1):
-            raise ValueError("beta sets B from C, so leave B out and keep C above 0")
+            raise UserError("beta sets B from C, so leave B out and keep C above 0")
         super().check_params()
 
-    def _study(self, source: Any, target: Any) -> None:
+    def _study(self, source: Matrix, target: Matrix) -> None:
         self.__dict__.pop("beta_", None)
         if self.beta is not None and target.shape[0]:
             self.beta_ = estimate_beta(source, target) if self.beta == "estimate" else self.beta

@@ -1,23 +1,30 @@
 """DASVM, a baseline of the paper: an SVM that trades its source rows for self-labelled target rows."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.core.rows import check_rows, split_domains, stack, two_classes
+from pacda.core.arguments import two_classes
+from pacda.core.errors import UserError
+from pacda.core.problem import Problem
+from pacda.core.rows import check_rows
+from pacda.core.stored import stored
+from pacda.core.types import Matrix, Rows, Seed
 from pacda.estimators.checks import check_count, check_number, check_share
 from pacda.estimators.classifier import Classifier
-from pacda.estimators.kernels import Kernel
+from pacda.estimators.kernels import Kernel, KernelChoice
 from pacda.estimators.nystroem import Nystroem, needs_landmarks
 from pacda.estimators.svm import SVM, Machine
 from pacda.optim import spaces
 
 
+@stored("DASVMRound", "n_source n_target source_cost added returned removed")
 class Round(NamedTuple):
     """The rows that a round's SVM learned from, and how many then moved."""
 
@@ -29,6 +36,8 @@ class Round(NamedTuple):
     removed: int
 
 
+@stored("DASVM", "machine_ history_")
+@dataclass(eq=False, repr=False)
 class DASVM(Classifier):
     """A reimplementation of the domain adaptation SVM.
 
@@ -65,36 +74,22 @@ class DASVM(Classifier):
     Bruzzone and Marconcini, IEEE TPAMI 32(5), 2010.
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        C_star: float | None = None,
-        tau: float = 0.5,
-        n_steps: int = 10,
-        rho: float = 0.05,
-        beta: float = 0.03,
-        max_iter: int = 100,
-        kernel: str | Callable[[Any, Any], Any] = "linear",
-        gamma: float = 1.0,
-        degree: int = 3,
-        coef0: float = 1.0,
-        fit_intercept: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        self.C = C
-        self.C_star = C_star
-        self.tau = tau
-        self.n_steps = n_steps
-        self.rho = rho
-        self.beta = beta
-        self.max_iter = max_iter
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.random_state = random_state
+    C: float = 1.0
+    _: KW_ONLY
+    C_star: float | None = None
+    tau: float = 0.5
+    n_steps: int = 10
+    rho: float = 0.05
+    beta: float = 0.03
+    max_iter: int = 100
+    kernel: KernelChoice = "linear"
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    fit_intercept: bool = True
+    random_state: Seed = 0
+
+    default_grid: ClassVar = {"C": [0.1, 1, 10, 100]}
 
     def check_params(self) -> None:
         self._baseline().check_params()
@@ -105,15 +100,13 @@ class DASVM(Classifier):
         if self.C_star is not None:
             check_number("C_star", self.C_star)
             if self.C_star > self.tau * self.C:
-                raise ValueError(f"C_star must be at most tau·C = {self.tau * self.C:g}, not {self.C_star!r}")
+                raise UserError(f"C_star must be at most tau·C = {self.tau * self.C:g}, not {self.C_star!r}")
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, X_target: Rows | None = None, sample_domain: ArrayLike | None = None) -> Self:
         """The arguments are those of the other learners."""
         self.check_params()
-        X, y, X_target = split_domains(X, y, X_target, sample_domain)
-        rows, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
-        if X_target is not None:
-            rows = stack([rows, check_rows(self, X_target)])
+        problem = Problem.of(X, y, X_target, sample_domain).checked(self)
+        rows, y, self.classes_ = problem.rows, problem.y, two_classes(problem.y)
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
         nystroem = Nystroem(kernel, rows) if needs_landmarks(kernel, rows) else None
         # Once, for all rounds.
@@ -126,7 +119,7 @@ class DASVM(Classifier):
         self._warn_of_collapse(y, scores[len(y) :])
         return self
 
-    def _adapt(self, features: Any, source_labels: np.ndarray) -> str:
+    def _adapt(self, features: Matrix, source_labels: np.ndarray) -> str:
         """Run the rounds, and say why they stopped."""
         n_target = features.shape[0] - len(source_labels)
         in_target = np.arange(features.shape[0]) >= len(source_labels)
@@ -161,7 +154,7 @@ class DASVM(Classifier):
         source = max(self.C - (self.C - low) * (step / self.n_steps) ** 2, low)
         return source, low + (self.tau * self.C - low) * ((ages - 1) / (self.n_steps - 1)) ** 2
 
-    def _fit_svm(self, features: Any, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    def _fit_svm(self, features: Matrix, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """Fit on the rows in use, and return f on all rows."""
         used = np.flatnonzero(labels)  # libsvm mishandles weights of 0
         linear = self.kernel == "linear" or features.shape[0] > spaces.MOST_GRAM_ROWS
@@ -175,7 +168,7 @@ class DASVM(Classifier):
         shared = ("kernel", "gamma", "degree", "coef0", "fit_intercept", "random_state")
         return SVM(self.C, **{name: getattr(self, name) for name in shared})
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "machine_")
         return self.machine_.scores(check_rows(self, X))
 

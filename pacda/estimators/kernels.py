@@ -2,32 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 from sklearn.utils import gen_batches
 
+from pacda.core.errors import UserError
+from pacda.core.stored import stored
+from pacda.core.types import Matrix
 from pacda.optim.spaces import inverse_root, product, squared_norms
 
+KernelChoice: TypeAlias = str | Callable[[Matrix, Matrix], Matrix]
 KERNELS = ("linear", "rbf", "poly")
 _CHUNK = 256
 
 
-def with_constant(X: Any) -> Any:
+def with_constant(X: Matrix) -> Matrix:
     ones = np.ones((X.shape[0], 1))
     return sparse.hstack([X, sparse.csr_array(ones)], format="csr") if sparse.issparse(X) else np.c_[X, ones]
 
 
-def used_columns(X: Any) -> np.ndarray | None:
+def used_columns(X: Matrix) -> np.ndarray | None:
     """The columns that hold a non-zero, if there are more columns than non-zeros, as with hashed features."""
-    return np.unique(X.indices) if sparse.issparse(X) and 0 < X.nnz < X.shape[1] else None
+    return np.unique(X.indices) if not isinstance(X, np.ndarray) and 0 < X.nnz < X.shape[1] else None
 
 
-def only_columns(X: Any, columns: np.ndarray | None) -> Any:
+def only_columns(X: Matrix, columns: np.ndarray | None) -> Matrix:
     """X[:, columns], for sorted columns, at a cost that does not grow with the width of a sparse X."""
-    if columns is None or not sparse.issparse(X):
+    if columns is None or isinstance(X, np.ndarray):
         return X if columns is None else X[:, columns]
     positions = np.searchsorted(columns, X.indices).clip(max=len(columns) - 1)
     kept = columns[positions] == X.indices
@@ -35,11 +39,12 @@ def only_columns(X: Any, columns: np.ndarray | None) -> Any:
     return sparse.csr_array((X.data[kept], positions[kept], indptr), shape=(X.shape[0], len(columns)))
 
 
+@stored("Kernel", "kind gamma degree coef0 intercept")
 @dataclass(frozen=True)
 class Kernel:
     """k(x, x′), plus 1 with an intercept: the paper's bounds need it to be a constant feature."""
 
-    kind: str | Callable[[Any, Any], Any]
+    kind: KernelChoice
     gamma: float
     degree: int
     coef0: float
@@ -49,11 +54,11 @@ class Kernel:
     def is_linear(self) -> bool:
         return self.kind == "linear"
 
-    def features(self, X: Any) -> Any:
+    def features(self, X: Matrix) -> Matrix:
         """The linear kernel's feature map."""
         return with_constant(X) if self.intercept else X
 
-    def gram(self, X: Any, Y: Any) -> np.ndarray:
+    def gram(self, X: Matrix, Y: Matrix) -> np.ndarray:
         if self.kind == "rbf":
             gram = rbf_kernel(X, Y, gamma=self.gamma)
         elif self.kind == "poly":
@@ -62,19 +67,19 @@ class Kernel:
             gram = self.kind(X, Y) if callable(self.kind) else X @ Y.T
         gram = np.asarray(gram.toarray() if sparse.issparse(gram) else gram, dtype=np.float64)
         if gram.shape != (X.shape[0], Y.shape[0]):
-            raise ValueError("kernel(X, Y) must return a matrix with a row per row of X and a column per row of Y")
+            raise UserError("kernel(X, Y) must return a matrix with a row per row of X and a column per row of Y")
         if not np.isfinite(gram).all():
-            raise ValueError("the kernel gave NaN or infinity; scale the features or lower gamma")
+            raise UserError("the kernel gave NaN or infinity; scale the features or lower gamma")
         return gram + 1 if self.intercept else gram
 
-    def outputs(self, X: Any, basis: Any, coefficients: np.ndarray) -> np.ndarray:
+    def outputs(self, X: Matrix, basis: Matrix, coefficients: np.ndarray) -> np.ndarray:
         """Σ_j α_j·k(basis_j, x), with a row per row x of X and a column per row α of `coefficients`."""
         outputs = np.empty((X.shape[0], len(coefficients)))
         for rows in gen_batches(X.shape[0], _CHUNK):
             outputs[rows] = self.gram(X[rows], basis) @ coefficients.T
         return outputs
 
-    def diagonal(self, X: Any) -> np.ndarray:
+    def diagonal(self, X: Matrix) -> np.ndarray:
         if self.is_linear:
             return squared_norms(X) + self.intercept
         if self.kind == "rbf":
@@ -82,6 +87,7 @@ class Kernel:
         return np.concatenate([self.gram(X[rows], X[rows]).diagonal() for rows in gen_batches(X.shape[0], _CHUNK)])
 
 
+@stored("Classifiers", "kernel coefficients basis columns")
 @dataclass(frozen=True)
 class Classifiers:
     """Classifiers that share a kernel. A row of `coefficients` is one's w, or its α over the rows `basis`.
@@ -94,7 +100,7 @@ class Classifiers:
     basis: Any = None
     columns: np.ndarray | None = None
 
-    def margins(self, X: Any) -> np.ndarray:
+    def margins(self, X: Matrix) -> np.ndarray:
         """The normalised margins t, with a row per classifier and a column per row of X."""
         if self.kernel.is_linear:
             features = self.kernel.features(only_columns(X, self.columns))

@@ -4,10 +4,10 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
+from pacda.core.types import Matrix
 from pacda.estimators.kernels import Kernel
 from pacda.optim import spaces
 
@@ -17,7 +17,7 @@ _FEWEST_LANDMARKS, _MOST_LANDMARKS = 500, 2000
 _RANK_TOLERANCE = 1e-8  # rows other than the landmarks would magnify the rounding in weaker directions
 
 
-def needs_landmarks(kernel: Kernel, rows: Any) -> bool:
+def needs_landmarks(kernel: Kernel, rows: Matrix) -> bool:
     return not kernel.is_linear and rows.shape[0] > spaces.MOST_GRAM_ROWS
 
 
@@ -46,7 +46,7 @@ class Nystroem:
     So the search is confined, but the model that it finds is exactly one of the kernel's.
     """
 
-    def __init__(self, kernel: Kernel, rows: Any) -> None:
+    def __init__(self, kernel: Kernel, rows: Matrix) -> None:
         n_rows, limit = rows.shape[0], spaces.MOST_GRAM_ROWS
         # The features take no more room than the largest Gram matrix, until too few landmarks would be left.
         count = min(max(limit**2 // n_rows, _FEWEST_LANDMARKS), _MOST_LANDMARKS, n_rows)

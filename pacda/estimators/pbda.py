@@ -1,15 +1,18 @@
 """PBDA, which adapts by making the voters disagree equally on both domains."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from pacda.estimators.base import PACBayesClassifier
+from pacda.core.stored import stored
+from pacda.estimators.base import HIGH_WEIGHTS, LOW_WEIGHTS, PACBayesClassifier
 from pacda.estimators.checks import check_number
 from pacda.optim.objectives import Objective, PBDAObjective, PBGD3Objective
 
 
+@stored("PBDA")
+@dataclass(eq=False, repr=False)
 class PBDA(PACBayesClassifier):
     """Trades the source risk against the domain disagreement. With m source and n target rows, it minimises
 
@@ -31,38 +34,11 @@ class PBDA(PACBayesClassifier):
     Germain, Habrard, Laviolette and Morvant, "PAC-Bayes and Domain Adaptation", hal-01563152v2.
     """
 
-    batch_params = ("omega", "A")
+    omega: float = 1.0
+    A: float = 1.0
 
-    def __init__(
-        self,
-        omega: float = 1.0,
-        A: float = 1.0,
-        *,
-        kernel: str | Callable[[Any, Any], Any] = "linear",
-        gamma: float = 1.0,
-        degree: int = 3,
-        coef0: float = 1.0,
-        fit_intercept: bool = False,
-        class_weight: Any = None,
-        prior: Any = None,
-        solver: str = "paper",
-        max_iter: int | None = None,
-        n_restarts: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.omega = omega
-        self.A = A
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.prior = prior
-        self.solver = solver
-        self.max_iter = max_iter
-        self.n_restarts = n_restarts
-        self.random_state = random_state
+    batch_params = ("omega", "A")
+    default_grid: ClassVar = {"omega": LOW_WEIGHTS, "A": HIGH_WEIGHTS}
 
     def check_params(self) -> None:
         check_number("omega", self.omega)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pacda.core.errors import UserError
 from pacda.core.memory import Memory
 from pacda.core.rows import stack
 from pacda.estimators.kernels import Classifiers, Kernel
@@ -16,26 +17,26 @@ def prior_classifiers(prior: Any, kernel: Kernel, classes: np.ndarray, n_feature
     prior = getattr(prior, "best_estimator_", prior)
     if hasattr(prior, "fit"):
         if not hasattr(prior, "classes_"):
-            raise ValueError("prior must be fitted already")
+            raise UserError("prior must be fitted already")
         if list(prior.classes_) != list(classes):
-            raise ValueError(f"prior has the classes {prior.classes_.tolist()}, but the source {classes.tolist()}")
+            raise UserError(f"prior has the classes {prior.classes_.tolist()}, but the source {classes.tolist()}")
         if names is not None and list(getattr(prior, "feature_names_in_", names)) != list(names):
-            raise ValueError("prior was fitted on other columns, or on these in another order")
+            raise UserError("prior was fitted on other columns, or on these in another order")
     if not kernel.is_linear:
         found = getattr(prior, "classifiers_", None)
         if found is None or found.kernel != kernel or prior.n_features_in_ != n_features:
-            raise ValueError("with a kernel, prior must be a PBGD3, PBDA or DALC with the same kernel and features")
+            raise UserError("with a kernel, prior must be a PBGD3, PBDA or DALC with the same kernel and features")
         return found
 
     weights, n_outputs = _linear_weights(prior), 1 if len(classes) == 2 else len(classes)
     if weights.shape not in ((n_outputs, n_features), (n_outputs, n_features + 1)) or not np.isfinite(weights).all():
-        raise ValueError(
+        raise UserError(
             f"prior needs {n_outputs} × {n_features} finite weights, and perhaps an intercept after each row; "
             f"it has the shape {weights.shape}"
         )
     weights = np.pad(weights, [(0, 0), (0, n_features + 1 - weights.shape[1])])
     if weights[:, -1].any() and not kernel.intercept:
-        raise ValueError("prior has an intercept, so set fit_intercept=True")
+        raise UserError("prior has an intercept, so set fit_intercept=True")
     return Classifiers(kernel, weights[:, : n_features + kernel.intercept])
 
 
@@ -48,7 +49,7 @@ def _linear_weights(prior: Any) -> np.ndarray:
     try:
         return np.atleast_2d(np.asarray(prior, dtype=float))
     except (TypeError, ValueError):
-        raise ValueError(f"prior must be weights or a fitted linear model, not {type(prior).__name__}") from None
+        raise UserError(f"prior must be weights or a fitted linear model, not {type(prior).__name__}") from None
 
 
 def shifted(prior: Classifiers, shifts: Classifiers, n_features: int) -> Classifiers:

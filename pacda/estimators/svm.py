@@ -1,22 +1,29 @@
 """The baseline: scikit-learn's SVM, on the source alone."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.core.rows import check_rows, several_classes, split_domains
+from pacda.core.arguments import several_classes
+from pacda.core.errors import UserError
+from pacda.core.problem import Problem
+from pacda.core.rows import check_rows
+from pacda.core.stored import stored
+from pacda.core.types import Matrix, Rows, Seed
 from pacda.estimators.checks import check_count, check_kernel, check_number, check_seed
 from pacda.estimators.classifier import Classifier
-from pacda.estimators.kernels import Kernel
+from pacda.estimators.kernels import Kernel, KernelChoice
 from pacda.estimators.nystroem import Nystroem, needs_landmarks
 
 
+@stored("Machine", "kernel coefficients intercepts basis")
 @dataclass(frozen=True)
 class Machine:
     """Fitted SVMs as plain arrays, which can be stored. A row of `coefficients` is w, or α over `basis`."""
@@ -27,7 +34,7 @@ class Machine:
     basis: Any = None
 
     @classmethod
-    def of(cls, svms: Sequence[LinearSVC | SVC], kernel: Kernel, rows: Any, nystroem: Nystroem | None) -> "Machine":
+    def of(cls, svms: Sequence[LinearSVC | SVC], kernel: Kernel, rows: Matrix, nystroem: Nystroem | None) -> "Machine":
         """From SVMs that were fitted on `rows`, or on `nystroem`'s features of them."""
         intercepts = np.hstack([svm.intercept_ for svm in svms])
         if kernel.is_linear or nystroem:
@@ -41,7 +48,7 @@ class Machine:
         support = np.flatnonzero(coefficients.any(axis=0))
         return cls(kernel, coefficients[:, support], intercepts, rows[support])
 
-    def scores(self, X: Any) -> np.ndarray:
+    def scores(self, X: Matrix) -> np.ndarray:
         if self.kernel.is_linear:
             scores = normalize(X) @ self.coefficients.T + self.intercepts
         else:
@@ -49,6 +56,8 @@ class Machine:
         return scores[:, 0] if len(self.intercepts) == 1 else scores
 
 
+@stored("SVM", "machine_")
+@dataclass(eq=False, repr=False)
 class SVM(Classifier):
     """A support vector machine with the hinge loss, which ignores the target.
 
@@ -74,28 +83,19 @@ class SVM(Classifier):
     machine_ : Machine
     """
 
-    _many_classes = True
+    C: float = 1.0
+    _: KW_ONLY
+    kernel: KernelChoice = "linear"
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    fit_intercept: bool = True
+    max_iter: int = 10_000
+    random_state: Seed = 0
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        kernel: str | Callable[[Any, Any], Any] = "linear",
-        gamma: float = 1.0,
-        degree: int = 3,
-        coef0: float = 1.0,
-        fit_intercept: bool = True,
-        max_iter: int = 10_000,
-        random_state: Any = 0,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.random_state = random_state
+    default_grid: ClassVar = {"C": {"log": [1e-3, 1e3, 20]}}
+    default_rule = "cv"
+    many_classes = True
 
     def check_params(self) -> None:
         check_number("C", self.C)
@@ -103,13 +103,13 @@ class SVM(Classifier):
         check_count("max_iter", self.max_iter, least=1)
         check_seed(self.random_state)
         if self.kernel != "linear" and not self.fit_intercept:
-            raise ValueError("an SVM can do without an intercept only with the linear kernel")
+            raise UserError("an SVM can do without an intercept only with the linear kernel")
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, X_target: Rows | None = None, sample_domain: ArrayLike | None = None) -> Self:
         """Learn from the source rows. More than two classes are each learned against the rest."""
         self.check_params()
-        X, y, _ = split_domains(X, y, X_target, sample_domain)
-        X, self.classes_ = check_rows(self, X, reset=True), several_classes(y)
+        problem = Problem.of(X, y, X_target, sample_domain)
+        X, y, self.classes_ = check_rows(self, problem.X, reset=True), problem.y, several_classes(problem.y)
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
         nystroem = Nystroem(kernel, X) if needs_landmarks(kernel, X) else None
         rows = nystroem.features if nystroem else normalize(X) if kernel.is_linear else X
@@ -131,6 +131,6 @@ class SVM(Classifier):
             random_state=self.random_state,
         )
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "machine_")
         return self.machine_.scores(check_rows(self, X))

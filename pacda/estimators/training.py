@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import gen_batches
 
+from pacda.core.errors import UserError
+from pacda.core.types import Matrix
 from pacda.estimators.kernels import Classifiers, Kernel, only_columns, used_columns
 from pacda.estimators.nystroem import Nystroem, needs_landmarks
 from pacda.optim.batch import run_together
@@ -37,7 +39,7 @@ class _Form(NamedTuple):
 
 def train(
     kernel: Kernel,
-    rows: Any,
+    rows: Matrix,
     objectives: Sequence[Objective],
     solver: str,
     max_iter: int | None,
@@ -65,18 +67,18 @@ def _slowest_first(objectives: Sequence[Objective]) -> np.ndarray:
     return np.argsort(np.negative(heaviest), kind="stable")
 
 
-def _form(kernel: Kernel, rows: Any, solver: str, n_restarts: int) -> _Form:
+def _form(kernel: Kernel, rows: Matrix, solver: str, n_restarts: int) -> _Form:
     diagonal = kernel.diagonal(rows)
     if not np.isfinite(diagonal).all():
-        raise ValueError(OVERFLOW)
+        raise UserError(OVERFLOW)
     if (diagonal < 0).any():
-        raise ValueError("the kernel is not positive semi-definite on these rows")
+        raise UserError("the kernel is not positive semi-definite on these rows")
     if kernel.is_linear:
         return _linear_form(kernel.features(rows), solver, n_restarts)
     return (_landmark_form if needs_landmarks(kernel, rows) else _gram_form)(kernel, rows, solver)
 
 
-def _linear_form(features: Any, solver: str, n_restarts: int) -> _Form:
+def _linear_form(features: Matrix, solver: str, n_restarts: int) -> _Form:
     if solver == "paper":
         return _Form(Dual.of_features(features), product(features.T))
     # A random start lies outside the span.
@@ -86,7 +88,7 @@ def _linear_form(features: Any, solver: str, n_restarts: int) -> _Form:
     return _Form(Primal(features))
 
 
-def _gram_form(kernel: Kernel, rows: Any, solver: str) -> _Form:
+def _gram_form(kernel: Kernel, rows: Matrix, solver: str) -> _Form:
     gram = kernel.gram(rows, rows)
     if solver == "converged":
         factored = FactoredGram(gram)
@@ -96,7 +98,7 @@ def _gram_form(kernel: Kernel, rows: Any, solver: str) -> _Form:
     return _Form(Dual.of_gram(gram), basis=rows.copy())
 
 
-def _landmark_form(kernel: Kernel, rows: Any, solver: str) -> _Form:
+def _landmark_form(kernel: Kernel, rows: Matrix, solver: str) -> _Form:
     # A margin is divided by the exact √k(x, x), as it will be in the model, and not by its features' length.
     nystroem, diagonal = Nystroem(kernel, rows), kernel.diagonal(rows)
     features = nystroem.features

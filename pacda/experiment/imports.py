@@ -3,19 +3,19 @@
 import inspect
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
 from pacda.core.errors import describe
 from pacda.core.settings import Location, SettingError
+from pacda.selection.numbered import is_skada
 from pacda.selection.parameters import readings
 
 Builder = Callable[..., BaseEstimator]
 
 
-def build(path: str, params: Mapping[str, Any], location: Location) -> tuple[Builder, BaseEstimator]:
+def build(path: str, params: Mapping[str, object], location: Location) -> tuple[Builder, BaseEstimator]:
     """The class or function at `path`, and what it makes when given the `params` that it cannot do without."""
     module, _, attribute = path.rpartition(".")
     try:
@@ -25,7 +25,7 @@ def build(path: str, params: Mapping[str, Any], location: Location) -> tuple[Bui
     except (Exception, SystemExit) as error:
         raise SettingError(location, f"cannot build {path}(): {describe(error)}") from None
 
-    if module.partition(".")[0] == "skada" and not hasattr(estimator, "predict"):
+    if isinstance(estimator, BaseEstimator) and is_skada(estimator) and not hasattr(estimator, "predict"):
         from skada import make_da_pipeline
 
         # An adapter only maps or weights rows, so it needs a classifier after it.
@@ -34,10 +34,3 @@ def build(path: str, params: Mapping[str, Any], location: Location) -> tuple[Bui
         if not hasattr(estimator, method):
             raise SettingError(location, f"{path} is not a scikit-learn classifier: it has no `{method}`")
     return builder, estimator
-
-
-def full_name(estimator: BaseEstimator, name: str) -> str:
-    """The one parameter that `name` can mean, in another letter case or as a pipeline's `step__name`."""
-    known = estimator.get_params()
-    meant = [full for full in known if f"__{full.lower()}".endswith(f"__{name.lower()}")]
-    return meant[0] if name not in known and len(meant) == 1 else name

@@ -1,22 +1,17 @@
 """From a config to its trials. Whatever is wrong with the data is found here, before any fit."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 from sklearn.utils import get_tags
 
 from pacda.core.errors import UserError
-from pacda.core.settings import as_list
 from pacda.experiment.cache import Cache, fingerprint
 from pacda.experiment.config import Config
 from pacda.experiment.trial import Trial
-from pacda.io.files import expand_home
-from pacda.io.samples import read_pair
+from pacda.selection.validation import Validation
 from pacda.tasks.store import DataFile, Store
 from pacda.tasks.task import Places
-from pacda.tasks.user_files import UserFiles
 
 
 def downloads_needed(config: Config, store: Store) -> list[DataFile]:
@@ -26,34 +21,25 @@ def downloads_needed(config: Config, store: Store) -> list[DataFile]:
 
 def make_trials(config: Config, store: Store) -> list[Trial]:
     family, places = config.task, Places(store, config.folder)
-    trials, classes = [], functools.cache(functools.partial(_class_names, config))
-    algorithms = [algorithm.for_classes(classes) for algorithm in config.algorithms]
+    trials = []
     for row in family.rows():
         for repeat in range(config.repeats):
             seed = int(fingerprint(config.seed, family.seed_name(row), repeat)[:7], 16)
             if repeat == 0 or family.is_drawn(row):
                 task = family.task(row, seed, places)
+                algorithms = [algorithm.for_classes(task.classes) for algorithm in config.algorithms]
             trials += [_checked(Trial(config, row, repeat, seed, task, entry)) for entry in algorithms]
     return trials
 
 
-def _class_names(config: Config) -> list[str]:
-    """In the order of their numbers. Only the user's own files name their classes."""
-    if not isinstance(task := config.task, UserFiles):
-        return []
-    *sources, target = (config.folder / expand_home(name) for name in (*as_list(task.source), task.target))
-    decimal = {"point": ".", "comma": ",", None: None}[task.decimal]
-    return read_pair(sources, target, task.label, task.text or (), decimal).classes.names
-
-
 def _checked(trial: Trial) -> Trial:
-    estimator, n_classes = trial.algorithm.estimator, len(np.unique(trial.task.source.y))
+    estimator, n_classes = trial.algorithm.estimator, len(trial.task.problem.classes)
     tags = get_tags(estimator).classifier_tags if hasattr(estimator, "__sklearn_tags__") else None
     if n_classes > 2 and tags and not tags.multi_class:
         raise UserError(f"{trial}: the source has {n_classes} classes, and this algorithm takes two")
     try:
         _ = trial.validation_units
-    except ValueError as error:
+    except UserError as error:
         raise UserError(f"{trial}: {error}") from None
     return trial
 
@@ -80,13 +66,13 @@ def fits_left(trial: Trial, cache: Cache, counted: set[str] | None = None) -> li
     counted = set() if counted is None else counted
     cached = [cache.load(unit.key) for unit in trial.validation_units]
     keys = [unit.key for unit in trial.validation_units]
-    left = {unit.key: unit.n_fits for unit, arrays in zip(trial.validation_units, cached, strict=True) if not arrays}
+    left = {unit.key: unit.n_fits for unit, found in zip(trial.validation_units, cached, strict=True) if not found}
     if left:
         # The refit's key is not known yet, but equal searches end in the same one.
         final_key = fingerprint(keys, {**trial.algorithm.as_config(), "label": None})
         left[final_key] = 1
     else:
-        final = trial.final_unit([arrays for arrays in cached if arrays])
+        final = trial.final_unit([found for found in cached if isinstance(found, Validation)])
         final_key = final.key
         if not cache.load(final_key):
             left[final_key] = final.n_fits

@@ -3,10 +3,12 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
+from pacda.core.errors import UserError
 from pacda.experiment.records import Record
 from pacda.experiment.trial import Trial
-from pacda.experiment.units import Arrays, Unit
+from pacda.experiment.units import Fitted, Unit
 from pacda.experiment.workers import Outcome
+from pacda.selection.validation import Validation
 
 
 class Schedule:
@@ -54,23 +56,25 @@ class Schedule:
             return validations
         try:
             unit = trial.final_unit(validations)
-        except ValueError as error:
+        except UserError as error:
             return str(error)
         if self._is_first_to_need(trial, unit):
             self.queue.appendleft(unit)
         return None
 
-    def _validated(self, trial: Trial) -> list[Arrays] | str:
-        """The arrays of the trial's validation units, or the first failure among them."""
+    def _validated(self, trial: Trial) -> list[Validation] | str:
+        """The results of the trial's validation units, or the first failure among them."""
         validations = []
         for unit in trial.validation_units:
             outcome = self._validations[trial][unit.key]
             if isinstance(outcome, str):
                 return outcome
+            assert isinstance(outcome, Validation)
             validations.append(outcome)
         return validations
 
     def _record(self, trial: Trial, final: Outcome) -> Record:
+        assert isinstance(final, Fitted | str)
         validations = self._validated(trial)
         self._validations.pop(trial, None)
         return trial.record([] if isinstance(validations, str) else validations, final)

@@ -1,10 +1,8 @@
 """One algorithm on one task: the units it needs, and the record that their predictions add up to."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,11 +11,9 @@ from pacda.experiment.algorithms import Algorithm
 from pacda.experiment.cache import code_fingerprint, fingerprint, versions
 from pacda.experiment.config import Config
 from pacda.experiment.records import Cells, Record
-from pacda.experiment.units import Arrays, BoundUnit, RefitUnit, ValidationUnit
+from pacda.experiment.units import BoundUnit, Fitted, RefitUnit, ValidationUnit
 from pacda.guarantees.bound_search import BoundSearch, count_priors
-from pacda.selection.committee import Committee
-from pacda.selection.fitting import make_blocks
-from pacda.selection.folds import make_folds
+from pacda.selection.plan import SearchPlan
 from pacda.selection.rules import RULES
 from pacda.selection.search import ReverseSearchCV
 from pacda.selection.validation import Search, Validation, by_cell
@@ -46,84 +42,48 @@ class Trial:
         return fingerprint(self._problem, self.row, self.repeat, self._entry, labels, self.task.scored_on)
 
     @cached_property
-    def validation_units(self) -> list[ValidationUnit]:
-        """Every block on the first fold, then on the second, and so on."""
-        algorithm, inputs = self.algorithm, self.inputs
+    def plan(self) -> SearchPlan | None:
+        """None if the algorithm uses no folds."""
+        algorithm, problem = self.algorithm, self.inputs.problem
         if algorithm.select not in RULES:
+            return None
+        return SearchPlan.of(self._estimator, algorithm.cells, algorithm.select, problem, algorithm.folds, self.seed)
+
+    @cached_property
+    def validation_units(self) -> list[ValidationUnit]:
+        """Under successive halving each fold waits for the one before, so that whole search is the final unit."""
+        if (plan := self.plan) is None or plan.rule.halves:
             return []
-        folds = make_folds(inputs.source.y, inputs.target.shape[0], algorithm.folds, self.seed, inputs.n_target_labels)
-        if algorithm.select == "halving":
-            return []  # each fold waits for the one before, so the whole search is the final unit
-        measure = RULES[algorithm.select].measure
         return [
-            ValidationUnit(key, inputs, self._estimator, cells, measure, fold)
-            for number, fold in enumerate(folds)
-            for cells in ([algorithm.cells[k] for k in block] for block in self._blocks)
-            for key in [self._key(measure, algorithm.folds, number, cells)]
+            ValidationUnit(
+                self._key(step.measure, len(plan.folds), k // len(plan.blocks), step.cells), self.inputs, step
+            )
+            for k, step in enumerate(plan.steps)
         ]
 
-    def final_unit(self, validations: Sequence[Arrays]) -> RefitUnit | BoundUnit:
-        """The unit that gives the model to be scored. Raises ValueError if every cell failed."""
-        algorithm, inputs = self.algorithm, self.inputs
+    def final_unit(self, validations: Sequence[Validation]) -> RefitUnit | BoundUnit:
+        """The unit that gives the model to be scored. Raises UserError if every cell failed."""
+        algorithm, inputs, estimator, plan = self.algorithm, self.inputs, self._estimator, self.plan
         if (options := algorithm.bound) is not None:
-            search = BoundSearch(self._estimator, algorithm.grid, random_state=self.seed, **options)
-            key = self._key("bound", algorithm.grid, options, inputs.fitted_features)
+            search = BoundSearch(estimator, algorithm.grid, random_state=self.seed, **options)
+            key = self._key("bound", algorithm.grid, options)
             return BoundUnit(key, inputs, search, len(algorithm.cells) * len(options["prior_scales"]))
-        if algorithm.select == "halving":
-            halving = ReverseSearchCV(
-                self._estimator, algorithm.grid, cv=algorithm.folds, random_state=self.seed, select="halving"
-            )
-            key = self._key("halving", algorithm.grid, algorithm.folds, inputs.fitted_features)
-            return RefitUnit(key, inputs, halving, {}, 1, n_fits=4 * len(algorithm.cells))
-        cells = (
-            [algorithm.cells[k] for k in self._picks(self._search(validations))] if validations else algorithm.cells[:1]
-        )
-        n_priors = count_priors(algorithm.cells)
-        key = self._key("refit", cells, n_priors, inputs.fitted_features)
-        if len(cells) > 1:
-            return RefitUnit(key, inputs, Committee(self._estimator, cells), {}, n_priors, n_fits=len(cells))
-        return RefitUnit(key, inputs, self._estimator, cells[0], n_priors)
+        if plan and plan.rule.halves:
+            options = {"cv": algorithm.folds, "random_state": self.seed, "select": algorithm.select}
+            key, whole = self._key(algorithm.grid, options), ReverseSearchCV(estimator, algorithm.grid, **options)
+            return RefitUnit(key, inputs, whole, [{}], 1, 4 * len(algorithm.cells))
+        cells = [algorithm.cells[k] for k in (plan.picks(Search.gather(plan.blocks, validations)) if plan else [0])]
+        n_priors = count_priors(algorithm.cells, getattr(estimator, "free_params", ()))
+        return RefitUnit(self._key("refit", cells, n_priors), inputs, estimator, cells, n_priors, len(cells))
 
-    def record(self, validations: Sequence[Arrays], final: Arrays | str) -> Record:
-        """Score the predictions. `final` is the final unit's arrays, or the reason why there are none."""
-        search, errors, by_bound = None, None, not isinstance(final, str) and "bounds" in final
-        if validations:
-            search = self._search(validations)
-            errors = by_cell(self._blocks, [self.task.error(arrays["predictions"]) for arrays in validations]).mean(
-                axis=1
-            )
-        elif by_bound and not isinstance(final, str):
-            bounds, *others = (
-                final[name][:, None] for name in ("bounds", "cell_n_iter", "cell_stop_reason", "failure")
-            )
-            search, errors = (
-                Search(bounds, np.zeros(bounds.shape, bool), *others),
-                self.task.error(final["cell_predictions"]),
-            )
-
-        outcome: dict[str, Any] = {"failure": final}
-        if not isinstance(final, str):
-            best = int(final["best"]) if "best" in final else self._picks(search)[0] if search else None
-            seconds = sum(float(arrays["seconds"]) for arrays in validations), float(final["seconds"])
-            outcome = {
-                "error": float(self.task.error(final["predictions"])),
-                "selected": self.algorithm.cells[best or 0],
-                "selected_cell": best,
-                "n_iter": int(final["n_iter"]),
-                "stop_reason": str(final["stop_reason"]) or None,
-                "warnings": [*(search.warnings() if search else []), *final["warnings"].tolist()],
-                "seconds": dict(
-                    zip(
-                        ("search", "refit"),
-                        np.round(seconds[::-1] if "best" in final else seconds, 3).tolist(),
-                        strict=True,
-                    )
-                ),
-                "notes": final["notes"].tolist(),
-                "certificate": json.loads(str(final["certificate"])),
-            }
-        config, task = self.config, self.task
-        return Record(
+    def record(self, validations: Sequence[Validation], final: Fitted | str) -> Record:
+        """Score the predictions. `final` is the final unit's result, or the reason why there is none."""
+        config, task, cells = self.config, self.task, self.algorithm.cells
+        blocks, parts = self.plan.blocks if self.plan else [list(range(len(cells)))], validations
+        if isinstance(final, Fitted) and final.cells:
+            parts = [final.cells]
+        search = Search.gather(blocks, parts) if parts else None
+        record = Record(
             key=self.key,
             experiment=config.name,
             task=self.row,
@@ -141,15 +101,30 @@ class Trial:
             },
             checksums={**task.checksums, "inputs": self.inputs.digest},
             versions={**versions(), "code": self._code},
-            cells=self._cells(search, errors) if search else None,
-            **outcome,
         )
+        if search:
+            record.cells = self._cells(search, by_cell(blocks, [task.error(part.predictions) for part in parts]))
+        if isinstance(final, str):
+            record.failure = final
+            return record
 
-    def _cells(self, search: Search, errors: Any) -> Cells:
+        searching, refitting = sum(each.seconds for each in validations), final.seconds
+        if final.best is not None:  # the one unit was the search
+            record.selected_cell, searching, refitting = final.best, refitting, searching
+        elif self.plan and search:
+            record.selected_cell = self.plan.picks(search)[0]
+        record.error, record.selected = float(task.error(final.predictions)), dict(cells[record.selected_cell or 0])
+        record.n_iter, record.stop_reason = final.n_iter, final.stop_reason or None
+        record.warnings = [*(search.warnings() if search else []), *final.warnings]
+        record.notes, record.certificate = final.notes, final.certificate
+        record.seconds = {"search": round(float(searching), 3), "refit": round(float(refitting), 3)}
+        return record
+
+    def _cells(self, search: Search, errors: np.ndarray) -> Cells:
         failed = np.isnan(search.risks)
         risk, oracle = (
             [None if skip else round(float(value), 8) for value, skip in zip(values, failed, strict=True)]
-            for values in (search.risks, errors)
+            for values in (search.risks, errors.mean(axis=1))
         )
         return Cells(
             params={name: [cell[name] for cell in self.algorithm.cells] for name in self.algorithm.grid},
@@ -161,14 +136,7 @@ class Trial:
             failure=search.failures,
         )
 
-    def _search(self, validations: Sequence[Arrays]) -> Search:
-        parts = [Validation(*(arrays[field] for field in Validation._fields)) for arrays in validations]
-        return Search.gather(self._blocks, parts)
-
-    def _picks(self, search: Search) -> list[int]:
-        return search.picks(self.algorithm.select, self.algorithm.cells)
-
-    @cached_property
+    @property
     def inputs(self) -> Inputs:
         return self.task.inputs_with(self.algorithm.labels)
 
@@ -181,10 +149,6 @@ class Trial:
         return self.algorithm.seeded(self.seed)
 
     @cached_property
-    def _blocks(self) -> list[list[int]]:
-        return make_blocks(self._estimator, self.algorithm.cells)
-
-    @cached_property
     def _code(self) -> str:
         algorithm = self.algorithm
         parts = [part for part in algorithm.estimator.get_params().values() if hasattr(part, "get_params")]
@@ -195,5 +159,9 @@ class Trial:
         algorithm = self.algorithm
         return fingerprint(self.inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items()))
 
-    def _key(self, *details: Any) -> str:
-        return fingerprint(self._code, self._problem, *details)
+    def _key(self, *details: object) -> str:
+        """Names a unit. The data's digest leaves out what is known about the features."""
+        info = self.inputs.problem.feature_info
+        return fingerprint(
+            self._code, self._problem, self.inputs.fitted_features, info and digest(info.kinds), *details
+        )

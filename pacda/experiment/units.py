@@ -1,74 +1,88 @@
 """Work units. Each is a pure function of its fields, so it can be cached and sent to any worker."""
 
-import json
 import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils import get_tags
 from threadpoolctl import threadpool_limits
 
+from pacda.core.errors import UserError, describe
+from pacda.core.protocols import Certifiable
+from pacda.core.rows import dense, n_rows
+from pacda.core.types import Cell
 from pacda.estimators import nystroem
-from pacda.estimators.base import PACBayesClassifier
 from pacda.guarantees.bound_search import BoundSearch
 from pacda.guarantees.certificate import certify
-from pacda.selection.fitting import Cell, checked_predictions, configured, diagnostics, fit_one
-from pacda.selection.folds import Fold
+from pacda.selection.fitting import checked_predictions, diagnostics
+from pacda.selection.plan import refit
 from pacda.selection.search import ReverseSearchCV
-from pacda.selection.validation import validate
-from pacda.tasks.task import Inputs, Labelled
+from pacda.selection.validation import Step, Validation
+from pacda.tasks.task import Inputs
 
-Arrays = dict[str, np.ndarray]
 _MOST_DENSE_BYTES = 2**30
+_REFUSALS = TypeError, ValueError
+
+
+class Fitted(NamedTuple):
+    """What a trial's final model gives."""
+
+    predictions: np.ndarray
+    n_iter: int
+    stop_reason: str
+    notes: list[str]
+    warnings: list[str]
+    certificate: dict[str, object] | None
+    seconds: float
+    best: int | None
+    """The chosen cell, if the unit was a whole search."""
+    cells: Validation | None = None
+    """Of a search by the bound, each cell's bound in place of its risk."""
+
+
+Result = Validation | Fitted
 
 
 @dataclass(frozen=True)
 class ValidationUnit:
-    """One block of cells on one fold."""
+    key: str
+    inputs: Inputs
+    step: Step
+
+    @property
+    def estimator(self) -> BaseEstimator:
+        return self.step.estimator
+
+    @property
+    def n_fits(self) -> int:
+        return len(self.step.cells) * (2 if self.step.measure == "reverse_cv" else 1)
+
+    def compute(self) -> Validation:
+        return self.step.validate(self.inputs.problem, self.inputs.scored)
+
+
+@dataclass(frozen=True)
+class RefitUnit:
+    """The chosen cells, on all rows. They were chosen among `n_priors` priors, which a certificate pays for."""
 
     key: str
     inputs: Inputs
     estimator: BaseEstimator
     cells: Sequence[Cell]
-    rule: str
-    fold: Fold
-
-    @property
-    def n_fits(self) -> int:
-        return len(self.cells) * (2 if self.rule == "reverse_cv" else 1)
-
-    def compute(self) -> Arrays:
-        (X, y), target, scored = self.inputs.source, self.inputs.target, self.inputs.scored
-        return validate(self.estimator, self.cells, self.rule, self.fold, X, y, target, scored)._asdict()
-
-
-@dataclass(frozen=True)
-class RefitUnit:
-    """The chosen cell, on all rows. It was chosen among `n_priors` priors, which its certificate pays for."""
-
-    key: str
-    inputs: Inputs
-    estimator: BaseEstimator
-    cell: Cell
     n_priors: int
-    n_fits: int = 1
+    n_fits: int
 
-    def compute(self) -> Arrays:
+    def compute(self) -> Fitted:
         start = time.perf_counter()
-        with warnings.catch_warnings(record=True) as caught, nystroem.notices_as_warnings():
-            warnings.simplefilter("always")
-            model = _fit(configured(self.estimator, self.cell), self.inputs)
-        return {
-            "seconds": np.array(time.perf_counter() - start),
-            **_final_arrays(model, self.inputs, n_priors=self.n_priors),
-            "warnings": np.array(sorted({str(warning.message) for warning in caught}), dtype=str),
-            **({"best": np.array(model.best_index_)} if isinstance(model, ReverseSearchCV) else {}),
-        }
+        with warnings.catch_warnings(record=True, action="always") as caught, nystroem.notices_as_warnings():
+            model = refit(self.estimator, self.cells, self.inputs.problem)
+        fitted = _fitted(model, self.inputs, time.perf_counter() - start, n_priors=self.n_priors)
+        return fitted._replace(warnings=sorted({str(warning.message) for warning in caught or ()}))
 
 
 @dataclass(frozen=True)
@@ -77,90 +91,74 @@ class BoundUnit:
 
     key: str
     inputs: Inputs
-    search: BoundSearch
+    estimator: BoundSearch
     n_fits: int
 
-    def compute(self) -> Arrays:
-        search, scored = clone(self.search), self.inputs.scored
-        candidates = search.search(*self.inputs.source, self.inputs.target)
-        positive = [
-            each.posterior.margins(scored) > 0 if each.posterior else np.zeros(scored.shape[0], bool)
-            for each in candidates
-        ]
-        return {
-            **_final_arrays(search, self.inputs, delta=search.delta, beta=search.beta),
-            "warnings": np.array([], dtype=str),
-            "best": np.array(search.best_index_),
-            "bounds": search.results_["bound"],
-            "cell_predictions": np.array(positive),
-            "cell_n_iter": np.array([each.n_iter for each in candidates]),
-            "cell_stop_reason": np.array([each.stop_reason for each in candidates]),
-            "failure": np.array([each.failure or "" for each in candidates]),
-        }
+    def compute(self) -> Fitted:
+        search, problem, scored, start = (
+            clone(self.estimator),
+            self.inputs.problem,
+            self.inputs.scored,
+            time.perf_counter(),
+        )
+        found = search.search(problem.X, problem.y, problem.X_target)
+        margins = np.array(
+            [each.posterior.margins(scored) if each.posterior else np.zeros(n_rows(scored)) for each in found]
+        )
+        solver = map(
+            np.array, zip(*((each.n_iter, each.stop_reason, each.failure or "") for each in found), strict=True)
+        )
+        n_iter, stop_reason, failure = solver
+        cells = Validation(
+            search.results_["bound"], np.zeros(len(found), bool), n_iter, stop_reason, failure, margins > 0, 0
+        )
+        fitted = _fitted(search, self.inputs, time.perf_counter() - start, delta=search.delta, beta=search.beta)
+        return fitted._replace(cells=cells)
 
 
-def _fit(estimator: BaseEstimator, inputs: Inputs) -> BaseEstimator:
-    """An estimator that cannot tell sources or labelled target rows apart gets them all as one source."""
-    if not has_fit_parameter(estimator, "labelled_target"):
-        return fit_one(estimator, *inputs.source, inputs.target)
-    source, known = map(
-        inputs.source.take, np.split(np.arange(len(inputs.source.y)), [len(inputs.source.y) - inputs.n_target_labels])
-    )
-    return estimator.fit(
-        *source, X_target=inputs.target, sample_domain=inputs.sources, labelled_target=known if len(known.y) else None
-    )
-
-
-def _final_arrays(model: BaseEstimator, inputs: Inputs, **options: Any) -> Arrays:
-    (X, y), (n_iter, stop_reason) = inputs.source, diagnostics(model)
-    certificate = None
-    learner = model.best_estimator_ if isinstance(model, ReverseSearchCV) else model
-    if isinstance(learner, PACBayesClassifier | BoundSearch) and len(model.classes_) == 2:
-        certificate = certify(model, X, y, inputs.target, **options)
-        if inputs.n_target_labels or inputs.sources is not None:
+def _fitted(model: BaseEstimator, inputs: Inputs, seconds: float, **options: Any) -> Fitted:
+    problem, learner, certificate = inputs.problem, getattr(model, "best_estimator_", model), None
+    searched = isinstance(model, ReverseSearchCV | BoundSearch)  # a user's own search has cells of its own
+    if isinstance(learner, Certifiable) and not getattr(learner, "is_all_prior", False) and len(problem.classes) == 2:
+        certificate = certify(model, problem.X, problem.y, problem.X_target, **options)
+        if problem.n_target_labels or problem.n_sources > 1:
             certificate = certificate.voided("the labelled rows are fixed numbers from several domains, not one sample")
         if inputs.fitted_features:
             certificate = certificate.voided(f"this task's {inputs.fitted_features} came from these very rows")
-    return {
-        "predictions": checked_predictions(model, inputs.scored, np.unique(y)).astype(y.dtype),
-        "n_iter": np.array(n_iter),
-        "stop_reason": np.array(stop_reason),
-        "notes": np.array(getattr(model, "notes_", []), dtype=str),
-        "certificate": np.array(json.dumps(certificate and certificate.as_dict())),
-    }
+    predictions = checked_predictions(model, inputs.scored, problem.classes)
+    notes, best = list(map(str, getattr(model, "notes_", []))), int(model.best_index_) if searched else None
+    return Fitted(
+        predictions, *diagnostics(model), notes, [], certificate.as_dict() if certificate else None, seconds, best
+    )
 
 
 Unit = ValidationUnit | RefitUnit | BoundUnit
 
 
-def compute(unit: Unit) -> Arrays:
-    """A unit's arrays and its time. One thread, so that neither load nor rounding depends on the workers."""
+def compute(unit: Unit) -> Result:
+    """On one thread, so that neither load nor rounding depends on the workers."""
     with threadpool_limits(1):
-        start = time.perf_counter()
-        arrays = _densely_if_needed(unit)
-        seconds = time.perf_counter() - start
-    predictions = arrays["predictions"].astype(np.min_scalar_type(unit.inputs.source.y.max()))
-    return {"seconds": np.array(seconds), **arrays, "predictions": predictions}
+        claims_sparse = hasattr(unit.estimator, "__sklearn_tags__") and get_tags(unit.estimator).input_tags.sparse
+        result = unit.compute() if claims_sparse or not sparse.issparse(unit.inputs.scored) else _sparse_or_dense(unit)
+    return result._replace(predictions=result.predictions.astype(np.min_scalar_type(unit.inputs.problem.y.max())))
 
 
-def _densely_if_needed(unit: Unit) -> Arrays:
-    """Other libraries' estimators, such as skada's, may refuse sparse rows. Those get dense ones, if they fit."""
-    (X, y), target, scored = unit.inputs.source, unit.inputs.target, unit.inputs.scored
-    if not sparse.issparse(X):
-        return unit.compute()
+def _sparse_or_dense(unit: Unit) -> Result:
+    """For an estimator whose tags do not claim sparse rows. Few set that tag, so only a fit can show if it takes them.
+
+    scikit-learn has it refuse them with a TypeError or a ValueError. The record quotes that, so no fault is hidden.
+    """
     try:
-        arrays = unit.compute()
-        if not any(map(_blames_sparse, arrays.get("failure", []))):
-            return arrays
-    except Exception as error:
-        if not _blames_sparse(str(error)):
-            raise
-    n_bytes = 8 * X.shape[1] * sum(rows.shape[0] for rows in (X, target, scored))
-    if n_bytes > _MOST_DENSE_BYTES:
-        raise ValueError(f"this estimator refuses sparse rows, and dense ones would take {n_bytes / 2**30:.1f} GiB")
-    dense = replace(unit.inputs, source=Labelled(X.toarray(), y), target=target.toarray(), scored=scored.toarray())
-    return replace(unit, inputs=dense).compute()
-
-
-def _blames_sparse(message: str) -> bool:
-    return "sparse" in message.partition(" (at ")[0].lower()
+        result = unit.compute()
+        names = tuple(error.__name__ for error in _REFUSALS)
+        if not isinstance(result, Validation) or not all(text.startswith(names) for text in result.failure):
+            return result
+        refusal = result.failure[0]
+    except _REFUSALS as error:
+        refusal = describe(error)
+    problem, scored = unit.inputs.problem, unit.inputs.scored
+    if (n_bytes := 8 * scored.shape[1] * (len(problem.domains) + scored.shape[0])) > _MOST_DENSE_BYTES:
+        raise UserError(f"it refuses sparse rows ({refusal}), and dense ones would take {n_bytes / 2**30:.1f} GiB")
+    result = replace(unit, inputs=replace(unit.inputs, problem=problem.mapped(dense), scored=dense(scored))).compute()
+    note = f"It was given dense rows, because on sparse ones it failed with {refusal}"
+    return result._replace(notes=[*result.notes, note]) if isinstance(result, Fitted) else result

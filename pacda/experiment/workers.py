@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from joblib.parallel import ParallelBackendBase
 
 from pacda.core.errors import describe
-from pacda.experiment.units import Arrays, Unit, compute
+from pacda.experiment.units import Result, Unit, compute
 from pacda.tasks.task import Inputs
 
-Outcome = Arrays | str
-"""A unit's arrays, or the reason why it failed."""
+Outcome = Result | str
+"""A unit's result, or the reason why it failed."""
 
 ONE_THREAD = dict.fromkeys(ParallelBackendBase.MAX_NUM_THREADS_VARS, "1")
 """The environment of a worker process that pacda starts."""

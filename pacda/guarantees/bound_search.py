@@ -1,10 +1,11 @@
 """Selection by the bound itself, around a prior that is learned on a separate part of the source."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -13,14 +14,21 @@ from pacda.bounds.adaptation import check_shift
 from pacda.bounds.checks import confidence
 from pacda.bounds.divergences import kl_radius, kl_upper
 from pacda.bounds.empirical import gaussian_errors
+from pacda.core.arguments import two_classes
+from pacda.core.errors import UserError
 from pacda.core.memory import Memory
-from pacda.core.rows import check_rows, split_domains, two_classes
+from pacda.core.problem import Problem
+from pacda.core.protocols import PriorPart
+from pacda.core.rows import check_rows
+from pacda.core.stored import stored
+from pacda.core.types import Cell, Grid, Matrix, Rows, Seed
+from pacda.core.words import describe_params
 from pacda.estimators.base import PACBayesClassifier, gibbs_vote
 from pacda.estimators.checks import check_choice, check_number, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers
 from pacda.estimators.pbgd3 import PBGD3
-from pacda.selection.fitting import Cell, configured, grid_cells, make_blocks
+from pacda.selection.fitting import configured, grid_cells, make_blocks
 from pacda.selection.search import ReverseSearchCV
 
 PRIOR_PARAMS = ("kernel", "gamma", "degree", "coef0", "fit_intercept")
@@ -30,10 +38,8 @@ _PRIOR_GRID = {"omega": [0.1, 1, 10, 100, 1000]}
 _DISTANCES = np.r_[0, np.geomspace(0.25, 256, 21)]
 
 
-def count_priors(cells: Sequence[Cell], prefix: str = "") -> int:
-    """How many priors a choice among these cells has to pay for. `prefix` leads to the learner's own parameters."""
-    names = ("omega", "A", "B", "C", "beta", "convex", "class_weight", "solver", "max_iter", "n_restarts")
-    free = {prefix + name for name in (*names, "random_state")}
+def count_priors(cells: Sequence[Cell], free: Collection[str]) -> int:
+    """How many priors a choice among these cells has to pay for, if the parameters `free` only pick a posterior."""
     return len({frozenset((name, _identity(v)) for name, v in cell.items() if name not in free) for cell in cells})
 
 
@@ -46,11 +52,12 @@ def _identity(value: object) -> Hashable:
     return repr(value) if value is None or isinstance(value, str | int | float) else id(value)
 
 
-def split_rows(n_rows: int, share: float, random_state: Any) -> list[np.ndarray]:
+def split_rows(n_rows: int, share: float, random_state: Seed) -> list[np.ndarray]:
     """A random share of the rows, and the rest. A split that looked at labels would leave a biased sample."""
     return np.split(check_random_state(random_state).permutation(n_rows), [int(share * n_rows)])
 
 
+@stored("Posterior", "prior prior_scale shift stretch kl")
 @dataclass(frozen=True)
 class Posterior:
     """N(w₀ + stretch·v, I), where w₀ = prior_scale·`prior` and v is `shift`. Its KL is ½‖stretch·v‖²."""
@@ -61,7 +68,7 @@ class Posterior:
     stretch: float
     kl: float
 
-    def margins(self, X: Any) -> np.ndarray:
+    def margins(self, X: Matrix) -> np.ndarray:
         centre = self.prior_scale * self.prior.margins(X)[0] if self.prior else 0.0
         return centre + self.stretch * self.shift.margins(X)[0]
 
@@ -77,12 +84,14 @@ class Candidate(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    X: Any
+    X: Matrix
     signs: np.ndarray
 
 
+@stored("BoundSearch", "posterior_ kl_ bound_ best_params_ best_index_ results_ n_priors_ prior_rows_ trained_on_")
+@dataclass(eq=False, repr=False)
 class BoundSearch(Classifier):
-    """Tunes PBGD3, PBDA or DALC for the lowest bound, so that `certify` has something to say.
+    """Tunes PBGD3, PBDA or DALC for the lowest bound, so that `certify` gives one that is not vacuous.
 
     A random share of the source trains a source-only w₀. For each scale of w₀ and each cell, the learner is
     fitted on the other rows with ½‖w − w₀‖² as its regulariser, and w − w₀ is then rescaled. Cells and that
@@ -114,39 +123,26 @@ class BoundSearch(Classifier):
         For the linear kernel.
     """
 
-    def __init__(
-        self,
-        estimator: BaseEstimator,
-        param_grid: Any = None,
-        *,
-        prior_share: float = 0.5,
-        prior_scales: Sequence[float] = (0, 1, 2, 4, 8, 16, 64),
-        minimise: str = "source",
-        beta: float = 1.0,
-        delta: float = 0.05,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.prior_share = prior_share
-        self.prior_scales = prior_scales
-        self.minimise = minimise
-        self.beta = beta
-        self.delta = delta
-        self.random_state = random_state
+    estimator: BaseEstimator
+    param_grid: Grid | None = None
+    _: KW_ONLY
+    prior_share: float = 0.5
+    prior_scales: Sequence[float] = (0, 1, 2, 4, 8, 16, 64)
+    minimise: str = "source"
+    beta: float = 1.0
+    delta: float = 0.05
+    random_state: Seed = 0
 
     def check_params(self) -> None:
         if not isinstance(self.estimator, PACBayesClassifier):
-            raise ValueError(
-                f"only PBGD3, PBDA and DALC have a bound to select by, not {type(self.estimator).__name__}"
-            )
+            raise UserError(f"only PBGD3, PBDA and DALC have a bound to select by, not {type(self.estimator).__name__}")
         if self.estimator.prior is not None:
-            raise ValueError("BoundSearch learns its own prior, so its estimator must have none")
+            raise UserError("BoundSearch learns its own prior, so its estimator must have none")
         check_number("prior_share", self.prior_share, zero=True)
         if self.prior_share >= 1:
-            raise ValueError(f"prior_share must be below 1, not {self.prior_share!r}")
+            raise UserError(f"prior_share must be below 1, not {self.prior_share!r}")
         if np.ndim(self.prior_scales) != 1 or not len(self.prior_scales):
-            raise ValueError("prior_scales must be a list of at least one number")
+            raise UserError("prior_scales must be a list of at least one number")
         for scale in self.prior_scales:
             check_number("prior_scales", scale, zero=True)
         check_choice("minimise", self.minimise, ("source", "target"))
@@ -155,18 +151,19 @@ class BoundSearch(Classifier):
         confidence(0, self.delta)
         check_seed(self.random_state)
 
-    def fit(self, X: Any, y: Any, X_target: Any = None, sample_domain: Any = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike, X_target: Rows | None = None, sample_domain: ArrayLike | None = None) -> Self:
         """The arguments are those of the learners' `fit`."""
-        self.search(*split_domains(X, y, X_target, sample_domain))
+        problem = Problem.of(X, y, X_target, sample_domain)
+        self.search(problem.X, problem.y, problem.X_target)
         return self
 
-    def search(self, X: Any, y: np.ndarray, X_target: Any) -> list[Candidate]:
+    def search(self, X: Rows, y: np.ndarray, X_target: Rows | None) -> list[Candidate]:
         """Fit, and return every cell's candidate."""
         self.check_params()
         cells = grid_cells(self.estimator, {} if self.param_grid is None else self.param_grid)
         X, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
         if X_target is None and self.minimise == "target":
-            raise ValueError("a bound on the target needs X_target")
+            raise UserError("a bound on the target needs X_target")
         target = None if X_target is None else check_rows(self, X_target)
 
         signs = np.where(y == self.classes_[1], 1, -1)
@@ -175,7 +172,7 @@ class BoundSearch(Classifier):
         scales = list(dict.fromkeys(self.prior_scales)) if len(for_prior.signs) else [0]
         self.prior_rows_ = Memory.of(X, signs > 0, np.isin(np.arange(len(y)), split[1])) if any(scales) else None
         self.trained_on_ = [Memory.of(X, signs > 0), *([] if target is None else [Memory.of(target)])]
-        self.n_priors_ = len(scales) * count_priors(cells)
+        self.n_priors_ = len(scales) * count_priors(cells, self.estimator.free_params)
 
         candidates = [Candidate()] * len(cells)
         for block in make_blocks(self.estimator, cells):
@@ -193,12 +190,12 @@ class BoundSearch(Classifier):
 
     def _candidates(
         self,
-        learner: Any,
-        settings: list[dict[str, Any]],
+        learner: PACBayesClassifier,
+        settings: Sequence[Cell],
         prior: Classifiers | None,
         scale: float,
         source: _Rows,
-        target: Any,
+        target: Matrix | None,
     ) -> list[Candidate]:
         samples = [source.X] if target is None else [source.X, target]
         centres = [scale * prior.margins(X)[0] if prior else np.zeros(X.shape[0]) for X in samples]
@@ -234,10 +231,10 @@ class BoundSearch(Classifier):
         )
         return np.minimum(disagreement, 0.5) / 2 + self.beta * joint_error
 
-    def _keep_best(self, cells: list[dict[str, Any]], candidates: list[Candidate]) -> None:
+    def _keep_best(self, cells: list[Cell], candidates: list[Candidate]) -> None:
         bounds, posteriors = np.array([each.bound for each in candidates]), [each.posterior for each in candidates]
         if np.isnan(bounds).all():
-            raise ValueError(f"every cell of the grid failed, the first with: {candidates[0].failure}")
+            raise UserError(f"every cell of the grid failed, the first with: {candidates[0].failure}")
         self.best_index_ = best = int(np.nanargmin(bounds))
         posterior = posteriors[best]
         assert posterior is not None
@@ -251,14 +248,30 @@ class BoundSearch(Classifier):
             "failure": [each.failure for each in candidates],
         }
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         """The normalised margin of the chosen posterior's mean."""
         check_is_fitted(self, "posterior_")
         return self.posterior_.margins(check_rows(self, X))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         """The Gibbs vote, as for the learners."""
         return gibbs_vote(self.decision_function(X))
+
+    @property
+    def free_params(self) -> list[str]:
+        return [f"estimator__{name}" for name in self.estimator.free_params]
+
+    def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
+        return gaussian_errors(self.decision_function(X), signs), self.kl_
+
+    def prior_parts(self) -> list[PriorPart]:
+        """The prior saw a share of the source, and none of the target."""
+        unseen = [replace(target, held_out=np.ones(len(target), bool)) for target in self.trained_on_[1:]]
+        return [PriorPart("prior", [self.prior_rows_, *unseen])] if self.prior_rows_ else []
+
+    def summary(self) -> str:
+        chosen = f"{type(self.estimator).__name__} with {describe_params(self.best_params_)}"
+        return f"{chosen}, for the lowest bound on the {self.minimise} ({self.bound_:.3f})"
 
     @property
     def coef_(self) -> np.ndarray:
@@ -280,7 +293,7 @@ def _learn_prior(learner: BaseEstimator, rows: _Rows) -> Classifiers:
     """A source-only classifier with the learner's kernel, scaled so that its margins have a mean square of 1."""
     fewest = min(np.count_nonzero(rows.signs == sign) for sign in (1, -1))
     if fewest < 2:
-        raise ValueError("the prior's share of the source needs two rows of each class; raise prior_share or make it 0")
+        raise UserError("the prior's share of the source needs two rows of each class; raise prior_share or make it 0")
     model = PBGD3(**{name: getattr(learner, name) for name in PRIOR_PARAMS})
     found = (
         ReverseSearchCV(model, _PRIOR_GRID, cv=min(5, int(fewest)), select="cv").fit(*rows).best_estimator_.classifiers_

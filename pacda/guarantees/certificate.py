@@ -2,24 +2,24 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_consistent_length
 from tabulate import tabulate
 
-from pacda.auto.estimator import AutoAdapt
 from pacda.bounds import c_bound_2, checks, factor_two, quantities, seeger, target_limits
 from pacda.bounds.adaptation import check_shift
 from pacda.bounds.calculator import Bound, TwoSamples
 from pacda.bounds.describe import describe_bounds, paragraph, rounded_up
+from pacda.core.arguments import split_weights
 from pacda.core.errors import UserError
-from pacda.core.rows import split_weights
-from pacda.guarantees.provenance import Unwrapped, Usable
+from pacda.core.types import Rows
+from pacda.guarantees.provenance import Preprocessed, Unwrapped, Usable
 from pacda.guarantees.weights import Weighting
 from pacda.io.cells import category
-from pacda.model.model import Model
 from pacda.shift.density_ratio import estimate_beta
 
 _BETAS = (1, 1.5, 2, 3, 5, 10)
@@ -33,9 +33,9 @@ _ESTIMATED = (
     "it tends to be too low with many features, and it is blind to a change in how rows are labelled."
 )
 _SEVERAL_SOURCES = "The model has several sources. Here, the source is the domain of the labelled rows that were given."
-_VOTE = (
-    "The model is a weighted vote ({}). Its Gibbs classifier draws a class from the vote's probabilities. "
-    "All of it counts as the prior, so the KL is 0, and only rows that it never saw can be used."
+_ALL_PRIOR = (
+    "The model is a weighted vote, whose Gibbs classifier draws a class from the vote's probabilities. The whole of it "
+    "depends on its training rows, so it counts as the prior: the KL is 0, and only other rows can be used."
 )
 
 
@@ -59,7 +59,7 @@ class Certificate:
         }
         return replace(self, bounds=bounds, notes=tuple(dict.fromkeys([*self.notes, f"No guarantee: {reason}."])))
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, object]:
         """The certificate as plain JSON values."""
         return {
             "delta": self.delta,
@@ -98,10 +98,10 @@ class Certificate:
 
 
 def certify(
-    model: Any,
-    X: Any,
-    y: Any,
-    X_target: Any = None,
+    model: BaseEstimator,
+    X: Rows,
+    y: ArrayLike,
+    X_target: Rows | None = None,
     *,
     delta: float = 0.05,
     beta: float | str = 1.0,
@@ -109,8 +109,8 @@ def certify(
     lambda_rho: float = 0.0,
     n_priors: int = 1,
     fresh: bool = False,
-    positive: Any = None,
-    sample_weight: Any = None,
+    positive: object = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Certificate:
     """Bound a fitted model's risks on the source and, under stated assumptions, on the target.
 
@@ -142,23 +142,22 @@ def certify(
     if (estimated := isinstance(beta, str)) and (beta != "estimate" or X_target is None):
         raise UserError(f'beta must be a number or, if there is a target, "estimate"; not {beta!r}')
     found = Unwrapped.of(model)
-    if isinstance(model, Model):
-        weighting = Weighting.of_table(model, table := model.table(X))
-        X, X_target = model.transform(table), None if X_target is None else model.transform(X_target)
-    else:
-        weighting = Weighting.of_learner(found.learner)
-    beta = _estimated_beta(found, X, X_target) if isinstance(beta, str) else beta
+    weighting = Weighting.missing("pass sample_weight") if getattr(found.learner, "weighted_", False) else Weighting()
+    if isinstance(model, Preprocessed):
+        (X, weighting), X_target = model.weighted_rows(X), None if X_target is None else model.transform(X_target)
+    if isinstance(beta, str):
+        beta = float(f"{estimate_beta(found.transform(X), found.transform(X_target)):.3g}")
     check_shift(beta, eta)
     codes, chosen = _class_numbers(model.classes_.tolist(), column_or_1d(y).tolist(), positive)
     check_consistent_length(X, codes)
-    if sample_weight is not None:
-        weighting = Weighting(split_weights(sample_weight, len(codes)))
-    source, kl = found.measure(X, codes, chosen, fresh)
-    target = None if X_target is None else found.measure(X_target, None, chosen, fresh)[0]
+    if (weights := split_weights(sample_weight, len(codes))) is not None:
+        weighting = Weighting.by(weights)
+    source = found.measure(X, codes, weighting.weights, chosen, fresh)
+    target, kl = None if X_target is None else found.measure(X_target, None, None, chosen, fresh), source.kl
 
     n_priors *= found.n_priors
     if not (used := source.unseen & weighting.draw(len(codes))).any():
-        used, source.void = source.unseen, "no row is left after drawing the rows by their weights"
+        used, source = source.unseen, source._replace(void="no row is left after drawing the rows by their weights")
     share, n = delta / n_priors, int(used.sum())
     on_source = quantities(source.errors[used])
     risk, disagreement = on_source.gibbs_risk, on_source.disagreement
@@ -195,8 +194,8 @@ def certify(
             name: bound.assuming(_ESTIMATE_HOLDS) if "β" in "".join(bound.assumes) else bound
             for name, bound in bounds.items()
         }
-    if isinstance(found.learner, AutoAdapt):
-        notes = (_VOTE.format(found.learner.vote_), *notes)
+    if getattr(found.learner, "is_all_prior", False):
+        notes = (_ALL_PRIOR, *notes)
     certificate = Certificate(delta, measured, bounds, by_beta, notes)
     if len(model.classes_) > 2:
         scope = f"These bounds are for telling {positive} from the other classes, not for the whole model."
@@ -209,19 +208,10 @@ def certify(
     return certificate
 
 
-def _estimated_beta(found: Unwrapped, X: Any, X_target: Any) -> float:
-    for step in found.steps:
-        X, X_target = step.transform(X), step.transform(X_target)
-    try:
-        return float(f"{estimate_beta(X, X_target):.3g}")
-    except ValueError as error:
-        raise UserError(str(error)) from None
-
-
-def _class_numbers(classes: list[Any], y: list[Any], positive: Any) -> tuple[np.ndarray, int]:
+def _class_numbers(classes: list[object], y: list[object], positive: object) -> tuple[np.ndarray, int]:
     numbers = {label: number for number, label in enumerate(classes)}
-    if strangers := set(y) - numbers.keys():
-        raise UserError(f"y has the label {strangers.pop()!r}, but the model's are {classes}")
+    if others := set(y) - numbers.keys():
+        raise UserError(f"y has the label {others.pop()!r}, but the model's are {classes}")
     spellings = [category(str(label)) for label in classes]
     if (len(classes) > 2 or positive is not None) and category(str(positive)) not in spellings:
         raise UserError(f"the bounds are for one class against the rest; name one of {classes} (positive=…, --class)")

@@ -5,12 +5,13 @@ that value go too. So values decide only where no value occurs twice.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binom, gamma
 
 from pacda.core.memory import Memory
+from pacda.core.types import Matrix
 
 _BY_CHANCE = 1e-4
 """The level of the tests below: how rarely independent rows may be taken for copies."""
@@ -24,33 +25,37 @@ class Seen(NamedTuple):
     """Why leaving out `rows` may not leave an unseen i.i.d. sample."""
 
 
-def seen_rows(memories: Sequence[Memory], given: Memory, X: Any, fresh: bool) -> Seen:
+def seen_rows(memories: Sequence[Memory], given: Memory, X: Matrix, fresh: bool) -> Seen:
     """Which rows of X, whose memory is `given`, were seen by a fit on the samples `memories`."""
-    seen, others = np.zeros(len(given), bool), []
+    seen, identified, others = np.zeros(len(given), bool), False, []
     for memory in memories:
-        positions = memory.positions(given)
-        # A new sample of a few categories can have the same counts by chance, but hardly the same order.
-        if positions is None or (fresh and (positions != np.arange(len(given))).any()):
+        if (positions := memory.positions(given)) is not None and not (fresh and _could_recur(given, positions)):
+            seen, identified = seen | memory.seen[positions], True
+        elif memory.seen.any():
             others.append(memory)
-        else:
-            seen |= memory.seen[positions]
 
     # If X is one of the fit's samples, or is said to be new, then the others were drawn apart from it.
-    recognised = len(others) < len(memories)
-    apart = recognised or fresh
+    apart, recognised = identified or fresh, identified
     for memory in others:
         theirs = memory.hashes[memory.seen]
-        equal = np.isin(given.hashes, theirs)
-        if not (fresh or n_repeats(given.hashes) or n_repeats(memory.hashes)):
+        equal, shared = np.isin(given.hashes, theirs), share_rows(given.hashes, theirs)
+        # Many rows of the other domain are no random part of this one, so the rest would be a biased sample.
+        biased = shared and memory.has_labels != given.has_labels
+        if not (apart or biased or n_repeats(given.hashes) or n_repeats(memory.hashes)):
             seen |= equal
             recognised = recognised or equal.sum() == len(theirs)
-        elif share_rows(given.hashes, theirs):
-            return Seen(seen, doubt=f"{equal.sum():,} of them equal rows that it saw, too many for chance")
+        elif shared:
+            return Seen(seen, apart, f"{equal.sum():,} of them equal rows that it saw, too many for chance")
         elif equal.any() and not apart:
             return Seen(seen, doubt="some equal rows that it saw, but values repeat here, so new rows would too")
-    if not (recognised or fresh) and any(memory.is_rounded_in(given, X) for memory in others):
+    if not apart and any(memory.is_rounded_in(given, X) for memory in others):
         return Seen(seen, doubt="they look like those it saw, rounded differently")
     return Seen(seen, recognised)
+
+
+def _could_recur(given: Memory, positions: np.ndarray) -> bool:
+    """Whether a new sample could be this one by chance: with the same counts of a few values, in another order."""
+    return 0.5 ** len(np.unique(given.labelled)) > _BY_CHANCE and bool((positions != np.arange(len(given))).any())
 
 
 def n_repeats(hashes: np.ndarray) -> int:

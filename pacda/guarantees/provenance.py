@@ -4,28 +4,31 @@ A posterior may depend on the bound's sample in any way. The prior may not, and 
 preprocessing are part of the prior.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-from sklearn.base import TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, ExtraTreesClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.auto.estimator import AutoAdapt
-from pacda.bounds.empirical import gaussian_errors, vote_errors, vote_kl
-from pacda.bounds.ensembles import ensemble_votes, is_ensemble
+from pacda.bounds.empirical import vote_errors, vote_kl
+from pacda.bounds.ensembles import ensemble_votes
 from pacda.core.errors import UserError
 from pacda.core.memory import Memory
-from pacda.core.rows import check_rows
-from pacda.estimators.base import PACBayesClassifier
-from pacda.guarantees.bound_search import BoundSearch, count_priors
+from pacda.core.protocols import Certifiable, PriorPart
+from pacda.core.rows import check_rows, n_rows
+from pacda.core.types import Matrix, Rows
+from pacda.guarantees.bound_search import count_priors
 from pacda.guarantees.overlap import copies, n_repeats, seen_rows
-from pacda.model.model import Model
+from pacda.guarantees.weights import Weighting
 
+_ENSEMBLES = AdaBoostClassifier, BaggingClassifier, RandomForestClassifier, ExtraTreesClassifier
 _UNKNOWN = (
     "the model cannot tell whether its {} fitted on these rows{}. Give a whole training file of a model with held-out "
     "rows, or give only new rows and say so (fresh=True, --fresh)"
@@ -36,117 +39,123 @@ _COPIES = (
 )
 
 
-@dataclass
-class Usable:
-    """A sample's values of W, the rows that may be used, and why a bound on them is void, if it is."""
+@runtime_checkable
+class Preprocessed(Protocol):
+    """An estimator behind a preprocessing of its own, as `pacda fit` makes."""
+
+    @property
+    def estimator(self) -> BaseEstimator: ...
+
+    @property
+    def preprocessed(self) -> list[Memory]:
+        """Each source, then the target, with the rows that were held out from the preprocessing."""
+
+    def weighted_rows(self, data: object) -> tuple[Matrix, Weighting]: ...
+
+    def transform(self, data: object) -> Matrix: ...
+
+
+class Usable(NamedTuple):
+    """A sample's values of W, the posterior's KL, the rows that may be used, and why a bound is void, if it is."""
 
     errors: np.ndarray
+    kl: float
     unseen: np.ndarray
     void: str | None = None
     n_repeats: int = 0
 
 
-@dataclass
+@dataclass(frozen=True)
 class Unwrapped:
     """The learner inside any searches and pipelines."""
 
     learner: Any
-    steps: list[Any] = field(default_factory=list)
+    steps: list[BaseEstimator] = field(default_factory=list)
     n_priors: int = 1
     preprocessed: list[Memory] = field(default_factory=list)
-    """Each source, then the target, of a preprocessing outside `steps`."""
 
     @classmethod
-    def of(cls, model: Any) -> "Unwrapped":
-        if isinstance(model, Model):
+    def of(cls, model: BaseEstimator) -> "Unwrapped":
+        if isinstance(model, Preprocessed):
             return replace(cls.of(model.estimator), preprocessed=model.preprocessed)
         check_is_fitted(model)
         if isinstance(model, Pipeline):
-            inner = cls.of(model[-1])
-            inner.steps[:0] = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
-            return inner
+            inner, steps = (
+                cls.of(model[-1]),
+                [step for _, step in model.steps[:-1] if step not in (None, "passthrough")],
+            )
+            return replace(inner, steps=steps + inner.steps)
         if hasattr(model, "best_estimator_") and hasattr(model, "cv_results_"):
-            inner, cells = cls.of(model.best_estimator_), model.cv_results_["params"]
-            last = f"{model.best_estimator_.steps[-1][0]}__" if isinstance(model.best_estimator_, Pipeline) else ""
-            prefix = last + "estimator__" * isinstance(inner.learner, BoundSearch)
-            inner.n_priors *= len(cells) if is_ensemble(inner.learner) else count_priors(cells, prefix)
-            return inner
-        if not isinstance(model, AutoAdapt | PACBayesClassifier | BoundSearch) and not is_ensemble(model):
+            inner = cls.of(best := model.best_estimator_)
+            prefix = f"{best.steps[-1][0]}__" if isinstance(best, Pipeline) else ""
+            free = [prefix + name for name in getattr(inner.learner, "free_params", ())]
+            return replace(inner, n_priors=inner.n_priors * count_priors(model.cv_results_["params"], free))
+        if not isinstance(model, (Certifiable, *_ENSEMBLES)):
             raise UserError(
-                f"{type(model).__name__} has no posterior to certify. AutoAdapt, PBGD3, PBDA, DALC, BoundSearch, "
-                "AdaBoost, bagging and forests have, also inside a search or a pipeline."
+                f"{type(model).__name__} has no posterior to certify. AutoAdapt, the PAC-Bayesian learners, "
+                "BoundSearch, AdaBoost, bagging and forests have, also inside a search or a pipeline."
             )
         return cls(model, n_priors=getattr(model, "n_priors_", 1))
 
     @property
-    def fitted_steps(self) -> list[Any]:
+    def fitted_steps(self) -> list[BaseEstimator]:
         return [step for step in self.steps if not _stateless(step)]
 
-    def measure(self, X: Any, y: np.ndarray | None, positive: int, fresh: bool) -> tuple[Usable, float]:
-        """W on the source (with class numbers y) or on the target (with None), and the posterior's KL."""
+    def transform(self, X: Rows) -> Rows:
         for step in self.steps:
             X = step.transform(X)
-        signs = 1 if y is None else np.where(y == positive, 1, -1)
-        if is_ensemble(self.learner):
+        return X
+
+    def measure(self, X: Rows, y: np.ndarray | None, weights: np.ndarray | None, positive: int, fresh: bool) -> Usable:
+        """W on the source, with class numbers y, or on the target, with None."""
+        X, signs = self.transform(X), 1 if y is None else np.where(y == positive, 1, -1)
+        every = np.ones(n_rows(X), bool)
+        if isinstance(self.learner, _ENSEMBLES):
             votes, rho = ensemble_votes(self.learner, X)
             # An ensemble learns from labelled rows only, and keeps no record of which.
             void = None if fresh or (y is None and not self.fitted_steps) else _UNKNOWN.format("voters were", "")
-            return Usable(vote_errors(votes, rho, signs), np.ones(len(votes), bool), void), vote_kl(rho)
-        if isinstance(self.learner, AutoAdapt):
-            # The vote is its own prior: a voter is a random threshold on its probability.
-            share = self.learner.predict_proba(X)[:, positive]
-            return self._unseen(np.where(signs > 0, 1 - share, share), check_rows(self.learner, X), y, fresh), 0.0
-        margins, kl = self.learner.decision_function(X), self.learner.kl_
-        if margins.ndim == 2:
-            learner = self.learner
-            kls = learner.classifiers_.squared_norms() / 2 if learner.prior is None else learner.class_kl_
-            margins, kl = margins[:, positive], float(kls[positive])
-        return self._unseen(gaussian_errors(margins, signs), check_rows(self.learner, X), y, fresh), kl
+            return Usable(vote_errors(votes, rho, signs), vote_kl(rho), every, void)
+        errors, kl = self.learner.gibbs_errors(X, signs, positive)
+        given = Memory.of(rows := check_rows(self.learner, X), y, weights=weights)
+        if isinstance(unseen := self._unseen(given, rows, "target" if y is None else "source", fresh), str):
+            return Usable(errors, kl, every, unseen)
+        return Usable(errors, kl, unseen, n_repeats=n_repeats(given.labelled))
 
-    def _unseen(self, errors: np.ndarray, X: Any, y: np.ndarray | None, fresh: bool) -> Usable:
-        given, sample = Memory.of(X, y), "target" if y is None else "source"
-        every = np.ones(len(errors), bool)
+    def _unseen(self, given: Memory, X: Matrix, sample: str, fresh: bool) -> np.ndarray | str:
+        """The rows that no part of the prior saw, or why they cannot be found."""
         if times := copies(given.labelled):
-            return Usable(errors, every, _COPIES.format(sample, times))
-        unseen = every
-        for part, memories in self._fitted_parts(given):
-            seen = seen_rows(memories or [], given, X, fresh)
-            traceable = memories is not None and all(map(_transforms_repeatably, self.fitted_steps))
-            if seen.doubt and fresh:
-                return Usable(errors, every, f"these {sample} rows are not new to the model's {part}: {seen.doubt}")
+            return _COPIES.format(sample, times)
+        unseen = np.ones(len(given), bool)
+        for part, samples, _ in self._prior_parts(given):
+            seen = seen_rows(samples or [], given, X, fresh)
+            traceable = samples is not None and all(map(_transforms_repeatably, self.fitted_steps))
+            if seen.doubt and (fresh or seen.recognised):
+                return f"these {sample} rows are not new to the model's {part}: {seen.doubt}"
             if seen.doubt or not (traceable or seen.recognised or fresh):
-                return Usable(errors, every, _UNKNOWN.format(f"{part} was", f": {seen.doubt}" if seen.doubt else ""))
+                return _UNKNOWN.format(f"{part} was", f": {seen.doubt}" if seen.doubt else "")
             if not (unseen := unseen & ~seen.rows).any():
-                void = f"the model's {part} was fitted on these very {sample} rows; use others, or hold some out"
-                return Usable(errors, every, void)
-        return Usable(errors, unseen, n_repeats=n_repeats(given.labelled))
+                return f"the model's {part} was fitted on these very {sample} rows; use others, or hold some out"
+        return unseen
 
-    def _fitted_parts(self, given: Memory) -> Iterator[tuple[str, list[Memory] | None]]:
-        """What belongs to the prior, with the samples that each part was fitted on, or None if those are not known."""
-        learner = self.learner
-        if isinstance(learner, AutoAdapt):
-            # `pacda fit` shows it the preprocessing's rows, and only that memory has the held-out ones as well.
-            same_rows = sum(map(len, learner.trained_on_)) == sum(each.seen.sum() for each in self.preprocessed)
-            samples = self.preprocessed if same_rows else learner.trained_on_
-            labelled_target = [learner.labelled_rows_] if learner.labelled_rows_ else []
-            yield "vote", [*samples, *labelled_target]
-            is_source = given.has_labels and any(
-                each.has_labels and each.positions(given) is not None for each in samples
-            )
-            if labelled_target and not is_source:
-                yield "vote", labelled_target  # they may have been picked from the target's own rows
+    def _prior_parts(self, given: Memory) -> Iterator[PriorPart]:
+        for name, samples, labelled_target in self.learner.prior_parts():
+            if samples and self.preprocessed and _seen(samples) <= _seen(self.preprocessed):
+                samples = self.preprocessed  # which also has each file's held-out rows
+            known = [labelled_target] if labelled_target else []
+            if samples and given.has_labels and any(given.is_copy_of(each) and each.has_labels for each in samples):
+                yield PriorPart(name, samples + known)  # a source, from which the target's rows were drawn apart
+            else:
+                yield from (PriorPart(name, samples), PriorPart(name, known))[: 1 + len(known)]
         if self.fitted_steps or self.preprocessed:
             # A pipeline's steps were fitted on the rows that its learner was given, in either domain.
-            yield "preprocessing", self.preprocessed or learner.trained_on_
-        elif getattr(learner, "prior_rows_", None):
-            yield "prior", [learner.prior_rows_]
-        if getattr(learner, "prior", None) is not None:
-            if learner.prior_trained_on_ is None:
-                yield "prior", None
-            yield from (("prior", [memory]) for memory in learner.prior_trained_on_ or [])
+            yield PriorPart("preprocessing", self.preprocessed or self.learner.trained_on_)
 
 
-def _stateless(step: Any) -> bool:
+def _seen(samples: list[Memory]) -> Counter[int]:
+    return Counter(np.concatenate([each.hashes[each.seen] for each in samples]).tolist())
+
+
+def _stateless(step: BaseEstimator) -> bool:
     if isinstance(step, Pipeline):
         return all(part in (None, "passthrough") or _stateless(part) for _, part in step.steps)
     # A frozen step was fitted elsewhere, on rows that nobody recorded.
@@ -155,7 +164,7 @@ def _stateless(step: Any) -> bool:
     )
 
 
-def _transforms_repeatably(step: Any) -> bool:
+def _transforms_repeatably(step: BaseEstimator) -> bool:
     """Whether the learner saw what `transform` gives now. A step's own `fit_transform` may give something else."""
     return (
         not isinstance(step, FrozenEstimator)

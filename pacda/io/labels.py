@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pacda.core.errors import UserError
+from pacda.core.stored import stored
 from pacda.io.cells import category, to_number
 from pacda.io.table import Table
 
 
+@stored("Classes", "names")
 @dataclass(frozen=True)
 class Classes:
     """Each class in its commonest spelling. Numbers come first, in order, and then words."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pacda.core.errors import UserError
+from pacda.core.stored import stored
 from pacda.io.cells import name_key, to_number
 from pacda.io.readers import read_parts, read_table
 from pacda.io.table import Table
@@ -14,6 +15,7 @@ _LABEL_NAMES = {"label", "labels", "class", "target", "y"}
 _MOST_CLASSES = 20  # for guessing only
 
 
+@stored("Schema", "names has_header label decimal")
 @dataclass(frozen=True)
 class Schema:
     """The source file's columns, to which any other file's are matched."""

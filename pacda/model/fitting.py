@@ -1,136 +1,129 @@
 """From a user's files to a tuned model."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, cross_val_score
-from sklearn.utils import get_tags
+from joblib import cpu_count
+from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
-from pacda.auto.estimator import AutoAdapt
+import pacda
 from pacda.core.errors import UserError
 from pacda.core.memory import Memory
-from pacda.core.rows import stack
-from pacda.encoding.encoder import Encoder, fit_encoder
-from pacda.guarantees.bound_search import BoundSearch, split_rows
-from pacda.guarantees.weights import read_weights
+from pacda.core.problem import Problem
+from pacda.encoding.encoder import fit_encoder
+from pacda.estimators.classifier import Classifier
+from pacda.estimators.registry import LEARNERS
+from pacda.guarantees.bound_search import split_rows
 from pacda.io.cells import category
-from pacda.io.samples import Pair
+from pacda.io.samples import Samples, read_samples
 from pacda.io.table import Table
-from pacda.model.model import Model
-from pacda.selection.search import ReverseSearchCV
+from pacda.model.choice import choose_estimator
+from pacda.model.model import Model, read_weights
+from pacda.model.report import Report
+from pacda.selection.fitting import fit_one
+from pacda.selection.rules import BOUND
+from pacda.shift.density_ratio import domain_separability
 from pacda.shift.sources import weigh_sources
 
-_MOST_ROWS_TO_COMPARE = 2000
+logger = logging.getLogger(__name__)
+_SUSPECT_DRIFT = 0.15
+_ROWS_WORTH_WORKERS = 3000
+_BOUND_HOLDOUT = 0.5
 
 
-class Adapted(NamedTuple):
-    model: Model
-    notices: list[str]
-    separability: float | None
-    """The balanced accuracy of telling the domains apart."""
-    target_shares: np.ndarray
-    source_weights: np.ndarray
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Those of `pacda fit`."""
+
+    label: str | None = None
+    texts: Sequence[str] = ()
+    weight: str | None = None
+    target_shares: Mapping[str, float] | None = None
+    target_labels: Path | None = None
+    algorithm: str | None = None
+    settings: Mapping[str, object] = field(default_factory=dict)
+    select: str | None = None
+    holdout: float | None = None
+    seed: int = 0
+    jobs: int | None = None
+    decimal: str | None = None
 
 
-def adapt(
-    pair: Pair,
-    estimator: Any,
-    holdout: float = 0.0,
-    weight: str | None = None,
-    seed: int = 0,
-    target_shares: Mapping[str, float] | None = None,
-) -> Adapted:
-    """Fit the preprocessing, then a copy of `estimator`, which may be a search.
+def fit_model(sources: Sequence[Path], target: Path, options: Options) -> tuple[Model, Report]:
+    """Fit the preprocessing, and then the learner or its search."""
+    choice = options.algorithm, options.settings, options.select, options.seed
+    choose_estimator(*choice)  # so that a mistyped option is named before the files are read
+    samples = read_samples(sources, target, options.label, options.texts, options.decimal, options.target_labels)
+    holdout = options.holdout or _BOUND_HOLDOUT * (options.select == BOUND)
+    estimator = _configured(choose_estimator(*choice, samples.classes.names), samples, options, holdout)
+    learner = getattr(estimator, "estimator", estimator)
 
-    The share `holdout` of each domain is kept from the preprocessing and from any prior, but not from the learner.
-    The whole of AutoAdapt counts as a prior, so it does not see those rows either.
-    """
-    y, sources, tables = pair.y, pair.source_numbers, [sample.table for sample in pair.sources]
-    estimator = _fitting(clone(estimator), pair, holdout, seed, target_shares)
-    weights = None if weight is None else _weights(tables, weight, estimator)
-    all_prior = isinstance(getattr(estimator, "estimator", estimator), AutoAdapt)
-    # BoundSearch makes this very split, so its prior sees the same source rows as the preprocessing.
-    shown, shown_target = (
-        np.isin(np.arange(n), split_rows(n, 1 - holdout, seed)[0]) for n in (len(y), len(pair.target))
-    )
-    if len(np.unique(sources[shown])) < len(tables) or not shown_target.any():
-        raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
-    if all_prior and len(np.unique(y[shown])) < len(pair.classes.names):
-        raise UserError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
+    shown = _shown(samples, holdout, options.seed, learner.is_all_prior)
+    weight = None if options.weight is None else samples.sources[0].find(options.weight)
+    encoder = fit_encoder(samples, shown, [] if weight is None else [weight])
+    problem = encoder.encoded(samples.problem)
+    if options.weight is not None:
+        problem = problem.scaled(*_weights(samples.sources, options.weight))
+    labelled, unlabelled = map(np.flatnonzero, np.split(shown, [len(problem.y)]))
+    training = problem.take(labelled, unlabelled) if learner.is_all_prior and holdout else problem
 
-    weight_column = None if weight is None else pair.source.find(weight)
-    encoder, notices = _encoder(pair, shown, shown_target, weight_column)
-    X, X_target = stack([encoder.encode(table) for table in tables]), encoder.encode(pair.target)
-    memories = [Memory.of(X[own], y[own], ~shown[own]) for own in sources == np.arange(len(tables))[:, None]]
-    memories.append(Memory.of(X_target, held_out=~shown_target))
-    known = pair.labelled_target
-    extras: dict[str, Any] = {"labelled_target": (encoder.encode(known.table), known.y)} if known else {}
-    given = X, y, X_target, sources, weights
-    if all_prior and holdout:
-        given = X[shown], y[shown], X_target[shown_target], sources[shown], None if weights is None else weights[shown]
-    with threadpool_limits(1):  # so that the model does not depend on the number of cores
-        try:
-            if isinstance(estimator, AutoAdapt):
-                source_weights = estimator.fit(*given, **extras).source_weights_
-            else:
-                source_weights = _fit_pooled(estimator, *given, extras)
-        except ValueError as error:
-            raise UserError(str(error)) from None
-        separability = domain_separability(X, X_target, seed)
-    shares = np.bincount(estimator.predict(X_target), minlength=len(pair.classes.names)) / len(pair.target)
-    model = Model(encoder, pair.classes, estimator, memories, weight_column)
-    return Adapted(model, notices, separability, shares, source_weights)
+    # One thread, so that the model does not depend on the number of cores.
+    with threadpool_limits(1), warnings.catch_warnings(record=True, action="always") as caught:
+        source_weights = _fit(estimator, learner, training)
+        source, unlabelled_rows = problem.between(0, problem.source.stop), problem.parts[-1]
+        separability = domain_separability(source, unlabelled_rows, options.seed)
+    for message in dict.fromkeys(str(warning.message) for warning in caught or ()):
+        logger.warning("%s", message)
+    shares = np.bincount(estimator.predict(unlabelled_rows), minlength=len(problem.classes)) / problem.n_unlabelled
+    drift = np.abs(shares - samples.problem.source_shares).max()
+    if drift > _SUSPECT_DRIFT and not options.target_shares and not options.target_labels:
+        logger.warning("the predicted class shares are far from the source's; check the model on some target labels")
+    model = Model(encoder, samples.classes, estimator, _memories(problem, shown), weight)
+    return model, Report(samples, model, holdout, separability, shares, source_weights)
 
 
-def _encoder(pair: Pair, shown: np.ndarray, shown_target: np.ndarray, weight: int | None) -> tuple[Encoder, list[str]]:
-    """`shown` marks the sources' rows one after another."""
-    sources = pair.source_numbers
-    first, *others = (table.take(np.flatnonzero(shown[sources == k])) for k, (table, _) in enumerate(pair.sources))
-    target, ignored = pair.target.take(np.flatnonzero(shown_target)), [] if weight is None else [weight]
-    return fit_encoder(first, target, pair.label, pair.texts, ignored, others)
-
-
-def _fit_pooled(
-    estimator: Any, X: Any, y: np.ndarray, X_target: Any, sources: np.ndarray, weights: Any, extras: Any
-) -> np.ndarray:
-    """Fit a learner that knows of one source only, and return each source's share of the weight."""
-    shares = np.bincount(sources) / len(y)
-    if len(shares) > 1 and _takes_weights(estimator):
-        shares, factors = weigh_sources(stack([X, X_target]), np.r_[sources, np.full(X_target.shape[0], -1)])
-        weights = factors if weights is None else weights * factors
-    estimator.fit(X, y, X_target=X_target, **extras, **({} if weights is None else {"sample_weight": weights}))
-    return shares
-
-
-def _fitting(estimator: Any, pair: Pair, holdout: float, seed: int, target_shares: Mapping[str, float] | None) -> Any:
-    """The estimator, set to what the data allow."""
-    counts, learner = np.bincount(pair.y), getattr(estimator, "estimator", estimator)
-    if len(counts) > 2 and not get_tags(estimator).classifier_tags.multi_class:
-        name = "--select bound" if isinstance(estimator, BoundSearch) else type(learner).__name__
-        raise UserError(f"{name} takes two classes, and the source has {len(counts)}; the default takes any number")
-    if pair.labelled_target and not isinstance(estimator, AutoAdapt | ReverseSearchCV):
-        raise UserError("--target-labels works with AutoAdapt or with a search of a grid, and not with --select bound")
-    if target_shares is not None:
-        if not isinstance(estimator, AutoAdapt):
+def _configured(estimator: BaseEstimator, samples: Samples, options: Options, holdout: float) -> BaseEstimator:
+    """Check that the estimator supports these data and options, and lower its folds to the rarest class's size."""
+    problem, names, learner = samples.problem, samples.classes.names, getattr(estimator, "estimator", estimator)
+    who = "--select bound" if options.select == BOUND else type(learner).__name__
+    if len(names) > 2 and not estimator.supports("many_classes"):
+        raise UserError(f"{who} takes two classes, and the source has {len(names)}; the default takes any number")
+    if options.target_labels and not estimator.supports("labelled_target"):
+        raise UserError(f"--target-labels works with AutoAdapt or with a search of a grid, and not with {who} alone")
+    if options.weight is not None and not estimator.supports("sample_weight"):
+        able = [name for name in LEARNERS if getattr(pacda, name)().supports("sample_weight")]
+        raise UserError(f"--weight works with {', '.join(able)}, and not with {who}")
+    if options.target_shares is not None:
+        if "target_shares" not in learner.get_params():
             raise UserError("--target-shares works only with AutoAdapt")
-        estimator.set_params(target_shares=_shares_in_order(target_shares, pair.classes.names))
-    if isinstance(estimator, BoundSearch):
-        return estimator.set_params(prior_share=1 - holdout, random_state=seed)
-    if isinstance(estimator, AutoAdapt | ReverseSearchCV):
-        if counts.min() < 2:
-            table, y = next(sample for sample in pair.sources if counts.argmin() in sample.y)
-            place = table.where(int(np.argmax(y == counts.argmin())), pair.label if table is pair.source else None)
-            name = pair.classes.names[counts.argmin()]
-            raise UserError(f"{place}: this is the only row of the class {name!r}. Correct it, drop it or add another.")
-        if len(pair.target) < 2:
-            raise UserError(f"{pair.target.origin} has one row, and adapting needs a sample of the target; add more")
-    if isinstance(estimator, ReverseSearchCV):
-        estimator.set_params(cv=int(min(estimator.cv, counts.min(), len(pair.target))), random_state=seed)
+        learner.set_params(target_shares=_shares_in_order(options.target_shares, names))
+
+    params, counts = estimator.get_params(deep=False), np.bincount(problem.y[problem.source])
+    if "prior_share" in params:
+        estimator.set_params(prior_share=1 - holdout)
+    if "cv" in params or learner.is_all_prior:  # these cross-validate
+        _check_sizes(samples, counts)
+    if "cv" in params:
+        n_jobs = options.jobs or (cpu_count() if len(problem.domains) > _ROWS_WORTH_WORKERS else 1)
+        estimator.set_params(cv=int(min(params["cv"], counts.min(), problem.n_unlabelled)), n_jobs=n_jobs)
     return estimator
+
+
+def _check_sizes(samples: Samples, counts: np.ndarray) -> None:
+    if counts.min() < 2:
+        domains, row = samples.problem.domains, int(np.argmax(samples.problem.y == counts.argmin()))
+        table, first = samples.sources[domains[row]], int(np.argmax(domains == domains[row]))
+        place = table.where(row - first, None if first else samples.schema.label)
+        name = samples.classes.names[counts.argmin()]
+        raise UserError(f"{place}: this is the only row of the class {name!r}. Correct it, drop it or add another.")
+    if len(samples.target) < 2:
+        raise UserError(f"{samples.target.origin} has one row, and adapting needs a sample of the target; add more")
 
 
 def _shares_in_order(given: Mapping[str, float], names: list[str]) -> list[float]:
@@ -146,28 +139,42 @@ def _shares_in_order(given: Mapping[str, float], names: list[str]) -> list[float
     return [shares.get(key, max(rest, 0.0)) for key in keys]
 
 
-def _takes_weights(estimator: Any) -> bool:
-    learner = getattr(estimator, "estimator", estimator)
-    return isinstance(estimator, AutoAdapt) or (
-        hasattr(learner, "class_weight") and not isinstance(estimator, BoundSearch)
+def _shown(samples: Samples, holdout: float, seed: int, needs_every_class: bool) -> np.ndarray:
+    """Marks the rows that the preprocessing and any prior may see. BoundSearch splits the source in the same way."""
+    problem = samples.problem
+    source, target = (
+        np.isin(np.arange(n), split_rows(n, 1 - holdout, seed)[0]) for n in (problem.source.stop, problem.n_unlabelled)
     )
+    if len(np.unique(problem.domains[problem.source][source])) < problem.n_sources or not target.any():
+        raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
+    if needs_every_class and len(np.unique(problem.y[problem.source][source])) < len(problem.classes):
+        raise UserError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
+    return np.r_[source, np.ones(problem.n_target_labels, bool), target]
 
 
-def _weights(tables: list[Table], column: str, estimator: Any) -> np.ndarray:
-    if not _takes_weights(estimator):
-        raise UserError("--weight works with AutoAdapt, PBGD3, PBDA and DALC, and not with --select bound")
-    return np.concatenate([read_weights(table, table.find(column)) for table in tables])
+def _weights(sources: list[Table], column: str) -> tuple[np.ndarray, float]:
+    """Those of the sources' rows, and that of a labelled target row."""
+    weights = np.concatenate([read_weights(table, table.find(column)) for table in sources])
+    if not weights.any():
+        raise UserError(f"--weight {column} is zero on all rows")
+    return weights, weights.mean()
 
 
-def domain_separability(X: Any, X_target: Any, seed: int) -> float | None:
-    """The cross-validated balanced accuracy of a linear model that guesses each row's domain."""
-    random = np.random.default_rng(seed)
-    samples = [rows[random.permutation(rows.shape[0])[:_MOST_ROWS_TO_COMPARE]] for rows in (X, X_target)]
-    sizes = [rows.shape[0] for rows in samples]
-    if min(sizes) < 5:
-        return None
-    judge = LogisticRegression(class_weight="balanced", solver="liblinear", random_state=seed)
-    scores = cross_val_score(
-        judge, stack(samples), np.repeat([0, 1], sizes), scoring="balanced_accuracy", cv=StratifiedKFold(5)
-    )
-    return float(scores.mean())
+def _fit(estimator: BaseEstimator, learner: Classifier, problem: Problem) -> np.ndarray:
+    """Fit in place, and return each source's share of the weight. A learner that would pool them gets them weighted."""
+    shares = np.bincount(problem.domains[problem.source]) / problem.source.stop
+    if len(shares) > 1 and estimator.supports("sample_weight") and not learner.supports("labelled_target"):
+        unlabelled = problem.take(np.arange(problem.source.stop))
+        shares, factors = weigh_sources(unlabelled.rows, unlabelled.domains)
+        problem = problem.scaled(factors, np.average(factors, weights=problem.weights[problem.source]))
+    fit_one(estimator, problem)
+    return getattr(getattr(estimator, "best_estimator_", estimator), "source_weights_", shares)
+
+
+def _memories(problem: Problem, shown: np.ndarray) -> list[Memory]:
+    ends, weights = np.cumsum([0, *np.bincount(problem.domains[problem.source])]).tolist(), problem.sample_weight
+    sources = [
+        Memory.of(problem.between(a, b), problem.y[a:b], ~shown[a:b], None if weights is None else weights[a:b])
+        for a, b in pairwise(ends)
+    ]
+    return [*sources, Memory.of(problem.parts[-1], held_out=~shown[len(problem.y) :])]

@@ -1,10 +1,10 @@
 """Whether the parts of a loaded model fit together, so that a damaged one fails on loading and not on use."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from pacda.encoding.encoder import Encoder
 from pacda.io.table import Table, text_column
@@ -31,7 +31,7 @@ def check_model(model: Model) -> None:
         raise ValueError("the scores do not match the classes")
 
 
-def _check_weights(learner: Any) -> None:
+def _check_weights(learner: BaseEstimator) -> None:
     """Compiled loops trust that there is a weight for each feature."""
     if (classifiers := getattr(learner, "classifiers_", None)) and classifiers.kernel.is_linear:
         n_features = learner.n_features_in_ if classifiers.columns is None else len(classifiers.columns)

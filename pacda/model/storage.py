@@ -1,101 +1,45 @@
 """Model files: a zip archive of one JSON document and NumPy arrays. Loading one runs none of its content.
 
-Only the classes below can be named in a file. Their names, fields and attributes are the format, so a change
-to any of them needs a new version, and a migration from the old. Version 1 lacks
-`Model.weight` and `Memory.held_out`, whose defaults stand in.
+A file can name only the classes that are declared `stored`, and holds only the state that they declare.
 """
 
 import json
 import zipfile
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import JsonValue
 from pydantic_core import from_json
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pacda import __version__
-from pacda.auto.estimator import AutoAdapt
-from pacda.auto.features import DomainFeatures
-from pacda.auto.self_training import SelfTraining
-from pacda.auto.start import Landmarks
-from pacda.auto.vote import Linear, Vote
+import pacda
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
-from pacda.encoding.encoder import Encoder
-from pacda.encoding.features import Category, Matrix, Number, Text
-from pacda.estimators import coda, dasvm
-from pacda.estimators.dalc import DALC
-from pacda.estimators.kernels import Classifiers, Kernel
-from pacda.estimators.pbda import PBDA
-from pacda.estimators.pbgd3 import PBGD3
-from pacda.estimators.svm import SVM, Machine
-from pacda.guarantees.bound_search import BoundSearch, Posterior
+from pacda.core.stored import STORED
 from pacda.io.archives import check_indices, load_member, open_zip
 from pacda.io.files import opened, peek, replacing
-from pacda.io.labels import Classes
 from pacda.io.limits import Allowance
-from pacda.io.matching import Schema
+from pacda.model import version_1
 from pacda.model.model import Model
 from pacda.model.soundness import check_model
-from pacda.selection.committee import Committee
-from pacda.selection.search import ReverseSearchCV
 
 FORMAT, VERSION = "pacda-model", 2
 _DOCUMENT = "model.json"
 _JSON_SWELLS = 10  # as Python objects
-_MODELS = (
-    Model,
-    PBGD3,
-    PBDA,
-    DALC,
-    SVM,
-    dasvm.DASVM,
-    coda.CODA,
-    ReverseSearchCV,
-    BoundSearch,
-    AutoAdapt,
-    SelfTraining,
-    DomainFeatures,
-)
-_PARTS = (
-    Encoder,
-    Schema,
-    Number,
-    Category,
-    Text,
-    Matrix,
-    Classes,
-    Classifiers,
-    Kernel,
-    Machine,
-    Memory,
-    Posterior,
-    Committee,
-    Landmarks,
-    Linear,
-    Vote,
-)
-_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (*_MODELS, *_PARTS)} | {
-    "DASVMRound": dasvm.Round,
-    "CODARound": coda.Round,
-}
-_NAMES = {cls: name for name, cls in _CLASSES.items()}
 
 
-def save(model: Any, path: str | Path) -> None:
+def save(model: BaseEstimator, path: str | Path) -> None:
     """Write a fitted pacda estimator, search or `Model`. A file already there is replaced only by a whole one."""
-    if type(model) not in _MODELS:
+    if not _is_model(model):
         raise UserError(f"only pacda's own models can be saved without a pickle, not {type(model).__name__}")
     if not isinstance(model, Model):
         check_is_fitted(model)
     arrays: list[np.ndarray] = []
-    document = {"format": FORMAT, "version": VERSION, "pacda": __version__, "model": _encode(model, arrays)}
+    document = {"format": FORMAT, "version": VERSION, "pacda": pacda.__version__, "model": _encode(model, arrays)}
     with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(_DOCUMENT, json.dumps(document))
         for number, array in enumerate(arrays):
@@ -103,8 +47,10 @@ def save(model: Any, path: str | Path) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def load(path: str | Path) -> Any:
+def load(path: str | Path) -> BaseEstimator:
     """What `save` or `pacda fit` wrote."""
+    for name in pacda.__all__:
+        getattr(pacda, name)  # a class is declared when its module is imported
     with opened(Path(path)) as (stream, allowance):
         if (start := peek(stream, 2)) != b"PK":
             raise UserError(f"{path} is not a pacda model file" if start else f"{path} is empty; fit the model again")
@@ -117,7 +63,11 @@ def load(path: str | Path) -> Any:
             raise UserError(f"{path} is cut short or damaged ({error}); copy it or fit it again") from None
 
 
-def _read(path: str | Path, archive: zipfile.ZipFile, allowance: Allowance) -> Any:
+def _is_model(value: object) -> bool:
+    return type(value) in STORED and isinstance(value, Model | BaseEstimator)
+
+
+def _read(path: str | Path, archive: zipfile.ZipFile, allowance: Allowance) -> BaseEstimator:
     document = {}
     if _DOCUMENT in archive.namelist():
         allowance.spend(_JSON_SWELLS * archive.getinfo(_DOCUMENT).file_size)
@@ -127,43 +77,39 @@ def _read(path: str | Path, archive: zipfile.ZipFile, allowance: Allowance) -> A
     if document["version"] > VERSION:
         raise UserError(f"{path} has format version {document['version']}, newer than {VERSION}; upgrade pacda")
     # Cached, since a document could name one large array many times.
-    model = _decode(document["model"], cache(partial(load_member, archive)))
-    if type(model) not in _MODELS:
+    model = _decode(document["model"], cache(partial(load_member, archive)), document["version"])
+    if not _is_model(model):
         raise UserError(f"{path} holds no model")
     if isinstance(model, Model):
         check_model(model)
     return model
 
 
-def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
-    def each(items: Any) -> list[Any]:
+def _encode(value: object, arrays: list[np.ndarray]) -> JsonValue:
+    def each(*items: object) -> JsonValue:
         return [_encode(item, arrays) for item in items]
 
-    if type(value) in _NAMES:
-        if isinstance(value, BaseEstimator):
-            state = {name: item for name, item in vars(value).items() if name != "_metadata_request"}
-        else:
-            state = (
-                {field.name: getattr(value, field.name) for field in fields(value)}
-                if is_dataclass(value)
-                else value._asdict()
-            )
-        return {"class": _NAMES[type(value)], "state": dict(zip(state, each(state.values()), strict=True))}
+    if type(value) in STORED:
+        name, attributes = STORED[type(value)]
+        params = value.get_params(deep=False) if isinstance(value, BaseEstimator) else {}
+        state = {key: getattr(value, own) for key, own in attributes.items() if hasattr(value, own)}
+        encoded = ({key: _encode(item, arrays) for key, item in part.items()} for part in (params, state))
+        return {"class": name, **dict(zip(("params", "state"), encoded, strict=True))}
     if isinstance(value, np.generic):
         return _encode(value.item(), arrays)
     if isinstance(value, np.ndarray):
         if value.dtype == object:
-            return {"objects": each(value)}
+            return {"objects": each(*value)}
         arrays.append(value)
         return {"array": len(arrays) - 1}
-    if sparse.issparse(value):
-        return {"csr": each([value.data, value.indices, value.indptr, value.shape])}
+    if isinstance(value, sparse.csr_array | sparse.csr_matrix):
+        return {"csr": each(value.data, value.indices, value.indptr, value.shape)}
     if isinstance(value, dict):
-        return {"dict": each(value.items())}
+        return {"dict": each(*value.items())}
     if isinstance(value, tuple):
-        return {"tuple": each(value)}
+        return {"tuple": each(*value)}
     if isinstance(value, list | range):
-        return each(value)
+        return each(*value)
     if isinstance(value, np.random.RandomState) or hasattr(value, "get_n_splits"):
         return None  # it plays no part in predicting
     if value is None or isinstance(value, str | int | float):
@@ -171,34 +117,38 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     raise UserError(f"a model with {value!r:.60} in it cannot be saved without a pickle")
 
 
-def _decode(value: Any, member: Callable[[str], np.ndarray]) -> Any:
+def _decode(value: Any, member: Callable[[str], np.ndarray], version: int) -> Any:
+    decode = partial(_decode, member=member, version=version)
     match value:
         case list():
-            return [_decode(item, member) for item in value]
-        case {"class": name, "state": state}:
-            return _rebuild(_CLASSES[name], {key: _decode(item, member) for key, item in state.items()})
+            return list(map(decode, value))
+        case {"class": str(name), "state": dict(state)}:
+            params, state = (
+                {key: decode(item) for key, item in part.items()} for part in (value.get("params", {}), state)
+            )
+            return _rebuild(name, *(version_1.split_state(name, state) if version == 1 else (params, state)))
         case {"array": int(number)}:
             return member(f"{number}.npy")
         case {"objects": items}:
-            return np.array(_decode(items, member), dtype=object)
+            return np.array(decode(items), dtype=object)
         case {"csr": parts}:
-            *arrays, shape = _decode(parts, member)
+            *arrays, shape = decode(parts)
             check_indices(matrix := sparse.csr_array(tuple(arrays), shape=shape))
             return matrix
         case {"dict": items}:
-            return dict(_decode(items, member))
+            return dict(decode(items))
         case {"tuple": items}:
-            return tuple(_decode(items, member))
+            return tuple(decode(items))
         case dict():
             raise ValueError("an entry is of no known kind")
     return value
 
 
-def _rebuild(cls: Any, state: dict[str, Any]) -> Any:
+def _rebuild(name: str, params: dict[str, object], state: dict[str, object]) -> object:
+    cls = {each.name: cls for cls, each in STORED.items()}[name]
+    attributes = {STORED[cls].attributes[key]: value for key, value in state.items()}
     if not issubclass(cls, BaseEstimator):
-        return cls(**state)
-    fitted = {name: value for name, value in state.items() if name.endswith("_") and not name.startswith("_")}
-    fitted |= {name: state[name] for name in state.keys() & {"_sklearn_output_config"}}  # from `set_output`
-    estimator = cls(**{name: value for name, value in state.items() if name not in fitted})
-    vars(estimator).update(fitted)
+        return cls(**attributes)
+    estimator = cls(**params)
+    vars(estimator).update(attributes)
     return estimator

@@ -10,19 +10,12 @@ from statistics import fmean, stdev
 from pacda.experiment.records import PLAN_FILE
 from pacda.reporting.results import Experiment
 from pacda.reporting.wilcoxon import Comparison, compare_columns
+from pacda.selection.rules import BOUND, NONE, RULES
 
-MARKS = {"cv": "CV", "reverse_cv": "RCV", "importance": "IWCV", "none": ""}
+MARKS = {NONE: "", **{name: rule.mark or name for name, rule in RULES.items()}}
+_TUNED = {**{MARKS[name]: f"by {rule.description}" for name, rule in RULES.items()}, BOUND: "for the lowest bound"}
 LEFT_OUT = "Left out"
 """How the notes begin that name what a table does not show. They can be of any length."""
-_TUNED = {
-    "CV": "by cross-validation on the source",
-    "RCV": "by reverse validation",
-    "IWCV": "by importance-weighted cross-validation",
-    "smoothed": "by reverse risks averaged over neighbouring cells",
-    "vote": "by reverse validation, with the best five cells voting",
-    "halving": "by reverse validation with successive halving",
-    "bound": "for the lowest bound",
-}
 _FEWEST_FOR_SIGNIFICANCE = 6  # five tasks give at best p = 2/2⁵
 _SCORED_ON = {
     "test": "Error rates on a separate test set from the target domain.",

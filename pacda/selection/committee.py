@@ -1,38 +1,54 @@
 """A majority vote of a grid's best cells."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pacda.core.problem import FeatureInfo, Problem
+from pacda.core.stored import stored
+from pacda.core.types import Rows
 from pacda.selection.fitting import Cell, configured, fit_one
 
 
+@stored("Committee", "estimators_ classes_")
+@dataclass(eq=False, repr=False)
 class Committee(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Fits `estimator` with each of the `cells`. A tied vote goes to the earlier cell."""
 
-    def __init__(self, estimator: BaseEstimator, cells: Sequence[Cell]) -> None:
-        self.estimator = estimator
-        self.cells = cells
+    estimator: BaseEstimator
+    cells: Sequence[Cell]
 
-    def fit(self, X: Any, y: np.ndarray, X_target: Any = None, **weights: np.ndarray) -> Self:
-        self.estimators_ = [fit_one(configured(self.estimator, cell), X, y, X_target, **weights) for cell in self.cells]
-        self.classes_ = np.unique(y)
+    def fit(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        X_target: Rows | None = None,
+        sample_domain: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        labelled_target: tuple[Rows, ArrayLike] | None = None,
+        feature_info: FeatureInfo | None = None,
+    ) -> Self:
+        problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info).pooled()
+        self.estimators_ = [fit_one(configured(self.estimator, cell), problem) for cell in self.cells]
+        self.classes_ = problem.classes
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         """Each class's share of the votes."""
         check_is_fitted(self, "estimators_")
         votes = [np.asarray(member.predict(X))[:, None] == self.classes_ for member in self.estimators_]
         return np.average(votes, axis=0, weights=1 + 1e-3 * 0.5 ** np.arange(len(votes)))
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         shares = self.predict_proba(X)
         return shares[:, 1] - shares[:, 0] if len(self.classes_) == 2 else shares
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     @property

@@ -5,10 +5,12 @@ An estimator that can fit many cells at once says so with `batch_params` and `fi
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from itertools import takewhile
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from sklearn import get_config
@@ -18,11 +20,11 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from pacda.core.errors import describe, unknown
-from pacda.core.rows import stack, take
+from pacda.core.errors import UserError, describe, unknown
+from pacda.core.problem import Problem
+from pacda.core.rows import n_rows, stack, take
+from pacda.core.types import Cell, Grid, Rows
 from pacda.selection.numbered import Numbered, is_skada
-
-Cell = Mapping[str, Any]
 
 MAX_CELLS = 100_000
 _BATCHED_BLOCK = 200
@@ -41,7 +43,7 @@ class Models(Protocol):
     @property
     def failures(self) -> Sequence[str | None]: ...
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         """Labels, with a row per model. The row of a failed model means nothing."""
 
 
@@ -53,17 +55,17 @@ def configured(estimator: BaseEstimator, cell: Cell) -> BaseEstimator:
     return clone(estimator).set_params(**copies)
 
 
-def grid_cells(estimator: BaseEstimator, param_grid: Any) -> list[dict[str, Any]]:
+def grid_cells(estimator: BaseEstimator, param_grid: Grid) -> list[Cell]:
     grid, known = ParameterGrid(param_grid), estimator.get_params()
     if (n_cells := sum(math.prod(map(len, axes.values())) for axes in grid.param_grid)) > MAX_CELLS:
-        raise ValueError(f"param_grid has {n_cells:,} cells, more than the limit of {MAX_CELLS:,}")
+        raise UserError(f"param_grid has {n_cells:,} cells, more than the limit of {MAX_CELLS:,}")
     cells = list(grid)
     if not cells:
-        raise ValueError("param_grid has no cell")
+        raise UserError("param_grid has no cell")
     for name in sorted(set().union(*cells) - known.keys()):
         # A nested parameter may belong to a step that the cell itself sets.
         if not any(name.startswith(f"{other}__") for cell in cells for other in cell):
-            raise ValueError(unknown("parameter", name, known))
+            raise UserError(unknown("parameter", name, known))
     return cells
 
 
@@ -71,33 +73,47 @@ def takes_target(estimator: BaseEstimator) -> bool:
     return has_fit_parameter(estimator, "X_target") or _adapts_last(estimator) or bool(_domain_keywords(estimator))
 
 
-def fit_one(estimator: BaseEstimator, X: Any, y: np.ndarray, X_target: Any, **weights: np.ndarray) -> BaseEstimator:
-    """Fit in place, handing over the target in whichever way the estimator takes one. Use the model that it returns.
+def fit_one(estimator: BaseEstimator, problem: Problem) -> BaseEstimator:
+    """Fit in place, handing over as much of the problem as `fit` takes. Use the model that this returns.
 
-    `weights` is nothing, or the source's `sample_weight`.
+    One that takes `labelled_target` is also told its sources apart. Any other gets all labelled rows as one source.
     """
+    y, takes = problem.y, partial(has_fit_parameter, estimator)
     if (y.dtype.kind not in "if" or y.min() < 0) and is_skada(estimator):
-        classes, numbers = np.unique(y, return_inverse=True)
-        return Numbered(fit_one(estimator, X, numbers, X_target, **weights), classes)
+        return Numbered(fit_one(estimator, replace(problem, y=np.searchsorted(problem.classes, y))), problem.classes)
+
+    given: dict[str, object] = {}
+    if takes("labelled_target"):
+        if problem.n_target_labels:
+            given["labelled_target"] = problem.between(problem.source.stop, len(y)), y[problem.labelled_target]
+            problem = problem.take(np.arange(problem.source.stop))
+        if problem.n_sources > 1 and takes("sample_domain"):
+            given["sample_domain"] = problem.domains[problem.source]
+    if problem.feature_info and takes("feature_info"):
+        given["feature_info"] = problem.feature_info
+    if problem.sample_weight is not None:
+        given["sample_weight"] = problem.weights
+
+    X, y, X_target = problem.X, problem.y, problem.X_target
     if X_target is None or not takes_target(estimator):
-        estimator.fit(X, y, **weights)
-    elif has_fit_parameter(estimator, "X_target"):
-        estimator.fit(X, y, X_target=X_target, **weights)
-    elif weights:
-        raise ValueError("sample_weight can reach only an estimator whose fit takes X_target, or no target at all")
+        estimator.fit(X, y, **given)
+    elif takes("X_target"):
+        estimator.fit(X, y, X_target=X_target, **given)
+    elif problem.sample_weight is not None:
+        raise UserError("sample_weight can reach only an estimator whose fit takes X_target, or no target at all")
     elif _adapts_last(estimator):
-        X, X_target = fit_steps([step for _, step in estimator.steps[:-1]], X, y, X_target)
-        fit_one(estimator[-1], X, y, X_target)
+        fit_one(
+            estimator[-1], problem.with_rows(*fit_steps([step for _, step in estimator.steps[:-1]], X, y, X_target))
+        )
     else:
-        rows = stack([X, X_target])
-        n_target = rows.shape[0] - len(y)
-        placeholders = np.full(n_target, -1 if y.dtype.kind in "if" else y[0], dtype=y.dtype)
-        domains = np.repeat([1, -2], [len(y), n_target])  # skada's codes for a source and a target
-        estimator.fit(rows, np.concatenate([y, placeholders]), **dict.fromkeys(_domain_keywords(estimator), domains))
+        placeholders = np.full(problem.n_unlabelled, -1 if y.dtype.kind in "if" else y[0], dtype=y.dtype)
+        domains = np.repeat([1, -2], [len(y), problem.n_unlabelled])  # skada's codes for a source and a target
+        given |= dict.fromkeys(_domain_keywords(estimator), domains)
+        estimator.fit(problem.rows, np.concatenate([y, placeholders]), **given)
     return estimator
 
 
-def _adapts_last(estimator: Any) -> bool:
+def _adapts_last(estimator: BaseEstimator) -> bool:
     """Whether this is a pipeline in which only the last step knows of domains."""
     if not isinstance(estimator, Pipeline):
         return False
@@ -112,7 +128,7 @@ def preprocessing(estimator: BaseEstimator) -> list[BaseEstimator]:
     return list(map(clone, takewhile(lambda step: not (takes_target(step) or is_skada(step)), steps)))
 
 
-def fit_steps(steps: Sequence[BaseEstimator], X: Any, y: np.ndarray, X_target: Any) -> tuple[Any, Any]:
+def fit_steps(steps: Sequence[BaseEstimator], X: Rows, y: np.ndarray, X_target: Rows) -> tuple[Rows, Rows]:
     """Fit transformers in place, and return both domains' transformed rows.
 
     Steps that need labels learn from the source, and others from both domains. None gets an invented label.
@@ -125,11 +141,11 @@ def fit_steps(steps: Sequence[BaseEstimator], X: Any, y: np.ndarray, X_target: A
         except (TypeError, ValueError):  # steps such as SelectKBest have no tag that says they need labels
             X, X_target = step.fit_transform(X, y), step.transform(X_target)
         else:
-            X, X_target = take(rows, np.arange(len(y))), take(rows, np.arange(len(y), np.shape(rows)[0]))
+            X, X_target = take(rows, np.arange(len(y))), take(rows, np.arange(len(y), n_rows(rows)))
     return X, X_target
 
 
-def _domain_keywords(estimator: Any) -> list[str]:
+def _domain_keywords(estimator: BaseEstimator) -> list[str]:
     """The keywords under which `fit` takes `sample_domain`."""
     if not isinstance(estimator, Pipeline):
         return ["sample_domain"] if has_fit_parameter(estimator, "sample_domain") else []
@@ -157,16 +173,16 @@ def make_blocks(estimator: BaseEstimator, cells: Sequence[Cell]) -> list[list[in
     ]
 
 
-def fit_block(
-    estimator: BaseEstimator, cells: Sequence[Cell], X: Any, labels: np.ndarray, X_target: Any, **weights: np.ndarray
-) -> Models:
-    """Fit each cell of a block on its own row of `labels`. A cell that fails does not stop the others."""
+def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> Models:
+    """Fit each cell of a block with its own row of `labels`. A cell that fails does not stop the others."""
     if batched := _batch_params(estimator):
         settings = [{name: cell[name] for name in batched if name in cell} for cell in cells]
+        weights = {} if problem.sample_weight is None else {"sample_weight": problem.weights}
         # If the batch fails, fitting one by one finds the cells at fault and records their errors.
         with suppress(ValueError):
-            return configured(estimator, _shared(cells[0], batched)).fit_batch(settings, X, labels, X_target, **weights)
-    return _OneByOne(estimator, cells, X, labels, X_target, **weights)
+            learner = configured(estimator, _shared(cells[0], batched))
+            return learner.fit_batch(settings, problem.X, labels, problem.X_target, **weights)
+    return _OneByOne(estimator, cells, problem, labels)
 
 
 def _batch_params(estimator: BaseEstimator) -> Sequence[str]:
@@ -179,7 +195,7 @@ def _batch_params(estimator: BaseEstimator) -> Sequence[str]:
 
 
 def _alike(first: Cell, second: Cell) -> bool:
-    def same(a: Any, b: Any) -> bool:
+    def same(a: object, b: object) -> bool:
         return a is b or (not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray) and a == b)
 
     return first.keys() == second.keys() and all(same(first[name], second[name]) for name in first)
@@ -195,27 +211,19 @@ def diagnostics(model: BaseEstimator) -> tuple[int, str]:
     return 0 if n_iter is None else int(np.max(n_iter)), str(getattr(model, "stop_reason_", ""))
 
 
-def checked_predictions(model: BaseEstimator, X: Any, classes: np.ndarray) -> np.ndarray:
+def checked_predictions(model: BaseEstimator, X: Rows, classes: np.ndarray) -> np.ndarray:
     predictions = np.asarray(model.predict(X))
-    if predictions.shape != np.shape(X)[:1] or not np.isin(predictions, classes).all():
-        raise ValueError("predict must return one of the source's labels for each row")
+    if predictions.shape != (n_rows(X),) or not np.isin(predictions, classes).all():
+        raise UserError("predict must return one of the source's labels for each row")
     # argmax and `> 0` turn NaN scores into ordinary labels.
     scores = getattr(model, "decision_function", None)
     if scores and np.isnan(scores(X)).any():
-        raise ValueError("decision_function returned NaN")
+        raise UserError("decision_function returned NaN")
     return predictions
 
 
 class _OneByOne:
-    def __init__(
-        self,
-        estimator: BaseEstimator,
-        cells: Sequence[Cell],
-        X: Any,
-        labels: np.ndarray,
-        X_target: Any,
-        **weights: np.ndarray,
-    ) -> None:
+    def __init__(self, estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> None:
         self.n_iter, self.stop_reason = [0] * len(cells), ["failed"] * len(cells)
         self.failures: list[str | None] = [None] * len(cells)
         self._classes = np.unique(labels)
@@ -224,7 +232,7 @@ class _OneByOne:
             try:
                 with warnings.catch_warnings(record=True) as caught:
                     warnings.simplefilter("always")
-                    self._models[k] = fit_one(configured(estimator, cell), X, y, X_target, **weights)
+                    self._models[k] = fit_one(configured(estimator, cell), replace(problem, y=y))
             except Exception as error:
                 self.failures[k] = describe(error)
                 continue
@@ -232,8 +240,8 @@ class _OneByOne:
             capped = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
             self.stop_reason[k] = stop or ("max_iter" if capped else "done")
 
-    def predict(self, X: Any) -> np.ndarray:
-        predictions = np.full((len(self.failures), np.shape(X)[0]), self._classes[0], dtype=self._classes.dtype)
+    def predict(self, X: Rows) -> np.ndarray:
+        predictions = np.full((len(self.failures), n_rows(X)), self._classes[0], dtype=self._classes.dtype)
         for k, model in self._models.items():
             try:
                 predictions[k] = checked_predictions(model, X, self._classes)

@@ -1,9 +1,12 @@
 """How the two samples are split for validation."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
+
+from pacda.core.errors import UserError
+from pacda.core.types import Seed
 
 _WORTH_IN_LABELS = 100
 """How many labelled target rows a validation without any is taken to be worth."""
@@ -20,32 +23,32 @@ class Fold(NamedTuple):
     held_out: np.ndarray
     target: np.ndarray
     held_out_target: np.ndarray
-    target_say: float
+    target_weight: float
     """The share of the risk that the labelled target rows decide."""
     target_rows_a_fold: float
 
 
 def make_folds(
-    y: np.ndarray, n_target: int, cv: int | Splits, random_state: Any, n_target_labels: int = 0
+    y: np.ndarray, n_target: int, cv: int | Splits, random_state: Seed, n_target_labels: int = 0
 ) -> list[Fold]:
     """`cv` is the source's splits, or their number. Those are shuffled and stratified, as files may be sorted."""
     y, labelled = y[: len(y) - n_target_labels], np.arange(len(y) - n_target_labels, len(y))
     if isinstance(cv, list):
         sources = cv
     elif (smallest := np.unique(y, return_counts=True)[1].min()) < cv:
-        raise ValueError(f"{cv} folds need {cv} source rows of each class, but one has {smallest}")
+        raise UserError(f"{cv} folds need {cv} source rows of each class, but one has {smallest}")
     else:
         sources = list(StratifiedKFold(cv, shuffle=True, random_state=random_state).split(y, y))
     n_folds = len(sources)
     if 0 < n_target < n_folds:
-        raise ValueError(f"{n_folds} folds need {n_folds} target rows, but there are {n_target}")
+        raise UserError(f"{n_folds} folds need {n_folds} target rows, but there are {n_target}")
 
     targets = [rows := np.arange(n_target)] * n_folds
     if n_target and n_folds > 1:
         targets = [kept for kept, _ in KFold(n_folds, shuffle=True, random_state=random_state).split(rows)]
-    say = n_target_labels / (n_target_labels + _WORTH_IN_LABELS)
+    weight = n_target_labels / (n_target_labels + _WORTH_IN_LABELS)
     return [
-        Fold(np.r_[kept, np.setdiff1d(labelled, own)], held_out, target, own, say, n_target_labels / n_folds)
+        Fold(np.r_[kept, np.setdiff1d(labelled, own)], held_out, target, own, weight, n_target_labels / n_folds)
         for number, ((kept, held_out), target) in enumerate(zip(sources, targets, strict=True))
         for own in [labelled[number::n_folds]]
     ]

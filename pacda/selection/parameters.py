@@ -57,11 +57,10 @@ def _plain(value: object, as_text: bool) -> object:
     return value
 
 
-def by_class_number(weights: object, classes: Callable[[], Sequence[str]]) -> object:
+def by_class_number(weights: object, names: Sequence[str]) -> object:
     """A `class_weight` with numbers for the classes' names, since estimators see only numbers."""
     if not isinstance(weights, dict) or not any(isinstance(key, str) for key in weights):
         return weights
-    names = classes()
     # Two classes answer to no and yes, unless one of them is really called that.
     numbers = {word: int(truth) for word, truth in TRUTH.items()} if len(names) <= 2 else {}
     numbers |= {category(name): number for number, name in enumerate(names)}
@@ -69,3 +68,10 @@ def by_class_number(weights: object, classes: Callable[[], Sequence[str]]) -> ob
         numbers.get(category(key), key) if isinstance(key, str) and not key.isdecimal() else key: weight
         for key, weight in weights.items()
     }
+
+
+def full_name(estimator: BaseEstimator, name: str) -> str:
+    """The one parameter that `name` can mean, in another letter case or as a pipeline's `step__name`."""
+    known = estimator.get_params()
+    meant = [full for full in known if f"__{full.lower()}".endswith(f"__{name.lower()}")]
+    return meant[0] if name not in known and len(meant) == 1 else name

@@ -1,10 +1,13 @@
 """A grid search that needs no target label."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags
@@ -13,21 +16,28 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from pacda.core.errors import unknown
+from pacda.core.arguments import typed_labels
+from pacda.core.errors import UserError, unknown
 from pacda.core.frames import matched_to, with_names
-from pacda.core.rows import canonical_if_sparse, split_domains, split_labelled, split_weights, stack, typed_labels
-from pacda.selection.committee import Committee
-from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
-from pacda.selection.folds import Fold, Splits, make_folds
-from pacda.selection.halving import halving
+from pacda.core.problem import FeatureInfo, Problem, domains_of
+from pacda.core.protocols import Ability
+from pacda.core.rows import canonical_if_sparse, row_range
+from pacda.core.stored import stored
+from pacda.core.types import Grid, Rows, Seed
+from pacda.core.words import describe_params
+from pacda.selection.fitting import grid_cells
+from pacda.selection.folds import Splits
+from pacda.selection.plan import SearchPlan, refit
 from pacda.selection.rules import RULES
-from pacda.selection.validation import Search, Validation, validate
+from pacda.selection.validation import Step, Validation
 
 
-def _delegates(method: str) -> Any:
+def _delegates(method: str) -> Callable:
     return available_if(lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method))
 
 
+@stored("ReverseSearchCV", "best_estimator_ best_params_ best_index_ best_risk_ cv_results_ classes_")
+@dataclass(eq=False, repr=False)
 class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Tunes a classifier by reverse validation, then refits the best cell on all rows.
 
@@ -62,124 +72,100 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     __metadata_request__fit: ClassVar = {"sample_domain": True}
 
-    def __init__(
-        self,
-        estimator: BaseEstimator,
-        param_grid: Any,
-        *,
-        cv: Any = 5,
-        n_jobs: int | None = 1,
-        random_state: Any = 0,
-        select: str = "reverse_cv",
-    ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.select = select
+    estimator: BaseEstimator
+    param_grid: Grid
+    _: KW_ONLY
+    cv: Any = 5
+    n_jobs: int | None = 1
+    random_state: Seed = 0
+    select: str = "reverse_cv"
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        X_target: Any = None,
-        sample_domain: Any = None,
-        sample_weight: Any = None,
-        labelled_target: Any = None,
-        groups: Any = None,
+        X: Rows,
+        y: ArrayLike,
+        X_target: Rows | None = None,
+        sample_domain: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        labelled_target: tuple[Rows, ArrayLike] | None = None,
+        groups: ArrayLike | None = None,
+        feature_info: FeatureInfo | None = None,
     ) -> Self:
         """Search the grid. The arguments are those of the learners' `fit`.
 
         The source's `sample_weight` counts in the forward fits, in the held-out errors and in the refit.
-        `labelled_target` is a pair of a few target rows and their labels. They join the source's rows, and the errors
+        `labelled_target` is a pair of a few target rows and their labels. They are learned from, and the errors
         on them, held out in turn, make up the share n/(n + 100) of each cell's risk. `groups` has a value for each row
         of X, for a splitter such as GroupKFold. Tables with named columns are matched to X by name.
         """
-        cells = self._checked_cells()
-        X, y, X_target = split_domains(X, y, X_target, sample_domain)
-        X, X_target = canonical_if_sparse(X), matched_to(X, canonical_if_sparse(X_target), "X_target")
-        cv = self._source_splits(X, y, groups, sample_domain)
-        weights = split_weights(sample_weight, len(y), sample_domain)
-        weights, n_source = None if weights is None else weights[: len(y)], len(y)
-        if labelled_target is not None:
-            rows, labels = split_labelled(labelled_target, np.unique(y))
-            X, y = stack([X, matched_to(X, rows, "labelled_target")]), np.r_[y, labels]
-            weights = None if weights is None else np.pad(weights, (0, len(labels)), "mean")
-        weighted = {} if weights is None else {"sample_weight": weights}
-        n_target = 0 if X_target is None else np.shape(X_target)[0]
-        if X_target is not None and (not n_target or np.shape(X_target)[1:] != np.shape(X)[1:]):
-            raise ValueError(f"X_target needs rows like those of X {np.shape(X)}, but has shape {np.shape(X_target)}")
-        measure = RULES[self.select].measure if n_target else "cv"
-
-        def validated(some: list[dict[str, Any]], folds: list[Fold]) -> Search:
-            blocks = make_blocks(self.estimator, some)
-            validations = Parallel(self.n_jobs)(
-                delayed(_validate_on_one_thread)(
-                    self.estimator, [some[k] for k in block], measure, fold, X, y, X_target, **weighted
-                )
-                for fold in folds
-                for block in blocks
-            )
-            return Search.gather(blocks, validations)
-
-        folds = make_folds(y, n_target, cv, self.random_state, len(y) - n_source)
-        search = halving(validated, cells, folds) if self.select == "halving" else validated(cells, folds)
-        picks = search.picks(self.select, cells)
-        self.best_index_ = picks[0]
+        if self.select not in RULES:
+            raise UserError(unknown("select", self.select, RULES))
+        cells = grid_cells(self.estimator, self.param_grid)
+        problem = _matched(Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info))
+        cv = self._source_splits(problem, groups, sample_domain)
+        plan = SearchPlan.of(self.estimator, cells, self.select, problem, cv, self.random_state)
+        search = plan.run(lambda steps: Parallel(self.n_jobs)(delayed(_on_one_thread)(each, problem) for each in steps))
+        picks = plan.picks(search)
         for message in search.warnings():
             warnings.warn(message, stacklevel=2)
 
-        self.best_params_, self.best_risk_ = cells[self.best_index_], float(search.risks[self.best_index_])
-        final = (
-            Committee(self.estimator, [cells[k] for k in picks])
-            if picks[1:]
-            else configured(self.estimator, self.best_params_)
-        )
-        self.best_estimator_ = fit_one(final, X, y, X_target, **weighted)
-        self.classes_ = np.unique(y)
-        self.cv_results_ = {
+        self.best_index_, self.best_params_, self.best_risk_ = picks[0], cells[picks[0]], float(search.risks[picks[0]])
+        problem = replace(problem, domains=domains_of([len(problem.y)], problem.n_unlabelled))
+        self.best_estimator_ = refit(self.estimator, [cells[k] for k in picks], problem)
+        self.classes_ = problem.classes
+        self.cv_results_: dict[str, Any] = {
             "params": cells,
             **{f"param_{name}": [cell.get(name) for cell in cells] for name in sorted(set().union(*cells))},
-            "reverse_risk" if measure == "reverse_cv" else "cv_risk": search.risks,
+            "reverse_risk" if plan.rule.measure == "reverse_cv" else "cv_risk": search.risks,
             "failure": search.failures,
             **{name: list(getattr(search, name)) for name in ("fold_risks", "collapsed", "n_iter", "stop_reason")},
         }
         return self
 
-    def _checked_cells(self) -> list[dict[str, Any]]:
-        if self.select not in RULES:
-            raise ValueError(unknown("select", self.select, RULES))
-        return grid_cells(self.estimator, self.param_grid)
+    def supports(self, ability: Ability) -> bool:
+        """As for its learner, except that any learner can be given labelled target rows among the source's."""
+        return ability == "labelled_target" or self.estimator.supports(ability)
 
-    def _source_splits(self, X: Any, y: np.ndarray, groups: Any, sample_domain: Any) -> int | Splits:
+    def summary(self) -> str:
+        """What the search chose, in one line."""
+        results = self.cv_results_
+        return (
+            f"{type(self.estimator).__name__} with {describe_params(self.best_params_)}, the best of "
+            f"{len(results['params'])} by {len(results['fold_risks'][0])}-fold {RULES[self.select].description} "
+            f"(risk {self.best_risk_:.3f}, which is not the target's error)"
+        )
+
+    def _source_splits(
+        self, problem: Problem, groups: ArrayLike | None, sample_domain: ArrayLike | None
+    ) -> int | Splits:
         if isinstance(self.cv, Integral) and int(self.cv) >= 2:
             if groups is not None:
-                raise ValueError("groups need a splitter that heeds them, such as cv=GroupKFold()")
+                raise UserError("groups need a splitter that heeds them, such as cv=GroupKFold()")
             return int(self.cv)
         if groups is not None and sample_domain is not None:
             groups = np.asarray(groups)[np.ravel(sample_domain) >= 0]
+        X, y = problem.between(0, problem.source.stop), problem.y[problem.source]
         if self.cv is None or np.isscalar(self.cv) or not (splits := list(check_cv(self.cv).split(X, y, groups))):
-            raise ValueError(f"cv must be a whole number of folds ≥ 2, a splitter or a list of splits, not {self.cv!r}")
+            raise UserError(f"cv must be a whole number of folds ≥ 2, a splitter or a list of splits, not {self.cv!r}")
         rows = np.arange(len(y))
         try:
             return [(rows[kept], rows[held_out]) for kept, held_out in splits]
         except IndexError:
-            raise ValueError(f"the splits of cv must number the source's {len(y)} rows alone") from None
+            raise UserError(f"the splits of cv must number the source's {len(y)} rows alone") from None
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Rows) -> np.ndarray:
         return self._best().predict(with_names(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of the rows that it gets right."""
         return super().score(X, typed_labels(y), sample_weight)
 
     @_delegates("decision_function")
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Rows) -> np.ndarray:
         return self._best().decision_function(with_names(X))
 
     @_delegates("predict_proba")
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Rows) -> np.ndarray:
         return self._best().predict_proba(with_names(X))
 
     @property
@@ -200,7 +186,16 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _validate_on_one_thread(*arguments: Any, **options: Any) -> Validation:
+def _matched(problem: Problem) -> Problem:
+    """With every part's columns in the order of X's, and the labelled rows pooled."""
+    X = problem.parts[0]
+    problem = problem.mapped(lambda rows: matched_to(X, canonical_if_sparse(rows), "X_target or labelled_target"))
+    if len(shapes := {np.shape(row_range(rows, 0, 1)) for rows in problem.parts}) > 1:
+        raise UserError(f"X_target needs rows like those of X, but their rows have the shapes {sorted(shapes)}")
+    return problem.pooled()
+
+
+def _on_one_thread(step: Step, problem: Problem) -> Validation:
     # BLAS rounds differently with different numbers of threads, and early stopping magnifies that.
     with threadpool_limits(1):
-        return validate(*arguments, **options)
+        return step.validate(problem)

@@ -1,21 +1,26 @@
 """Cross-validation and reverse validation of a block of cells on one fold, and the choice of a winner."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from pacda.core.errors import UserError
+from pacda.core.problem import Problem, domains_of
 from pacda.core.rows import take
-from pacda.selection.fitting import Cell, fit_block, fit_steps, preprocessing
+from pacda.core.types import Cell, Matrix, Rows
+from pacda.selection.fitting import Models, fit_block, fit_steps, preprocessing
 from pacda.selection.folds import Fold
-from pacda.selection.rules import WORST_RISK, pick
 from pacda.shift.density_ratio import importance_weights
+
+WORST_RISK = 1.0
 
 
 class Validation(NamedTuple):
-    """What one fold says of a block. Every array has a row per cell, and the solver's figures are forward."""
+    """What one fold says of a block. Every array has a row per cell, and the solver's figures are of forward fits."""
 
     risk: np.ndarray
     collapsed: np.ndarray
@@ -23,57 +28,57 @@ class Validation(NamedTuple):
     stop_reason: np.ndarray
     failure: np.ndarray
     predictions: np.ndarray
+    seconds: float
 
 
-def validate(
-    estimator: BaseEstimator,
-    cells: Sequence[Cell],
-    rule: str,
-    fold: Fold,
-    X: Any,
-    y: np.ndarray,
-    X_target: Any,
-    X_extra: Any = None,
-    sample_weight: np.ndarray | None = None,
-) -> Validation:
-    """Estimate each cell's risk on one fold. The forward models also predict `X_extra`, if it is given."""
-    source, held_out = take(X, fold.source), take(X, fold.held_out)
-    target = None if X_target is None else take(X_target, fold.target)
-    kept = {} if sample_weight is None else {"sample_weight": sample_weight[fold.source]}
-    counts = None if sample_weight is None else sample_weight[fold.held_out]
-    forward = fit_block(estimator, cells, source, np.tile(y[fold.source], (len(cells), 1)), target, **kept)
-    predictions = np.empty((len(cells), 0), y.dtype) if X_extra is None else forward.predict(X_extra)
+class Step(NamedTuple):
+    """One block of cells on one fold."""
 
-    if rule == "importance":
-        counts = _importance(estimator, source, y[fold.source], target, held_out) * (1 if counts is None else counts)
-    if rule != "reverse_cv":
-        risk = np.average(forward.predict(held_out) != y[fold.held_out], axis=1, weights=counts)
-        failures, collapsed = list(forward.failures), np.zeros(len(cells), bool)
-    else:
-        self_labels = forward.predict(target)
-        failures = list(forward.failures)
-        fitted = np.array([failure is None for failure in failures])
-        collapsed = fitted & (self_labels == self_labels[:, :1]).all(axis=1)
-        risk = np.full(len(cells), WORST_RISK)
-        if usable := np.flatnonzero(fitted & ~collapsed).tolist():
-            reverse = fit_block(estimator, [cells[k] for k in usable], target, self_labels[usable], source)
-            risk[usable] = np.average(reverse.predict(held_out) != y[fold.held_out], axis=1, weights=counts)
-            for k, reverse_failure in zip(usable, reverse.failures, strict=True):
-                failures[k] = reverse_failure
+    estimator: BaseEstimator
+    cells: Sequence[Cell]
+    measure: str
+    fold: Fold
 
-    if fold.target_say:
-        risk *= 1 - fold.target_say
-    if len(known := fold.held_out_target):
-        risk += fold.target_say * (forward.predict(take(X, known)) != y[known]).sum(axis=1) / fold.target_rows_a_fold
+    def validate(self, problem: Problem, X_extra: Matrix | None = None) -> Validation:
+        """Estimate each cell's risk. The forward models also predict `X_extra`, if it is given."""
+        (estimator, cells, measure, fold), X, y, start = self, problem.X, problem.y, time.perf_counter()
+        kept, held_out = problem.take(fold.source, fold.target), take(X, fold.held_out)
+        kept = replace(kept, domains=domains_of([len(kept.y)], kept.n_unlabelled))
+        forward = fit_block(estimator, cells, kept, np.tile(kept.y, (len(cells), 1)))
+        predictions = np.empty((len(cells), 0), y.dtype) if X_extra is None else forward.predict(X_extra)
+        weights = problem.weights[fold.held_out]
+        if measure == "importance":
+            weights = weights * _importance(estimator, kept, held_out)
 
-    failure = np.array([text or "" for text in failures])
-    risk[failure != ""] = np.nan
-    return Validation(risk, collapsed, np.array(forward.n_iter), np.array(forward.stop_reason), failure, predictions)
+        def risks(models: Models) -> np.ndarray:
+            return np.average(models.predict(held_out) != y[fold.held_out], axis=1, weights=weights)
+
+        if measure != "reverse_cv":
+            risk, failures, collapsed = risks(forward), list(forward.failures), np.zeros(len(cells), bool)
+        else:
+            labels, failures = forward.predict(kept.parts[-1]), list(forward.failures)
+            fitted = np.array([failure is None for failure in failures])
+            risk, collapsed = np.full(len(cells), WORST_RISK), fitted & (labels == labels[:, :1]).all(axis=1)
+            if usable := np.flatnonzero(fitted & ~collapsed).tolist():
+                reverse = fit_block(estimator, [cells[k] for k in usable], kept.reversed(labels[0]), labels[usable])
+                risk[usable] = risks(reverse)
+                for k, reverse_failure in zip(usable, reverse.failures, strict=True):
+                    failures[k] = reverse_failure
+
+        risk *= 1 - fold.target_weight
+        if len(known := fold.held_out_target):
+            n_errors = (forward.predict(take(X, known)) != y[known]).sum(axis=1)
+            risk += fold.target_weight * n_errors / fold.target_rows_a_fold
+
+        failure, solver = np.array([text or "" for text in failures]), (forward.n_iter, forward.stop_reason)
+        risk[failure != ""] = np.nan
+        n_iter, stop_reason = map(np.array, solver)
+        return Validation(risk, collapsed, n_iter, stop_reason, failure, predictions, time.perf_counter() - start)
 
 
-def _importance(estimator: BaseEstimator, source: Any, y: np.ndarray, target: Any, held_out: Any) -> np.ndarray:
+def _importance(estimator: BaseEstimator, kept: Problem, held_out: Rows) -> np.ndarray:
     """The held-out rows' density ratios. A pipeline's rows may be words or have gaps, so its own steps come first."""
-    source, target = fit_steps(steps := preprocessing(estimator), source, y, target)
+    source, target = fit_steps(steps := preprocessing(estimator), kept.X, kept.y, kept.parts[-1])
     for step in steps:
         held_out = step.transform(held_out)
     return importance_weights(source, target, held_out)
@@ -106,15 +111,10 @@ class Search:
     def failures(self) -> list[str | None]:
         return [next((str(text) for text in folds if text), None) for folds in self.failure]
 
-    def picks(self, rule: str, cells: Sequence[Cell]) -> list[int]:
-        """The cells that the rule would refit, best first."""
-        self.best()
-        return pick(rule, self.risks, cells)
-
     def best(self) -> int:
         """The cell with the lowest risk. A tie goes to the first in the grid."""
         if np.isnan(self.risks).all():
-            raise ValueError(f"every cell of the grid failed, the first with {self.failures[0]}")
+            raise UserError(f"every cell of the grid failed, the first with {self.failures[0]}")
         return int(np.nanargmin(self.risks))
 
     def warnings(self) -> list[str]:

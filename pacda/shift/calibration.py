@@ -1,6 +1,6 @@
 """From scores to class probabilities, on the source and on a target whose class shares are given."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -68,7 +68,7 @@ def alignment(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> tuple
     return factor, mean + beyond_noise(wanted_mean - mean, noise * spread) - factor * mean
 
 
-def beyond_noise(gap: Any, noise: float) -> Any:
+def beyond_noise(gap: np.ndarray, noise: float) -> np.ndarray:
     """A measured gap, shrunk as James and Stein's estimate is: to 0 if sampling alone could have made it."""
     size = np.linalg.norm(gap)
     return gap * (1 - (noise / size) ** 2 if size > noise else 0.0)

@@ -40,7 +40,7 @@ class Ridge:
         unlabelled = 0, len(self.folds) - len(weights)
         return self.fit(np.pad(self.problem.one_hot, [unlabelled, (0, 0)]), np.pad(weights, unlabelled), penalty)
 
-    def fit(self, targets: np.ndarray, weights: np.ndarray, penalty: Any) -> Scored:
+    def fit(self, targets: np.ndarray, weights: np.ndarray, penalty: float | np.ndarray) -> Scored:
         """`targets` are the rows' class probabilities. `penalty` is a number, or one for each feature."""
         n_features = self.problem.rows.shape[1]
         penalties = np.full(self._design.shape[1], 1e-6)

@@ -1,18 +1,14 @@
 """The target's class shares, estimated without its labels."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 from scipy.stats import wasserstein_distance
 from sklearn.preprocessing import normalize
-from sklearn.utils import check_random_state
 
-from pacda.auto.features import DomainFeatures
-from pacda.auto.start import Start
 from pacda.core.problem import Problem
-from pacda.core.rows import array_output
+from pacda.core.rows import dense
+from pacda.core.types import Matrix
 from pacda.optim.spaces import inverse_root
 from pacda.shift import calibration
 from pacda.shift.ridge import Ridge
@@ -21,48 +17,13 @@ from pacda.shift.sources import on_simplex
 _PENALTY = 2.0
 _LEAST = 0.02
 """No class gets less than this part of its share in the source."""
-_SAY_OF_SKEW = 0.4
+_WEIGHT_OF_SKEW = 0.4
 _WORTH_IN_LABELS = 100
 """How many labelled target rows the estimate is taken to be worth."""
 
 
-def stated_shares(given: Any, problem: Problem) -> np.ndarray:
-    """A user's `target_shares`, in the order of the classes and with a sum of 1."""
-    if given is None or (isinstance(given, str) and given == "source"):
-        return problem.source_shares
-    classes = problem.classes
-    if hasattr(given, "items"):  # a mapping or a Series
-        given = dict(given.items())
-        by_text = {str(label): share for label, share in given.items()}
-        given = [given.get(label, by_text.get(str(label))) for label in classes.tolist()] * (len(given) == len(classes))
-    try:
-        shares = np.array(given, dtype=float)
-    except (TypeError, ValueError):
-        shares = np.empty(0)
-    if shares.shape != classes.shape or not (np.isfinite(shares) & (shares >= 0)).all() or not shares.any():
-        raise ValueError(f"target_shares needs a number ≥ 0 for each of the classes {classes.tolist()}")
-    shares = np.maximum(shares / shares.sum(), 1e-6)
-    return shares / shares.sum()
-
-
-@array_output
-def estimate_shares(X: Any, y: Any, X_target: Any, *, random_state: Any = 0) -> np.ndarray:
-    """The target's class shares, in the order of the sorted labels, estimated without its labels.
-
-    A probe that avoids the features in which the domains differ is fitted on the source, and the shares are those that
-    explain its mean score on the target. Where classes are harder to tell apart there, it moves too little.
-    """
-    if X_target is None:
-        raise ValueError("estimate_shares needs the target's rows")
-    seed = check_random_state(random_state).randint(2**31)
-    features = DomainFeatures(n_topics=0)
-    problem = Problem.of(features, X, y, X_target)
-    problem = problem.with_rows(features.fit_transform(problem.rows))
-    return estimate(problem, len(features.counts_), Start.tuned(problem, seed).model.scores, seed)
-
-
 def estimate(problem: Problem, n_counts: int, scores: np.ndarray, seed: int) -> np.ndarray:
-    """The shares that explain the target's mean score, under a probe that avoids the features of one domain.
+    """The shares that explain the target's mean score, under a classifier that avoids the features of one domain.
 
     `problem` has `n_counts` columns of counts and then numbers. `scores` are those of the best source-only model.
     """
@@ -75,7 +36,7 @@ def estimate(problem: Problem, n_counts: int, scores: np.ndarray, seed: int) -> 
 
 
 def refine_by_skew(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """For two classes on counts. A score is then a sum of many terms, so it leans only if one class is rarer."""
+    """For two classes on counts. A score is then a sum of many terms, so it is skewed only if one class is rarer."""
     scores, known = scores[:, 1], problem.source_shares[1]
 
     def source_skew(share: float) -> float:
@@ -86,8 +47,8 @@ def refine_by_skew(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> 
     if slope > -1:  # the classes overlap too much for their shares to show
         return shares
     by_skew = np.clip(known + (_skew(scores[problem.target]) - source_skew(known)) / slope, 0, 1)
-    say = _SAY_OF_SKEW * problem.n_target / (problem.n_target + 300)
-    return floored(problem, (1 - say) * shares + say * np.array([1 - by_skew, by_skew]))
+    weight = _WEIGHT_OF_SKEW * problem.n_target / (problem.n_target + 300)
+    return floored(problem, (1 - weight) * shares + weight * np.array([1 - by_skew, by_skew]))
 
 
 def with_target_labels(problem: Problem, shares: np.ndarray) -> np.ndarray:
@@ -95,7 +56,7 @@ def with_target_labels(problem: Problem, shares: np.ndarray) -> np.ndarray:
     return (_WORTH_IN_LABELS * shares + counted) / (_WORTH_IN_LABELS + counted.sum())
 
 
-def _shared_features(problem: Problem, n_counts: int) -> Any:
+def _shared_features(problem: Problem, n_counts: int) -> Matrix:
     """Each column, shrunk by how much the domains differ in it."""
     rows, domains, parts = problem.rows, (problem.source, problem.target), []
     if n_counts:
@@ -103,7 +64,7 @@ def _shared_features(problem: Problem, n_counts: int) -> Any:
         a, b = (((counts[part] != 0).sum(axis=0) + 1) / (part.stop - part.start) for part in domains)
         parts.append(normalize(counts @ sparse.diags_array((4 * a * b / (a + b) ** 2) ** 2)))
     if n_counts < rows.shape[1]:
-        numbers = rows[:, n_counts:].toarray() if n_counts else rows
+        numbers = dense(rows[:, n_counts:])
         source, target = (numbers[part] for part in domains)
         gaps = (source.mean(axis=0) - target.mean(axis=0)) * inverse_root((source.var(axis=0) + target.var(axis=0)) / 2)
         parts.append(0.3 * numbers * np.exp(-2 * gaps**2))

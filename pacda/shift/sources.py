@@ -1,20 +1,20 @@
 """How much each of several sources should count, judged without target labels."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.optimize import nnls
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_consistent_length
 
-from pacda.core.rows import source_numbers
+from pacda.core.arguments import source_numbers
+from pacda.core.types import Matrix, Rows
 
 _EVEN_PART = 0.5  # resemblance is a poor guide to usefulness, so no source is ever dropped
 _TIE_BREAK = 0.01  # equal sources get equal shares
 
 
-def source_weights(X: Any, sample_domain: Any) -> np.ndarray:
+def source_weights(X: Rows, sample_domain: ArrayLike) -> np.ndarray:
     """A `sample_weight` under which the sources that resemble the target count for more.
 
     Half of the weight goes to the mixture of sources whose mean row is nearest to the target's, and half to all
@@ -35,7 +35,7 @@ def source_weights(X: Any, sample_domain: Any) -> np.ndarray:
     return weights
 
 
-def weigh_sources(rows: Any, domains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def weigh_sources(rows: Matrix, domains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each source's share, and each source row's weight. Sources are numbered from 0, and the target is −1."""
     sizes = np.bincount(domains + 1)
     shares = even = sizes[1:] / sizes[1:].sum()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from pacda.core.rows import canonical, stack
+from pacda.core.rows import canonical
 from pacda.tasks.public import DomainPairs
 from pacda.tasks.store import DataFile, catalogue
-from pacda.tasks.task import Labelled, Task
+from pacda.tasks.task import Task
 from pacda.tasks.user_files import task_of_files
 
 
@@ -40,9 +40,7 @@ class Amazon5k(ReviewPairs):
 
     def load_pair(self, paths: list[Path], n_sources: int) -> Task:
         task = task_of_files(paths, n_sources=n_sources)
-        tfidf = TfidfTransformer().fit(stack([task.source.X, task.target]))
-        source, evaluation = (Labelled(canonical(tfidf.transform(X)), y) for X, y in (task.source, task.evaluation))
-        target = canonical(tfidf.transform(task.target))
-        return replace(
-            task, source=source, target=target, evaluation=evaluation, fitted_features="vocabulary and tf-idf"
-        )
+        tfidf = TfidfTransformer().fit(task.problem.rows)
+        problem = task.problem.mapped(lambda rows: canonical(tfidf.transform(rows)))
+        evaluation = task.evaluation._replace(X=canonical(tfidf.transform(task.evaluation.X)))
+        return replace(task, problem=problem, evaluation=evaluation, fitted_features="vocabulary and tf-idf")

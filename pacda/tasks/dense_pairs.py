@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.preprocessing import StandardScaler, normalize
 
+from pacda.core.problem import Problem
 from pacda.io.files import checksum
 from pacda.io.readers import read_table
 from pacda.tasks.public import DomainPairs
@@ -26,7 +27,7 @@ class _DensePairs(DomainPairs):
         scaler = StandardScaler().fit(np.r_[source.X, target.X])
         source, target = (Labelled(scaler.transform(X), y.astype(np.int64)) for X, y in (source, target))
         checksums = dict(zip(("source", "target"), map(checksum, paths), strict=True))
-        return Task(source, target.X, target, "target", checksums, "standardisation")
+        return Task(Problem.of(*source, target.X), target, "target", checksums, "standardisation")
 
 
 class Wine(_DensePairs):

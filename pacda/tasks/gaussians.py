@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import Field
 
+from pacda.core.problem import Problem
 from pacda.tasks.task import Labelled, Places, Task, TaskFamily
 
 # The paper prints other means, but only these have its stated best angles, 0 and π/4.
@@ -28,4 +29,4 @@ class Gaussians(TaskFamily):
         random = np.random.RandomState(seed)
         source = two_gaussians(self.n_samples, SOURCE_NEGATIVES, random)
         target = two_gaussians(self.n_samples, TARGET_NEGATIVES, random)
-        return Task(source, target.X, two_gaussians(self.n_test, TARGET_NEGATIVES, random), "test")
+        return Task(Problem.of(*source, target.X), two_gaussians(self.n_test, TARGET_NEGATIVES, random), "test")

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field, StrictFloat
 from sklearn.datasets import make_moons
 
+from pacda.core.problem import Problem
 from pacda.core.settings import OneOrMore
 from pacda.tasks.task import Labelled, Places, Task, TaskFamily
 
@@ -31,4 +32,4 @@ class Moons(TaskFamily):
         angle, random = float(row.removesuffix("°")), np.random.RandomState(seed)
         source = rotated_moons(self.n_samples, self.noise, 0, random)
         target = rotated_moons(self.n_samples, self.noise, angle, random)
-        return Task(source, target.X, rotated_moons(self.n_test, self.noise, angle, random), "test")
+        return Task(Problem.of(*source, target.X), rotated_moons(self.n_test, self.noise, angle, random), "test")

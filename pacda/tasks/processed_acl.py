@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import Binarizer
 
 from pacda.core.errors import UserError
+from pacda.core.problem import Problem
 from pacda.core.rows import canonical
 from pacda.io.files import checksum, read_lines
 from pacda.tasks.amazon import ReviewPairs
@@ -88,7 +89,7 @@ class ProcessedACL(ReviewPairs):
         hidden = labelled(target)
         fitted = " and ".join(["vocabulary"] * (self.min_count > 1) + ["tf-idf"] * (self.weighting == "tfidf"))
         evaluation, scored_on = (labelled(test), "test") if test else (hidden, "target")
-        return Task(labelled(source), hidden.X, evaluation, scored_on, checksums, fitted or None)
+        return Task(Problem.of(*labelled(source), hidden.X), evaluation, scored_on, checksums, fitted or None)
 
 
 def _content(review: Review) -> bytes:

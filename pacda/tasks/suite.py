@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from pacda.core.settings import OneOrMore
+from pacda.tasks.registry import task_family
 from pacda.tasks.store import DataFile
 from pacda.tasks.task import Places, Task, TaskFamily
 
@@ -28,7 +29,7 @@ class Suite(TaskFamily):
 
     @field_validator("tasks")
     @classmethod
-    def _known_tasks(cls, given: list[Any]) -> list[Any]:
+    def _known_tasks(cls, given: list[object]) -> list[object]:
         _by_row(given)
         return given
 
@@ -56,9 +57,7 @@ class Suite(TaskFamily):
         return family.data_files(own_row)
 
 
-def _by_row(given: list[Any]) -> dict[str, tuple[TaskFamily, str]]:
-    from pacda.tasks.registry import task_family  # which lists this class too
-
+def _by_row(given: list[object]) -> dict[str, tuple[TaskFamily, str]]:
     parts: dict[str, tuple[TaskFamily, str]] = {}
     for entry in given:
         names = (

@@ -2,25 +2,26 @@
 
 import hashlib
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 
 from pacda.core.errors import UserError
-from pacda.core.rows import stack
+from pacda.core.problem import Problem, domains_of
 from pacda.core.settings import Settings
+from pacda.core.types import Matrix
 from pacda.tasks.store import DataFile, Store
 
 
-def digest(*matrices: Any) -> str:
+def digest(*matrices: Matrix) -> str:
     checksum = hashlib.sha256()
     for matrix in matrices:
-        for part in (matrix.indptr, matrix.indices, matrix.data) if sparse.issparse(matrix) else (matrix,):
+        for part in (matrix,) if isinstance(matrix, np.ndarray) else (matrix.indptr, matrix.indices, matrix.data):
             checksum.update(f"{matrix.shape}{part.dtype}".encode() + part.tobytes())
     return checksum.hexdigest()
 
@@ -28,7 +29,7 @@ def digest(*matrices: Any) -> str:
 class Labelled(NamedTuple):
     """Rows, and their classes numbered from 0."""
 
-    X: Any
+    X: Matrix
     y: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Labelled":
@@ -39,52 +40,52 @@ class Labelled(NamedTuple):
 class Inputs:
     """All that a worker gets. The rows that will be scored are here, but not their labels."""
 
-    source: Labelled
-    target: Any
-    scored: Any
+    problem: Problem
+    scored: Matrix
     fitted_features: str | None = None
-    sources: np.ndarray | None = None
-    n_target_labels: int = 0
-    """How many of the last rows of `source` are in fact labelled rows of the target."""
 
     @cached_property
     def digest(self) -> str:
-        roles = [self.sources] * (self.sources is not None) + [np.array(self.n_target_labels)] * bool(
-            self.n_target_labels
-        )
-        return digest(*self.source, self.target, self.scored, *roles)
+        problem = self.problem
+        roles = [problem.domains[problem.source]] * (problem.n_sources > 1)
+        roles += [np.array(problem.n_target_labels)] * bool(problem.n_target_labels)
+        return digest(problem.X, problem.y, problem.parts[-1], self.scored, *roles)
 
 
 @dataclass(frozen=True)
 class Task:
-    """A labelled source, an unlabelled target, and an evaluation whose labels reach only `error`."""
+    """A problem, and an evaluation whose labels reach only `error`."""
 
-    source: Labelled
-    target: Any
+    problem: Problem
+    """Its labelled target rows are those that the config has taken out of the evaluation."""
     evaluation: Labelled
     scored_on: str
     checksums: dict[str, str] = field(default_factory=dict)
     fitted_features: str | None = None
     """What in the features was fitted on the two samples, if anything. It voids a bound on them."""
-    sources: np.ndarray | None = None
-    """With several sources, each row's."""
-    labelled_target: Labelled | None = None
-    """Rows that the config has taken out of the evaluation. Only a column that asks for them gets them."""
+    classes: Sequence[str] = ()
+    """Their names, where the task has any."""
+    _inputs: dict[str, Inputs] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def inputs(self) -> Inputs:
-        return Inputs(self.source, self.target, self.evaluation.X, self.fitted_features, self.sources)
+    @property
+    def source(self) -> Labelled:
+        return Labelled(self.problem.between(0, self.problem.source.stop), self.problem.y[self.problem.source])
+
+    @property
+    def target(self) -> Matrix:
+        return self.problem.parts[-1]
 
     def inputs_with(self, labels: str) -> Inputs:
         """With the labels of the "source", of the "target", or of "both"."""
-        if labels == "source":
-            return self.inputs
-        known = self.labelled_target
-        assert known is not None
-        if labels == "target":
-            return replace(self.inputs, source=known, sources=None)
-        both = Labelled(stack([self.source.X, known.X]), np.r_[self.source.y, known.y])
-        return replace(self.inputs, source=both, n_target_labels=len(known.y))
+        if labels not in self._inputs:
+            problem, known = self.problem, np.arange(len(self.problem.y)) >= self.problem.source.stop
+            if labels == "target":
+                problem = problem.take(np.flatnonzero(known))
+                problem = replace(problem, domains=domains_of([len(problem.y)], problem.n_unlabelled))
+            elif labels == "source" and known.any():
+                problem = problem.take(np.flatnonzero(~known))
+            self._inputs[labels] = Inputs(problem, self.evaluation.X, self.fitted_features)
+        return self._inputs[labels]
 
     def error(self, predictions: np.ndarray) -> np.ndarray:
         """The error rate of each row of `predictions`."""
@@ -121,9 +122,10 @@ class TaskFamily(Settings):
         if self.target_labels >= (n_rows := len(task.evaluation.y)):
             raise UserError(f"{row}: target_labels must leave some of the {n_rows:,} labelled rows to score on")
         given, kept = np.split(np.random.default_rng(seed).permutation(n_rows), [self.target_labels])
-        return replace(
-            task, labelled_target=task.evaluation.take(given), evaluation=task.evaluation.take(np.sort(kept))
-        )
+        problem, known = task.problem, task.evaluation.take(given)
+        sources = problem.domains[problem.source]
+        problem = Problem.of(*task.source, task.target, sources, None, known, problem.feature_info).pooled()
+        return replace(task, problem=problem, evaluation=task.evaluation.take(np.sort(kept)))
 
     def n_generated(self, row: str) -> int:
         """How many rows a task draws, which a config's limits count before any is."""

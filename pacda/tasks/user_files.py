@@ -9,13 +9,14 @@ from typing import Literal
 import numpy as np
 
 from pacda.core.errors import UserError
-from pacda.core.rows import canonical, stack
+from pacda.core.rows import canonical
 from pacda.core.settings import OneOrMore, as_list
 from pacda.encoding.encoder import fit_encoder
-from pacda.encoding.features import Matrix
+from pacda.encoding.features import SparseScaling
 from pacda.io.files import checksum, expand_home
+from pacda.io.labels import Classes
 from pacda.io.matching import Schema
-from pacda.io.samples import Pair, read_pair
+from pacda.io.samples import announced, read_samples
 from pacda.io.table import Table
 from pacda.tasks.task import Labelled, Places, Task, TaskFamily
 
@@ -50,37 +51,37 @@ def task_of_files(
     n_sources: int = 1,
 ) -> Task:
     """From the sources, the target and perhaps a test file. Without one, the target's own labels are scored on."""
-    pair, tested = read_pair(paths[:n_sources], paths[n_sources], label, texts, decimal), len(paths) > n_sources + 1
-    schema = Schema.of(pair.source, pair.label)
-    scored = schema.read(paths[-1], decimal) if tested else pair.target
-    known, y = _scored_labels(scored, schema, pair)
-    sources = [sample.table for sample in pair.sources]
-    tables, notices = [*sources, pair.target, scored.take(known)], [*pair.notices, *scored.notices]
+    samples, tested = (
+        read_samples(paths[:n_sources], paths[n_sources], label, texts, decimal),
+        len(paths) > n_sources + 1,
+    )
+    scored = announced(samples.schema.read(paths[-1], decimal)) if tested else samples.target
+    known, y = _scored_labels(scored, samples.schema, samples.classes)
+    tables = [*samples.problem.parts, scored.take(known)]
 
     if as_given := all(table.matrix is not None for table in tables):
         # A sparse format's rows are features already, as the paper's files are.
-        *parts, X_target, X_scored = map(canonical, map(Matrix.spanning(tables).resized, tables))
+        shape = SparseScaling.spanning(tables)
+        problem = samples.problem.mapped(lambda table: canonical(shape.resized(table))).pooled()
+        X_scored = canonical(shape.resized(tables[-1]))
     else:
-        encoder, left_out = fit_encoder(pair.source, pair.target, pair.label, pair.texts, (), sources[1:])
-        (*parts, X_target, X_scored), notices = map(encoder.encode, tables), notices + left_out
-    for notice in dict.fromkeys(notices):
-        logger.info("%s", notice)
+        encoder = fit_encoder(samples)
+        problem, X_scored = encoder.encoded(samples.problem), encoder.encode(tables[-1])
     roles = ["source", *(f"source {k}" for k in range(2, n_sources + 1)), "target", "test"]
     checksums = dict(zip(roles, map(checksum, paths), strict=False))
     scored_on, fitted = "test" if tested else "target", None if as_given else "preprocessing"
-    numbers = pair.source_numbers if n_sources > 1 else None
-    return Task(Labelled(stack(parts), pair.y), X_target, Labelled(X_scored, y), scored_on, checksums, fitted, numbers)
+    return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names)
 
 
-def _scored_labels(table: Table, schema: Schema, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+def _scored_labels(table: Table, schema: Schema, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a label, and their classes."""
-    position = schema.match(table).get(pair.label)
+    position = schema.match(table).get(schema.label or 0)
     if position is None or table.is_empty(position):
         raise UserError(f"{table.origin}: there are no labels to score on; give a labelled `test` file")
-    y = pair.classes.codes(table, position)
-    if len(strangers := np.flatnonzero(y == len(pair.classes.names))):
-        label, known = table.texts(position)[strangers[0]], ", ".join(pair.classes.names[:10])
-        raise UserError(f"{table.where(int(strangers[0]))}: the source has no label {label!r}, only {known}")
+    y = classes.codes(table, position)
+    if len(new := np.flatnonzero(y == len(classes.names))):
+        label, known = table.texts(position)[new[0]], ", ".join(classes.names[:10])
+        raise UserError(f"{table.where(int(new[0]))}: the source has no label {label!r}, only {known}")
     if (y < 0).any():
         logger.info("%s: %d of %d rows have no label, and are not scored.", table.origin, (y < 0).sum(), len(y))
     if len(set(y[y >= 0])) == 1 < len(y):

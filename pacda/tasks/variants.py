@@ -5,21 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from pacda.core.errors import UserError
+from pacda.core.problem import Problem
 from pacda.tasks.task import Labelled, Task
 
 
 def within_source(task: Task, seed: int) -> Task:
     """No shift at all: one random half of the source is the target."""
     first, second = np.array_split(np.random.default_rng(seed).permutation(len(task.source.y)), 2)
-    target, checksums = task.source.take(second), task.checksums
-    return replace(
-        task,
-        source=task.source.take(first),
-        target=target.X,
-        evaluation=target,
-        scored_on="target",
-        checksums=checksums,
-    )
+    target = task.source.take(second)
+    return replace(task, problem=Problem.of(*task.source.take(first), target.X), evaluation=target, scored_on="target")
 
 
 def resampled(task: Task, target: Labelled, share: float, seed: int) -> Task:
@@ -38,6 +32,7 @@ def resampled(task: Task, target: Labelled, share: float, seed: int) -> Task:
         return sample.take(np.sort(np.concatenate(kept)))
 
     target = at_share(target)
+    problem = Problem.of(*task.source, target.X, task.problem.domains[task.problem.source])
     return replace(
-        task, target=target.X, evaluation=target if task.scored_on == "target" else at_share(task.evaluation)
+        task, problem=problem, evaluation=target if task.scored_on == "target" else at_share(task.evaluation)
     )

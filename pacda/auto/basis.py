@@ -1,0 +1,76 @@
+"""AutoAdapt's first stage: the features, and the two source-only models that adapting starts from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pacda.auto import members
+from pacda.auto.features import DomainFeatures
+from pacda.auto.start import Landmarks, Start, with_rbf_features
+from pacda.auto.vote import Candidate, Linear
+from pacda.core.problem import Problem
+from pacda.core.words import percents
+from pacda.shift import calibration
+from pacda.shift.ridge import Scored
+from pacda.shift.sources import weigh_sources
+
+
+class Basis(NamedTuple):
+    features: DomainFeatures
+    landmarks: Landmarks | None
+    start: Start
+    source_only: Candidate
+    source_only_error: float
+    source_only_logits: np.ndarray
+    """On the target."""
+    source_weights: np.ndarray
+    notes: list[str]
+    seed: int
+
+    @property
+    def problem(self) -> Problem:
+        """In the learned features: counts, numbers, topics, and then any RBF features."""
+        return self.start.ridge.problem
+
+    @property
+    def n_counts(self) -> int:
+        return len(self.features.counts_)
+
+    def linear(self) -> Problem:
+        return self.without_topics() if self.landmarks else self.problem  # only numbers get RBF features
+
+    def without_topics(self) -> Problem:
+        return self.problem.with_rows(self.problem.rows[:, : self.features.n_own_features_])
+
+    def candidate(self, model: Scored, found: calibration.Calibration) -> Candidate:
+        return Candidate(Linear.calibrated(model.coef, found), found.logits(model.scores[self.problem.labelled_target]))
+
+    def aligned(self, model: Scored, shares: np.ndarray) -> Candidate:
+        """The model, with its scores on the target moved to where these class shares would put them."""
+        return self.candidate(model, calibration.on_target(self.problem, model.scores, shares))
+
+
+def fit_basis(given: Problem, n_topics: int, weighs_sources: bool, curved: bool, seed: int) -> Basis:
+    features, notes = DomainFeatures(n_topics, random_state=seed).fit(given.rows, feature_info=given.feature_info), []
+    if n_counts := len(features.counts_):
+        notes.append(
+            f"Read {n_counts:,} columns as counts, and learned {features.topics_.shape[1]} topics from all domains."
+        )
+    problem = given.with_rows(features.transform(given.rows))
+
+    weights = np.bincount(problem.domains[problem.source]) / problem.source.stop
+    if weighs_sources and len(weights) > 1:
+        weights, factors = weigh_sources(problem.rows, problem.domains)
+        problem = problem.scaled(source=factors)
+        notes.append(f"Weighted the sources {percents(weights)}, by how much they resemble the target.")
+
+    linear = Start.tuned(problem, seed)
+    start, landmarks = with_rbf_features(linear, seed) if curved and not n_counts else (linear, None)
+    if landmarks:
+        errors = f"{linear.error:.3f} to {start.error:.3f}"
+        notes.append(f"Used an RBF kernel, which lowers the source's cross-validated error from {errors}.")
+
+    logistic, error = members.source_only(problem.with_rows(given.rows), features, seed)
+    logits = logistic.logits(given.rows)[given.target]
+    source_only = Candidate(logistic, logits[: given.n_target_labels])
+    return Basis(features, landmarks, start, source_only, error, logits, weights, notes, seed)

@@ -1,0 +1,37 @@
+"""A problem in the form that AutoAdapt's stages take."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from pacda.core.arguments import several_classes
+from pacda.core.errors import UserError
+from pacda.core.problem import Problem
+
+_RARE_CLASS = 1000
+
+
+def prepared(estimator: BaseEstimator, problem: Problem) -> Problem:
+    """As one matrix, with class numbers for labels and a mean weight of 1. Sets the estimator's `classes_`."""
+    problem, estimator.classes_ = problem.checked(estimator), several_classes(problem.y)
+    if not problem.source_shares.all():
+        raise UserError("sample_weight is zero on all rows of a class; drop those rows, or give one a weight")
+    return _with_unit_weights(replace(problem, y=np.searchsorted(problem.classes, problem.y)))
+
+
+def thinned(problem: Problem, n_rows: int, seed: int) -> Problem:
+    """About `n_rows` random rows of the sources, and as many of the target. Rare classes keep more of theirs."""
+    chances, y = np.full(len(problem.domains), n_rows / max(problem.n_target, 1)), problem.y[problem.source]
+    chances[problem.source] = np.minimum(np.maximum(n_rows / len(y), _RARE_CLASS / np.bincount(y)[y]), 1)
+    chances[problem.labelled_target] = 1
+    if (kept := np.random.default_rng(seed).random(len(chances)) < chances).all():
+        return problem
+    labelled, unlabelled = map(np.flatnonzero, np.split(kept, [len(problem.y)]))
+    fewer = problem.scaled(source=1 / chances[problem.source]).take(labelled, unlabelled)
+    return _with_unit_weights(replace(fewer, parts=(fewer.rows,)))
+
+
+def _with_unit_weights(problem: Problem) -> Problem:
+    weights = np.pad(problem.weights / problem.weights.mean(), (0, problem.n_unlabelled), constant_values=1)
+    return replace(problem, sample_weight=weights)

@@ -1,0 +1,17 @@
+"""The learners that have a name in configs, in `pacda fit` and in `pacda` itself. Each describes the rest."""
+
+LEARNERS = {
+    "AutoAdapt": "pacda.auto.estimator",
+    "PBGD3": "pacda.estimators.pbgd3",
+    "PBDA": "pacda.estimators.pbda",
+    "DALC": "pacda.estimators.dalc",
+    "SVM": "pacda.estimators.svm",
+    "DASVM": "pacda.estimators.dasvm",
+    "CODA": "pacda.estimators.coda",
+}
+"""Each one's module. It is not imported until it is needed, so that `pacda --help` stays quick."""
+
+
+def learner_name(given: str) -> str | None:
+    """The name in its own letter case."""
+    return next((name for name in LEARNERS if name.lower() == given.lower()), None)
