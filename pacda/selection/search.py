@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from pacda.core.arguments import typed_labels
 from pacda.core.errors import UserError, unknown
 from pacda.core.frames import matched_to, with_names
-from pacda.core.problem import FeatureInfo, Problem, domains_of
+from pacda.core.problem import FeatureInfo, Problem
 from pacda.core.protocols import Ability
 from pacda.core.rows import canonical_if_sparse, row_range
 from pacda.core.stored import stored
@@ -110,7 +110,6 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             warnings.warn(message, stacklevel=2)
 
         self.best_index_, self.best_params_, self.best_risk_ = picks[0], cells[picks[0]], float(search.risks[picks[0]])
-        problem = replace(problem, domains=domains_of([len(problem.y)], problem.n_unlabelled))
         self.best_estimator_ = refit(self.estimator, [cells[k] for k in picks], problem)
         self.classes_ = problem.classes
         self.cv_results_: dict[str, Any] = {

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from pacda.core.errors import UserError
-from pacda.core.problem import Problem, domains_of
+from pacda.core.problem import Problem
 from pacda.core.rows import take
 from pacda.core.types import Cell, Matrix, Rows
 from pacda.selection.fitting import Models, fit_block, fit_steps, preprocessing
@@ -43,7 +43,6 @@ class Step(NamedTuple):
         """Estimate each cell's risk. The forward models also predict `X_extra`, if it is given."""
         (estimator, cells, measure, fold), X, y, start = self, problem.X, problem.y, time.perf_counter()
         kept, held_out = problem.take(fold.source, fold.target), take(X, fold.held_out)
-        kept = replace(kept, domains=domains_of([len(kept.y)], kept.n_unlabelled))
         forward = fit_block(estimator, cells, kept, np.tile(kept.y, (len(cells), 1)))
         predictions = np.empty((len(cells), 0), y.dtype) if X_extra is None else forward.predict(X_extra)
         weights = problem.weights[fold.held_out]
