@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import io
 import lzma
+import math
 import os
 import re
 import shutil
@@ -14,15 +15,19 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO
+
+from charset_normalizer import from_bytes
 
 from pacda.core.errors import UserError
 from pacda.io.limits import Allowance
 
 _BLOCK = 2**18
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_NOT_TEXT = "this is not a text file, nor any other format that pacda reads"
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_UNDECODABLE = "\udcff"  # a lone surrogate, which no valid text has
+codecs.register_error("pacda.mark", lambda error: (_UNDECODABLE, len(error.object)))
 _COMPRESSIONS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
@@ -98,7 +103,7 @@ def opened(path: Path) -> Iterator[tuple[IO[bytes], Allowance]]:
 
 
 def unpacked(stream: IO[bytes], allowance: Allowance, stack: ExitStack) -> IO[bytes]:
-    """Without one layer of gzip, bzip2 or xz. It goes to a file, since each seek back would unpack it anew."""
+    """Undo one layer of gzip, bzip2 or xz, into a temporary file, since each seek back would unpack it anew."""
     start = peek(stream, 10)
     for magic, decompress in _COMPRESSIONS.items():
         if re.match(magic, start):
@@ -115,7 +120,7 @@ def unpacked(stream: IO[bytes], allowance: Allowance, stack: ExitStack) -> IO[by
 
 
 def peek(stream: IO[bytes], n_bytes: int) -> bytes:
-    """A stream's first bytes. It is left at its start."""
+    """Read a stream's first bytes, and rewind it."""
     stream.seek(0)
     start = stream.read(n_bytes)
     stream.seek(0)
@@ -129,52 +134,70 @@ def read_lines(path: Path) -> list[str]:
 
 def text_lines(stream: IO[bytes], origin: str) -> Iterator[str]:
     """The lines, from the start, of a text in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    sample, n_ranked = _sample(stream)
+    match = from_bytes(
+        sample, steps=1, chunk_size=n_ranked, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    encoding, number = match.encoding if match else "ascii", 1  # if none fits, decoding names the line
+    stream.seek(0)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("pacda.mark"), translate=True)
     unfinished: list[str] = []
-    number = 1
-    for text in _decoded(stream, origin):
-        before, nul, _ = text.partition("\0")
-        number += before.count("\n")
-        if nul:
-            raise UserError(
-                f"{origin}, line {number}: there is a NUL character, so {_NOT_TEXT}. If it is text, remove that."
-            )
+    for block in chain(blocks(stream), [b""]):
         # Not splitlines, which also breaks at form feeds and would miscount the lines in messages.
-        *lines, rest = text.split("\n")
+        text = decoder.decode(block, final=not block)
+        *lines, rest = (text if block else text + "\n").split("\n")
+        if "\0" in rest:  # a binary file may have no line break to wait for
+            lines.append(rest)
         if lines:
             lines[0], unfinished = "".join([*unfinished, lines[0]]), []
-            yield from map(_mended, lines)
         unfinished.append(rest)
-    yield _mended("".join(unfinished)).removesuffix("\x1a")
+        for line in lines:
+            if "\0" in line:
+                raise UserError(
+                    f"{origin}, line {number}: there is a NUL character, so this is not a text file, "
+                    "nor any other format that pacda reads. If it is text, remove that."
+                )
+            if not line.isascii() and (_UNDECODABLE in line or _is_garbled_utf8(line, encoding)):
+                raise UserError(
+                    f"{origin}, line {number}: the file mixes encodings, or is not a text file in UTF-8, UTF-16, "
+                    "UTF-32 or Windows-1252. If it is text, save all of it as UTF-8."
+                )
+            line = line if number > 1 else line.lstrip("\ufeff")
+            yield line if block else line.removesuffix("\x1a")
+            number += 1
 
 
-def _decoded(stream: IO[bytes], origin: str) -> Iterator[str]:
-    encoding = _encoding(peek(stream, 400))
-    characters = codecs.getincrementaldecoder(encoding)("surrogateescape" if encoding == "utf-8" else "strict")
-    decoder = io.IncrementalNewlineDecoder(characters, translate=True)
-    try:
-        for number, block in enumerate(blocks(stream)):
-            text = decoder.decode(block)
-            yield text if number else text.lstrip("\ufeff")
-        yield decoder.decode(b"", final=True)
-    except UnicodeError:
-        raise UserError(f"{origin}: {_NOT_TEXT}") from None
+def _sample(stream: IO[bytes]) -> tuple[bytes, int]:
+    """The bytes that show the encoding, and how many of them to rank. The others need only be valid.
+
+    charset-normalizer ranks encodings by how much the result looks like prose, so a table's own text misleads it.
+    """
+    start = peek(stream, 4096)
+    if re.match(rb"\xff\xfe|\xfe\xff|[^\n]*\0", start):
+        # The byte order mark and the separators, four bytes at a time, with all other text turned into line breaks.
+        words = re.findall(rb"(?s)..(?:..)?", start)
+        shown = filter(re.compile(rb"(?s)\xff\xfe|(..)?(\xfe\xff|\0[\s,;:|]|[\s,;:|]\0)").match, words)
+        return re.sub(rb"[^\0\xfe\xff]", b"\n", b"".join(shown)), len(start)
+    # The first line that is not ASCII, wherever it is. UTF-16 and UTF-32 cannot have an odd length.
+    block = next((block for block in blocks(stream) if not block.isascii()), b"") + stream.read(1024)
+    line = found[0] if (found := re.search(rb"[\x80-\xff][^\r\n]{,1000}[\x80-\xbf]{,3}", block)) else b""
+    return b"a" * (1 + len(line) % 2) + line, 1
 
 
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # UTF-16 without its mark shows in every other byte being zero.
-    even, odd = (start[offset::2].count(0) > len(start) / 4 for offset in (0, 1))
-    return "utf-8" if even == odd else "utf-16-be" if even else "utf-16-le"
+def _is_garbled_utf8(line: str, encoding: str) -> bool:
+    """Whether a line was pasted from UTF-8. Windows-1252 and UTF-16 would decode it with no error."""
+    if encoding == "cp1252":
+        content = line.encode(encoding)
+        # The pattern finds UTF-8's accents, punctuation and byte order mark in a line that has both encodings.
+        return _is_utf8(content) or bool(re.search(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|\xef\xbb\xbf", content))
+    if encoding.startswith("utf_16"):
+        content = line.encode(encoding).removeprefix(codecs.BOM_UTF16)
+        return b"\0" not in content and _is_utf8(content) and bool(re.search(rb"[\t,;|].*[\n\r]\Z", content))
+    return False
 
 
-def _mended(line: str) -> str:
-    # Line by line, so that one pasted line does not garble a file that is otherwise UTF-8.
-    if line.isascii() or not _UNDECODED.search(line):
-        return line
-    return line.encode(errors="surrogateescape").decode("cp1252", errors="replace")
+def _is_utf8(content: bytes) -> bool:
+    return content.decode(errors="ignore").encode() == content
 
 
 def expand_home(name: str | Path) -> Path:
