@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -123,13 +124,14 @@ def test_files_that_a_killed_run_was_writing_are_removed(pacda, table, config):
 def test_a_file_that_another_run_is_writing_is_not_removed(monkeypatch):
     def finish_writing(seconds):
         Path(".live.part").rename("whole")
-        writer.__exit__(None, None, None)
+        other_run.submit(writer.__exit__, None, None, None).result()
 
     writer = locks.locked(Path(".lock"))
-    writer.__enter__()
-    Path(".live.part").touch()
-    monkeypatch.setattr(locks.time, "sleep", finish_writing)
-    Cache(Path()).prepare()
+    with ThreadPoolExecutor(1) as other_run:
+        other_run.submit(writer.__enter__).result()
+        Path(".live.part").touch()
+        monkeypatch.setattr("time.sleep", finish_writing)
+        Cache(Path()).prepare()
     assert Path("whole").exists()
 
 
