@@ -89,7 +89,7 @@ def theorem7(
     lambda_rho: float,
     sharp: bool = False,
 ) -> float:
-    """PBDA's bound on the target's Gibbs risk. `sharp` keeps a factor ½ that the paper's proof gives away.
+    """PBDA's bound on the target's Gibbs risk. `sharp` keeps a factor ½ that the paper's proof drops.
 
     The paper has samples of one size. For others, the disagreements' term uses the smaller.
     """
@@ -116,7 +116,7 @@ def theorem8(
     eta: float,
     sharp: bool = False,
 ) -> float:
-    """DALC's bound on the target's Gibbs risk, with β = β_∞. `sharp` keeps a factor ½ that the paper gives away."""
+    """DALC's bound on the target's Gibbs risk, with β = β_∞. `sharp` keeps a factor ½ that the paper's proof drops."""
     theorem5(target_disagreement, source_joint_error, beta=beta, eta=eta)
     checks.confidence(kl, delta, m_source=m_source, m_target=m_target)
     checks.positive(b=b, c=c)
@@ -136,9 +136,8 @@ def corollary4(
     **constants: Any,
 ) -> float:
     """The risk of sign(w·x) on the target: twice Theorem 7, with its constants and KL = ½‖w‖² (misprinted as ‖w‖²)."""
-    return min(
-        1.0, 2 * theorem7(source_risk, domain_disagreement, m_source, m_target, squared_norm / 2, delta, **constants)
-    )
+    gibbs = theorem7(source_risk, domain_disagreement, m_source, m_target, squared_norm / 2, delta, **constants)
+    return min(1.0, 2 * gibbs)
 
 
 def corollary5(
@@ -151,10 +150,8 @@ def corollary5(
     **constants: Any,
 ) -> float:
     """The risk of sign(w·x) on the target: twice Theorem 8, with its constants and KL = ½‖w‖²."""
-    return min(
-        1.0,
-        2 * theorem8(target_disagreement, source_joint_error, m_source, m_target, squared_norm / 2, delta, **constants),
-    )
+    gibbs = theorem8(target_disagreement, source_joint_error, m_source, m_target, squared_norm / 2, delta, **constants)
+    return min(1.0, 2 * gibbs)
 
 
 class TargetLimits(NamedTuple):
@@ -202,7 +199,7 @@ def target_limits(
     eta: float,
     q: float = math.inf,
 ) -> TargetLimits:
-    """Spends δ/2 on both sides of the target's disagreement, and δ/2 on the source's joint error."""
+    """Confidence limits at δ/2 for the target's disagreement (two-sided), and at δ/2 for the source's joint error."""
     checks.confidence(kl, delta, m_source=m_source, m_target=m_target)
     _, joint_error = joint_error_interval(source_joint_error, m_source, kl, delta / 2)
     return TargetLimits(

@@ -3,22 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 
-from pacda.bounds import checks
+from pacda.bounds import checks, votes
 from pacda.bounds.adaptation import target_limits, theorem7, theorem8
 from pacda.bounds.gibbs import alquier, best_on_grid, catoni, mcallester, seeger
 from pacda.bounds.transduction import LARGEST_N, transductive
-from pacda.bounds.votes import (
-    c_bound_1,
-    c_bound_2,
-    c_bound_of_limits,
-    disagreement_interval,
-    factor_two,
-    joint_error_interval,
-    semi_supervised,
-)
 
 CONSTANTS = tuple(2.0**k for k in range(-9, 3))
-"""Catoni's constants, fixed in advance. Taking the best of them costs δ/12."""
+"""Catoni's constants, fixed in advance. By the union bound, each of the 12 is used at δ/12."""
 _PAIRS = [(x, y) for x in CONSTANTS for y in CONSTANTS]
 
 
@@ -42,7 +33,7 @@ class Bound:
 def gibbs_bounds(
     risk: float, n: int, kl: float, delta: float, c: float | None = None, lambda_: float | None = None
 ) -> dict[str, Bound]:
-    """Without a constant `c` or `lambda_`, the best on a fixed grid is taken and paid for."""
+    """Without a constant `c` or `lambda_`, the best on a fixed grid is taken, with a union bound over the grid."""
     cs, lambdas = CONSTANTS if c is None else [c], [n * x for x in CONSTANTS] if lambda_ is None else [lambda_]
     gibbs, before = "Gibbs risk", "{} = {:g} was chosen before seeing the sample"
     return {
@@ -58,17 +49,18 @@ def gibbs_bounds(
             gibbs,
             () if lambda_ is None else (before.format("λ", lambda_),),
         ),
-        "factor_two": Bound(factor_two(risk, n, kl, delta), "vote risk"),
+        "factor_two": Bound(votes.factor_two(risk, n, kl, delta), "vote risk"),
     }
 
 
 def disagreement_bounds(risk: float, disagreement: float, n: int, kl: float, delta: float) -> dict[str, Bound]:
     checks.compatible(risk, disagreement)
+    joint_error = max(0.0, risk - disagreement / 2)
     return {
-        "c_bound_1": Bound(c_bound_1(risk, disagreement, n, kl, delta), "vote risk"),
-        "c_bound_2": Bound(c_bound_2(risk, disagreement, n, kl, delta), "vote risk"),
-        "disagreement": Bound(disagreement_interval(disagreement, n, kl, delta)[1], "disagreement"),
-        "joint_error": Bound(joint_error_interval(max(0.0, risk - disagreement / 2), n, kl, delta)[1], "joint error"),
+        "c_bound_1": Bound(votes.c_bound_1(risk, disagreement, n, kl, delta), "vote risk"),
+        "c_bound_2": Bound(votes.c_bound_2(risk, disagreement, n, kl, delta), "vote risk"),
+        "disagreement": Bound(votes.disagreement_interval(disagreement, n, kl, delta)[1], "disagreement"),
+        "joint_error": Bound(votes.joint_error_interval(joint_error, n, kl, delta)[1], "joint error"),
     }
 
 
@@ -76,19 +68,19 @@ def unlabelled_bounds(
     risk: float, n: int, n_unlabelled: int, pooled_disagreement: float | None, kl: float, delta: float
 ) -> dict[str, Bound]:
     """With more examples from the same domain, unlabelled. `pooled_disagreement` is measured on all examples."""
-    N, drawn = (
-        n + n_unlabelled,
-        ("the labelled examples were drawn uniformly, without replacement, from the whole set",),
-    )
+    N = n + n_unlabelled
+    drawn = ("the labelled examples were drawn uniformly, without replacement, from the whole set",)
     bounds, d = {}, pooled_disagreement
     if d is not None:
         checks.within(0, (2 * risk * (1 - risk) * n + n_unlabelled / 2) / N + checks.ROUNDING, pooled_disagreement=d)
-        bounds["semi_supervised"] = Bound(semi_supervised(risk, d, n, N, kl, delta), "vote risk")
+        bounds["semi_supervised"] = Bound(votes.semi_supervised(risk, d, n, N, kl, delta), "vote risk")
     if N <= LARGEST_N or min(n, n_unlabelled) >= 20:
         whole = transductive(risk, n, N, kl, delta, shortcut=N > LARGEST_N)
         bounds["transductive"] = Bound(whole, "Gibbs risk on the whole set", drawn)
         if d is not None:
-            bounds["transductive_c_bound"] = Bound(c_bound_of_limits(whole, d), "vote risk on the whole set", drawn)
+            bounds["transductive_c_bound"] = Bound(
+                votes.c_bound_of_limits(whole, d), "vote risk on the whole set", drawn
+            )
     return bounds
 
 
@@ -110,7 +102,7 @@ class TwoSamples:
     def given_lambda(self, delta: float, lambda_rho: float) -> dict[str, Bound]:
         gap = abs(self.source_disagreement - self.target_disagreement)
         measured = self.source_risk, gap, self.m_source, self.m_target, self.kl, delta / len(CONSTANTS)
-        # Each constant is in one sub-bound, which pays only for its own grid.
+        # Each constant is in only one of the theorem's two parts, so the union bound is over 12 values, not 144.
         value = min(theorem7(*measured, omega=x, a=y, lambda_rho=lambda_rho, sharp=True) for x, y in _PAIRS)
         assumed = f"λ ≤ {lambda_rho:g}: this model's joint error changes by no more than that between the domains"
         return {"theorem_7": Bound(value, "target Gibbs risk", (assumed,))}

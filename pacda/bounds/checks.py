@@ -29,7 +29,7 @@ def counts(**values: int) -> None:
 
 
 def confidence(kl: float, delta: float, **sizes: int) -> None:
-    """What every probabilistic bound takes."""
+    """Check the KL, the δ and the sample sizes of a probabilistic bound."""
     within(0, math.inf, kl=kl)
     if not isinstance(delta, Real) or not 0 < delta <= 1:
         raise UserError(f"delta must be above 0 and at most 1, not {delta}")
@@ -41,7 +41,7 @@ def disagreements(**values: float) -> None:
 
 
 def compatible(risk: float, disagreement: float) -> None:
-    """A Gibbs risk and a disagreement of one posterior on one sample."""
+    """Check that one posterior could have this Gibbs risk and this disagreement on one sample."""
     within(0, 1, risk=risk)
     disagreements(disagreement=disagreement)
     if disagreement > 2 * risk * (1 - risk) + ROUNDING:

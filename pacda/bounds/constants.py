@@ -1,7 +1,8 @@
 """The learners' hyperparameters, and the constants of the bound that has the same minimiser.
 
-The correspondence takes Φ for Φ̃ and ignores λ_ρ. For PBGD3 it is simply Ω = c in Theorem 3. Going back
-rarely helps: Ω = A = 1 gives a ≈ 3.06, for which Theorem 7 is vacuous. Choose a bound's constants apart.
+The correspondence takes Φ for Φ̃ and ignores λ_ρ. For PBGD3 it is simply Ω = c in Theorem 3. Constants
+derived from hyperparameters rarely give a useful bound: Ω = A = 1 gives a ≈ 3.06, for which Theorem 7 is vacuous.
+Choose a bound's constants separately.
 """
 
 import math

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import exprel, rel_entr
 
 from pacda.bounds import checks
 
+Values = TypeVar("Values", float, np.ndarray)
 
-def binary_kl(q: Any, p: Any) -> Any:
+
+def binary_kl(q: Values | float, p: Values) -> Values:
     """kl(q, p) = q·ln(q/p) + (1 − q)·ln((1 − q)/(1 − p)), for numbers or arrays."""
     return rel_entr(q, p) + rel_entr(1 - q, 1 - p)
 
@@ -28,22 +30,22 @@ def last_true(holds: Callable[[Any], Any], inside: Any, outside: Any) -> Any:
     return outside if np.ndim(outside) else float(outside)
 
 
-def kl_upper(q: Any, epsilon: Any) -> Any:
+def kl_upper(q: Values, epsilon: Values | float) -> Values:
     """kl⁺: the largest p with kl(q, p) ≤ ε. It takes numbers or arrays."""
     return _invert(q, epsilon, 1.0)
 
 
-def kl_lower(q: Any, epsilon: Any) -> Any:
+def kl_lower(q: Values, epsilon: Values | float) -> Values:
     """kl⁻: the smallest p with kl(q, p) ≤ ε. It takes numbers or arrays."""
     return _invert(q, epsilon, 0.0)
 
 
-def _invert(q: Any, epsilon: Any, end: float) -> Any:
+def _invert(q: Values, epsilon: Values | float, end: float) -> Values:
     for extreme in (np.min, np.max):
         checks.within(0, 1, q=extreme(q))
     checks.within(0, math.inf, epsilon=np.min(epsilon))
-    q = np.asarray(q, dtype=float)
-    return last_true(lambda p: binary_kl(q, p) <= epsilon, q, end)
+    mean = np.asarray(q, dtype=float)
+    return last_true(lambda p: binary_kl(mean, p) <= epsilon, mean, end)
 
 
 @lru_cache
@@ -56,7 +58,7 @@ def xi(n: int) -> float:
     return 1 + float(np.cumprod(1 - np.arange(min(n, 10 * math.isqrt(int(n)) + 10)) / n).sum())
 
 
-def kl_radius(n: int, kl: Any, delta: float) -> Any:
+def kl_radius(n: int, kl: Values, delta: float) -> Values:
     """ε = (KL + ln(ξ(n)/δ))/n: how far, in kl, a true mean may be from a sample's."""
     return (kl + math.log(xi(n)) - math.log(delta)) / n
 

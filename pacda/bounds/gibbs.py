@@ -6,9 +6,10 @@ constants were fixed without the sample. A vacuous bound is returned as 1.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import gammaln, logsumexp, xlog1py, xlogy
 
@@ -16,7 +17,8 @@ from pacda.bounds import checks
 from pacda.bounds.divergences import g, kl_radius, kl_upper, last_true
 from pacda.core.errors import UserError, unknown
 
-Divergence = Callable[[Any, Any], Any]
+Constant = TypeVar("Constant")
+Divergence = Callable[[np.ndarray, np.ndarray], ArrayLike]
 """A jointly convex Δ(q, p) on [0, 1]². It is given NumPy arrays."""
 
 LARGEST_GENERAL_N = 10_000
@@ -83,7 +85,9 @@ def alquier(risk: float, n: int, kl: float, delta: float = 0.05, *, lambda_: flo
     return min(1.0, risk + (kl - math.log(delta) + alquier_f(lambda_, n)) / lambda_)
 
 
-def best_on_grid(bound: Callable[[Any, float], float], constants: Sequence[Any], delta: float = 0.05) -> float:
+def best_on_grid(
+    bound: Callable[[Constant, float], float], constants: Sequence[Constant], delta: float = 0.05
+) -> float:
     """The least of `bound(constant, δ/G)` over G constants that were fixed in advance."""
     return min(bound(constant, delta / len(constants)) for constant in constants)
 
@@ -99,8 +103,7 @@ def log_moment(divergence: Divergence, n: int) -> float:
     checks.counts(n=n)
     if n > LARGEST_GENERAL_N:
         raise UserError(f"a Δ of your own takes n ≤ {LARGEST_GENERAL_N:,}; the named bounds take any n")
-    k = np.arange(n + 1)
-    log_counts = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    k, log_counts = np.arange(n + 1), log_binomials(n)
 
     def at(angle: float) -> float:
         p = math.sin(angle) ** 2
@@ -113,7 +116,7 @@ def log_moment(divergence: Divergence, n: int) -> float:
     values = np.array([at(angle) for angle in angles])
     if np.isinf(highest := values.max()):
         return float(highest)
-    # Too low a supremum would void the bound, so every peak is refined, bar the ripples of rounding.
+    # Too low a supremum would void the bound, so each local maximum above rounding noise is refined.
     padded = np.pad(values, 1, constant_values=-np.inf)
     lower, higher = np.sort([padded[:-2], padded[2:]], axis=0)
     for peak in np.flatnonzero((values >= higher) & (values > lower + 1e-9)).tolist():
@@ -122,7 +125,12 @@ def log_moment(divergence: Divergence, n: int) -> float:
     return float(highest)
 
 
-def evaluate(divergence: Divergence, q: Any, p: Any) -> np.ndarray:
+def log_binomials(n: int) -> np.ndarray:
+    k = np.arange(n + 1)
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def evaluate(divergence: Divergence, q: ArrayLike, p: ArrayLike) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
         try:
             values = np.asarray(divergence(np.asarray(q, float), np.asarray(p, float)), dtype=float)

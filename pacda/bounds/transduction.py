@@ -2,15 +2,14 @@
 
 import math
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from scipy import fft
 from scipy.special import gammaln, xlogy
 
 from pacda.bounds import checks
-from pacda.bounds.divergences import binary_kl
-from pacda.bounds.gibbs import Divergence, evaluate, invert
+from pacda.bounds.divergences import Values, binary_kl
+from pacda.bounds.gibbs import Divergence, evaluate, invert, log_binomials
 from pacda.bounds.votes import c_bound_of_limits
 from pacda.core.errors import UserError
 
@@ -18,7 +17,7 @@ _MOST_TERMS = 5 * 10**7
 LARGEST_N = 2 * 10**7
 
 
-def delta_beta(q: Any, p: Any, beta: float) -> Any:
+def delta_beta(q: Values, p: Values, beta: float) -> np.ndarray | float:
     """Δ_β(q, p): kl on the labelled share β of the set, plus kl on the rest. It is infinite where p is impossible."""
     rest = (p - beta * q) / (1 - beta)
     value = binary_kl(q, p) + (1 - beta) / beta * binary_kl(np.clip(rest, 0, 1), p)
@@ -41,7 +40,7 @@ def log_transductive_moment(n: int, N: int, divergence: Divergence | None = None
     if n * (N - n) > _MOST_TERMS:
         raise UserError(f"a Δ of your own takes n·(N − n) ≤ {_MOST_TERMS:,}; the default Δ_β has no such limit")
     # Of K errors in the set, k are labelled and K − k are not.
-    labelled, unlabelled, whole = map(_log_binomials, (n, N - n, N))
+    labelled, unlabelled, whole = map(log_binomials, (n, N - n, N))
     totals, k = np.zeros(N + 1), np.arange(n + 1)
     for K in range(N + 1):
         low, high = max(0, K + n - N), min(n, K) + 1
@@ -50,11 +49,6 @@ def log_transductive_moment(n: int, N: int, divergence: Divergence | None = None
             return math.inf
         totals[K] = top + math.log(np.exp(np.maximum(terms - top, -100)).sum())
     return float((totals - whole).max())
-
-
-def _log_binomials(n: int) -> np.ndarray:
-    k = np.arange(n + 1)
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
 def _log_moment_of_delta_beta(n: int, N: int) -> float:

@@ -1,8 +1,9 @@
 """The paper's Theorems 1 and 2, for one voter of a finite set. Both need the target's labels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pacda.bounds.empirical import signs
 
@@ -13,22 +14,23 @@ class Domain(NamedTuple):
     Given samples, the theorems bound the voter's error on the target sample only.
     """
 
-    votes: Any
-    y: Any
-    masses: Any = None
+    votes: ArrayLike
+    y: ArrayLike
+    masses: ArrayLike | None = None
 
     def errors(self) -> np.ndarray:
-        return np.average(signs(self.votes, "votes") != signs(self.y, "labels")[:, None], axis=0, weights=self.masses)
+        wrong = signs(self.votes, "votes") != signs(self.y, "labels")[:, None]
+        return np.average(wrong, axis=0, weights=None if self.masses is None else np.asarray(self.masses))
 
     def differences(self) -> np.ndarray:
-        """The rate at which each two voters differ."""
+        """The disagreement rate of each pair of voters."""
         votes = signs(self.votes, "votes")
         masses = np.ones(len(votes)) if self.masses is None else np.asarray(self.masses, dtype=float)
         return np.clip((1 - (votes.T * masses) @ votes / masses.sum()) / 2, 0, 1)
 
 
 def discrepancy(source: Domain, target: Domain) -> float:
-    """Half the HΔH distance: the most that two voters' rate of differing changes between the domains."""
+    """Half the HΔH distance: the largest change in two voters' disagreement rate between the domains."""
     return float(np.abs(target.differences() - source.differences()).max())
 
 
@@ -38,7 +40,7 @@ def mu(source: Domain, target: Domain) -> float:
 
 
 def nu(source: Domain, target: Domain) -> float:
-    """The rate at which the two domains' best voters differ on the source."""
+    """The disagreement rate, on the source, of the source's best voter and the target's."""
     return float(source.differences()[source.errors().argmin(), target.errors().argmin()])
 
 

@@ -1,6 +1,6 @@
 """Bounds on the disagreement, the joint error and the majority vote's risk, from i.i.d. examples.
 
-Disagreement and joint error are Gibbs risks of pairs of voters, and so pay 2·KL.
+Disagreement and joint error are Gibbs risks of pairs of voters, so their bounds have 2·KL in place of KL.
 """
 
 from scipy.optimize import minimize_scalar
@@ -33,7 +33,7 @@ def factor_two(risk: float, n: int, kl: float, delta: float = 0.05) -> float:
 
 
 def c_bound_of_limits(highest_risk: float, lowest_disagreement: float) -> float:
-    """C(r⁺, d⁻). Limits that contradict each other have already failed, and then this gives 2r⁺."""
+    """C(r⁺, d⁻). If no posterior could meet both limits, one of them is wrong, and this gives 2r⁺."""
     if lowest_disagreement > 2 * highest_risk * (1 - highest_risk):
         return min(1.0, 2 * highest_risk)
     return c_bound(highest_risk, lowest_disagreement)

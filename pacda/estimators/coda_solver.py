@@ -1,4 +1,4 @@
-"""CODA's pseudo multi-view decomposition: two sparse logistic models that can teach each other.
+"""CODA's pseudo multi-view decomposition: two sparse logistic models for co-training.
 
     minimise    ln(exp ℓ(u) + exp ℓ(v)) + Σ_j cost_j·(|u_j| + |v_j|)
     subject to  Σ_j u_j²·v_j² = 0                                                    (disjoint views)
@@ -9,18 +9,19 @@ The constraints enter an augmented Lagrangian, which accelerated proximal gradie
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from pacda.core.types import Matrix
 from pacda.optim.losses import decay
 from pacda.optim.spaces import precision, product, squared_norms
-from pacda.optim.vectors import compiled, dot
+from pacda.optim.vectors import compiled, paired_dot
 
 _STEEPNESS = 5.0
 _FAR = 200.0  # the end of `decay`'s range
-_FACTORS = 1000  # this many numbers up to 2 have a finite product, whose one logarithm serves them all
+_FACTORS = 1000  # a product of this many numbers up to 2 cannot overflow, so one logarithm replaces 1,000
 _MULTIPLIER_STEPS = 3
 _TOLERANCE = 1e-3
 
@@ -29,9 +30,9 @@ class Residuals(NamedTuple):
     """How far each constraint is from holding."""
 
     overlap: float
-    """Σ u_j²·v_j², before each feature was given to its heavier view."""
+    """Σ u_j²·v_j², before each feature is assigned to the view where its weight is larger."""
     expansion: float
-    """The share of unlabelled rows by which the smoothed ε-expansion falls short, after that."""
+    """The share of unlabelled rows by which the smoothed ε-expansion falls short, after that assignment."""
 
 
 @compiled
@@ -48,7 +49,7 @@ def expansion_shortfall(margins: np.ndarray, threshold: float, epsilon: float) -
             near, far = 1 / (1 + falloff * odds), falloff / (falloff + odds)
             confident[view, i] = near + far
             slopes[view, i] = math.copysign(_STEEPNESS, margins[view, i]) * (near * (1 - near) - far * (1 - far))
-    both = dot(confident[0], confident[1]) / n_rows
+    both = paired_dot(confident[0], confident[1], 0) / n_rows
     neither = 1 - confident.sum() / n_rows + both
     for view in range(2):
         for i in range(n_rows):
@@ -60,7 +61,7 @@ def expansion_shortfall(margins: np.ndarray, threshold: float, epsilon: float) -
 @compiled
 def _logistic_loss(margins: np.ndarray, labels: np.ndarray, slopes: np.ndarray) -> float:
     """The mean of ln(1 + exp(−y·margin)) over the labelled rows. Its gradient goes in `slopes`."""
-    total, share = 0.0, 1 / dot(labels, labels)
+    total, share = 0.0, 1 / paired_dot(labels, labels, 0)
     for start in range(0, len(labels), _FACTORS):
         rows = slice(start, start + _FACTORS)
         some_margins, some_labels, some_slopes, factors = margins[rows], labels[rows], slopes[rows], 1.0
@@ -87,7 +88,7 @@ class _Multiplier:
 class Views:
     """The two views' `weights`, as rows. They and the multipliers carry over from one `solve` to the next."""
 
-    def __init__(self, rows: Any, weights: np.ndarray, threshold: float, epsilon: float, scale: float) -> None:
+    def __init__(self, rows: Matrix, weights: np.ndarray, threshold: float, epsilon: float, scale: float) -> None:
         self.weights, self._threshold, self._epsilon = weights.astype(float), float(threshold), float(epsilon)
         self._dtype = dtype = precision(rows, squared_norms(rows)) if sparse.issparse(rows) else np.float64
         self._outputs, self._combination = product(rows, dtype=dtype), product(rows.T, dtype=dtype)
@@ -166,7 +167,7 @@ def _smooth_part(
 
 @compiled
 def _advance(weights: np.ndarray, ahead: np.ndarray, new: np.ndarray, momentum: float) -> None:
-    """The weights go to `new`, and `ahead` goes on past them."""
+    """FISTA's update: set the weights to `new`, and `ahead` to the extrapolated point."""
     for view in range(2):
         for j in range(weights.shape[1]):
             ahead[view, j] = new[view, j] + momentum * (new[view, j] - weights[view, j])

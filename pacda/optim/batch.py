@@ -41,7 +41,7 @@ def run_together(solvers: Iterable[Solver[T]]) -> list[T]:
             resume(*entry, None)
         if not requests:
             return [results[index] for index in range(started)]
-        # Serving the longest queue brings solvers that alternate between two products into step.
+        # Solvers alternate between two products. Serving the longest queue first synchronises them.
         product = max(requests, key=lambda product: len(requests[product]))
         indices, served, vectors = zip(*requests.pop(product), strict=True)
         for index, solver, answer in zip(indices, served, product(vectors), strict=True):

@@ -27,6 +27,6 @@ def ensure_cache_folder() -> None:
     try:
         numba.njit(cache=True)(ensure_cache_folder)  # which looks for a folder, and compiles nothing
     except RuntimeError:
-        # A new and private one, since numba runs what it finds there. Workers inherit the variable.
+        # The folder is new and private, since numba runs the code that it finds there. Workers inherit the variable.
         folder = numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="pacda-numba-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -10,8 +10,8 @@ from pacda.optim.objectives import Objective
 from pacda.optim.spaces import Space
 from pacda.optim.vectors import add_scaled, compiled, paired_dot
 
-# Handing an array to compiled code takes as long as a pass over it. So an iterate's numbers for each row of the
-# data share one table, and each of its methods makes one call. These are the table's lines.
+# Passing an array to compiled code takes as long as a pass over it. So all of an iterate's per-example arrays
+# are rows of one table, and each method makes one compiled call. These are the table's rows.
 _FACTORS, _SLOPES, _MARGINS, _CHANGE, _FIRST_TERM = range(5)
 
 

@@ -25,7 +25,7 @@ class Stop(StrEnum):
     LINE_SEARCH = "line_search"
     NOT_FINITE = "not_finite"
     DRIFT = "drift"
-    """Rounding led a `Span` astray, so the objective has to be solved in `Primal`."""
+    """Rounding errors built up in a `Span`'s margins, so the objective has to be solved in `Primal`."""
 
 
 class Solution(NamedTuple):
@@ -72,11 +72,11 @@ def lbfgs(point: Iterate, start: np.ndarray, should_stop: StoppingRule, max_iter
 
 
 class _History:
-    """The last steps s and changes of gradient y, in a ring."""
+    """The last steps s and changes of gradient y, in a ring buffer."""
 
     def __init__(self, space: Space) -> None:
         self.steps, self.changes = aligned_zeros((2, _MEMORY, space.size), space.dtype)
-        self.half = space.half or None  # numba compiles the two cases apart
+        self.half = space.half or None  # numba compiles the two cases separately
         self.curvatures = np.empty(_MEMORY)
         self.length = 0
         self.scale = 1.0
@@ -129,7 +129,7 @@ def _two_loops(
     scale: float,
     half: int | None,
 ) -> np.ndarray:
-    """Nocedal's recursion: minus the gradient, times the inverse Hessian that the history implies."""
+    """Nocedal's two-loop recursion: minus the gradient, times the inverse Hessian that the history implies."""
     direction = -gradient
     shares = np.empty(_MEMORY)
     oldest, newest = max(0, length - _MEMORY), (length - 1) % _MEMORY

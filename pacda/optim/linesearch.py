@@ -1,7 +1,7 @@
 """The strong Wolfe line search of Moré and Thuente (ACM TOMS 20(3), 1994), with L-BFGS-B's constants.
 
-The paper's models are wherever SciPy's optimiser stood when it stopped, so another search, however good,
-would give other models.
+The paper stops SciPy's optimiser early, so its models depend on the path taken. Another line search would give
+other models.
 """
 
 import math

@@ -116,7 +116,7 @@ def sum_terms_along(
 ) -> None:
     """`sum_along` for each (loss, first row, end) of `terms`, into a column of `sums`.
 
-    The lines of `table` are the margins, their change, and then room for each term's slopes.
+    The rows of `table` are the margins, their change, and then room for each term's slopes.
     """
     for k, (loss, start, stop) in enumerate(terms):
         margins, change, slopes = table[0, start:stop], table[1, start:stop], table[2 + k, start:stop]

@@ -42,27 +42,25 @@ class Objective(ABC):
     def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
         """The objective without its regulariser, and its derivative in each of the sums."""
 
-    def weights_of(self, rows: slice) -> np.ndarray | None:
-        return None if self.weights is None else self.weights[rows]
-
     @cached_property
     def sizes(self) -> tuple[float, float]:
-        """m and n."""
+        """The source's size m and the target's size n, with each row counted by its weight."""
         if self.weights is None:
             return len(self.labels), self.n_target
         return float(self.weights[self.source].sum()), float(self.weights[self.target].sum())
 
     def signs(self) -> np.ndarray:
-        """What turns t into the losses' argument: y on the source, and 1 on the target (Φ_d is even)."""
+        """The sign of t in each row's loss: y on the source, and 1 on the target (Φ_d is even)."""
         return np.concatenate([self.labels, np.ones(self.n_target)])
 
     def sums(self, margins: np.ndarray) -> list[float]:
         """Each term's sum, given the normalised margins t of all rows."""
         signed, scratch = self.signs() * (self.prior_margins + margins), np.empty(len(margins))
-        return [
-            sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch, self.weights_of(rows))[0]
-            for loss, rows in self.terms()
-        ]
+        sums = []
+        for loss, rows in self.terms():
+            weights = None if self.weights is None else self.weights[rows]
+            sums.append(sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch, weights)[0])
+        return sums
 
     def value(self, margins: np.ndarray, squared_norm: float) -> float:
         return self.combine(self.sums(margins))[0] + squared_norm / 2
@@ -86,7 +84,7 @@ class PBGD3Objective(Objective):
 class PBDAObjective(Objective):
     """Ω·Σ_S Φ̃(yt) + A·|gap| + ½‖w‖², where gap = Σ_S Φ_d(t) − (m/n)·Σ_T Φ_d(t).
 
-    A·|gap| is the maximum of λ·gap over |λ| ≤ A. A finite `penalty` rounds its kink, by charging
+    A·|gap| is the maximum of λ·gap over |λ| ≤ A. A finite `penalty` smooths its kink, by subtracting
     (λ − multiplier)²/(2·penalty) inside that maximum.
     """
 

@@ -103,7 +103,7 @@ def _minimum(space: Primal | Span, objective: Objective, start: np.ndarray, max_
         return found._replace(stop=Stop.DRIFT)
     if space.dtype is np.float64 or found.stop in _UNFINISHED:
         return found
-    # Single precision errs in proportion to the distance gone. From exact margins, little of it is left to go.
+    # Single precision's error grows with the distance travelled, so a short second run from exact margins removes it.
     refined = yield from lbfgs(Iterate(space, objective), start, _converged_rule, max_iter - found.n_iter)
     return refined._replace(n_iter=found.n_iter + refined.n_iter)
 

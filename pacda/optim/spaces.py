@@ -1,27 +1,26 @@
 """The ways to write a classifier: its weights w, or coefficients α with w = Σ α_j·x_j."""
 
-from typing import Any
-
 import numpy as np
 from scipy import linalg, sparse
 
+from pacda.core.types import Matrix
 from pacda.optim.batch import Product, Solver, Vectors
 from pacda.optim.sparse import SparseProduct, by_frequency
-from pacda.optim.vectors import scaled, scaled_sum
+from pacda.optim.vectors import scaled_sum
 
 MOST_GRAM_ROWS = 8000
 """No Gram matrix is built on more rows. At this size it takes half a gigabyte."""
 
 Images = tuple[np.ndarray, np.ndarray]
-"""For the w that a vector stands for: each row's output w·x_i, and what other vectors multiply to give w·w′."""
+"""For a vector that represents w: the rows' outputs w·x_i, and the vector whose dot product with w′'s gives w·w′."""
 
 _SINGLE_PRECISION_NONZEROS = 50_000
 _SINGLE_PRECISION_NORMS = (1e-4, 1e4)
 _MOST_DRIFT = 2e-5
 
 
-def squared_norms(X: Any) -> np.ndarray:
-    return np.asarray(X.multiply(X).sum(axis=1)).ravel() if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+def squared_norms(X: Matrix) -> np.ndarray:
+    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else np.asarray(X.multiply(X).sum(axis=1)).ravel()
 
 
 def inverse_root(squares: np.ndarray) -> np.ndarray:
@@ -29,7 +28,7 @@ def inverse_root(squares: np.ndarray) -> np.ndarray:
     return np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
 
 
-def product(*matrices: Any, dtype: type = np.float64) -> Product:
+def product(*matrices: Matrix, dtype: type = np.float64) -> Product:
     """Applies the matrices, first to last."""
     if sparse.issparse(matrices[0]):
         return SparseProduct(matrices, dtype)
@@ -56,7 +55,7 @@ class Primal:
     half = 0
     """Where a vector's second half starts, if it has two. See `Span`."""
 
-    def __init__(self, X: Any, diagonal: np.ndarray | None = None) -> None:
+    def __init__(self, X: Matrix, diagonal: np.ndarray | None = None) -> None:
         """`diagonal` holds the rows' squared lengths, if X has only a projection of each row."""
         self.size = X.shape[1]
         self.inverse_norms = inverse_root(squared_norms(X) if diagonal is None else diagonal)
@@ -91,7 +90,7 @@ class Dual:
         return cls(product(gram), gram.diagonal())
 
     @classmethod
-    def of_features(cls, X: Any) -> "Dual":
+    def of_features(cls, X: Matrix) -> "Dual":
         """K = XXᵀ, applied in whichever way is cheapest."""
         diagonal = squared_norms(X)
         if not sparse.issparse(X):
@@ -107,18 +106,19 @@ class Dual:
         return outputs, outputs
 
     def gradient(self, x: np.ndarray, slopes: np.ndarray, scale: float) -> Solver[np.ndarray]:
-        return scaled((yield self.outputs, scaled_sum(x, slopes, 1.0, np.empty(self.size, self.dtype))), scale)
+        gradient = yield self.outputs, scaled_sum(x, slopes, 1.0, np.empty(self.size, self.dtype))
+        return np.multiply(gradient, scale, dtype=np.float64)
 
 
 class Span:
-    """`Primal` for sparse rows that are far fewer than their features, in vectors as short as the rows are few.
+    """`Primal` for sparse data with far fewer rows than features, in vectors that have two entries per row.
 
     From a start of 0 or `uniform`, w never leaves the span of the rows and that start. So it is written as α over
     those, followed by Kα. Two weight vectors' dot product is then one's first half times the other's second, and
-    L-BFGS takes the very steps that it takes on w, at the same two products an iteration.
+    L-BFGS takes the same steps that it takes on w, at the same two products an iteration.
     """
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: sparse.csr_array) -> None:
         diagonal = squared_norms(X)
         self.inverse_norms, self.dtype = inverse_root(diagonal), precision(X, diagonal)
         n_rows, n_features = X.shape
@@ -132,7 +132,7 @@ class Span:
         self._uniform = self.exact(np.eye(1, self.size, n_rows)[0])
 
     def images(self, v: np.ndarray) -> Solver[Images]:
-        yield from ()  # they need no product
+        yield from ()  # no matrix product is needed
         return v[self._rows], v[self.half :]
 
     def gradient(self, x: np.ndarray, slopes: np.ndarray, scale: float) -> Solver[np.ndarray]:
@@ -150,7 +150,7 @@ class Span:
         return np.r_[v[: self.half], self._basis(self.weights(v[None]))[0]]
 
     def agree(self, v: np.ndarray, exact: np.ndarray) -> bool:
-        """Whether v has nearly the exact margins. It has not where huge α cancel, as on a row with both labels."""
+        """Whether v has nearly the exact margins. That fails where huge α cancel, as on a row with both labels."""
         margins, expected = (each[self._rows] * self.inverse_norms for each in (v, exact))
         return bool(np.linalg.norm(margins - expected) <= _MOST_DRIFT * np.linalg.norm(expected))
 

@@ -1,18 +1,18 @@
 """Sparse matrices times many vectors at once.
 
 The vectors are interleaved, so that entry j of all of them fills one cache line. Each non-zero of the
-matrix then costs a few vector instructions, and no vector's result depends on its neighbours. Few vectors
-get only part of a line, so that more of their entries stay in the cache.
+matrix then costs a few vector instructions, and no vector's result depends on its neighbours. A small batch
+uses only part of a line, so that more of its entries stay in the cache.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Sized
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import base, cgutils, typing
+from numba.core.types import Type
 from numba.extending import intrinsic
 from scipy import sparse
 
@@ -26,15 +26,17 @@ _TILE = 128  # rows of a block that stay in the first-level cache
 
 @intrinsic
 def _weighted_sum(
-    _: Any, out: Any, row: Any, block: Any, indices: Any, data: Any, start: Any, stop: Any, shape: Any
-) -> Any:
+    _: object, out: Type, row: Type, block: Type, indices: Type, data: Type, start: Type, stop: Type, shape: Sized
+) -> tuple[typing.Signature, Callable]:
     """out[row] = Σ data[k]·block[indices[k]] for k in range(start, stop). The tuple `shape` is as long as a row.
 
     Written in LLVM's vector types, which keeps the sum in registers on any processor.
     The same loop in plain numba keeps it in memory, and takes twice as long.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(
+        context: base.BaseContext, builder: ir.IRBuilder, signature: typing.Signature, arguments: tuple
+    ) -> None:
         lanes = len(shape)
         vector = ir.VectorType(context.get_value_type(signature.args[0].dtype), lanes)
         out, row, block, indices, data, start, stop, _ = (
@@ -98,12 +100,12 @@ def _padded(matrix: sparse.sparray, dtype: type) -> tuple[np.ndarray, np.ndarray
     indptr = np.r_[0, np.cumsum(lengths + -lengths % _CHAINS, dtype=np.intp)]
     indices = np.zeros(indptr[-1], np.uint16 if matrix.shape[1] <= 2**16 else np.uint32)
     data: np.ndarray = np.zeros(indptr[-1], dtype)
-    _deal(matrix.indptr, matrix.indices, matrix.data, by_column, indptr.copy(), indices, data)
+    _fill_rows(matrix.indptr, matrix.indices, matrix.data, by_column, indptr.copy(), indices, data)
     return indptr, indices, data
 
 
 @cached_jit
-def _deal(
+def _fill_rows(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,

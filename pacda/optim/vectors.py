@@ -22,16 +22,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 
 @compiled
-def dot(u: np.ndarray, v: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(u)):
-        total += u[i] * v[i]
-    return total
-
-
-@compiled
 def paired_dot(u: np.ndarray, v: np.ndarray, half: int) -> float:
-    """The start of u times v from `half` on, in double precision. With `half` = 0 it is the plain dot product."""
+    """Σ u[i]·v[half + i], in double precision. With `half` = 0 it is the plain dot product."""
     total, v = 0.0, v[half:]
     for i in range(len(v)):
         total += np.float64(u[i]) * v[i]
@@ -45,12 +37,6 @@ def add_scaled(out: np.ndarray, factor: float, v: np.ndarray) -> None:
 
 
 @compiled
-def scaled(v: np.ndarray, factor: float) -> np.ndarray:
-    """factor·v, in double precision."""
-    return v * factor
-
-
-@compiled
 def scaled_sum(u: np.ndarray, v: np.ndarray, factor: float, out: np.ndarray) -> np.ndarray:
     """`out`, filled with factor·(u + v) as far as v goes."""
     for i in range(len(v)):
@@ -60,7 +46,7 @@ def scaled_sum(u: np.ndarray, v: np.ndarray, factor: float, out: np.ndarray) -> 
 
 @compiled
 def is_within(v: np.ndarray, bound: float) -> bool:
-    """Whether ‖v‖∞ ≤ bound. It stops at the first entry that says no."""
+    """Whether ‖v‖∞ ≤ bound. It stops at the first larger entry."""
     for entry in v:  # noqa: SIM110, since numba has no generator expressions
         if not abs(entry) <= bound:
             return False
