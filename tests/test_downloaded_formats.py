@@ -157,5 +157,6 @@ def test_matlab_73_labels_may_be_a_cell_array_beside_a_struct():
 @pytest.mark.parametrize(("module", "content"), [("arff", ARFF), ("h5py", b"MATLAB 7.3")])
 def test_a_missing_library_is_named(monkeypatch, module, content):
     monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.delitem(sys.modules, "pacda.io.readers.matlab_hdf5", raising=False)
     with pytest.raises(UserError, match=rf"needs {module}; .*\[files\]"):
         read(content)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -55,17 +54,14 @@ class Document:
             }
             if len(parts) > 1 and isinstance(entries := self.values.get(parts[0]), str | dict):
                 self.values[parts[0]] = entries if parts[1].lower() in Entry.model_fields else as_list(entries)
-        try:
-            self.values, location = _replaced(self.values, parts, value)
-        except LookupError as error:
-            raise UserError(f"--set {override}: {error}") from None
+        self.values, location = _replaced(self.values, parts, value, f"--set {override}")
         self._overridden[location] = override
 
 
 _ALGORITHM_KEYS = ("algorithm", "algorithms")
 
 
-def parse_setting(setting: str) -> tuple[str, Any]:
+def parse_setting(setting: str) -> tuple[str, object]:
     """The key and the YAML value of a `--set KEY=VALUE`."""
     key, equals, text = setting.partition("=")
     origin = f"--set {setting:.200}"
@@ -76,24 +72,26 @@ def parse_setting(setting: str) -> tuple[str, Any]:
     return key.strip(), load_yaml(text, origin, numbered=False)[1]
 
 
-def _replaced(node: Any, parts: list[str], value: Any) -> tuple[Any, Location]:
-    """A copy of `node` with `value` at `parts`, and its location. Anchors may share the original."""
+def _replaced(node: object, parts: list[str], value: object, origin: str) -> tuple[object, Location]:
+    """A copy of `node` with `value` at `parts`, and its location.
+
+    YAML aliases may share the original, so it is not changed.
+    """
     if not parts:
         return value, ()
     if isinstance(node, list):
-        position = _position(node, parts[0])
-        child, location = _replaced(node[position], parts[1:], value)
+        position = _position(node, parts[0], origin)
+        child, location = _replaced(node[position], parts[1:], value, origin)
         return [*node[:position], child, *node[position + 1 :]], (position, *location)
     if not isinstance(node, dict):
         node = {"name": node} if isinstance(node, str) else {}
-    key = (
-        parts[0] if parts[0] in node else next((key for key in node if str(key).lower() == parts[0].lower()), parts[0])
-    )
-    child, location = _replaced(node.get(key), parts[1:], value)
+    alike = (key for key in node if str(key).lower() == parts[0].lower())
+    key = parts[0] if parts[0] in node else next(alike, parts[0])
+    child, location = _replaced(node.get(key), parts[1:], value, origin)
     return {**node, key: child}, (parts[0], *location)
 
 
-def _position(entries: list[Any], part: str) -> int:
+def _position(entries: list[object], part: str, origin: str) -> int:
     """An entry of a list is picked by its position from 0, or by its label or name."""
     if part.isdecimal() and float(part) < len(entries):
         return int(float(part))
@@ -101,4 +99,4 @@ def _position(entries: list[Any], part: str) -> int:
     for position, name in enumerate(names):
         if name.lower() == part.lower():
             return position
-    raise LookupError(unknown("entry", part, names))
+    raise UserError(f"{origin}: {unknown('entry', part, names)}")

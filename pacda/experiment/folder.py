@@ -13,7 +13,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Have `folder` to oneself, once any other run has finished with it."""
+    """Lock `folder` for this run, waiting for any other run to finish."""
     try:
         with locked(folder / ".lock", f"Another run is writing to {folder}. Waiting for it to end."):
             remove_partial_files(folder)
@@ -28,6 +28,6 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Those that a killed process was writing. The caller's lock must keep live writers out."""
+    """Remove the files that a killed process was writing. The caller's lock must keep live writers out."""
     for path in folder.glob(".*.part"):
         path.unlink(missing_ok=True)

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 from pydantic_core import from_json
 
 from pacda.core.errors import UserError
@@ -40,11 +40,11 @@ class Record(BaseModel):
     experiment: str
     task: str
     algorithm: str
-    repeat: int
+    repeat: NonNegativeInt
     select: str
     scored_on: str
     n_scored: int
-    error: float | None = None
+    error: float | None = Field(default=None, ge=0, le=1)
     failure: str | None = None
     selected: dict[str, Any] | None = None
     selected_cell: int | None = None
@@ -61,7 +61,7 @@ class Record(BaseModel):
 
 
 class Plan(BaseModel):
-    """What the last run set out to do, so that a table can show its gaps and leave out older records."""
+    """The results that the last run planned, so that a table can show its gaps and leave out older records."""
 
     format: Literal["pacda-experiment"] = "pacda-experiment"
     version: int = VERSION
@@ -70,7 +70,7 @@ class Plan(BaseModel):
     rows: list[str]
     columns: dict[str, str]
     """Each algorithm's label, and its selection rule."""
-    repeats: int
+    repeats: PositiveInt
     keys: list[str]
 
 
@@ -95,7 +95,7 @@ def write(path: Path, content: Record | Plan) -> None:
         temporary.write_text(_layout(content.model_dump()) + "\n", encoding="utf-8")
 
 
-def _layout(value: Any, indent: str = "") -> str:
+def _layout(value: object, indent: str = "") -> str:
     """JSON with a line per key. A line per list item would make a record thousands of lines long."""
     if not isinstance(value, dict) or not value or "guarantee" in value:
         return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
@@ -124,7 +124,7 @@ def read(path: Path, kind: type[Stored]) -> Stored | None:
     except ValidationError as errors:
         first = errors.errors()[0]
         raise UserError(f"{path}: damaged at {'.'.join(map(str, first['loc']))} ({first['msg']})") from None
-    if unsound := [key for key, holds in _conditions(stored).items() if not holds]:
+    if isinstance(stored, Record) and (unsound := [key for key, holds in _conditions(stored).items() if not holds]):
         raise UserError(f"{path}: damaged at {unsound[0]} (no run writes such a value)")
     return stored
 
@@ -142,15 +142,11 @@ def read_folder(folder: Path) -> dict[Path, Record | UserError]:
     return found
 
 
-def _conditions(stored: Record | Plan) -> dict[str, bool]:
+def _conditions(stored: Record) -> dict[str, bool]:
     """What tables and reports rely on, beyond each field's type."""
-    if isinstance(stored, Plan):
-        return {"repeats": stored.repeats > 0}
     task, cells, selected = stored.config.get("task"), stored.cells, stored.selected_cell
     return {
-        "repeat": stored.repeat >= 0,
         "scored_on": stored.scored_on in ("test", "target"),
-        "error": stored.error is None or 0 <= stored.error <= 1,
         "config.task": isinstance(task, dict) and isinstance(task.get("name"), str),
         "config.algorithm": isinstance(stored.config.get("algorithm", {}), dict),
         "cells": cells is None or {len(cells.risk)} == set(map(len, (cells.oracle, *cells.params.values()))),

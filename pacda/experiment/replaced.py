@@ -18,7 +18,7 @@ _REPLACED = ".replaced"
 
 
 def displaced(folder: Path, plan: Plan) -> list[Path]:
-    """The records that `plan` has no place for, and the unreadable files that its own would overwrite."""
+    """The records that are not in `plan`, and the unreadable files that its records would overwrite."""
     keys = set(plan.keys)
     names = set(itertools.starmap(entry_name, itertools.product(plan.rows, plan.columns, range(plan.repeats))))
     return [
@@ -29,10 +29,10 @@ def displaced(folder: Path, plan: Plan) -> list[Path]:
 
 
 def adopt_plan(folder: Path, plan: Plan) -> None:
-    """Write the plan and remove what it displaces, once the earlier experiment is safe."""
+    """Write the plan and remove what it displaces, after saving a copy of the earlier experiment."""
     if leaving := displaced(folder, plan):
         _keep(folder)
-    # The plan goes first: from then on a table leaves the others out, even if this run is killed.
+    # The plan is written first, so that tables leave out the displaced records even if this run is killed.
     write(folder / PLAN_FILE, plan)
     for path in leaving:
         path.unlink()

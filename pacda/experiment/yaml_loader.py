@@ -1,4 +1,4 @@
-"""YAML as configs need it: without its surprises, and with a limit on what a short text can stand for."""
+"""A YAML loader for configs, with fewer implicit conversions, and limits on nesting and on alias expansion."""
 
 import re
 from pathlib import Path
@@ -44,7 +44,7 @@ def _fault(problem: str, place: Any) -> yaml.MarkedYAMLError:
 
 
 class _Extent(NamedTuple):
-    """Of a node with its aliases written out."""
+    """A node's size and depth with its aliases expanded."""
 
     characters: int
     depth: int
@@ -67,12 +67,13 @@ class _Loader(yaml.SafeLoader):
             self.DEFAULT_SCALAR_TAG if kind is yaml.ScalarNode and ":" in value and len(value) <= _MOST_DIGITS else tag
         )
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event, too_deep = self.peek_event(), f"this is nested deeper than the limit of {MAX_DEPTH}"
         if self._depth >= MAX_DEPTH:
             raise _fault(too_deep, event)
         self._depth += 1
-        node: Any = super().compose_node(parent, index)
+        node = super().compose_node(parent, index)
+        assert node is not None
         self._depth -= 1
         if not isinstance(event, yaml.AliasEvent):
             self._extents[node] = self._extent(node)
@@ -101,7 +102,7 @@ class _Loader(yaml.SafeLoader):
                 seen[key.value] = key.start_mark.line + 1
         return node
 
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> object:
         try:
             return super().construct_object(node, deep)
         except (LookupError, TypeError, ValueError, OverflowError):  # PyYAML trusts a tag such as !!bool

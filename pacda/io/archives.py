@@ -1,4 +1,4 @@
-"""Zip archives and NumPy arrays, whose claims about their size are checked before they are believed."""
+"""Zip archives and NumPy arrays, whose declared sizes are checked before anything is allocated."""
 
 import math
 import shutil
@@ -7,10 +7,11 @@ import zipfile
 from contextlib import ExitStack
 from copy import copy
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
+from scipy import sparse
 
 from pacda.core.errors import UserError
 from pacda.io.files import blocks, unpacked
@@ -34,7 +35,7 @@ def open_zip(stream: IO[bytes], allowance: Allowance) -> zipfile.ZipFile:
 
 
 def only_file(archive: zipfile.ZipFile, allowance: Allowance, stack: ExitStack) -> tuple[str, IO[bytes]]:
-    """The name and the content of the one file that someone zipped, beside any that macOS added."""
+    """The name and the content of an archive's only file, not counting those that macOS adds."""
     names = [
         member.filename
         for member in archive.infolist()
@@ -58,6 +59,7 @@ def only_file(archive: zipfile.ZipFile, allowance: Allowance, stack: ExitStack) 
 
 def load_array(stream: IO[bytes], size: int) -> np.ndarray:
     """The array in an npy file of `size` bytes. It may hold no pickle."""
+    stream.seek(0)
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(stream)
     if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
@@ -71,8 +73,8 @@ def load_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         return load_array(stream, archive.getinfo(name).file_size)
 
 
-def check_indices(matrix: Any) -> None:
-    """Of a compressed sparse matrix from a file, since compiled loops trust them."""
+def check_indices(matrix: sparse.sparray) -> None:
+    """Check the indices of a CSR or CSC matrix from a file, since compiled loops do not check bounds."""
     matrix.check_format(full_check=True)
-    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # which SciPy does not ask of a matrix without values
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this check if there are no values
         raise ValueError("a sparse matrix's rows are out of order")

@@ -5,23 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
-_MISSING = {
-    "",
-    "?",
-    "na",
-    "n/a",
-    "n.a.",
-    "nan",
-    "null",
-    "<na>",
-    "nat",
-    "#n/a",
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#num!",
-    "#name?",
-}
+_SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
+_MISSING = {"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", *_SPREADSHEET_ERRORS}
 _NO_NUMBER = {"none", "-", "–", "—", ".", "missing"}  # these can be real categories, but are never numbers
 _PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+|[1-9]\d?(\{mark}\d\d)+\{mark}\d{{3}}") for mark in ".,"}
@@ -48,7 +33,7 @@ def plain(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Names with one key are the same column's."""
+    """A column's name in the form in which names are compared."""
     return " ".join(plain(name).replace("_", " ").split())
 
 

@@ -1,4 +1,4 @@
-"""The user's classes, however each was spelt."""
+"""Class labels, with the different spellings of a class merged."""
 
 import math
 from collections import Counter

@@ -1,13 +1,13 @@
-"""What a file may ask of the machine. docs/limits.md states these, with the limits on configs."""
+"""Limits on the memory that a file can demand. docs/limits.md states these, with the limits on configs."""
 
 import os
 
 from pacda.core.errors import UserError
 
 MAX_INDEX = 2**31 - 2
-"""Of a sparse feature. With it, a matrix's width still fits 32 bits."""
+"""The largest index of a sparse feature, so that a matrix's width fits 32 bits."""
 MAX_DEPTH = 50
-"""Of nested lists and mappings, in YAML and JSON."""
+"""The deepest nesting of lists and mappings, in YAML and JSON."""
 
 _UNPACKED_MIB, _UNPACKED_RATIO = 256, 200
 _PADDED_CELLS, _PADDED_RATIO = 20_000_000, 100

@@ -28,7 +28,7 @@ class Schema:
         return cls(source.names, source.has_header, label, source.evident_decimal)
 
     def read(self, path: Path, decimal: str | None = None) -> Table:
-        """Another file. Where it leaves its header or its decimal mark in doubt, it is taken to be like the source."""
+        """Read another file. If its header or its decimal mark is ambiguous, the source's is assumed."""
         table = read_table(path, self.names if self.has_header else None, decimal)
         return replace(table, usual_decimal=self.decimal)
 
@@ -45,7 +45,7 @@ class Schema:
             )
 
     def match(self, table: Table) -> dict[int, int]:
-        """The table's position for each of the source's that it has: by name, or by position without a header."""
+        """Map the source's column positions to the table's: by name, or by position without a header."""
         if self.has_header and table.has_header:
             keys = map(name_key, self.names)
             return {own: table.positions[key] for own, key in enumerate(keys) if key in table.positions}
@@ -91,11 +91,8 @@ def _inferred(source: Table, target: Table) -> int | None:
     if source.matrix is not None:
         return None
     if not (source.has_header and target.has_header):
-        ends = (
-            {0, len(source.names) - 1}
-            if len(source.names) == len(target.names) - (target.label is not None) + 1
-            else set()
-        )
+        n_features = len(target.names) - (target.label is not None)
+        ends = {0, n_features} if len(source.names) == n_features + 1 else set()
         candidates = [position for position in ends if _holds_classes(source, position)]
     else:
         named = [position for key, position in source.positions.items() if key in _LABEL_NAMES]

@@ -14,7 +14,7 @@ _SURELY_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})(e[-+]?\d+)?", re.ASCII)
 
 @dataclass(frozen=True)
 class Notation:
-    """The notations of a column's parts add up to that of the column."""
+    """Evidence of a column's decimal mark. Adding that of its parts gives that of the whole column."""
 
     marks: Counter[str] = field(default_factory=Counter)
     """For each mark, the number of cells that only it can read."""

@@ -1,7 +1,8 @@
 """A user's file in memory, whatever its format."""
 
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,10 +31,10 @@ class Table:
     separator: str = ""
     decimal: str | None = None
     usual_decimal: str | None = None
-    """The mark in the file that this one goes with."""
-    notices: tuple[str, ...] = field(default=())
+    """The source file's decimal mark, used where this file leaves its own in doubt."""
+    notices: tuple[str, ...] = ()
     whole: list[Notation] | None = None
-    """For some rows of a file, how all its rows write each column's numbers."""
+    """If this is only part of a file, each column's notation in the whole file."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -113,15 +114,12 @@ class Table:
         return self.whole or [Notation.of(column, self.lines) for column in self.columns]
 
     @cached_property
-    def _marks(self) -> set[str]:
-        return {mark for notation in self.notations for mark in notation.marks}
-
-    @property
     def evident_decimal(self) -> str | None:
-        return self.decimal or (next(iter(self._marks)) if len(self._marks) == 1 else None)
+        marks = {mark for notation in self.notations for mark in notation.marks}
+        return self.decimal or (marks.pop() if len(marks) == 1 else None)
 
     def _decimal_mark(self, position: int) -> str:
-        """From the option, the column's own cells, the other columns', the separator or the source, in that order."""
+        """The decimal mark, from the option, the column, the other columns, the separator or the source, in order."""
         if self.decimal:
             return self.decimal
         own = self.notations[position]
@@ -147,7 +145,7 @@ def numbered(n_columns: int) -> list[str]:
     return [f"column {k}" for k in range(1, n_columns + 1)]
 
 
-def text_column(texts: Any) -> np.ndarray:
+def text_column(texts: Iterable[str]) -> np.ndarray:
     return np.array(list(texts), dtype=object)
 
 

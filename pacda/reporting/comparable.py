@@ -6,9 +6,9 @@ from pacda.experiment.records import Record
 
 
 def comparable_groups(records: Sequence[Record]) -> list[list[Record]]:
-    """Each record joins the first group that it contradicts in nothing."""
+    """Put each record in the first group whose settings and data agree with its own."""
     groups: list[tuple[dict[Hashable, object], list[Record]]] = []
-    # By scoring, so that two runs that differ in nothing else are not shuffled together.
+    # Sorted so that two runs that differ only in `scored_on` are not interleaved.
     for record in sorted(records, key=lambda record: record.scored_on):
         facts = _facts(record)
         for known, members in groups:
@@ -22,7 +22,7 @@ def comparable_groups(records: Sequence[Record]) -> list[list[Record]]:
 
 
 def _facts(record: Record) -> dict[Hashable, object]:
-    """What a record says of its table, its row and its column."""
+    """The settings and checksums that must agree within a table, a row and a column."""
     config, row = record.config, record.task
     entry = {"labels": "source", **config.get("algorithm", {})}
     # A list only picks the rows. A setting that is off is the same as one that an older record lacks.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from pacda.reporting.table import Column, Columns, Table
+from pacda.reporting.table import Column, Table
 
 
 @dataclass(frozen=True)
@@ -60,19 +60,13 @@ def significance_grids(table: Table, style: Style) -> Iterator[tuple[str, Grid]]
     for columns, among in ((table.ours, ""), (table.published, " among the published columns")):
         if columns and columns.tests:
             caption = f"Exact two-sided Wilcoxon signed-rank tests{among}. A win is a lower error for A."
-            yield caption, _significance_grid(columns, style)
-
-
-def _significance_grid(columns: Columns, style: Style) -> Grid:
-    return [
-        ["A", "B", "Tasks", "Wins", "Losses", "p", "p (Holm)"],
-        *(
-            [style.escape(a), style.escape(b), str(n), str(wins), str(losses), f"{p:.5f}", f"{p_holm:.5f}"]
-            for a, b, n, wins, losses, p, p_holm in columns.tests
-        ),
-    ]
+            rows = [
+                [style.escape(a), style.escape(b), str(n), str(wins), str(losses), f"{p:.5f}", f"{p_holm:.5f}"]
+                for a, b, n, wins, losses, p, p_holm in columns.tests
+            ]
+            yield caption, [["A", "B", "Tasks", "Wins", "Losses", "p", "p (Holm)"], *rows]
 
 
 def one_line(text: str) -> str:
-    """Text without line breaks or control characters, which would break a row or drive a terminal."""
+    """Text without line breaks or control characters, which would break a row or act as terminal escape codes."""
     return "".join(character if character.isprintable() else " " for character in text)

@@ -4,13 +4,11 @@ import base64
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from pacda.experiment.records import Record
 from pacda.io.files import replacing
 from pacda.reporting import searches
 from pacda.reporting.certificates import certificate_tables
@@ -37,14 +35,15 @@ def write_report(experiments: Mapping[str, Experiment], path: Path) -> None:
         temporary.write_text(page, encoding="utf-8")
 
 
-def _section(name: str, experiment: Experiment) -> dict[str, Any]:
+def _section(name: str, experiment: Experiment) -> dict[str, object]:
     table = make_table(name, experiment)
     if (beside := make_table(name, experiment, with_published=True)).published:
         table = beside
     maps: dict[str, list[tuple[str, str]]] = {}
     for record in searches.searched(experiment):
         if record.repeat == 0 and searches.n_axes(record) > 1:
-            maps.setdefault(record.algorithm, []).append((record.task, _heat_maps(record)))
+            image = canvas.render(partial(grid.draw, record), "png", dpi=120)
+            maps.setdefault(record.algorithm, []).append((record.task, base64.b64encode(image).decode()))
     return {
         "name": name,
         "errors": error_grid(table, _STYLE),
@@ -58,10 +57,6 @@ def _section(name: str, experiment: Experiment) -> dict[str, Any]:
         "config": _config(experiment),
         "versions": experiment.records[0].versions if experiment.records else {},
     }
-
-
-def _heat_maps(record: Record) -> str:
-    return base64.b64encode(canvas.render(partial(grid.draw, record), "png", dpi=120)).decode()
 
 
 def _config(experiment: Experiment) -> str:

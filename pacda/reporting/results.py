@@ -22,7 +22,9 @@ def load_experiments(root: Path) -> dict[str, Experiment]:
     """Every experiment at or under `root`, by name, or by path where two have one name."""
     if not root.is_dir():
         raise UserError(f"{root} is not a folder; `pacda run CONFIG` writes results")
-    visible = (path for path in root.rglob("*.json") if not _hidden(path.relative_to(root)))
+    visible = (
+        path for path in root.rglob("*.json") if not any(part[0] == "." for part in path.relative_to(root).parts)
+    )
     found = {folder: _load(folder) for folder in sorted({path.parent for path in visible})}
     names = [experiments[0].plan.name for experiments in found.values() if experiments]
     if not names:
@@ -39,16 +41,12 @@ def load_experiments(root: Path) -> dict[str, Experiment]:
     return named
 
 
-def _hidden(path: Path) -> bool:
-    return any(part.startswith(".") for part in path.parts)
-
-
 def _load(folder: Path) -> list[Experiment]:
     plan = read(folder / PLAN_FILE, Plan) if (folder / PLAN_FILE).is_file() else None
     listed = set(plan.keys if plan else ())
     records: dict[str, Record] = {}
     left_out: dict[str, list[str]] = {}
-    # Of two files with one key, the one with a run's own name for it comes first.
+    # Of two files with one key, the one that has the record's standard name comes first.
     for path, found in sorted(read_folder(folder).items(), key=lambda item: not _has_own_name(*item)):
         if isinstance(found, UserError):
             if path.match("*.*[0-9].json"):  # named like a record, so not just the user's own file

@@ -100,22 +100,18 @@ class Store:
         queue = sorted(wanted, key=lambda file: file.optional)
         for position, file in enumerate(queue):
             logger.info("Downloading %s/%s (%d of %d)", file.dataset, file.name, position + 1, len(queue))
-            # A damaged copy is replaced where it lies, or it could hide the good one.
+            # A damaged copy is replaced in place, since it could shadow a good copy in a later folder.
             path = self.find(file) or self.folders[0] / file.dataset / file.name
             if (cause := _download(file, path)) is None:
                 continue
             if not file.optional:
-                raise UserError(self._instructions(queue[position:], cause))
+                names = "\n".join(f"  {each.name}" for each in queue[position:] if not each.optional)
+                raise UserError(
+                    f"could not download {file.url}: {cause}.\n"
+                    f"Put these files from {file.base_url} in {self.folders[0] / file.dataset}:\n{names}\n"
+                    f"Or point --data-dir or $PACDA_DATA at a folder that has them in {file.dataset}/."
+                )
             logger.warning("could not download the optional %s: %s", file.url, cause)
-
-    def _instructions(self, missing: list[DataFile], cause: str) -> str:
-        first = missing[0]
-        names = "\n".join(f"  {file.name}" for file in missing if not file.optional)
-        return (
-            f"could not download {first.url}: {cause}.\n"
-            f"Put these files from {first.base_url} in {self.folders[0] / first.dataset}:\n{names}\n"
-            f"Or point --data-dir or $PACDA_DATA at a folder that has them in {first.dataset}/."
-        )
 
 
 def _download(file: DataFile, path: Path) -> str | None:
@@ -130,7 +126,7 @@ def _download(file: DataFile, path: Path) -> str | None:
     with requests.Session() as session:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=retry))
-        # urllib3 tries again until an answer begins. Only we can tell that its content is bad.
+        # urllib3 retries only until a response begins, so this loop retries a broken or corrupt body.
         for pause in (0, *_PAUSES):
             time.sleep(pause)
             try:
@@ -151,11 +147,11 @@ def _download(file: DataFile, path: Path) -> str | None:
 
 
 class _BadContent(Exception):
-    pass
+    """A download that is worth another try."""
 
 
 class _TooLarge(Exception):
-    pass
+    """A download past the size limit, which is not tried again."""
 
 
 def _save(response: requests.Response, file: DataFile, path: Path) -> None:
@@ -163,7 +159,7 @@ def _save(response: requests.Response, file: DataFile, path: Path) -> None:
         with temporary.open("wb") as written:
             try:
                 for chunk in response.iter_content(2**16):
-                    # An answer may have no end, or unpack without one.
+                    # A response may be endless, or a decompression bomb.
                     if written.tell() + len(chunk) > _LARGEST:
                         raise _TooLarge
                     written.write(chunk)

@@ -42,7 +42,7 @@ def join_cluster(address: str) -> Iterator[Client]:
     # It would log the loss of the scheduler, which is reported anyway, as a page of traceback.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
-        asyncio.run(_knock(address))
+        asyncio.run(_probe(address))
         client = Client(address, timeout=2 * _SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, MemoryError):  # Dask takes another protocol's reply for the length of a message
         raise UserError(f"no Dask scheduler answers at {address}; `dask scheduler` prints its address") from None
@@ -60,8 +60,8 @@ def _check_address(address: str) -> None:
     raise UserError(f"{address!r} is not a scheduler's address, which has the form tcp://HOST:PORT")
 
 
-async def _knock(address: str) -> None:
-    """A client's own timeout does not cover a port that accepts the connection and then says nothing."""
+async def _probe(address: str) -> None:
+    """Check that a scheduler answers. A client's own timeout misses a port that accepts and then stays silent."""
     credentials = Security().get_connection_args("client")
     async with asyncio.timeout(_SECONDS_TO_CONNECT), rpc(address, connection_args=credentials) as server:
         kind = (await server.identity())["type"]

@@ -14,7 +14,7 @@ from pacda.core.errors import UserError
 from pacda.io.archives import only_file, open_zip
 from pacda.io.files import opened, peek, text_lines
 from pacda.io.limits import Allowance
-from pacda.io.readers import arff, arrays, delimited, json_lines, parquet, spreadsheet, stata, svmlight
+from pacda.io.readers import arff, arrays, delimited, json_lines, stata, svmlight
 from pacda.io.readers.parts import Lines, Parts, aligned, joined
 from pacda.io.table import Table
 
@@ -77,7 +77,7 @@ def _parts(path: Path, names: Names) -> Iterator[Parts]:
         lines = partial(text_lines, stream, origin)
         if any(re.match(pattern, start) for pattern in (_ZIP, _PARQUET, *_WHOLE)):
             with _library_errors(origin):
-                yield _read_binary(origin, stream, names, allowance)
+                yield _read_binary(origin, stream, start, names, allowance)
         elif arff.is_arff(lines()):
             with _library_errors(origin):
                 yield arff.read_arff(origin, lines, allowance)
@@ -100,22 +100,25 @@ def _library_errors(origin: str) -> Iterator[None]:
 
 
 def _zip_format(archive: zipfile.ZipFile) -> str | None:
-    """Two formats are themselves zip archives."""
+    """The format if it is xlsx or npz, which are themselves zip archives, or None for an ordinary archive."""
     if "xl/workbook.xml" in (members := archive.namelist()):
         return "xlsx"
     return "npz" if members and all(member.endswith(".npy") for member in members) else None
 
 
-def _read_binary(origin: str, stream: IO[bytes], names: Names, allowance: Allowance) -> Parts:
-    start = peek(stream, 300)
+def _read_binary(origin: str, stream: IO[bytes], start: bytes, names: Names, allowance: Allowance) -> Parts:
     if re.match(_PARQUET, start):
-        return parquet.read_parquet(origin, stream, allowance)
+        from pacda.io.readers.parquet import read_parquet  # pyarrow is optional
+
+        return read_parquet(origin, stream, allowance)
     if re.match(_ZIP, start):
         archive = open_zip(stream, allowance)
         if (kind := _zip_format(archive)) is None:
             raise UserError(f"{origin}: this is an archive inside an archive; unpack it")
         if kind == "xlsx":
-            return spreadsheet.read_xlsx(origin, stream, names, allowance)
+            from pacda.io.readers.spreadsheet import read_xlsx  # openpyxl is optional
+
+            return read_xlsx(origin, stream, names, allowance)
         table = arrays.read_npz(origin, archive, stream, allowance)
     else:
         table = next(read for magic, read in _WHOLE.items() if re.match(magic, start))(origin, stream, allowance)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 import numpy as np
@@ -24,6 +25,7 @@ _CAUSES = {
     "BadDataFormat": "a row needs one value for each attribute",
     "BadNominalValue": "a value is not among those that its attribute declares",
 }
+_OTHER_CAUSE = "expected @attribute lines, @data and rows, with quotes around any value that has a space"
 
 
 def is_arff(lines: Iterable[str]) -> bool:
@@ -64,26 +66,23 @@ def _decode(origin: str, lines: Lines) -> tuple[list[str], Iterator[tuple[int, l
             # Numbers are asked for as text, since the library would round long ones and cut an "integer" 1.5 to 1.
             return arff._unquote(name), arff._parse_values(kind[1:-1].strip()) if kind[0] == "{" else "STRING"
 
-    def fault(error: Exception) -> UserError:
-        # The library's messages for a row quote it in a format string, which a percent sign breaks.
-        cause = _CAUSES.get(
-            type(error).__name__,
-            "expected @attribute lines, @data and rows, with quotes around any value that has a space",
-        )
-        return UserError(f"{origin}, line {decoder._current_line}: this is not valid ARFF; {cause}")
+    @contextmanager
+    def explaining() -> Iterator[None]:
+        try:
+            yield
+        except arff.ArffException as error:
+            # The library's messages for a row quote it in a format string, which a percent sign breaks.
+            cause = _CAUSES.get(type(error).__name__, _OTHER_CAUSE)
+            raise UserError(f"{origin}, line {decoder._current_line}: this is not valid ARFF; {cause}") from None
 
     def rows() -> Iterator[tuple[int, list[str]]]:
-        try:
+        with explaining():
             for values in content["data"]:
                 yield decoder._current_line, list(map(_cell, values, is_string))
-        except arff.ArffException as error:
-            raise fault(error) from None
 
     decoder = Decoder()
-    try:
+    with explaining():
         content = decoder.decode(map(_uncommented, lines()), return_type=arff.DENSE_GEN)
-    except arff.ArffException as error:
-        raise fault(error) from None
     return [name for name, _ in content["attributes"]], rows()
 
 

@@ -2,7 +2,8 @@
 
 import io
 import zipfile
-from typing import IO, Any
+from collections.abc import Callable
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,10 @@ from scipy import sparse
 
 from pacda.core.errors import UserError
 from pacda.core.rows import canonical
+from pacda.core.types import Matrix
 from pacda.io.archives import check_indices, load_array, load_member
 from pacda.io.limits import MAX_INDEX, Allowance
 from pacda.io.readers.matlab import check_claims
-from pacda.io.readers.matlab_hdf5 import load_variables
 from pacda.io.readers.records import as_text, of_frame
 from pacda.io.table import Table, numbered, text_column
 
@@ -23,9 +24,7 @@ _LABELS = ("y", "label", "labels", "target", "targets", "class", "gnd")
 
 
 def read_npy(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
-    size = stream.seek(0, io.SEEK_END)
-    stream.seek(0)
-    array = load_array(stream, size)
+    array = load_array(stream, stream.seek(0, io.SEEK_END))
     return of_structured(origin, array) if array.dtype.names else of_matrix(origin, array)
 
 
@@ -50,24 +49,25 @@ def read_mat_4(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
 
 
 def read_mat_73(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
+    from pacda.io.readers.matlab_hdf5 import load_variables  # h5py is optional
+
     return _of_matlab(origin, load_variables(stream, allowance), allowance)
 
 
-def _of_matlab(origin: str, variables: dict[str, Any], allowance: Allowance) -> Table:
-    return _of_variables(
-        origin, {name: _checked(value, allowance) for name, value in variables.items() if not name.startswith("__")}
-    )
+def _of_matlab(origin: str, variables: dict[str, Matrix], allowance: Allowance) -> Table:
+    checked = {name: _checked(value, allowance) for name, value in variables.items() if not name.startswith("__")}
+    return _of_variables(origin, checked)
 
 
-def _checked(value: Any, allowance: Allowance) -> Any:
+def _checked(value: Matrix, allowance: Allowance) -> Matrix:
     if sparse.issparse(value):
-        allowance.spend(12 * value.shape[0])  # an empty row is free in the file, but not in memory
+        allowance.spend(12 * value.shape[0])  # an empty row takes no room in the file, but does in memory
         if hasattr(value, "indptr"):
             check_indices(value)
     return value
 
 
-def _of_variables(origin: str, variables: dict[str, Any]) -> Table:
+def _of_variables(origin: str, variables: dict[str, Matrix]) -> Table:
     """The features are the one matrix, and the labels the one vector of its length, unless their names say which."""
     matrices = {name: value for name, value in variables.items() if value.ndim == 2 and value.dtype.kind in "biuf"}
     X = _pick(origin, matrices, _FEATURES, lambda value: min(value.shape) > 1 or len(matrices) == 1, "features")
@@ -80,7 +80,9 @@ def _of_variables(origin: str, variables: dict[str, Any]) -> Table:
     return of_matrix(origin, X, None if y is None else y.ravel())
 
 
-def _pick(origin: str, variables: dict[str, Any], names: tuple[str, ...], fits: Any, role: str) -> Any:
+def _pick(
+    origin: str, variables: dict[str, Matrix], names: tuple[str, ...], fits: Callable[[Matrix], bool], role: str
+) -> Matrix | None:
     found = [name for name in variables if name.lower() in names] or [
         name for name, value in variables.items() if fits(value)
     ]
@@ -97,7 +99,7 @@ def of_structured(origin: str, array: np.ndarray) -> Table:
     return of_frame(origin, pd.DataFrame({name: list(x) if x.ndim > 1 else x for name, x in fields.items()}))
 
 
-def of_matrix(origin: str, X: Any, y: np.ndarray | None = None) -> Table:
+def of_matrix(origin: str, X: Matrix, y: np.ndarray | None = None) -> Table:
     if X.ndim != 2 or X.dtype.kind not in "biufUSO":
         raise UserError(f"{origin}: expected a matrix with a row per example, not {X.dtype} of shape {X.shape}")
     if not all(X.shape):

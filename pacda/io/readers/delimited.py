@@ -2,10 +2,11 @@
 
 import csv
 import re
+from _csv import Reader
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Literal
 
 from pacda.core.errors import UserError
 from pacda.io.cells import is_number
@@ -54,12 +55,14 @@ def _is_framed(lines: Iterable[str]) -> bool:
     return False
 
 
-def _reader(lines: Iterable[str], separator: str, **options: Any) -> Any:
-    return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, **options)
+def _reader(lines: Iterable[str], separator: str, quotes: bool = True, strict: bool = False) -> Reader:
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    ended = (line + "\n" for line in lines)
+    return csv.reader(ended, delimiter=separator, skipinitialspace=True, quoting=quoting, strict=strict)
 
 
 def _separator(lines: Iterable[str]) -> str:
-    """The one that splits the most rows into the same number of cells."""
+    """The separator that splits the most rows into the same number of cells."""
     opening = list(filter(str.strip, islice(lines, 20 * _SAMPLE)))
 
     def evenness(separator: str) -> float:
@@ -85,26 +88,26 @@ def _mostly_numbers(cells: list[str]) -> bool:
     return sum(map(is_number, cells)) > len(cells) / 2
 
 
-def _rows(lines: Iterable[str], separator: str, quoting: dict[str, Any]) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, quoting: dict[str, bool]) -> Iterator[Row]:
     reader, line = _reader(lines, separator, **quoting), 1
     for cells in reader:
         yield Row(line, cells)
         line = reader.line_num + 1
 
 
-def _quoting(origin: str, lines: Lines, separator: str) -> dict[str, Any]:
-    """By the book if that works. An open quote would otherwise swallow the rows after it in silence."""
+def _quoting(origin: str, lines: Lines, separator: str) -> dict[str, bool]:
+    """The reader's options: strict CSV quoting if the file allows it, or an open quote would swallow later rows."""
     reader, sound, n_rows = _reader(lines(), separator, strict=True), 0, 0
     try:
         for _ in reader:
             sound, n_rows = reader.line_num, n_rows + 1
-        # Two stray quotes pair up by the book too. Every line is then a whole row, which a text's lines would not be.
+        # Two stray quotes also parse as one quoted cell. They show in every line having the same number of tabs.
         if separator == "\t" and n_rows < sound and len({line.count("\t") for line in lines() if line}) == 1:
-            return {"quoting": csv.QUOTE_NONE}
+            return {"quotes": False}
         return {"strict": True}
     except csv.Error:
         if separator in ("\t", _ONE_COLUMN):
-            return {"quoting": csv.QUOTE_NONE}
+            return {"quotes": False}
     reader = _reader(lines(), separator)
     if any(reader.line_num > number for number, _ in enumerate(reader, start=1)):
         raise UserError(f'{origin}, line {sound + 1}: a quote is not closed; inside quotes, write " as ""')

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import sparse
 
 from pacda.io.readers.arrays import of_matrix, of_structured
-from pacda.io.readers.parquet import arrow_frame
 from pacda.io.readers.records import of_frame
 from pacda.io.table import Table
 
@@ -20,7 +19,7 @@ def as_table(data: object, decimal: str | None = None) -> Table:
 
 
 def _as_pandas(data: object) -> pd.DataFrame | None:
-    """None for what is no table."""
+    """The data as a DataFrame, or None if it is not a table."""
     frame: object = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
@@ -30,6 +29,8 @@ def _as_pandas(data: object) -> pd.DataFrame | None:
             return None
         frame = nw.from_arrow(data, backend="pyarrow")
     if frame.implementation.is_pyarrow():
+        from pacda.io.readers.parquet import arrow_frame  # pyarrow is optional
+
         return arrow_frame(frame.to_native())
     if frame.implementation.is_pandas_like():
         return frame.to_pandas()

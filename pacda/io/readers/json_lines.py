@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from pacda.core.errors import UserError
 from pacda.io.readers.parts import batches, weight
@@ -19,8 +18,8 @@ def read_json(origin: str, lines: Iterator[str]) -> Iterator[Table]:
         yield of_fields(origin, [fields for _, fields in batch], (line for line, _ in batch))
 
 
-def _records(cursor: "_Cursor") -> Iterator[tuple[int, Any]]:
-    """Each with its line, or with its place in the list."""
+def _records(cursor: "_Cursor") -> Iterator[tuple[int, object]]:
+    """Each record with its line number, or with its position in the list."""
     if not cursor.skip("["):
         while cursor.advance():
             yield cursor.line, cursor.value()
@@ -55,7 +54,7 @@ class _Cursor:
         self._at += found
         return found
 
-    def value(self) -> Any:
+    def value(self) -> object:
         while True:
             try:
                 value, end = self._decoder.raw_decode(self._text, self._at)

@@ -97,7 +97,7 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
 
 
 def _widths(rows: Iterable[Row]) -> Counter[int]:
-    """How many rows have each number of cells. The latest comes first, and so wins a tie against a title's."""
+    """How many rows have each number of cells. The latest width comes first, so data wins a tie against a title."""
     counts: dict[int, int] = {}
     for row in rows:
         counts[len(row.cells)] = counts.pop(len(row.cells), 0) + 1

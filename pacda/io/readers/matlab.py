@@ -1,9 +1,9 @@
-"""A walk over a MATLAB file's elements, because SciPy's reader allocates and indexes by whatever they claim."""
+"""Checks the sizes that a MATLAB file declares, because SciPy's reader allocates and indexes by them unchecked."""
 
 import math
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pacda.io.limits import MAX_DEPTH, Allowance
 
@@ -17,16 +17,14 @@ _COMPLEX_FLAG = 0x800
 def check_claims(content: bytes, allowance: Allowance) -> None:
     order = "<" if content[_HEADER - 2 : _HEADER] == b"IM" else ">"
     for kind, data in _elements(memoryview(content)[_HEADER:], order):
-        unpacked = _elements(_inflated(data, allowance), order) if kind == _COMPRESSED else [(kind, data)]
-        for kind, variable in unpacked:
+        variables: Iterable[tuple[int, memoryview]] = [(kind, data)]
+        if kind == _COMPRESSED:
+            unpacked = zlib.decompressobj().decompress(data, allowance.left + 1)
+            allowance.spend(len(unpacked))
+            variables = _elements(memoryview(unpacked), order)
+        for kind, variable in variables:
             if kind == _MATRIX:
                 _check_matrix(variable, order, 1)
-
-
-def _inflated(data: memoryview, allowance: Allowance) -> memoryview:
-    content = zlib.decompressobj().decompress(data, allowance.left + 1)
-    allowance.spend(len(content))
-    return memoryview(content)
 
 
 def _elements(content: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:

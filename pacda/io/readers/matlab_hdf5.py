@@ -2,25 +2,21 @@
 
 import math
 import zlib
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
+import h5py
 import numpy as np
 from scipy import sparse
 
 from pacda.core.errors import UserError
 from pacda.io.limits import Allowance
 
-if TYPE_CHECKING:
-    import h5py
-
 _DEFLATE, _SHUFFLE, _CHECKSUM = 1, 2, 3  # HDF5's numbers for the filters that MATLAB uses
 _OBJECT_BYTES = 200  # about what an array or a chunk takes in memory beside its values
 
 
 def load_variables(stream: IO[bytes], allowance: Allowance) -> dict[str, np.ndarray | sparse.csc_array]:
-    """In the shapes that SciPy gives for older files."""
-    import h5py
-
+    """The variables, in the shapes that SciPy's `loadmat` gives for older files."""
     with h5py.File(stream) as file:
         # What cell arrays hold is under names such as #refs#.
         return {name: _variable(_member(file, name, allowance), allowance) for name in file if name[0] != "#"}
@@ -30,18 +26,14 @@ def _outside(allowance: Allowance) -> UserError:
     return UserError(f"{allowance.origin}: a variable is a link, or is stored outside the file; save the data itself")
 
 
-def _member(group: "h5py.Group", name: str, allowance: Allowance) -> "h5py.HLObject":
-    import h5py
-
+def _member(group: h5py.Group, name: str, allowance: Allowance) -> h5py.HLObject:
     if isinstance(group.get(name, getlink=True), h5py.SoftLink | h5py.ExternalLink):
         raise _outside(allowance)
     return group[name]
 
 
-def _variable(node: "h5py.HLObject", allowance: Allowance, in_cell: bool = False) -> np.ndarray | sparse.csc_array:
+def _variable(node: h5py.HLObject, allowance: Allowance, in_cell: bool = False) -> np.ndarray | sparse.csc_array:
     """What can be neither features nor labels, such as a struct or an object, is left empty."""
-    import h5py
-
     if "MATLAB_sparse" in node.attrs and not in_cell:
         starts, rows, values = (
             _values(_member(node, name, allowance), allowance).ravel() if name in node else np.empty(0)
@@ -62,22 +54,20 @@ def _variable(node: "h5py.HLObject", allowance: Allowance, in_cell: bool = False
     return values
 
 
-def _values(dataset: "h5py.Dataset", allowance: Allowance) -> np.ndarray:
-    import h5py
-
+def _values(dataset: h5py.Dataset, allowance: Allowance) -> np.ndarray:
     if dataset.external or dataset.is_virtual:
         raise _outside(allowance)
     if dataset.dtype.hasobject and not h5py.check_ref_dtype(dataset.dtype):
         raise ValueError("a matrix holds values of varying length")
-    # An empty row is free in the file, and so is a chunk that was never written.
+    # Empty rows and unwritten chunks take no room in the file, but do in memory.
     each = _OBJECT_BYTES if dataset.dtype.hasobject else dataset.dtype.itemsize
     allowance.spend(math.prod(max(n, 1) for n in dataset.shape) * each)
     if dataset.chunks:
         _check_chunks(dataset, allowance)
-    return np.asarray(dataset[()]).T  # MATLAB stores a column after another, and HDF5 a row after another
+    return np.asarray(dataset[()]).T  # MATLAB is column-major, and HDF5 row-major
 
 
-def _check_chunks(dataset: "h5py.Dataset", allowance: Allowance) -> None:
+def _check_chunks(dataset: h5py.Dataset, allowance: Allowance) -> None:
     """HDF5 unpacks a chunk to its end, whatever size it should have."""
     settings = dataset.id.get_create_plist()
     filters = [settings.get_filter(k)[0] for k in range(settings.get_nfilters())]
@@ -87,7 +77,7 @@ def _check_chunks(dataset: "h5py.Dataset", allowance: Allowance) -> None:
     n_chunks = math.prod(-(-n // step) for n, step in zip(dataset.shape, dataset.chunks, strict=True))
     allowance.spend(n_chunks * (size + _OBJECT_BYTES) - dataset.nbytes)  # the chunks at the edges overhang
 
-    def check(chunk: "h5py.h5d.StoreInfo") -> None:
+    def check(chunk: h5py.h5d.StoreInfo) -> None:
         if chunk.byte_offset + chunk.size > dataset.file.id.get_filesize() + dataset.file.userblock_size:
             raise ValueError("a chunk lies past the end of the file")
         if _DEFLATE in filters and not chunk.filter_mask >> filters.index(_DEFLATE) & 1:

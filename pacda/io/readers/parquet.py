@@ -1,32 +1,29 @@
 """Parquet files, a batch of rows at a time."""
 
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import compute, types
+from pyarrow.parquet import ColumnChunkMetaData, ParquetFile
 
 from pacda.io.limits import Allowance
 from pacda.io.readers.parts import Parts, rows_in_part
 from pacda.io.readers.records import of_frame
 from pacda.io.table import Table
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
 _BUFFER = 2**16  # without one, a row group is read whole
 
 
 def read_parquet(origin: str, stream: IO[bytes], allowance: Allowance) -> Parts:
-    from pyarrow.parquet import ParquetFile
-
     file = ParquetFile(stream, buffer_size=_BUFFER, pre_buffer=False)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     chunks = [group.column(k) for group in groups for k in range(group.num_columns)]
     # A run of equal values takes no room in the file, and a repeated text takes its room once.
     allowance.spend(sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks))
     n_rows = rows_in_part(sum(chunk.num_values for chunk in chunks) / max(file.metadata.num_rows, 1))
-    for size in _text_sizes(stream, chunks, n_rows):
-        allowance.spend(size)
+    _spend_on_text(stream, chunks, n_rows, allowance)
 
     def parts() -> Iterator[Table]:
         done = 0
@@ -38,33 +35,28 @@ def read_parquet(origin: str, stream: IO[bytes], allowance: Allowance) -> Parts:
     return parts
 
 
-def arrow_frame(rows: "pa.Table | pa.RecordBatch") -> pd.DataFrame:
+def arrow_frame(rows: pa.Table | pa.RecordBatch) -> pd.DataFrame:
     """Whole numbers stay whole beside a missing one, in lists and maps too, where pandas would make them floats."""
-    import pyarrow as pa
 
     def dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
         # Left to choose, pandas goes by the type's name in the file, and cannot parse its own names for these.
-        return None if pa.types.is_primitive(kind) or isinstance(kind, pa.BaseExtensionType) else pd.ArrowDtype(kind)
+        return None if types.is_primitive(kind) or isinstance(kind, pa.BaseExtensionType) else pd.ArrowDtype(kind)
 
     return rows.to_pandas(integer_object_nulls=True, types_mapper=dtype, use_threads=False)
 
 
-def _text_sizes(stream: IO[bytes], chunks: list[Any], n_rows: int) -> Iterator[int]:
-    """The bytes of text in each batch, found without writing out the repeats."""
-    from pyarrow.parquet import ParquetFile
-
+def _spend_on_text(stream: IO[bytes], chunks: list[ColumnChunkMetaData], n_rows: int, allowance: Allowance) -> None:
+    """Count each batch's bytes of text against the allowance, without expanding dictionary-encoded repeats."""
     texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
-    # pyarrow must write out those that are stored as differences, so their batches are small.
+    # pyarrow must expand delta-encoded columns, so their batches are small.
     deltas = {chunk.path_in_schema for chunk in chunks if any("DELTA" in name for name in chunk.encodings)}
     file = ParquetFile(stream, read_dictionary=sorted(texts - deltas), buffer_size=_BUFFER, pre_buffer=False)
     for group in range(file.num_row_groups if texts else 0):
         for batch in file.iter_batches(100 if texts & deltas else n_rows, [group], sorted(texts), use_threads=False):
-            yield sum(map(_text_bytes, batch.columns))
+            allowance.spend(sum(map(_text_bytes, batch.columns)))
 
 
-def _text_bytes(array: Any) -> int:
-    from pyarrow import compute, types
-
+def _text_bytes(array: pa.Array) -> int:
     if types.is_dictionary(array.type):
         return compute.sum(compute.binary_length(array.dictionary).take(array.indices)).as_py() or 0
     if types.is_struct(array.type):
@@ -72,7 +64,7 @@ def _text_bytes(array: Any) -> int:
     return _text_bytes(array.values) if types.is_nested(array.type) else array.nbytes
 
 
-def _indexed(frame: pd.DataFrame, metadata: dict[str, Any], first: int) -> pd.DataFrame:
+def _indexed(frame: pd.DataFrame, metadata: dict[str, object], first: int) -> pd.DataFrame:
     """pandas stores an index of consecutive numbers as a range, which pyarrow restores only for all rows at once."""
     match metadata.get("index_columns"):
         case [{"kind": "range", "name": name, "start": start, "stop": stop, "step": step}] if name:

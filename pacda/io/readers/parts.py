@@ -1,4 +1,4 @@
-"""A file as a run of small tables. Every reader gives these, so reading whole and streaming cannot disagree."""
+"""A file as a sequence of small tables. Every reader yields these, so a whole read and a streamed one agree."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -14,12 +14,12 @@ from pacda.io.notation import Notation
 from pacda.io.table import Table
 
 T = TypeVar("T")
-# Each call of one of these starts again from the top of the file, and ends the use of the call before.
+# Each call of one of these starts again from the top of the file, and invalidates the previous call's iterator.
 Lines = Callable[[], Iterator[str]]
 Parts = Callable[[], Iterable[Table]]
 
 _PART_BYTES = 2**24
-_FEWEST_ROWS = 500  # or a wide table's time would go on visiting its columns
+_FEWEST_ROWS = 500  # with fewer, the overhead per column would dominate on wide tables
 _CELL_BYTES = 60
 
 
@@ -69,7 +69,7 @@ def aligned(parts: Parts) -> Iterator[Table]:
     names: dict[str, str] = {}
     notations: dict[str, Notation] = defaultdict(Notation)
     for part in parts():
-        if part.matrix is not None:  # which has neither
+        if part.matrix is not None:  # a sparse matrix has no named columns and no decimal marks
             break
         _add_names(names, part)
         for key, position in part.positions.items():
@@ -87,6 +87,6 @@ def _add_names(names: dict[str, str], part: Table) -> None:
 
 
 def _columns(part: Table, keys: Iterable[str]) -> list[np.ndarray]:
-    """Rows with named fields may each leave some out."""
+    """The part's columns in the order of `keys`. A column that it lacks, as JSON rows can, is empty."""
     empty = np.full(len(part), "", dtype=object)
     return [part.columns[part.positions[key]] if key in part.positions else empty for key in keys]

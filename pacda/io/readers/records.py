@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from pacda.io.table import Table, checked_names, numbered, text_column
 _LISTS = (list, tuple, np.ndarray)
 _NUMBERS = (int, float, np.integer, np.floating, Decimal)
 _NOT_NUMBERS = (bool, np.timedelta64)  # though both are kinds of integer
-_LONGEST_NAME = 1000  # each of the fields under it repeats it
+_LONGEST_NAME = 1000  # since each nested field's name repeats its parent's
 _key = lru_cache(maxsize=2**14)(name_key)
 
 
@@ -34,22 +33,22 @@ def as_text(value: object) -> str:
     return "" if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)) else str(value)
 
 
-def _flat(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, str]]:
+def _flat(place: str, name: str, value: object, depth: int = 0) -> Iterator[tuple[str, str]]:
     """Nested fields become `outer.inner`, and a list of numbers, such as an embedding, `name[0]`, `name[1]`, …"""
     if not isinstance(value, (dict, *_LISTS)):
         yield name, as_text(value)
     elif depth >= MAX_DEPTH:
-        raise ValueError(f"fields are nested deeper than the limit of {MAX_DEPTH}")
+        raise UserError(f"{place}: fields are nested deeper than the limit of {MAX_DEPTH}")
     elif len(name) > _LONGEST_NAME:
-        raise ValueError(f"a nested field's name is longer than the limit of {_LONGEST_NAME:,} characters")
+        raise UserError(f"{place}: a nested field's name is longer than the limit of {_LONGEST_NAME:,} characters")
     elif isinstance(value, dict) or all(map(_is_entry, value)):
         for key, item in dict(value).items():
-            yield from _flat(f"{name}.{as_text(key)}" if name else as_text(key), item, depth + 1)
+            yield from _flat(place, f"{name}.{as_text(key)}" if name else as_text(key), item, depth + 1)
     elif any(isinstance(item, str) for item in value):
         yield name, " ".join(map(as_text, value))
     else:
         for index, item in enumerate(value):
-            yield from _flat(f"{name}[{index}]", item, depth + 1)
+            yield from _flat(place, f"{name}[{index}]", item, depth + 1)
 
 
 def _is_entry(item: object) -> bool:
@@ -57,13 +56,10 @@ def _is_entry(item: object) -> bool:
     return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
 
 
-def fields_of(origin: str, line: int, record: Any) -> dict[str, str]:
+def fields_of(origin: str, line: int, record: object) -> dict[str, str]:
     if not isinstance(record, dict):
         raise UserError(f'{origin}, line {line}: expected an object, such as {{"text": "…", "label": 1}}')
-    try:
-        fields = list(_flat("", record))
-    except ValueError as error:
-        raise UserError(f"{origin}, line {line}: {error}") from None
+    fields = list(_flat(f"{origin}, line {line}", "", record))
     keys = {_key(name) for name, _ in fields}
     if len(keys) == len(fields) and "" not in keys:
         return dict(fields)

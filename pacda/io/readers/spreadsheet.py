@@ -3,7 +3,10 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO
+
+from openpyxl import load_workbook
+from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 from pacda.core.errors import UserError
 from pacda.io.limits import Allowance, check_padding
@@ -16,8 +19,6 @@ _EXCEL_ROWS = 2**20
 
 def read_xlsx(origin: str, stream: IO[bytes], names: Sequence[str] | None, allowance: Allowance) -> Parts:
     """The largest visible sheet, since notes and cover sheets are small."""
-    from openpyxl import load_workbook
-
     with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no data
         # Otherwise openpyxl makes an object for every cell of a sheet's rectangle, and of each merged range.
         values, formulas = (
@@ -39,21 +40,21 @@ def read_xlsx(origin: str, stream: IO[bytes], names: Sequence[str] | None, allow
     return lambda: (replace(part, notices=(*chosen, *part.notices)) for part in parts())
 
 
-def _filled_rows(sheet: Any, allowance: Allowance) -> Iterator[Row]:
-    """Each up to its last filled cell."""
+def _filled_rows(sheet: ReadOnlyWorksheet, allowance: Allowance) -> Iterator[Row]:
+    """The non-empty rows, each cut after its last filled cell."""
     sheet.reset_dimensions()  # some programs state them wrongly
     for number, values in enumerate(sheet.values, start=1):
         if number > _EXCEL_ROWS:
             raise ValueError(f"a row is numbered above Excel's limit of {_EXCEL_ROWS:,}")
         cells = ["" if value is None else as_text(value) for value in values]
-        allowance.spend(8 * len(cells) + sum(map(len, cells)))  # the file holds no gap, and a repeated text once
+        allowance.spend(8 * len(cells) + sum(map(len, cells)))  # gaps and repeated texts take no room in the file
         while cells and not cells[-1].strip():
             cells.pop()
         if cells:
             yield Row(number, cells)
 
 
-def _check_formulas(origin: str, values: Any, formulas: Any) -> None:
+def _check_formulas(origin: str, values: ReadOnlyWorksheet, formulas: ReadOnlyWorksheet) -> None:
     formulas.reset_dimensions()
     computed = {cell.coordinate for row in formulas.rows for cell in row if cell.data_type == "f"}
     for row in values.rows if computed else ():

@@ -23,8 +23,12 @@ def read_stata(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
                     allowance.spend(sum(len(self.GSO[str(key)]) for key in keys))
             return super()._insert_strls(data)
 
+    # pandas warns of old encodings.
     # Unlike a file's, this stream's `read` allocates only what there is, whatever size the header claims.
-    with warnings.catch_warnings(action="ignore"), Reader(io.BytesIO(stream.read())) as reader:  # of old encodings
+    with (
+        warnings.catch_warnings(action="ignore"),
+        Reader(io.BytesIO(stream.read())) as reader,
+    ):
         frame = reader.read(convert_categoricals=False)  # pandas would refuse two values that share a label
         for name, label_set in zip(frame.columns, reader._lbllist, strict=True):
             if labels := reader.value_labels().get(label_set):

@@ -15,15 +15,7 @@ from matplotlib.figure import Figure
 from pacda.core.errors import UserError
 from pacda.io.files import replacing
 
-BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-    "#777777",
-)
+BLUE, ORANGE, GREEN, RED, PINK, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#777777"
 DASH_DOTS = (0, (4, 1, 1, 1, 1, 1))
 WIDTH = 7.0
 """Inches. A figure is drawn at a page's text width, so that its type is printed at the stated size."""
@@ -46,14 +38,14 @@ _STYLE: Any = {
 _METADATA: dict[str, dict[str, None]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def render(draw: Callable[[], Figure], suffix: str, **options: Any) -> bytes:
+def render(draw: Callable[[], Figure], suffix: str, dpi: int | None = None) -> bytes:
     with matplotlib.rc_context(_STYLE):
         content = io.BytesIO()
-        draw().savefig(content, format=suffix, metadata=_METADATA[suffix], **options)
+        draw().savefig(content, format=suffix, metadata=_METADATA[suffix], dpi=dpi)
     return content.getvalue()
 
 
-def save(name: str, path: Path, *arguments: Any) -> None:
+def save(name: str, path: Path, *arguments: object) -> None:
     suffix = path.suffix.lower().removeprefix(".")
     if suffix not in _METADATA:
         raise UserError(f"{path}: the file's name must end in .png, .svg or .pdf")

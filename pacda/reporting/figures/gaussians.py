@@ -17,9 +17,7 @@ def draw() -> Figure:
     parts.loss_curves(losses, list(parts.LINES))
     parts.classes(samples, source, "Source")
     parts.classes(samples, target, "Target", hollow=True)
-    parts.linear_boundary(samples, np.pi / 4)
-    samples.set_title("(b) Both samples, and w at θ = π/4")
-    samples.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1, markerscale=1.6)
+    parts.linear_boundary(samples, np.pi / 4, "(b) Both samples, and w at θ = π/4")
 
     curves = angle_curves(source, target, norm=2)
     for values, label, line in (

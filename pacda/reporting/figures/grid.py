@@ -1,9 +1,10 @@
-"""A stored search: what selection saw, beside the oracle's target error."""
+"""Heat maps of a stored search: the selection rule's risk, beside the oracle's target error."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
@@ -52,8 +53,8 @@ def draw(record: Record) -> Figure:
             style: Any = {"color": "black", "fillstyle": "none", "markeredgewidth": 1.4, "path_effects": outline}
             axes.plot(*place(k)[::-1], marker, markersize=8, label=label, clip_on=False, **style)
         axes.set_title(title)
-        _label_axis(axes.xaxis, across, levels)
-    _label_axis(panels[0].yaxis, up, levels)
+        _label_axis(axes.xaxis, across, cells.params)
+    _label_axis(panels[0].yaxis, up, cells.params)
     figure.colorbar(image, ax=panels, extend="max" if np.nanmax(maps) > high else "neither", aspect=25 if up else 10)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     title = f"{record.algorithm} on {record.task}: chose {describe_params(record.selected)}"
@@ -61,15 +62,9 @@ def draw(record: Record) -> Figure:
     return figure
 
 
-def _label_axis(axis: Any, name: str | None, levels: dict[str, list[str]]) -> None:
-    values = levels[name] if name else []
+def _label_axis(axis: Axis, name: str | None, params: dict[str, list]) -> None:
+    values = list({repr(value): value for value in params[name]}.values()) if name else []
+    labels = [short_number(value) if type(value) in (int, float) else str(value) for value in values]
     ticks = np.unique(np.linspace(0, len(values) - 1, min(len(values), _MOST_TICKS)).round().astype(int))
-    axis.set_ticks(ticks, [_short(values[tick]) for tick in ticks], parse_math=False)
+    axis.set_ticks(ticks, [labels[tick] for tick in ticks], parse_math=False)
     axis.set_label_text(name or "", parse_math=False)
-
-
-def _short(text: str) -> str:
-    try:
-        return short_number(float(text))
-    except ValueError:
-        return text.strip("'")

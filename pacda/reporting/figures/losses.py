@@ -15,9 +15,7 @@ def draw() -> Figure:
     source, target = gaussian_samples()
     parts.loss_curves(losses, [Loss.GIBBS_RISK, Loss.CONVEX_RISK])
     parts.classes(sample, source, "Source")
-    parts.linear_boundary(sample, 0)
-    sample.set_title("(b) The source sample, and w at θ = 0")
-    sample.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1, markerscale=1.6)
+    parts.linear_boundary(sample, 0, "(b) The source sample, and w at θ = 0")
 
     panels = bottom.subplots(1, 3, sharey=True)
     for axes, letter, norm in zip(panels, "cde", (1, 2, 5), strict=True):

@@ -51,11 +51,12 @@ def unlabelled(axes: Axes, X: np.ndarray, name: str) -> None:
     axes.scatter(X[:, 0], X[:, 1], s=5, marker="x", color=GREY, linewidths=0.4, label=name)
 
 
-def linear_boundary(axes: Axes, angle: float) -> None:
+def linear_boundary(axes: Axes, angle: float, title: str) -> None:
     cos, sin = np.cos(angle), np.sin(angle)
     axes.axline((0, 0), (-sin, cos), color="black", linewidth=1)
     axes.annotate("", (2 * cos, 2 * sin), (0, 0), arrowprops={"arrowstyle": "-|>", "color": "black", "shrinkA": 0})
-    axes.set(xlim=(-4, 4), ylim=(-4, 4), aspect="equal")
+    axes.set(xlim=(-4, 4), ylim=(-4, 4), aspect="equal", title=title)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1, markerscale=1.6)
 
 
 def moons_boundary(axes: Axes, model: BaseEstimator) -> None:

@@ -1,15 +1,11 @@
-"""The computations behind the paper's four figures."""
+"""The toy samples of the paper's four figures, and the curves of the first two."""
 
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.preprocessing import normalize
 
-from pacda.estimators.dalc import DALC
-from pacda.estimators.pbda import PBDA
 from pacda.optim.losses import Loss, loss_values
-from pacda.selection.folds import make_folds
 from pacda.tasks.gaussians import SOURCE_NEGATIVES, TARGET_NEGATIVES, two_gaussians
 from pacda.tasks.moons import Moons, rotated_moons
 from pacda.tasks.task import Labelled
@@ -58,25 +54,3 @@ def angle_curves(source: Labelled, target: Labelled, norm: float) -> AngleCurves
         target_disagreement=target_disagreement,
         target_error=(on_target <= 0).mean(axis=1),
     )
-
-
-def moon_models(source: Labelled, X_target: np.ndarray) -> list[BaseEstimator]:
-    return [learner(kernel="rbf").fit(*source, X_target) for learner in (PBDA, DALC)]
-
-
-class ReverseSteps(NamedTuple):
-    source: Labelled
-    forward: BaseEstimator
-    self_labelled: Labelled
-    reverse: BaseEstimator
-    held_out: Labelled
-
-
-def reverse_steps(source: Labelled, X_target: np.ndarray) -> ReverseSteps:
-    """Reverse validation of DALC on its first fold, with the models kept."""
-    fold = make_folds(source.y, len(X_target), 5, random_state=0)[0]
-    kept, held_out = (Labelled(source.X[rows], source.y[rows]) for rows in (fold.source, fold.held_out))
-    target = X_target[fold.target]
-    forward = DALC(kernel="rbf").fit(*kept, target)
-    self_labelled = Labelled(target, forward.predict(target))
-    return ReverseSteps(kept, forward, self_labelled, DALC(kernel="rbf").fit(*self_labelled, kept.X), held_out)

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from pacda.reporting.table import Table
 from pacda.reporting.wilcoxon import Comparison
@@ -18,14 +17,14 @@ def render(tables: Sequence[Table]) -> str:
     return as_csv([[*row, *[""] * (width - len(row))] for row in rows])
 
 
-def as_csv(rows: Iterable[Sequence[Any]]) -> str:
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows(map(_inert, row) for row in rows)
     return text.getvalue().removesuffix("\n")
 
 
-def _inert(value: Any) -> Any:
+def _inert(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, float):
         return round(value, 10)
@@ -33,7 +32,7 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if runs else value
 
 
-def _rows(table: Table) -> Iterator[list[Any]]:
+def _rows(table: Table) -> Iterator[Sequence[object]]:
     ours, published = table.ours.columns, table.published.columns if table.published else []
     spread = [column for column in ours if column.deviations]
     yield [

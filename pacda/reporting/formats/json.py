@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from pacda.reporting.table import Columns, Table
 
@@ -11,7 +10,7 @@ def render(tables: Sequence[Table]) -> str:
     return json.dumps({table.name: _table(table) for table in tables}, indent=1)
 
 
-def _table(table: Table) -> dict[str, Any]:
+def _table(table: Table) -> dict[str, object]:
     columns = table.ours.columns
     content = {
         "scored_on": table.overall_scored_on,
@@ -38,7 +37,7 @@ def _table(table: Table) -> dict[str, Any]:
     return content
 
 
-def _figures(group: Columns, rows: list[str]) -> dict[str, Any]:
+def _figures(group: Columns, rows: list[str]) -> dict[str, object]:
     columns = group.columns
     return {
         "errors": {
