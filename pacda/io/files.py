@@ -15,6 +15,7 @@ import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -134,11 +135,7 @@ def read_lines(path: Path) -> list[str]:
 
 def text_lines(stream: IO[bytes], origin: str) -> Iterator[str]:
     """The lines, from the start, of a text in UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    sample, n_ranked = _sample(stream)
-    match = from_bytes(
-        sample, steps=1, chunk_size=n_ranked, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    encoding, number = match.encoding if match else "ascii", 1  # if none fits, decoding names the line
+    encoding, number = _encoding(*_sample(stream)), 1
     stream.seek(0)
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("pacda.mark"), translate=True)
     unfinished: list[str] = []
@@ -165,6 +162,12 @@ def text_lines(stream: IO[bytes], origin: str) -> Iterator[str]:
             line = line if number > 1 else line.lstrip("\ufeff")
             yield line if block else line.removesuffix("\x1a")
             number += 1
+
+
+@lru_cache  # a reader passes over its file many times, and a run's records have much the same sample
+def _encoding(sample: bytes, n_ranked: int) -> str:
+    found = from_bytes(sample, 1, n_ranked, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    return found[0].encoding if found else "ascii"  # if none fits, decoding names the line
 
 
 def _sample(stream: IO[bytes]) -> tuple[bytes, int]:
