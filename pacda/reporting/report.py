@@ -36,9 +36,8 @@ def write_report(experiments: Mapping[str, Experiment], path: Path) -> None:
 
 
 def _section(name: str, experiment: Experiment) -> dict[str, object]:
-    table = make_table(name, experiment)
-    if (beside := make_table(name, experiment, with_published=True)).published:
-        table = beside
+    beside = make_table(name, experiment, with_published=True)
+    table = beside if beside.published else make_table(name, experiment)
     maps: dict[str, list[tuple[str, str]]] = {}
     for record in searches.searched(experiment):
         if record.repeat == 0 and searches.n_axes(record) > 1:
