@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pacda.bounds import checks, votes
 from pacda.bounds.adaptation import target_limits, theorem7, theorem8
@@ -28,6 +29,23 @@ class Bound:
 
     def assuming(self, *conditions: str) -> "Bound":
         return replace(self, assumes=(*self.assumes, *conditions))
+
+
+def all_bounds(risk: float, n: int, kl: float, delta: float, **given: Any) -> dict[str, Bound]:
+    """Every bound that the figures allow. `given` has the other options of `pacda bound`, or None for each."""
+    bounds, disagreement = gibbs_bounds(risk, n, kl, delta, given["c"], given["lambda_"]), given["disagreement"]
+    if disagreement is not None:
+        bounds |= disagreement_bounds(risk, disagreement, n, kl, delta)
+    if given["n_unlabelled"]:
+        bounds |= unlabelled_bounds(risk, n, given["n_unlabelled"], given["pooled_disagreement"], kl, delta)
+    if given["n_target"]:
+        samples = TwoSamples(risk, disagreement, given["target_disagreement"], n, given["n_target"], kl)
+        if given["beta"] is not None:
+            q = math.inf if given["q"] is None else given["q"]
+            bounds |= samples.given_beta(delta, given["beta"], given["eta"] or 0.0, q)
+        if given["lambda_rho"] is not None:
+            bounds |= samples.given_lambda(delta, given["lambda_rho"])
+    return bounds
 
 
 def gibbs_bounds(

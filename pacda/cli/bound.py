@@ -1,7 +1,6 @@
 """`pacda bound`."""
 
 import json
-import math
 from typing import Any
 
 import click
@@ -44,21 +43,7 @@ def bound(n: int, risk: float, kl: float, delta: float, style: str, **given: Any
     from pacda.bounds import calculator
     from pacda.bounds.describe import describe_bounds
 
-    disagreement = given["disagreement"]
-    bounds = calculator.gibbs_bounds(risk, n, kl, delta, given["c"], given["lambda_"])
-    if disagreement is not None:
-        bounds |= calculator.disagreement_bounds(risk, disagreement, n, kl, delta)
-    if given["n_unlabelled"]:
-        bounds |= calculator.unlabelled_bounds(risk, n, given["n_unlabelled"], given["pooled_disagreement"], kl, delta)
-    if given["n_target"]:
-        samples = calculator.TwoSamples(risk, disagreement, given["target_disagreement"], n, given["n_target"], kl)
-        if given["beta"] is not None:
-            bounds |= samples.given_beta(
-                delta, given["beta"], given["eta"] or 0.0, math.inf if given["q"] is None else given["q"]
-            )
-        if given["lambda_rho"] is not None:
-            bounds |= samples.given_lambda(delta, given["lambda_rho"])
-
+    bounds = calculator.all_bounds(risk, n, kl, delta, **given)
     conditions = ["the examples are i.i.d.", "the prior was fixed without them"]
     if style == "text":
         click.echo(describe_bounds(bounds, delta, conditions))

@@ -110,6 +110,10 @@ class PACBayesClassifier(Classifier):
         Hashes of the source's and the target's rows, which `certify` needs after fitted preprocessing.
     n_iter_ : int
     stop_reason_ : {"gradient", "decrease", "max_iter", "line_search"}
+
+    References
+    ----------
+    Germain, Habrard, Laviolette and Morvant, "PAC-Bayes and Domain Adaptation", hal-01563152v2.
     """
 
     kernel: KernelChoice = "linear"

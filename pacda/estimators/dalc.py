@@ -22,6 +22,8 @@ class DALC(PACBayesClassifier):
 
         B·Σ_S Φ(y·t)² + C·Σ_T Φ_d(t) + ½‖w‖²
 
+    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
+
     Parameters
     ----------
     B : float, default=1.0
@@ -33,14 +35,6 @@ class DALC(PACBayesClassifier):
     beta : float, "estimate" or None, default=None
         β_∞, to set the trade-off as the bound does: B becomes 2·beta·C·n/m, for m source and n target rows.
         "estimate" takes it from `estimate_beta`, and leaves it in `beta_`.
-
-    Notes
-    -----
-    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
-
-    References
-    ----------
-    Germain, Habrard, Laviolette and Morvant, "PAC-Bayes and Domain Adaptation", hal-01563152v2.
     """
 
     B: float = 1.0

@@ -18,20 +18,14 @@ class PBDA(PACBayesClassifier):
 
         omega·Σ_S Φ̃(y·t) + A·|Σ_S Φ_d(t) − (m/n)·Σ_T Φ_d(t)| + ½‖w‖²
 
+    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
+
     Parameters
     ----------
     omega : float, default=1.0
         The weight Ω of the source risk.
     A : float, default=1.0
         The weight of the domain disagreement.
-
-    Notes
-    -----
-    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
-
-    References
-    ----------
-    Germain, Habrard, Laviolette and Morvant, "PAC-Bayes and Domain Adaptation", hal-01563152v2.
     """
 
     omega: float = 1.0

@@ -18,20 +18,14 @@ class PBGD3(PACBayesClassifier):
 
         omega·Σ_S Φ(y·t) + ½‖w‖²
 
+    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
+
     Parameters
     ----------
     omega : float, default=1.0
         The weight Ω of the source risk.
     convex : bool, default=True
         Use the convex surrogate Φ̃ for Φ. Without it there are local minima, so set `n_restarts`.
-
-    Notes
-    -----
-    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
-
-    References
-    ----------
-    Germain, Habrard, Laviolette and Morvant, "PAC-Bayes and Domain Adaptation", hal-01563152v2.
     """
 
     omega: float = 1.0

@@ -5,18 +5,8 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from pacda.core.errors import UserError, unknown
-from pacda.core.types import Cell
 from pacda.experiment.records import Record, read
 from pacda.reporting.results import Experiment, load_experiments
-
-
-def short_number(value: float) -> str:
-    return f"{value:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-
-
-def describe_params(params: Cell | None) -> str:
-    shown = {name: short_number(value) if isinstance(value, float) else value for name, value in (params or {}).items()}
-    return ", ".join(f"{name} = {value}" for name, value in shown.items()) or "its defaults"
 
 
 def searched(experiment: Experiment) -> list[Record]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.core.problem import FeatureInfo, Problem
+from pacda.core.problem import Problem
 from pacda.core.stored import stored
 from pacda.core.types import Rows
 from pacda.selection.fitting import Cell, configured, fit_one
@@ -23,17 +23,10 @@ class Committee(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     estimator: BaseEstimator
     cells: Sequence[Cell]
 
-    def fit(
-        self,
-        X: Rows,
-        y: ArrayLike,
-        X_target: Rows | None = None,
-        sample_domain: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        labelled_target: tuple[Rows, ArrayLike] | None = None,
-        feature_info: FeatureInfo | None = None,
-    ) -> Self:
-        problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info).pooled()
+    def fit(self, X: Rows, y: ArrayLike, X_target: Rows | None = None, **arguments: Any) -> Self:
+        return self.fit_problem(Problem.of(X, y, X_target, **arguments).pooled())
+
+    def fit_problem(self, problem: Problem) -> Self:
         self.estimators_ = [fit_one(configured(self.estimator, cell), problem) for cell in self.cells]
         self.classes_ = problem.classes
         return self

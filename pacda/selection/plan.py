@@ -78,4 +78,8 @@ class SearchPlan:
 
 def refit(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem) -> BaseEstimator:
     """The picked cell on all rows, or a vote of several."""
-    return fit_one(Committee(estimator, cells) if cells[1:] else configured(estimator, cells[0]), problem)
+    return (
+        Committee(estimator, cells).fit_problem(problem)
+        if cells[1:]
+        else fit_one(configured(estimator, cells[0]), problem)
+    )
