@@ -188,10 +188,19 @@ def _sample(stream: IO[bytes]) -> tuple[bytes, int]:
 
 
 def _is_garbled_utf8(line: str, encoding: str) -> bool:
-    """Whether UTF-8's accents, punctuation or byte order mark were pasted in, which Windows-1252 would not refuse."""
-    return encoding == "cp1252" and bool(
-        re.search(rb"[\xc2\xc3][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}", line.encode(encoding))
-    )
+    """Whether a line was pasted from UTF-8. Windows-1252 and UTF-16 would decode it with no error."""
+    if encoding == "cp1252":
+        content = line.encode(encoding)
+        # The pattern finds UTF-8's accents, punctuation and byte order mark in a line that has both encodings.
+        return _is_utf8(content) or bool(re.search(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|\xef\xbb\xbf", content))
+    if encoding.startswith("utf_16"):
+        content = line.encode(encoding).removeprefix(codecs.BOM_UTF16)
+        return b"\0" not in content and _is_utf8(content) and bool(re.search(rb"[\t,;|].*[\n\r]\Z", content))
+    return False
+
+
+def _is_utf8(content: bytes) -> bool:
+    return content.decode(errors="ignore").encode() == content
 
 
 def expand_home(name: str | Path) -> Path:
