@@ -114,7 +114,7 @@ def test_records_open_without_their_plan_and_beside_other_json(table):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('"version": 1', '"version": 99', "needs a newer pacda"), ("\n}", "", "damaged JSON"), ("0.3", '"x"', "at error")],
+    [('"version": ', '"version": 99', "needs a newer pacda"), ("\n}", "", "damaged JSON"), ("0.3", '"x"', "at error")],
 )
 def test_an_unreadable_record_is_named(pacda, old, new, message):
     store(ERRORS)

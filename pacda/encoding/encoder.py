@@ -92,14 +92,16 @@ def fit_encoder(samples: Samples, shown: np.ndarray | None = None, ignored: Sequ
 
     matches, features = list(map(schema.match, others)), []
     left_out: dict[str, list[str]] = {}
-    for own in (own for own in range(len(source.names)) if own != schema.label and own not in ignored):
+    for own in (
+        own for own in range(len(source.names)) if own != schema.label and own not in (*ignored, *samples.dropped)
+    ):
         places = [(source, own), *((table, at[own]) for table, at in zip(others, matches, strict=True) if own in at)]
         if len(places) <= len(others):
             found: Feature | str = "not in every source" if own in matches[0] else "not in the target"
         elif any(table.is_empty(at) for table, at in places):
             found = "empty in one of the files"
         else:
-            found = _feature(own, places, own in texts)
+            found = _feature(own, places, own in texts, own in samples.categorical)
         if not isinstance(found, str):
             features.append(found)
         elif own in texts:
@@ -119,7 +121,7 @@ def fit_encoder(samples: Samples, shown: np.ndarray | None = None, ignored: Sequ
     return Encoder(schema, sorted(features, key=lambda feature: feature.order))
 
 
-def _feature(position: int, places: list[tuple[Table, int]], is_text: bool) -> Feature | str:
+def _feature(position: int, places: list[tuple[Table, int]], is_text: bool, is_category: bool) -> Feature | str:
     """How to encode a column, or why not to."""
     if is_text:
         try:
@@ -127,7 +129,7 @@ def _feature(position: int, places: list[tuple[Table, int]], is_text: bool) -> F
         except ValueError:
             return "without any word that two rows share"
     source = places[0][0]
-    if holds_numbers(places):
+    if not is_category and holds_numbers(places):
         parts = [table.numbers(at) for table, at in places]
         if is_identifier(source.names[position] if source.has_header else "", parts[0]):
             return "row numbers or identifiers"
@@ -136,7 +138,9 @@ def _feature(position: int, places: list[tuple[Table, int]], is_text: bool) -> F
 
     in_source, *elsewhere = (table.categories(at) for table, at in places)
     filled = [value for value in in_source if value]
-    if len(set(filled)) > (0.9 * len(filled) if len(filled) >= _FEWEST_TO_JUDGE else len(filled) - 1):
+    if not is_category and len(set(filled)) > (
+        0.9 * len(filled) if len(filled) >= _FEWEST_TO_JUDGE else len(filled) - 1
+    ):
         wordy = np.mean([len(value.split()) for value in filled]) >= 3
         return "free text, which is used only if named with --text" if wordy else "identifiers or dates"
     everywhere = list(chain(in_source, *elsewhere))

@@ -26,6 +26,7 @@ _MOST_GENERATED_GIB = 8
 
 class _TopLevel(Settings):
     name: str
+    description: str = ""
     seed: int = Field(default=0, ge=0)
     repeats: int = Field(default=1, ge=1)
     task: Any
@@ -48,6 +49,7 @@ class Config:
     task: TaskFamily
     algorithms: list[Algorithm]
     folder: Path
+    description: str = ""
 
 
 def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -63,7 +65,9 @@ def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Conf
             else {"name": document.path.stem, **document.values}
         )
         task = task_family(top.task, ("task",))
-        return _within_limits(Config(top.name, top.seed, top.repeats, task, _algorithms(top, task), folder))
+        return _within_limits(
+            Config(top.name, top.seed, top.repeats, task, _algorithms(top, task), folder, top.description)
+        )
     except SettingError as error:
         raise document.explain(error) from None
 

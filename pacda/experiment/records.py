@@ -10,9 +10,11 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationEr
 from pydantic_core import from_json
 
 from pacda.core.errors import UserError
+from pacda.experiment.scores import Scores
 from pacda.io.files import read_lines, replacing
 
-VERSION = 1
+VERSION = 2
+"""Of both formats. Version 1 lacks only fields that are optional."""
 PLAN_FILE = "experiment.json"
 
 
@@ -58,6 +60,7 @@ class Record(BaseModel):
     versions: dict[str, str]
     certificate: dict[str, Any] | None = None
     cells: Cells | None = None
+    scores: Scores | None = None
 
 
 class Plan(BaseModel):
@@ -66,6 +69,7 @@ class Plan(BaseModel):
     format: Literal["pacda-experiment"] = "pacda-experiment"
     version: int = VERSION
     name: str
+    description: str = ""
     task: str
     rows: list[str]
     columns: dict[str, str]
@@ -115,7 +119,7 @@ def read(path: Path, kind: type[Stored]) -> Stored | None:
         raise UserError(f"{path}, {place.partition(' column')[0]}: damaged JSON ({cause})") from None
     if not isinstance(content, dict) or content.get("format") != kind.model_fields["format"].default:
         return None
-    if content.get("version") != VERSION:
+    if content.get("version") not in range(1, VERSION + 1):
         raise UserError(
             f"{path}: format version {content.get('version')} needs a newer pacda; this one reads {VERSION}"
         )

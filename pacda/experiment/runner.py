@@ -56,6 +56,7 @@ def would_displace(config: Config, trials: Sequence[Trial], folder: Path) -> lis
 def _plan(config: Config, trials: Sequence[Trial]) -> Plan:
     return Plan(
         name=config.name,
+        description=config.description,
         task=config.task.name,
         rows=config.task.rows(),
         columns={algorithm.label: algorithm.select for algorithm in config.algorithms},

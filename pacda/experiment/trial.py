@@ -11,6 +11,7 @@ from pacda.experiment.algorithms import Algorithm
 from pacda.experiment.cache import code_fingerprint, fingerprint, versions
 from pacda.experiment.config import Config
 from pacda.experiment.records import Cells, Record
+from pacda.experiment.scores import Scores
 from pacda.experiment.units import BoundUnit, Fitted, RefitUnit, ValidationUnit
 from pacda.guarantees.bound_search import BoundSearch, count_priors
 from pacda.selection.plan import SearchPlan
@@ -116,6 +117,7 @@ class Trial:
         record.error, record.selected = float(task.error(final.predictions)), dict(cells[record.selected_cell or 0])
         record.n_iter, record.stop_reason = final.n_iter, final.stop_reason or None
         record.warnings = [*(search.warnings() if search else []), *final.warnings]
+        record.scores = Scores.of(task.evaluation.y, final.predictions, final.scores)
         record.notes, record.certificate = final.notes, final.certificate
         record.seconds = {"search": round(float(searching), 3), "refit": round(float(refitting), 3)}
         return record

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from pacda.core.errors import UserError, describe
 from pacda.core.protocols import Certifiable
 from pacda.core.rows import dense, n_rows
-from pacda.core.types import Cell
+from pacda.core.types import Cell, Matrix
 from pacda.estimators import nystroem
 from pacda.guarantees.bound_search import BoundSearch
 from pacda.guarantees.certificate import certify
@@ -33,6 +33,7 @@ class Fitted(NamedTuple):
     """What a trial's final model gives."""
 
     predictions: np.ndarray
+    scores: np.ndarray | None
     n_iter: int
     stop_reason: str
     notes: list[str]
@@ -128,8 +129,29 @@ def _fitted(model: BaseEstimator, inputs: Inputs, seconds: float, **options: Any
     predictions = checked_predictions(model, inputs.scored, problem.classes)
     notes, best = list(map(str, getattr(model, "notes_", []))), int(model.best_index_) if searched else None
     return Fitted(
-        predictions, *diagnostics(model), notes, [], certificate.as_dict() if certificate else None, seconds, best
+        predictions,
+        _scores(model, inputs.scored, len(problem.classes)),
+        *diagnostics(model),
+        notes,
+        [],
+        certificate.as_dict() if certificate else None,
+        seconds,
+        best,
     )
+
+
+def _scores(model: BaseEstimator, X: Matrix, n_classes: int) -> np.ndarray | None:
+    """For the second of two classes, or else for each class. Log-probabilities keep apart what is close to 0 or 1."""
+    if hasattr(model, "decision_function"):
+        scores = np.asarray(model.decision_function(X), float)
+    elif hasattr(model, "predict_proba"):
+        scores = np.log(np.maximum(np.asarray(model.predict_proba(X), float), 1e-300))
+    else:
+        return None
+    if scores.shape == (n_rows(X), 2) == (n_rows(X), n_classes):
+        scores = scores[:, 1] - scores[:, 0]
+    shape = (n_rows(X),) if n_classes == 2 else (n_rows(X), n_classes)
+    return scores if scores.shape == shape and not np.isnan(scores).any() else None
 
 
 Unit = ValidationUnit | RefitUnit | BoundUnit

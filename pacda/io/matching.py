@@ -9,6 +9,7 @@ from pacda.core.errors import UserError
 from pacda.core.stored import stored
 from pacda.io.cells import name_key, to_number
 from pacda.io.readers import read_parts, read_table
+from pacda.io.readers.in_memory import as_table
 from pacda.io.table import Table
 
 _LABEL_NAMES = {"label", "labels", "class", "target", "y"}
@@ -29,9 +30,11 @@ class Schema:
     def of(cls, source: Table, label: int | None) -> "Schema":
         return cls(source.names, source.has_header, label, source.evident_decimal)
 
-    def read(self, path: Path, decimal: str | None = None) -> Table:
-        """Read another file. If its header or its decimal mark is ambiguous, the source's is assumed."""
-        table = read_table(path, self.names if self.has_header else None, decimal)
+    def read(self, data: object, decimal: str | None = None) -> Table:
+        """Another file, or data in memory. A header or a decimal mark that is in doubt is taken to be the source's."""
+        if not isinstance(data, str | Path):
+            return as_table(data, decimal)
+        table = read_table(Path(data), self.names if self.has_header else None, decimal)
         return replace(table, usual_decimal=self.decimal)
 
     def read_parts(self, path: Path, decimal: str | None = None) -> Iterator[Table]:

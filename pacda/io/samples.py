@@ -12,6 +12,7 @@ from pacda.core.problem import Problem, domains_of
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema, find_label
 from pacda.io.readers import read_table
+from pacda.io.readers.in_memory import as_table
 from pacda.io.table import Table
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,8 @@ class Samples(NamedTuple):
     """The first source's columns."""
     texts: list[int]
     classes: Classes
+    dropped: Sequence[int] = ()
+    categorical: Sequence[int] = ()
 
     @property
     def sources(self) -> list[Table]:
@@ -36,31 +39,40 @@ class Samples(NamedTuple):
 
 
 def read_samples(
-    source_paths: Sequence[Path],
-    target_path: Path,
+    sources: Sequence[object],
+    target: object,
     label: str | None = None,
     texts: Sequence[str] = (),
     decimal: str | None = None,
-    target_labels: Path | None = None,
+    target_labels: object = None,
+    drop: Sequence[str] = (),
+    categorical: Sequence[str] = (),
 ) -> Samples:
-    named = [name for name in (label, *texts) if name and not name.lstrip("-").isdecimal()]
-    source = announced(read_table(source_paths[0], named, decimal))
-    target = announced(Schema.of(source, None).read(target_path, decimal))
-    position, text_positions = find_label(source, target, label), [source.find(name) for name in texts]
+    """Each sample is a path, a `Table`, or a table or a matrix in memory."""
+    named = [name for name in (label, *texts, *drop, *categorical) if name and not name.lstrip("-").isdecimal()]
+    source = announced(
+        read_table(Path(first), named, decimal)
+        if isinstance(first := sources[0], str | Path)
+        else as_table(first, decimal)
+    )
+    unlabelled = announced(Schema.of(source, None).read(target, decimal))
+    position, text_positions = find_label(source, unlabelled, label), [source.find(name) for name in texts]
     if position in text_positions:
         raise UserError(f"{source.names[position]!r} cannot be both the label and a text; check --label and --text")
 
     schema = Schema.of(source, position)
-    columns = [(source, position), *(_with_label(schema, position, path, decimal) for path in source_paths[1:])]
+    columns = [(source, position), *(_with_label(schema, position, path, decimal) for path in sources[1:])]
     classes = Classes.of(source, position, columns[1:])
     labelled = [_labelled_rows(table, at, classes, "source") for table, at in columns]
     sizes = [len(y) for _, y in labelled]
-    if target_labels:
+    if target_labels is not None:
         labelled.append(_labelled_rows(*_with_label(schema, position, target_labels, decimal), classes, "file"))
     tables, labels = zip(*labelled, strict=True)
     y = np.concatenate(labels)
-    problem = Problem((*tables, target), y, domains_of(sizes, len(y) - sum(sizes) + len(target)))
-    return Samples(problem, schema, text_positions, classes)
+    problem = Problem((*tables, unlabelled), y, domains_of(sizes, len(y) - sum(sizes) + len(unlabelled)))
+    return Samples(
+        problem, schema, text_positions, classes, list(map(source.find, drop)), list(map(source.find, categorical))
+    )
 
 
 def announced(table: Table) -> Table:
@@ -70,7 +82,7 @@ def announced(table: Table) -> Table:
     return table
 
 
-def _with_label(schema: Schema, label: int, path: Path, decimal: str | None) -> tuple[Table, int]:
+def _with_label(schema: Schema, label: int, path: object, decimal: str | None) -> tuple[Table, int]:
     table = announced(schema.read(path, decimal))
     position = schema.match(table).get(label)
     if position is None or table.is_empty(position):

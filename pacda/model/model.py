@@ -1,7 +1,6 @@
 """A fitted estimator together with the preprocessing and the classes of the files it was fitted on."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -14,7 +13,6 @@ from pacda.core.types import Matrix
 from pacda.encoding.encoder import Encoder, is_identifier
 from pacda.guarantees.weights import Weighting
 from pacda.io.labels import Classes
-from pacda.io.readers.in_memory import as_table
 from pacda.io.table import Table
 
 
@@ -33,11 +31,7 @@ class Model:
     """The position of the source's column of weights, if it had one. Files of version 1 do not say."""
 
     def table(self, data: object, decimal: str | None = None) -> Table:
-        if isinstance(data, Table):
-            return data
-        if isinstance(data, str | Path):
-            return self.encoder.schema.read(Path(data), decimal)
-        return as_table(data, decimal)
+        return self.encoder.schema.read(data, decimal)
 
     def transform(self, data: object) -> Matrix:
         return self.encoder.encode(self.table(data))

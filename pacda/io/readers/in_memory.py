@@ -14,6 +14,8 @@ from pacda.io.table import Table
 
 def as_table(data: object, decimal: str | None = None) -> Table:
     """Columns keep any names that they have, and so are matched by name. `decimal` is the mark in text cells."""
+    if isinstance(data, Table):
+        return data
     frame = data if isinstance(data, pd.DataFrame) else _as_pandas(data)
     return replace(_of_array(data) if frame is None else of_frame("the DataFrame", frame), decimal=decimal)
 
