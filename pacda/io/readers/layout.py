@@ -70,7 +70,7 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
             f"{origin}: {len(blank):,} rows have no value at all and were skipped, the first on line {blank[0]}",
         )
 
-    named = _names(header.cells, width, used) if header else []
+    named = _told_apart(_names(header.cells, width, used), expected or ()) if header else []
     fewest = max(used, min(len(named), width), 1)
     n_columns = max(fewest, len(named))
     check_padding(origin, widths.total(), n_columns, sum(n * count for n, count in widths.items()))
@@ -126,6 +126,16 @@ def _names(header: list[str], width: int, used: int) -> list[str]:
     if names and names[0].startswith("#") and names[0].strip("# "):
         names[0] = names[0].lstrip("# ")
     return names
+
+
+def _told_apart(names: list[str], expected: Sequence[str]) -> list[str]:
+    """A second `x` becomes `x.1`, as in pandas, but only for a caller who asks for that name."""
+    keys, seen, result = set(map(name_key, expected)), Counter[str](), []
+    for name in names:
+        other = f"{name.strip()}.{seen[name]}"
+        result.append(other if seen[name] and name_key(other) in keys else name)
+        seen[name] += 1
+    return result
 
 
 def _trimmed(cells: list[str]) -> list[str]:
