@@ -26,7 +26,7 @@ WORKFLOW = ROOT / ".github/workflows/ci.yml"
         ([], "pre", ["predict"]),
         (["run"], "Mo", ["moons"]),
         (["plot"], "g", ["gaussians", "grid"]),
-        (["data", "fetch"], "amazon", ["amazon", "amazon5k"]),
+        (["data", "fetch"], "amazon", ["amazon", "amazon5k", "amazon_text"]),
         (["data", "verify"], "w", ["wine_quality"]),
         (["table", "results", "--format"], "m", ["markdown"]),
     ],

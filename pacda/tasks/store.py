@@ -31,15 +31,19 @@ class DataFile:
     dataset: str
     name: str
     base_url: str
-    git_blob_sha1: str
+    git_blob_sha1: str = ""
     sha256: str | None = None
     size: int | None = None
     optional: bool = False
+    address: str | None = None
+    """Where the file is not simply its name under `base_url`."""
 
     @property
     def url(self) -> str:
         mirror = os.environ.get("PACDA_MIRROR")
-        return f"{mirror.rstrip('/')}/{self.dataset}/{self.name}" if mirror else self.base_url + self.name
+        if mirror:
+            return f"{mirror.rstrip('/')}/{self.dataset}/{self.name}"
+        return self.base_url + (self.address or self.name)
 
     def matches(self, path: Path) -> bool:
         content = path.read_bytes()
@@ -90,6 +94,14 @@ class Store:
         path = self.find(file)
         return "missing" if path is None else "ok" if file.matches(path) else "damaged"
 
+    def present(self, wanted: Iterable[DataFile]) -> list[Path]:
+        """The files that are here, in order, with a warning for each that is damaged."""
+        found = [(file, path) for file in wanted if (path := self.find(file))]
+        for file, path in found:
+            if not file.matches(path):
+                logger.warning("%s is not the published file; `pacda data fetch %s` replaces it", path, file.dataset)
+        return [path for _, path in found]
+
     def lacking(self, wanted: Iterable[DataFile]) -> list[DataFile]:
         """What a run downloads: nothing if the required files are there, otherwise all that are missing."""
         missing = [file for file in wanted if self.find(file) is None]
@@ -105,7 +117,11 @@ class Store:
             if (cause := _download(file, path)) is None:
                 continue
             if not file.optional:
-                names = "\n".join(f"  {each.name}" for each in queue[position:] if not each.optional)
+                names = "\n".join(
+                    f"  {each.name}" + (f" (there {each.address})" if each.address else "")
+                    for each in queue[position:]
+                    if not each.optional
+                )
                 raise UserError(
                     f"could not download {file.url}: {cause}.\n"
                     f"Put these files from {file.base_url} in {self.folders[0] / file.dataset}:\n{names}\n"
