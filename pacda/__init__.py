@@ -21,6 +21,7 @@ _MODULES = {
     "BoundSearch": "pacda.guarantees.bound_search",
     "certify": "pacda.guarantees.certificate",
     "load": "pacda.model.storage",
+    "load_task": "pacda.experiment.loading",
     "save": "pacda.model.storage",
     "ReverseSearchCV": "pacda.selection.search",
 }

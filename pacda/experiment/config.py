@@ -3,7 +3,8 @@
 import math
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from pacda.experiment.algorithms import Algorithm, resolve
 from pacda.experiment.document import Document
 from pacda.experiment.shipped import shipped_configs
 from pacda.tasks.registry import task_family
+from pacda.tasks.shelf import Shelf
 from pacda.tasks.task import TaskFamily
 
 _MOST_FOLDS = 1000
@@ -53,20 +55,32 @@ class Config:
 
 
 def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Config:
+    with _opened(name_or_path, overrides) as (top, folder):
+        task = task_family(top.task, ("task",), Shelf(folder))
+        return _within_limits(
+            Config(top.name, top.seed, top.repeats, task, _algorithms(top, task), folder, top.description)
+        )
+
+
+def task_of_config(name_or_path: str | Path, changes: dict[str, object]) -> tuple[TaskFamily, int, Path]:
+    """A config's task with some keys changed, its seed and its folder. Its algorithms are not imported."""
+    with _opened(name_or_path) as (top, folder):
+        settings = lower_keys(top.task) if isinstance(top.task, dict) else {"name": top.task}
+        return task_family(settings | changes, ("task",), Shelf(folder)), top.seed, folder
+
+
+@contextmanager
+def _opened(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Iterator[tuple[_TopLevel, Path]]:
+    """The config's top level and its folder. A mistake that the block finds gets its file and line."""
     document = Document(_locate(Path(name_or_path)), overrides)
-    folder = document.path.parent
+    folder, values = document.path.parent, document.values
     # An import path may name a module beside the config. Workers inherit the search path.
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))
     try:
-        top = _TopLevel.parse(
-            document.values
-            if "name" in lower_keys(document.values)
-            else {"name": document.path.stem, **document.values}
-        )
-        task = task_family(top.task, ("task",))
-        return _within_limits(
-            Config(top.name, top.seed, top.repeats, task, _algorithms(top, task), folder, top.description)
+        yield (
+            _TopLevel.parse(values if "name" in lower_keys(values) else {"name": document.path.stem, **values}),
+            folder,
         )
     except SettingError as error:
         raise document.explain(error) from None
@@ -117,7 +131,7 @@ def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
         algorithm = resolve(entry, location)
         if algorithm.folds > _MOST_FOLDS:
             raise SettingError((*location, "folds"), f"this is more than the limit of {_MOST_FOLDS:,}")
-        if algorithm.labels != "source" and not task.target_labels:
+        if algorithm.labels != "source" and not task.hands_out_labels():
             raise SettingError((*location, "labels"), "the task hands out no target labels; set its `target_labels`")
         if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
             raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")

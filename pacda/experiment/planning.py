@@ -11,7 +11,7 @@ from pacda.experiment.config import Config
 from pacda.experiment.trial import Trial
 from pacda.selection.validation import Validation
 from pacda.tasks.store import DataFile, Store
-from pacda.tasks.task import Places
+from pacda.tasks.task import Places, TaskFamily
 
 
 def downloads_needed(config: Config, store: Store) -> list[DataFile]:
@@ -19,16 +19,21 @@ def downloads_needed(config: Config, store: Store) -> list[DataFile]:
     return list(dict.fromkeys(file for row in family.rows() for file in store.lacking(family.data_files(row))))
 
 
+def task_seed(seed: int, family: TaskFamily, row: str, repeat: int) -> int:
+    return int(fingerprint(seed, family.seed_name(row), repeat)[:7], 16)
+
+
 def make_trials(config: Config, store: Store) -> list[Trial]:
     family, places = config.task, Places(store, config.folder)
     trials = []
     for row in family.rows():
         for repeat in range(config.repeats):
-            seed = int(fingerprint(config.seed, family.seed_name(row), repeat)[:7], 16)
+            seed = task_seed(config.seed, family, row, repeat)
             if repeat == 0 or family.is_drawn(row):
                 task = family.task(row, seed, places)
                 algorithms = [algorithm.for_classes(task.classes) for algorithm in config.algorithms]
             trials += [_checked(Trial(config, row, repeat, seed, task, entry)) for entry in algorithms]
+    family.release()
     return trials
 
 
@@ -37,6 +42,8 @@ def _checked(trial: Trial) -> Trial:
     tags = get_tags(estimator).classifier_tags if hasattr(estimator, "__sklearn_tags__") else None
     if n_classes > 2 and tags and not tags.multi_class:
         raise UserError(f"{trial}: the source has {n_classes} classes, and this algorithm takes two")
+    if trial.algorithm.labels == "target" and not trial.task.problem.n_target_labels:
+        raise UserError(f"{trial}: this column learns from the target's labels alone, and the row hands out none")
     try:
         _ = trial.validation_units
     except UserError as error:

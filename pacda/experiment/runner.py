@@ -62,6 +62,7 @@ def _plan(config: Config, trials: Sequence[Trial]) -> Plan:
         columns={algorithm.label: algorithm.select for algorithm in config.algorithms},
         repeats=config.repeats,
         keys=[trial.key for trial in trials],
+        sweep={row: values for row in config.task.rows() if (values := config.task.swept(row))},
     )
 
 

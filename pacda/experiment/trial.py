@@ -97,7 +97,7 @@ class Trial:
                 "name": config.name,
                 "seed": config.seed,
                 "repeats": config.repeats,
-                "task": config.task.model_dump(),
+                "task": config.task.recorded(),
                 "algorithm": self._entry,
             },
             checksums={**task.checksums, "inputs": self.inputs.digest},

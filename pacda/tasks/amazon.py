@@ -34,8 +34,7 @@ class Amazon5k(ReviewPairs):
     pools_sources = True
 
     def pair_files(self, source: str, target: str) -> list[DataFile]:
-        sources = [domain for domain in self.domains if domain != target] if source == "rest" else [source]
-        stems = [*(f"{domain}_train" for domain in (*sources, target)), f"{target}_test"]
+        stems = [*(f"{domain}_train" for domain in (*self.sources(source, target), target)), f"{target}_test"]
         return [catalogue()["amazon5k"].files[f"{stem}.svmlight"] for stem in stems]
 
     def load_pair(self, paths: list[Path], n_sources: int) -> Task:

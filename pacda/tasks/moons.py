@@ -28,8 +28,15 @@ class Moons(TaskFamily):
     def rows(self) -> list[str]:
         return list(dict.fromkeys(f"{angle:g}°" for angle in self.angles))
 
+    def swept(self, row: str) -> dict[str, float | str]:
+        return {"angle": _angle(row)}
+
     def load(self, row: str, seed: int, places: Places) -> Task:
-        angle, random = float(row.removesuffix("°")), np.random.RandomState(seed)
+        angle, random = _angle(row), np.random.RandomState(seed)
         source = rotated_moons(self.n_samples, self.noise, 0, random)
         target = rotated_moons(self.n_samples, self.noise, angle, random)
         return Task(Problem.of(*source, target.X), rotated_moons(self.n_test, self.noise, angle, random), "test")
+
+
+def _angle(row: str) -> float:
+    return float(row.removesuffix("°"))

@@ -1,6 +1,5 @@
 """Tasks that are ordered pairs of a public data set's domains."""
 
-import logging
 from abc import abstractmethod
 from itertools import permutations
 from pathlib import Path
@@ -11,10 +10,8 @@ from pydantic import Field, field_validator
 from pacda.core.errors import unknown
 from pacda.core.settings import OneOrMore
 from pacda.tasks import variants
-from pacda.tasks.store import DataFile, Store
+from pacda.tasks.store import DataFile
 from pacda.tasks.task import Places, Task, TaskFamily
-
-logger = logging.getLogger(__name__)
 
 
 class DomainPairs(TaskFamily):
@@ -49,6 +46,9 @@ class DomainPairs(TaskFamily):
             pairs += groups.get(pair, [pair])
         return list(dict.fromkeys(pairs))
 
+    def sources(self, source: str, target: str) -> list[str]:
+        return [domain for domain in self.domains if domain != target] if source == "rest" else [source]
+
     def rows(self) -> list[str]:
         return self.pairs
 
@@ -61,7 +61,7 @@ class DomainPairs(TaskFamily):
     def load(self, row: str, seed: int, places: Places) -> Task:
         def read(tested: bool) -> Task:
             n_sources = len(self.domains) - 1 if row.startswith("rest->") else 1
-            return self.load_pair(_paths(self._files(row, tested), places.store), n_sources)
+            return self.load_pair(places.store.present(self._files(row, tested)), n_sources)
 
         task = read(tested=not self.scored_on)
         if _is_one_domain(row):
@@ -81,12 +81,3 @@ class DomainPairs(TaskFamily):
 
 def _is_one_domain(row: str) -> bool:
     return len(set(row.split("->"))) == 1
-
-
-def _paths(files: list[DataFile], store: Store) -> list[Path]:
-    """The files that are present, in order."""
-    found = [(file, path) for file in files if (path := store.find(file))]
-    for file, path in found:
-        if not file.matches(path):
-            logger.warning("%s is not the published file; `pacda data fetch %s` replaces it", path, file.dataset)
-    return [path for _, path in found]

@@ -1,16 +1,13 @@
 """Several kinds of task in one table."""
 
-from functools import cached_property
-from typing import Any
+from pydantic import Field
 
-from pydantic import Field, field_validator
-
-from pacda.core.settings import OneOrMore
+from pacda.core.errors import unknown
+from pacda.core.settings import OneOrMore, lower_keys
+from pacda.tasks.composite import Composite, Parts
 from pacda.tasks.registry import task_family
-from pacda.tasks.store import DataFile
-from pacda.tasks.task import Places, Task, TaskFamily
 
-_STANDARD = [
+_STANDARD: list[object] = [
     "amazon",
     "wine",
     "office_caltech",
@@ -22,55 +19,28 @@ _STANDARD = [
 ]
 
 
-class Suite(TaskFamily):
+class Suite(Composite):
     """By default, the tasks on which a method has to do no harm."""
 
-    tasks: OneOrMore[Any] = Field(default=_STANDARD)
+    tasks: OneOrMore[object] = Field(default=_STANDARD)
+    only: OneOrMore[str] | None = None
 
-    @field_validator("tasks")
-    @classmethod
-    def _known_tasks(cls, given: list[object]) -> list[object]:
-        _by_row(given)
-        return given
-
-    @cached_property
-    def _parts(self) -> dict[str, tuple[TaskFamily, str]]:
-        return _by_row(self.tasks)
-
-    def rows(self) -> list[str]:
-        return list(self._parts)
-
-    def load(self, row: str, seed: int, places: Places) -> Task:
-        family, own_row = self._parts[row]
-        return family.task(own_row, seed, places)
-
-    def n_generated(self, row: str) -> int:
-        family, own_row = self._parts[row]
-        return family.n_generated(own_row)
-
-    def is_drawn(self, row: str) -> bool:
-        family, own_row = self._parts[row]
-        return super().is_drawn(row) or family.is_drawn(own_row)
-
-    def data_files(self, row: str) -> list[DataFile]:
-        family, own_row = self._parts[row]
-        return family.data_files(own_row)
-
-
-def _by_row(given: list[object]) -> dict[str, tuple[TaskFamily, str]]:
-    parts: dict[str, tuple[TaskFamily, str]] = {}
-    for entry in given:
-        names = (
-            [value for key, value in entry.items() if str(key).lower() == "name"]
-            if isinstance(entry, dict)
-            else [entry]
-        )
-        if "suite" in (str(name).lower() for name in names):
-            raise ValueError("a suite cannot hold another")
-        family = task_family(entry)
-        share = getattr(family, "target_share", None)
-        for row in family.rows():
-            name = f"{family.name} {row}" + (f" {100 * share:g}:{100 * (1 - share):g}" if share else "")
-            if parts.setdefault(name, (family, row))[0] is not family:
-                raise ValueError(f"two tasks are called {name!r}")
-    return parts
+    def find_parts(self) -> Parts:
+        parts: Parts = {}
+        titles: dict[str, str] = {}
+        for position, entry in enumerate(self.tasks):
+            settings = lower_keys(entry) if isinstance(entry, dict) else {"name": entry}
+            if str(settings.get("name")).lower() == "suite":
+                raise self.mistake("a suite cannot hold another", "tasks")
+            given_title = settings.pop("title", None)
+            family = task_family(settings, (*self._location, "tasks", position), self._shelf)
+            title, share = str(given_title or family.name), getattr(family, "target_share", None)
+            for row in family.rows():
+                name = f"{title} {row}" + (f" {100 * share:g}:{100 * (1 - share):g}" if share else "")
+                if parts.setdefault(name, (family, row))[0] is not family:
+                    raise self.mistake(f"two tasks are called {name!r}; give one its own `title`", "tasks")
+                titles[name] = title
+        for name in self.only or ():
+            if name not in (known := [*titles.values(), *titles]):
+                raise self.mistake(unknown("row or title", name, known), "only")
+        return {row: part for row, part in parts.items() if not self.only or {row, titles[row]} & set(self.only)}

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from pacda.core.errors import UserError
 from pacda.core.problem import Problem, domains_of
-from pacda.core.settings import Settings
+from pacda.core.settings import Location, SettingError, Settings
 from pacda.core.types import Matrix
+from pacda.tasks.sampling import subsample
+from pacda.tasks.shelf import Shelf
 from pacda.tasks.store import DataFile, Store
 
 
@@ -91,6 +93,28 @@ class Task:
         """The error rate of each row of `predictions`."""
         return np.mean(predictions != self.evaluation.y, axis=-1)
 
+    def with_target_labels(self, count: int, seed: int) -> "Task":
+        """With this many random rows moved from the evaluation to the problem."""
+        if count >= (n_rows := len(self.evaluation.y)):
+            raise UserError(f"target_labels must leave some of the {n_rows:,} labelled rows to score on")
+        given, kept = np.split(np.random.default_rng(seed).permutation(n_rows), [count])
+        problem, known = self.problem, self.evaluation.take(given)
+        sources = problem.domains[problem.source]
+        problem = Problem.of(*self.source, self.target, sources, None, known, problem.feature_info).pooled()
+        return replace(self, problem=problem, evaluation=self.evaluation.take(np.sort(kept)))
+
+    def resplit(self, share: float, seed: int) -> "Task":
+        """Scored on a random share of the target's labelled rows, while the learner sees only the others."""
+        if self.scored_on != "target":
+            raise UserError("resplit makes a test set of the target's rows, but this task has one already")
+        order = np.random.default_rng([seed, 1]).permutation(len(self.evaluation.y))
+        tested, shown = map(np.sort, np.split(order, [round(share * len(order))]))
+        if not len(tested) or not len(shown):
+            raise UserError(f"resplit must leave some of the target's {len(order):,} rows on each side")
+        domains = self.problem.domains[: len(self.problem.y) + len(shown)]
+        problem = replace(self.problem, parts=(self.problem.X, self.evaluation.X[shown]), domains=domains)
+        return replace(self, problem=problem, evaluation=self.evaluation.take(tested), scored_on="test")
+
 
 class Places(NamedTuple):
     """Where files are found: public ones in `store`, and the user's own relative to `folder`."""
@@ -104,8 +128,21 @@ class TaskFamily(Settings):
 
     name: str
     target_labels: int = Field(default=0, ge=0)
+    n_samples: int | None = Field(default=None, ge=2)
+    resample: float | None = Field(default=None, gt=0, lt=1)
+    resplit: float | None = Field(default=None, gt=0, lt=1)
     generated: ClassVar[bool] = False
-    """Whether `load` uses its seed."""
+    """Whether `load` draws its own rows, from its seed and from any `n_samples`."""
+    _shelf: Shelf = PrivateAttr(default_factory=Shelf)
+    _location: Location = PrivateAttr(default=())
+
+    @classmethod
+    def of(cls, settings: dict[str, object], location: Location, shelf: Shelf) -> Self:
+        """From the settings at this place in a config."""
+        family = cls.parse(settings, location)
+        family._shelf, family._location = shelf, location
+        family.rows()  # which finds any mistake that no single key shows
+        return family
 
     @abstractmethod
     def rows(self) -> list[str]:
@@ -115,25 +152,28 @@ class TaskFamily(Settings):
     def load(self, row: str, seed: int, places: Places) -> Task: ...
 
     def task(self, row: str, seed: int, places: Places) -> Task:
-        """What `load` gives, less the rows whose labels the config hands out."""
-        task = self.load(row, seed, places)
-        if not self.target_labels:
-            return task
-        if self.target_labels >= (n_rows := len(task.evaluation.y)):
-            raise UserError(f"{row}: target_labels must leave some of the {n_rows:,} labelled rows to score on")
-        given, kept = np.split(np.random.default_rng(seed).permutation(n_rows), [self.target_labels])
-        problem, known = task.problem, task.evaluation.take(given)
-        sources = problem.domains[problem.source]
-        problem = Problem.of(*task.source, task.target, sources, None, known, problem.feature_info).pooled()
-        return replace(task, problem=problem, evaluation=task.evaluation.take(np.sort(kept)))
+        """What `load` gives, with the rows drawn as the config asks."""
+        task, size = self.load(row, seed, places), None if self.generated else self.n_samples
+        try:
+            if self.resplit:
+                task = task.resplit(self.resplit, seed)
+            if size or self.resample:
+                task = replace(task, problem=subsample(task.problem, self.resample or 1, size, seed))
+            return task.with_target_labels(self.target_labels, seed) if self.target_labels else task
+        except UserError as error:
+            raise UserError(f"{row}: {error}") from None
 
     def n_generated(self, row: str) -> int:
         """How many rows a task draws, which a config's limits count before any is."""
-        return 2 * getattr(self, "n_samples", 0) + getattr(self, "n_test", 0)
+        sizes = [self.n_samples, self.n_samples, getattr(self, "n_test", 0)]
+        return sum(size for size in sizes if isinstance(size, int)) if self.generated else 0
 
     def is_drawn(self, row: str) -> bool:
         """Whether the task depends on its seed."""
-        return self.generated or bool(self.target_labels)
+        return self.generated or any((self.target_labels, self.n_samples, self.resample, self.resplit))
+
+    def hands_out_labels(self) -> bool:
+        return bool(self.target_labels)
 
     def data_files(self, row: str) -> list[DataFile]:
         """The public files that a task reads."""
@@ -142,3 +182,18 @@ class TaskFamily(Settings):
     def seed_name(self, row: str) -> str:
         """What stands for the task in its seed."""
         return row
+
+    def swept(self, row: str) -> dict[str, float | str]:
+        """The keys that vary from row to row, with this row's values."""
+        return {}
+
+    def recorded(self) -> dict[str, object]:
+        """The settings, as a record holds them."""
+        return self.model_dump(mode="json")
+
+    def release(self) -> None:
+        """Let go of the files that were read."""
+        self._shelf.clear()
+
+    def mistake(self, message: str, *keys: str | int) -> SettingError:
+        return SettingError((*self._location, *keys), message)

@@ -2,11 +2,13 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from pacda.core.errors import UserError
 from pacda.core.rows import canonical
@@ -16,31 +18,58 @@ from pacda.encoding.features import SparseScaling
 from pacda.io.files import checksum, expand_home
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema
-from pacda.io.samples import announced, read_samples
+from pacda.io.samples import Samples, announced, read_samples
 from pacda.io.table import Table
 from pacda.tasks.task import Labelled, Places, Task, TaskFamily
+from pacda.tasks.variants import with_positive
 
 logger = logging.getLogger(__name__)
+Value = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
+"""What a cell holds, which a config may write as a number or a boolean."""
 
 
-class UserFiles(TaskFamily):
-    source: str | OneOrMore[str]
-    target: str
-    test: str | None = None
+class FileTask(TaskFamily):
+    """The keys that say how to read a table, as the options of `pacda fit` do."""
+
     label: str | None = None
     text: OneOrMore[str] | None = None
     decimal: Literal["point", "comma"] | None = None
+    drop: OneOrMore[str] | None = None
+    categorical: OneOrMore[str] | None = None
+    positive: Value | None = None
+
+    @property
+    def mark(self) -> str | None:
+        return {"point": ".", "comma": ",", None: None}[self.decimal]
+
+    def built(
+        self, sources: Sequence[object], target: object, test: Path | None = None, cut_by: Sequence[str] = ()
+    ) -> Task:
+        """From paths or tables. The columns that cut a file into domains are no features."""
+        drop, categorical = [*(self.drop or ()), *cut_by], self.categorical or ()
+        samples = read_samples(
+            sources, target, self.label, self.text or (), self.mark, drop=drop, categorical=categorical
+        )
+        task = task_of_samples(samples, test, self.mark)
+        return task if self.positive is None else with_positive(task, self.positive)
+
+
+class UserFiles(FileTask):
+    source: str | OneOrMore[str]
+    target: str
+    test: str | None = None
 
     def rows(self) -> list[str]:
-        return [f"{'+'.join(map(_stem, as_list(self.source)))}->{_stem(self.target)}"]
+        return [f"{'+'.join(map(stem, as_list(self.source)))}->{stem(self.target)}"]
 
     def seed_name(self, row: str) -> str:
         return self.name  # renaming a file must not change the folds
 
     def load(self, row: str, seed: int, places: Places) -> Task:
-        sources, decimal = as_list(self.source), {"point": ".", "comma": ",", None: None}[self.decimal]
+        n_sources = len(sources := as_list(self.source))
         paths = [places.folder / expand_home(name) for name in (*sources, self.target, self.test) if name]
-        return task_of_files(paths, self.label, self.text or (), decimal, len(sources))
+        task = self.built(paths[:n_sources], paths[n_sources], paths[-1] if self.test else None)
+        return replace(task, checksums=by_role(map(checksum, paths), n_sources))
 
 
 def task_of_files(
@@ -50,12 +79,20 @@ def task_of_files(
     decimal: str | None = None,
     n_sources: int = 1,
 ) -> Task:
-    """From the sources, the target and perhaps a test file. Without one, the target's own labels are scored on."""
-    samples, tested = (
-        read_samples(paths[:n_sources], paths[n_sources], label, texts, decimal),
-        len(paths) > n_sources + 1,
-    )
-    scored = announced(samples.schema.read(paths[-1], decimal)) if tested else samples.target
+    """From the sources, the target and perhaps a test file."""
+    samples = read_samples(paths[:n_sources], paths[n_sources], label, texts, decimal)
+    task = task_of_samples(samples, paths[-1] if len(paths) > n_sources + 1 else None, decimal)
+    return replace(task, checksums=by_role(map(checksum, paths), n_sources))
+
+
+def by_role(checksums: Iterable[str], n_sources: int) -> dict[str, str]:
+    roles = ["source", *(f"source {k}" for k in range(2, n_sources + 1)), "target", "test"]
+    return dict(zip(roles, checksums, strict=False))
+
+
+def task_of_samples(samples: Samples, test: Path | None = None, decimal: str | None = None) -> Task:
+    """Without a test file, the target's own labels are scored on."""
+    scored = announced(samples.schema.read(test, decimal)) if test else samples.target
     known, y = _scored_labels(scored, samples.schema, samples.classes)
     tables = [*samples.problem.parts, scored.take(known)]
 
@@ -66,11 +103,10 @@ def task_of_files(
         X_scored = canonical(shape.resized(tables[-1]))
     else:
         encoder = fit_encoder(samples)
-        problem, X_scored = encoder.encoded(samples.problem), encoder.encode(tables[-1])
-    roles = ["source", *(f"source {k}" for k in range(2, n_sources + 1)), "target", "test"]
-    checksums = dict(zip(roles, map(checksum, paths), strict=False))
-    scored_on, fitted = "test" if tested else "target", None if as_given else "preprocessing"
-    return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names)
+        problem = encoder.encoded(samples.problem)
+        X_scored = problem.parts[-1] if tables[-1] is samples.target else encoder.encode(tables[-1])
+    scored_on, fitted = "test" if test else "target", None if as_given else "preprocessing"
+    return Task(problem, Labelled(X_scored, y), scored_on, {}, fitted, samples.classes.names)
 
 
 def _scored_labels(table: Table, schema: Schema, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
@@ -89,5 +125,5 @@ def _scored_labels(table: Table, schema: Schema, classes: Classes) -> tuple[np.n
     return np.flatnonzero(y >= 0), y[y >= 0]
 
 
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
     return Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", name)).stem

@@ -1,0 +1,174 @@
+"""Pairs of domains that a config defines: several files, or the parts of one."""
+
+import logging
+import re
+from dataclasses import replace
+from functools import cached_property
+from itertools import permutations
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field, ValidationInfo, field_validator
+
+from pacda.core.errors import UserError, unknown
+from pacda.core.settings import OneOrMore, lower_keys
+from pacda.io.cells import name_key
+from pacda.io.files import expand_home
+from pacda.io.matching import find_label
+from pacda.io.table import Table, checked_names
+from pacda.tasks.domain import Domain, values_of
+from pacda.tasks.sampling import shuffled
+from pacda.tasks.store import DataFile, catalogue
+from pacda.tasks.task import Places, Task
+from pacda.tasks.user_files import FileTask, by_role, stem
+
+logger = logging.getLogger(__name__)
+_MOST_DOMAINS = 300  # the pairs of many more would pass a config's limit on results
+
+
+class _Part(NamedTuple):
+    path: Path
+    rows: np.ndarray
+    table: Table
+    checksum: str
+    column: str | None
+    """The column that it was cut by."""
+
+
+class Domains(FileTask):
+    file: str | None = None
+    files: dict[str, object] | None = None
+    dataset: str | None = None
+    domain: str | None = None
+    domains: dict[str, object] | None = None
+    pairs: OneOrMore[str] = Field(default=["all"])
+    row_names: dict[str, str] | None = None
+    names: OneOrMore[str] | None = None
+    positive_above: float | None = None
+    max_rows: int | None = Field(default=None, ge=2)
+
+    @field_validator("files", "domains", mode="before")
+    @classmethod
+    def _named_after_themselves(cls, given: object, info: ValidationInfo) -> object:
+        if not isinstance(given, list):
+            return given
+        named = {stem(str(each)) if info.field_name == "files" else str(each): each for each in given}
+        if len(named) < len(given):
+            raise ValueError("two of these would have one name; write them as {name: …, other name: …}")
+        return named
+
+    def rows(self) -> list[str]:
+        return list(self._rows)
+
+    def seed_name(self, row: str) -> str:
+        return self._rows[row]
+
+    def is_drawn(self, row: str) -> bool:
+        return super().is_drawn(row) or bool(self.max_rows)
+
+    def data_files(self, row: str) -> list[DataFile]:
+        names = dict.fromkeys(self._domains[name].file for name in self._pairs[self._rows[row]])
+        return [catalogue()[self.dataset].files[name] for name in names] if self.dataset else []
+
+    def load(self, row: str, seed: int, places: Places) -> Task:
+        names, random = self._pairs[self._rows[row]], np.random.default_rng([seed, 3])
+        public = self.data_files(row)
+        paths = dict(zip((file.name for file in public), places.store.present(public), strict=True))
+        try:
+            *sources, target = parts = [self._part(name, paths, random) for name in names]
+            for name, source in zip(names, sources, strict=False):
+                if source.path.samefile(target.path) and len(shared := np.intersect1d(source.rows, target.rows)):
+                    raise UserError(f"{len(shared):,} of the target's rows are also in {name}, with their labels")
+            cut_by = [
+                part.column for part in parts if part.column and name_key(part.column) in parts[0].table.positions
+            ]
+            task = self.built([source.table for source in sources], target.table, cut_by=cut_by)
+        except UserError as error:
+            raise UserError(f"{row}: {error}") from None
+        return replace(task, checksums=by_role((part.checksum for part in parts), len(sources)))
+
+    def _part(self, name: str, public: dict[str, Path], random: np.random.Generator) -> _Part:
+        """A domain's labelled rows."""
+        domain = self._domains[name]
+        path = public.get(domain.file) or self._shelf.folder / expand_home(domain.file)
+        whole, checksum = self._read(path)
+        whole = domain.renamed(whole)
+        label, rows = find_label(whole, whole, self.label), domain.members(whole)
+        column = domain.column and whole.names[whole.find(domain.column)]
+        if column == whole.names[label]:
+            raise UserError(f"{column!r} cannot both be the label and cut the file into domains")
+        table = domain.relabelled(whole.take(rows), label, self.positive_above)
+        kept = np.flatnonzero(list(map(bool, table.categories(label))))
+        if not len(kept):
+            raise UserError(f"{path} has no labelled row in the domain {name}")
+        if missing := len(rows) - len(kept):
+            logger.info("%s: %d of the %d rows of %s have no label, and are left out.", path, missing, len(rows), name)
+        if self.max_rows and len(kept) > self.max_rows:
+            kept = np.sort(random.permutation(kept)[: self.max_rows])
+        return _Part(path, rows, table.take(kept[shuffled(len(kept))]), checksum, column)
+
+    def _read(self, path: Path) -> tuple[Table, str]:
+        if not self.names:
+            named = [self.label, self.domain, *(self.text or ()), *(self.drop or ()), *(self.categorical or ())]
+            return self._shelf.read(path, [n for n in named if n and not n.lstrip("-").isdecimal()], self.mark)
+        table, checksum = self._shelf.read(path, None, self.mark)
+        if len(self.names) != len(table.names):
+            raise UserError(f"{path} has {len(table.names)} columns, but `names` lists {len(self.names)}")
+        names = checked_names("names", self.names)
+        return replace(table, names=names, has_header=True, whole=table.notations), checksum
+
+    @cached_property
+    def _domains(self) -> dict[str, Domain]:
+        if self.files and (self.file or self.domain or self.domains):
+            raise self.mistake("give either `files`, or one `file` to cut by `domain` or `domains`", "files")
+        if self.positive is not None and self.positive_above is not None:
+            raise self.mistake("give `positive` or `positive_above`, not both", "positive")
+        if self.dataset and self.dataset not in catalogue():
+            raise self.mistake(unknown("data set", self.dataset, catalogue()), "dataset")
+        given, key = self.files or self.domains, "files" if self.files else "domains" if self.domains else "domain"
+        if not given:
+            if not self.file or not self.domain or self.dataset:
+                raise self.mistake("give `files`, or `domains`, or a `file` of your own and its `domain` column")
+            table, _ = self._read(self._shelf.folder / expand_home(self.file))
+            given = {value: value for value in values_of(table, self.domain)}
+        if not 2 <= len(given) <= _MOST_DOMAINS:
+            raise self.mistake(f"a task takes from 2 to {_MOST_DOMAINS} domains, and this gives {len(given):,}", key)
+        return {name: self._domain(each, key, name) for name, each in given.items()}
+
+    def _domain(self, given: object, *keys: str) -> Domain:
+        own = lower_keys(given) if isinstance(given, dict) else {"file" if self.files else "values": given}
+        shared = {"file": self.file, "column": self.domain if "values" in own else None}
+        domain = Domain.parse(shared | own, (*self._location, *keys))
+        if (domain.column is None) != (domain.values is None):
+            raise self.mistake("give `values` with their `column`, or a range as {rows: [first, last]}", *keys)
+        if self.dataset and domain.file not in (published := catalogue()[self.dataset].files):
+            raise self.mistake(unknown("file", domain.file, published), *keys)
+        return domain
+
+    @cached_property
+    def _pairs(self) -> dict[str, list[str]]:
+        """Every pair that can be asked for, with its sources and then its target."""
+        names = list(self._domains)
+        pooled = {f"rest->{name}": [*(other for other in names if other != name), name] for name in names}
+        return pooled | {"->".join(pair): list(pair) for pair in permutations(names, 2)}
+
+    @cached_property
+    def _rows(self) -> dict[str, str]:
+        """Each row's pair."""
+        groups = {
+            "all": ["->".join(pair) for pair in permutations(self._domains, 2)],
+            "rest": [f"rest->{name}" for name in self._domains],
+        }
+        pairs = [pair for given in self.pairs for pair in groups.get(given.lower()) or [self._pair(given, "pairs")]]
+        names = {self._pair(given, "row_names"): name for given, name in (self.row_names or {}).items()}
+        rows = {names.get(pair, pair): pair for pair in pairs}
+        if len(set(map(str.casefold, rows))) < len(set(pairs)):
+            raise self.mistake("two rows would have one name", "row_names")
+        return rows
+
+    def _pair(self, given: str, key: str) -> str:
+        wanted = "->".join(map(str.strip, re.split("->|→", given))).casefold()
+        if found := next((pair for pair in self._pairs if pair.casefold() == wanted), None):
+            return found
+        raise self.mistake(unknown("pair", given, self._pairs), key)
