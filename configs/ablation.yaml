@@ -1,5 +1,5 @@
-# AutoAdapt with one part taken out or put in. These are development tasks only.
 name: ablation
+description: AutoAdapt with one part taken out or put in, on development tasks only.
 seed: 0
 task:
   name: suite

@@ -1,5 +1,5 @@
-# The twelve pairs as counts of 5,000 terms, scored on the official test sets.
 name: amazon5k
+description: The twelve pairs as counts of 5,000 terms, scored on the official test sets.
 seed: 0
 task:
   name: amazon5k

@@ -1,6 +1,6 @@
-# Models tuned for their bounds. Every term is kept, with a weight of 0 or 1, so that no feature
-# is fitted on the rows that the bounds are computed on.
 name: bounds
+description: Models tuned for their bounds, on the twelve pairs of reviews.
+# Every term is kept, with a weight of 0 or 1, so that no feature is fitted on the rows of the bounds.
 seed: 0
 task:
   name: processed_acl

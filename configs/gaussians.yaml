@@ -1,5 +1,5 @@
-# The paper's two Gaussians, with linear models tuned on coarse versions of its grids.
 name: gaussians
+description: The paper's two Gaussians, with linear models tuned on coarse versions of its grids.
 seed: 0
 repeats: 10
 task:

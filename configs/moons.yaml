@@ -1,5 +1,5 @@
-# The paper's rotated moons: an RBF kernel with gamma = 1, and every other hyperparameter at 1.
 name: moons
+description: The paper's rotated moons, with an RBF kernel and every hyperparameter at 1.
 seed: 0
 repeats: 10
 task:

@@ -1,5 +1,5 @@
-# Ten classes, each against the rest, so the grids are coarse.
 name: office_caltech
+description: Ten kinds of object in four image domains, each class against the rest, on coarse grids.
 seed: 0
 task:
   name: office_caltech

@@ -1,5 +1,5 @@
-# The paper's preprocessing, redone from Blitzer's original files, on coarse versions of its grids.
 name: processed_acl
+description: The paper's preprocessing, redone from Blitzer's original files, on coarse grids.
 seed: 0
 task:
   name: processed_acl

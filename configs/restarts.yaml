@@ -1,6 +1,5 @@
-# Two claims about local minima: convex PBGD3 does as well as the non-convex one with restarts,
-# and restarts do not help DALC.
 name: restarts
+description: Whether restarts help non-convex PBGD3 to beat the convex one, and whether they help DALC.
 seed: 0
 task:
   name: amazon

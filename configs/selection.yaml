@@ -1,5 +1,5 @@
-# The selection rules, on 9 × 9 versions of the paper's grids. Rules that use the same validations share them.
 name: selection
+description: The selection rules, on 9 × 9 versions of the paper's grids.
 seed: 0
 task:
   name: amazon

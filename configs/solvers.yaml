@@ -1,6 +1,6 @@
-# What early stopping does: each learner under both solvers, on the same coarse grid.
-# Converged fits take many times as long, so this has three folds.
 name: solvers
+description: What early stopping does to each learner, under both solvers on the same coarse grid.
+# Converged fits take many times as long, so this has three folds.
 seed: 0
 task:
   name: amazon

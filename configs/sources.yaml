@@ -1,5 +1,5 @@
-# Each kind of product in turn is the target, and the other three are the sources.
 name: sources
+description: Each kind of product in turn is the target, and the other three are the sources.
 seed: 0
 task:
   name: amazon5k

@@ -1,5 +1,5 @@
-# AutoAdapt beside a tuned source-only model, with one set of defaults on every kind of task.
 name: suite
+description: AutoAdapt beside a tuned source-only model, with one set of defaults on every kind of task.
 seed: 0
 task:
   name: suite

@@ -1,5 +1,5 @@
-# Fifty labelled target rows, which no column is scored on: unused, alone, and beside the source.
 name: target_labels
+description: Fifty labelled target rows, never scored on, left unused, used alone, and beside the source.
 seed: 0
 repeats: 3
 task:

@@ -1,5 +1,5 @@
-# Good wines against the rest, from red to white and back.
 name: wine
+description: Good wines against the rest, from red to white and back.
 seed: 0
 task:
   name: wine

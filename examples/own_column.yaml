@@ -1,4 +1,5 @@
 name: own_column
+description: Two columns of one's own beside DALC, on the two Gaussians.
 repeats: 5
 task: gaussians
 algorithms:

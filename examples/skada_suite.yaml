@@ -1,5 +1,6 @@
-# The tasks of configs/suite.yaml, with three of skada's adapters. It needs `pip install skada`.
 name: skada_suite
+description: The tasks of the standard suite, with three of skada's adapters.
+# This needs `pip install skada`.
 seed: 0
 task:
   name: suite
