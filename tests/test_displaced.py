@@ -61,7 +61,7 @@ def test_a_larger_table_displaces_nothing(run):
 
 def test_a_record_of_a_newer_format_is_not_overwritten(run):
     path = FOLDER / "10.fine.0.json"
-    path.write_text(newer := path.read_text("utf-8").replace('"version": 1', '"version": 2'), "utf-8")
+    path.write_text(newer := path.read_text("utf-8").replace('"version": ', '"version": 9'), "utf-8")
     run()
     assert (FOLDER / ".replaced/1" / path.name).read_text("utf-8") == newer
 
