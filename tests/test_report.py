@@ -76,7 +76,7 @@ def test_the_reports_config_reruns_the_experiment(pacda, results):
 
 def test_the_latex_table_compiles(pacda, results):
     shutil.copytree(Path(__file__).parent.parent / "results/amazon", results / "amazon")
-    for path in (Path(__file__).parent.parent / "results/ablation").glob("*.0.json"):
+    for path in (Path(__file__).parent.parent / "studies/ablation").glob("*.0.json"):
         shutil.copy(path, results / "amazon")  # the notes name them all
     tables = pacda("table", results, "--format", "latex", "--published").stdout
     Path("t.tex").write_text(f"\\documentclass{{article}}\\begin{{document}}\n{tables}\\end{{document}}", "utf-8")

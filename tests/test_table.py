@@ -12,7 +12,7 @@ from pacda.tasks.amazon import Amazon
 PAIRS = Amazon.all_pairs()
 ERRORS = {"A": [0.3, 0.2, 0.1], "B": [0.2, 0.2, 0.4], "C": [0.4, 0.5, 0.3]}
 FORMATS = Path(__file__).parent / "formats"
-RESULTS = Path(__file__).parent.parent / "results"
+ROOT = Path(__file__).parent.parent
 
 
 def store(errors, rows=PAIRS[:3], tested=()):
@@ -173,11 +173,12 @@ def test_without_a_plan_only_like_is_compared_with_like(table, change):
     assert found["C",]["scored_on"] == change.get("scored_on", "target")
 
 
-@pytest.mark.parametrize("name", ["amazon", "suite", "target_labels"])
-def test_one_runs_records_make_one_table_under_any_names(table, name):
+@pytest.mark.parametrize("folder", ["results/amazon", "studies/suite", "studies/target_labels"])
+def test_one_runs_records_make_one_table_under_any_names(table, folder):
+    name = Path(folder).name
     Path(".replaced").mkdir()
-    for path in (RESULTS / name).glob("*.*.json"):
+    for path in (ROOT / folder).glob("*.*.json"):
         shutil.copy(path, f".replaced/{path.stem}.{read(path, Record).key[:8]}.json")
     assert {key: each["errors"] for key, each in table(".replaced").items()} == {
-        name: table(RESULTS / name)[name]["errors"]
+        name: table(ROOT / folder)[name]["errors"]
     }
