@@ -23,6 +23,7 @@ _MODULES = {
     "load": "pacda.model.storage",
     "save": "pacda.model.storage",
     "ReverseSearchCV": "pacda.selection.search",
+    "load_results": "pacda.reporting.tidy",
 }
 __all__ = [*LEARNERS, *_MODULES]
 

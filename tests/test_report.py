@@ -78,12 +78,23 @@ def test_the_latex_table_compiles(pacda, results):
     shutil.copytree(Path(__file__).parent.parent / "results/amazon", results / "amazon")
     for path in (Path(__file__).parent.parent / "studies/ablation").glob("*.0.json"):
         shutil.copy(path, results / "amazon")  # the notes name them all
+    for name in ("selection", "suite"):  # the widest and the longest
+        shutil.copytree(Path(__file__).parent.parent / "studies" / name, results / name)
     tables = pacda("table", results, "--format", "latex", "--published").stdout
+    tables += pacda("table", results / "own", "--format", "latex", "--metric", "auc", "--against", LABELS[1]).stdout
     Path("t.tex").write_text(f"\\documentclass{{article}}\\begin{{document}}\n{tables}\\end{{document}}", "utf-8")
     compiled = subprocess.run(
         [program("pdflatex"), "-interaction=nonstopmode", "t.tex"], capture_output=True, text=True
     )
     assert compiled.returncode == 0, compiled.stdout
+    floats = re.findall(r"Overfull \\hbox.*\n \[\] *\n|Float too large.*", Path("t.log").read_text("latin-1"))
+    assert not floats
+
+
+def test_latex_can_use_booktabs_and_leave_out_the_tests(pacda, results):
+    text = pacda("table", results, "--format", "latex", "--booktabs", "--no-tests").stdout
+    assert re.findall(r"\\(\w+rule|hline)", text) == ["toprule", "midrule", "midrule", "bottomrule"]
+    assert re.findall(r"\\label{(.*?)}", text) == ["tab:own-error"]
 
 
 def test_selection_loss_is_against_the_best_cell(results):
@@ -97,6 +108,15 @@ def test_the_heat_maps_show_the_stored_search(results):
     np.testing.assert_array_equal(risk.images[0].get_array().T.ravel(), record.cells.risk)
     np.testing.assert_array_equal(oracle.images[0].get_array().T.ravel(), record.cells.oracle)
     assert risk.lines[0].get_xydata().tolist() == [list(divmod(record.selected_cell, 2))]
+
+
+def test_heat_maps_tick_powers_of_ten_and_mark_the_cells_that_never_moved():
+    record = find_search(Path(__file__).parent.parent / "results/amazon", "books->electronics", "DALC")
+    axes = grid.draw(record).axes[0]
+    assert [label.get_text() for label in axes.get_xticklabels()] == [f"$10^{{{k}}}$" for k in range(0, 9, 2)]
+    np.testing.assert_allclose(axes.get_xticks(), np.linspace(0, 19, 5), atol=1e-4)
+    unmoved = [list(divmod(k, 20)) for k, folds in enumerate(record.cells.n_iter) if max(folds) == 0]
+    assert axes.lines[2].get_xydata().tolist() == unmoved != []
 
 
 @pytest.mark.parametrize(

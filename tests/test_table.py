@@ -71,8 +71,29 @@ def test_a_partial_run_averages_only_shared_tasks(pacda, table):
 
 def test_repeats_give_a_mean_and_a_deviation(pacda):
     store({"A": [[0.1, 0.2, 0.3], [0.3, 0.2, 0.1], [0.5, None, 0.5]]})
-    expected = {"books->dvd 0.200 ± 0.100", "books->kitchen –", "Average (2 of 3 tasks) 0.200 ± 0.000"}
+    expected = {"books->dvd 0.200 ± 0.100", "books->kitchen –", "Average (2 of 3 tasks) 0.200"}
     assert expected < set(lines(pacda, "text"))
+
+
+def test_repeats_that_change_nothing_are_not_shown_as_a_sample(pacda):
+    store({"A": [[0.1] * 3, [0.2] * 3, [0.3] * 3]})
+    text = pacda("table", "results").stdout
+    assert "Every repeat gave the same figures for A." in text
+    assert "±" not in text
+    assert "3 repeats" not in text
+
+
+def test_the_committed_results_are_the_paper(pacda, table):
+    assert list(table(ROOT / "results")) == ["amazon", "gaussians", "moons"]
+    assert len(pacda("table", ROOT / "results").stdout.splitlines()) < 150
+
+
+def test_wide_tables_are_split_to_fit_and_lose_nothing(pacda):
+    errors = {f"Column {k} " + "long " * k: [k / 100 + 0.001, k / 100 + 0.302] for k in range(14)}
+    store(errors, rows=["short", "a long name " * 12])
+    text = pacda("table", "results", "--against", list(errors)[-1]).stdout
+    assert max(map(len, text.splitlines())) <= 100
+    assert all(f"{error:.3f}" in text for column in errors.values() for error in column)
 
 
 def test_mixed_scoring_is_said(table):
@@ -125,12 +146,13 @@ def test_an_unreadable_record_is_named(pacda, old, new, message):
     assert message in stderr
 
 
-def test_version_1_opens_whole(table):
-    for path in (FORMATS / "v1").iterdir():
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_every_version_opens_whole(table, version):
+    for path in (FORMATS / version).iterdir():
         content = read(path, Plan if path.name == PLAN_FILE else Record)
         assert json.loads(path.read_text("utf-8")).items() <= content.model_dump().items()
-    [stored] = (json.loads(path.read_text("utf-8")) for path in (FORMATS / "v1").glob("*.DALC.*"))
-    assert table(FORMATS / "v1")["v1"]["errors"] == {"gaussians": {"DALC": stored["error"]}}
+    [stored] = (json.loads(path.read_text("utf-8")) for path in (FORMATS / version).glob("*.DALC.*"))
+    assert table(FORMATS / version)[version]["errors"] == {stored["task"]: {"DALC": stored["error"]}}
 
 
 @pytest.mark.parametrize("style", ["text", "markdown", "latex", "csv", "json"])

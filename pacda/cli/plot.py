@@ -6,21 +6,37 @@ from typing import Any
 import click
 
 from pacda.cli import options
+from pacda.cli.table import metric_and_columns
 from pacda.reporting.figures import FIGURES
+from pacda.reporting.metrics import ERROR, Metric
 
 
 @click.command()
 @click.argument("figure", type=click.Choice(FIGURES, case_sensitive=False))
-@click.argument("path", required=False, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
 @click.option("-o", "--output", type=options.FILE, required=True, help="A .png, .svg or .pdf file to write.")
 @click.option("--task", help="For grid: the search's task, such as 'books->dvd'.")
 @click.option("--algorithm", help="For grid: the search's column.")
-def plot(figure: str, path: Path | None, output: Path, task: str | None, algorithm: str | None) -> None:
-    """Draw one of the paper's figures, or a stored search.
+@metric_and_columns
+@click.option("--key", help="For curve: the swept key along the axis (default: the one with most values).")
+def plot(
+    figure: str,
+    paths: tuple[Path, ...],
+    output: Path,
+    task: str | None,
+    algorithm: str | None,
+    metric: Metric,
+    columns: list[str],
+    key: str | None,
+) -> None:
+    """Draw one of the paper's figures, or stored results.
 
     losses, gaussians, reverse-validation and moons are the paper's Figures 1 to 4.
 
     grid draws a search from PATH, which is a record or a folder of results (default: results).
+
+    ranks draws a critical-difference diagram, and curve the metric against a swept key. Both take the folder of an
+    experiment, or several to join, and --metric and --columns.
 
     bounds draws the bounds over AdaBoost's rounds. PATH is a CSV file with the label first, such as Mushroom
     (default: scikit-learn's digits).
@@ -28,6 +44,11 @@ def plot(figure: str, path: Path | None, output: Path, task: str | None, algorit
     from pacda.reporting.figures.canvas import save
 
     arguments: list[Any] = []
+    path, of_table = paths[0] if paths else None, figure in ("ranks", "curve")
+    if not of_table and (len(paths) > 1 or columns or metric != ERROR):
+        raise click.UsageError("several PATHs, --metric and --columns are for ranks and curve")
+    if key and figure != "curve":
+        raise click.UsageError("--key is for curve")
     if figure == "grid":
         from pacda.reporting.searches import find_search
 
@@ -35,6 +56,11 @@ def plot(figure: str, path: Path | None, output: Path, task: str | None, algorit
         click.echo(f"Drawing {record.algorithm} on {record.task}, from {record.experiment}", err=True)
     elif task or algorithm:
         raise click.UsageError("--task and --algorithm are for grid")
+    elif of_table:
+        from pacda.reporting.request import one_table
+        from pacda.reporting.table import View
+
+        arguments = [one_table(paths or [Path("results")], View(metric, columns)), *filter(None, [key])]
     elif figure == "bounds":
         from pacda.tasks.labelled_csv import digits, read_labelled_csv
 

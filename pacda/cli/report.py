@@ -5,15 +5,16 @@ from pathlib import Path
 import click
 
 from pacda.cli import options
+from pacda.cli.table import folders
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@folders
 @click.option("-o", "--output", type=options.FILE, required=True, help="The HTML file to write.")
-def report(folder: Path, output: Path) -> None:
-    """Write the experiments in DIR as one self-contained HTML page."""
+def report(folders: tuple[Path, ...], output: Path) -> None:
+    """Write the experiments in DIR as one self-contained HTML page. Several DIRs are joined."""
     from pacda.reporting.report import write_report
-    from pacda.reporting.results import load_experiments
+    from pacda.reporting.request import gather
 
-    write_report(load_experiments(folder), output)
+    write_report(gather(folders), output)
     click.echo(f"Wrote {output}")

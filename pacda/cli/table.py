@@ -1,20 +1,60 @@
 """`pacda table`."""
 
+import csv
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
 from pacda.reporting.formats import FORMATS, render
+from pacda.reporting.metrics import METRICS, Metric
+
+Command = TypeVar("Command", bound=Callable[..., None])
+folders = click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+
+
+def metric_and_columns(command: Command) -> Command:
+    metric = click.option(
+        "--metric",
+        type=click.Choice(list(METRICS), case_sensitive=False),
+        default="error",
+        show_default=True,
+        callback=lambda context, option, name: METRICS[name],
+    )
+    columns = click.option(
+        "--columns",
+        metavar="A,B",
+        callback=lambda context, option, text: next(csv.reader((text or "").splitlines(), skipinitialspace=True), []),
+        help="Only these, in this order. Put double quotes around a label with a comma.",
+    )
+    return metric(columns(command))
 
 
 @click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@folders
 @click.option("--format", "style", type=click.Choice(FORMATS, case_sensitive=False), default="text", show_default=True)
-@click.option("--published", is_flag=True, help="Put the published figures beside ours.")
-def table(folder: Path, style: str, published: bool) -> None:
-    """Print errors and Wilcoxon tests for the experiments in DIR."""
-    from pacda.reporting.results import load_experiments
-    from pacda.reporting.table import make_table
+@metric_and_columns
+@click.option("--against", metavar="COLUMN", help="Test only this column against the others, also task by task.")
+@click.option("--published", is_flag=True, help="Put the published errors beside ours.")
+@click.option("--no-tests", is_flag=True, help="Leave the tests and ranks out of text, Markdown and LaTeX.")
+@click.option("--booktabs", is_flag=True, help="For LaTeX: use the rules of the booktabs package.")
+def table(
+    folders: tuple[Path, ...],
+    style: str,
+    metric: Metric,
+    columns: list[str],
+    against: str | None,
+    published: bool,
+    no_tests: bool,
+    booktabs: bool,
+) -> None:
+    """Print results and tests for the experiments in DIR.
 
-    experiments = load_experiments(folder)
-    click.echo(render([make_table(name, experiment, published) for name, experiment in experiments.items()], style))
+    Several DIRs are joined into one table, if they agree on data and scoring.
+    """
+    from pacda.reporting.request import make_tables
+    from pacda.reporting.table import View
+
+    view = View(metric, columns, against, published, tests=not no_tests, booktabs=booktabs)
+    click.echo(render(make_tables(folders, view), style))

@@ -76,6 +76,7 @@ class Plan(BaseModel):
     """Each algorithm's label, and its selection rule."""
     repeats: PositiveInt
     keys: list[str]
+    sweep: dict[str, dict[str, float | str]] = {}
 
 
 Stored = TypeVar("Stored", Record, Plan)

@@ -31,10 +31,14 @@ class Scores(BaseModel):
 
     def unpacked(self, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The class numbers, true and predicted, and any scores. Raises ValueError if they are damaged."""
+        if n_rows < 1:
+            raise ValueError("no rows")
         labels, predictions = (_unpacked(text, _CLASS, n_rows).astype(int) for text in (self.labels, self.predictions))
         if self.values is None:
             return labels, predictions, None
         values = _unpacked(self.values, _SCORE, n_rows * self.n_columns).astype(float) * self.scale
+        if np.isnan(values).any() or labels.max() >= max(self.n_columns, 2):
+            raise ValueError("a class has no score")
         return labels, predictions, values if self.n_columns == 1 else values.reshape(n_rows, self.n_columns)
 
 
@@ -45,6 +49,6 @@ def _packed(array: np.ndarray, kind: np.dtype) -> str:
 def _unpacked(text: str, kind: np.dtype, size: int) -> np.ndarray:
     try:
         content = zlib.decompressobj().decompress(base64.b64decode(text), size * kind.itemsize + 1)
-    except zlib.error as error:
+    except (zlib.error, OverflowError) as error:
         raise ValueError(str(error)) from None
     return np.frombuffer(content, kind).reshape(size)

@@ -1,22 +1,24 @@
 """One self-contained HTML page for a folder of results."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
+from matplotlib.figure import Figure
 
 from pacda.io.files import replacing
 from pacda.reporting import searches
 from pacda.reporting.certificates import certificate_tables
-from pacda.reporting.figures import canvas, grid
-from pacda.reporting.layout import Style, error_grid, one_line, significance_grids
+from pacda.reporting.figures import canvas, curve, grid, ranks
+from pacda.reporting.layout import Grid, Style, error_grid, one_line, significance_grids, split
 from pacda.reporting.results import Experiment
-from pacda.reporting.table import make_table
+from pacda.reporting.table import View, make_table
 
+_ROOM = 150  # characters across the page
 _STYLE = Style(
     escape=lambda text: escape(one_line(text)),
     best=Markup("<strong>{}</strong>").format,
@@ -36,19 +38,22 @@ def write_report(experiments: Mapping[str, Experiment], path: Path) -> None:
 
 
 def _section(name: str, experiment: Experiment) -> dict[str, object]:
-    beside = make_table(name, experiment, with_published=True)
-    table = beside if beside.published else make_table(name, experiment)
+    beside = make_table(name, experiment, View(published=True))
+    table = beside if beside.published else make_table(name, experiment, View())
     maps: dict[str, list[tuple[str, str]]] = {}
     for record in searches.searched(experiment):
         if record.repeat == 0 and searches.n_axes(record) > 1:
-            image = canvas.render(partial(grid.draw, record), "png", dpi=120)
-            maps.setdefault(record.algorithm, []).append((record.task, base64.b64encode(image).decode()))
+            maps.setdefault(record.algorithm, []).append((record.task, _png(partial(grid.draw, record), 120)))
+    pictures = {f"The error against {key}": _png(partial(curve.draw, table, key)) for key in curve.swept_keys(table)}
+    if table.ranks:
+        pictures["Mean ranks and their critical difference"] = _png(partial(ranks.draw, table))
     return {
         "name": name,
-        "errors": error_grid(table, _STYLE),
-        "n_ours": len(table.ours.columns),
+        "errors": _fitted(error_grid(table, _STYLE), 1),
+        "description": experiment.plan.description,
+        "pictures": pictures,
         "notes": table.notes,
-        "tests": list(significance_grids(table, _STYLE)),
+        "tests": [(caption, _fitted(rows, n), n) for caption, rows, n in significance_grids(table, _STYLE, True)],
         "losses": searches.selection_losses(experiment),
         "maps": maps,
         "certificates": certificate_tables(experiment),
@@ -58,9 +63,17 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
     }
 
 
+def _png(draw: Callable[[], Figure], dpi: int = 160) -> str:
+    return base64.b64encode(canvas.render(draw, "png", dpi)).decode()
+
+
+def _fitted(rows: Grid, n_names: int) -> list[Grid]:
+    return split(rows, n_names, lambda cell: len(Markup(cell.rpartition("</small>")[2]).striptags()) + 4, _ROOM)
+
+
 def _config(experiment: Experiment) -> str:
-    """The resolved config, put back together from the records."""
-    if not experiment.records:
+    """The resolved config, put back together from the records. Joined runs have no one config."""
+    if not experiment.records or experiment.origins:
         return ""
     entries = {record.algorithm: record.config.get("algorithm") for record in experiment.records}
     shared = {key: value for key, value in experiment.records[0].config.items() if key != "algorithm"}

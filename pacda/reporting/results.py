@@ -1,6 +1,8 @@
 """Finding the experiments in a folder of results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from pacda.core.errors import UserError
@@ -16,6 +18,25 @@ class Experiment:
     """The names of the folder's files that no table shows, by reason."""
     n_unplanned: int = 0
     """If the folder has no plan, the number of tables that its records were sorted into."""
+    origins: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """If runs were joined, each column's run and its number of repeats."""
+
+    @cached_property
+    def entries(self) -> dict[tuple[str, str], list[Record]]:
+        """The finished repeats, by column and row."""
+        found: dict[tuple[str, str], list[Record]] = {}
+        for record in sorted(self.records, key=lambda record: record.repeat):
+            if record.error is not None:
+                found.setdefault((record.algorithm, record.task), []).append(record)
+        return found
+
+    def n_repeats(self, label: str) -> int:
+        return self.origins[label][1] if self.origins else self.plan.repeats
+
+
+def is_redrawn(repeats: Sequence[Record]) -> bool:
+    """Whether an entry's repeats had different data."""
+    return len({record.checksums.get("inputs") for record in repeats}) > 1
 
 
 def load_experiments(root: Path) -> dict[str, Experiment]:

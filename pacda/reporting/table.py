@@ -1,13 +1,18 @@
 """The figures of a results table, in no particular format."""
 
 import json
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.resources import files
 from statistics import fmean, stdev
+from typing import NotRequired, TypedDict
 
-from pacda.experiment.records import PLAN_FILE
+from pacda.experiment.records import PLAN_FILE, Record
+from pacda.reporting.measures import lack, value
+from pacda.reporting.metrics import ERROR, Metric
+from pacda.reporting.paired import Difference, Sample, TaskTest, across_tasks, on_task
+from pacda.reporting.ranks import Ranks, rank_columns
 from pacda.reporting.results import Experiment
 from pacda.reporting.wilcoxon import Comparison, compare_columns
 from pacda.selection.rules import BOUND, NONE, RULES
@@ -16,16 +21,30 @@ MARKS = {NONE: "", **{name: rule.mark or name for name, rule in RULES.items()}}
 _TUNED = {**{MARKS[name]: f"by {rule.description}" for name, rule in RULES.items()}, BOUND: "for the lowest bound"}
 LEFT_OUT = "Left out"
 """How the notes begin that name what a table does not show. They can be of any length."""
+SMALLEST_SHOWN = 0.0005
+"""A smaller standard deviation would be printed as 0.000."""
 _FEWEST_FOR_SIGNIFICANCE = 6  # five tasks give at best p = 2/2⁵
 _SCORED_ON = {
-    "test": "Error rates on a separate test set from the target domain.",
-    "target": "Error rates on the hidden labels of the target sample, which the learners saw unlabelled.",
+    "test": "on a separate test set from the target domain.",
+    "target": "on the hidden labels of the target sample, which the learners saw unlabelled.",
 }
 
 
 @dataclass(frozen=True)
+class View:
+    """What a table is asked to show."""
+
+    metric: Metric = ERROR
+    columns: Sequence[str] = ()
+    against: str | None = None
+    published: bool = False
+    tests: bool = True
+    booktabs: bool = False
+
+
+@dataclass(frozen=True)
 class Column:
-    """One algorithm's mean errors by task, and their standard deviations if there were repeats."""
+    """One algorithm's mean errors, or other metric, by task, and their standard deviations if there were repeats."""
 
     label: str
     mark: str
@@ -41,10 +60,18 @@ class Columns:
 
     columns: list[Column]
     source: str | None = None
+    view: View = View()
 
     @cached_property
     def tests(self) -> list[Comparison]:
-        return compare_columns({column.label: column.errors for column in self.columns})
+        loss = self.view.metric.loss
+        losses = {each.label: {row: loss(figure) for row, figure in each.errors.items()} for each in self.columns}
+        return compare_columns(losses, self.view.against)
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        figures = {column.label: column.errors for column in self.columns}
+        return [across_tasks(a, b, figures[a], figures[b]) for a, b, *_ in self.tests]
 
 
 @dataclass(frozen=True)
@@ -57,6 +84,31 @@ class Table:
     ours: Columns
     published: Columns | None
     notes: list[str]
+    experiment: Experiment
+    view: View
+    lacking: list[Record]
+    """The finished records that have no value of the metric."""
+
+    @cached_property
+    def ranks(self) -> Ranks | None:
+        columns, loss = [column for column in self.ours.columns if column.errors], self.view.metric.loss
+        if len(columns) < 2 or len(self.averaged) < 2:
+            return None
+        return rank_columns({each.label: [loss(each.errors[row]) for row in self.averaged] for each in columns})
+
+    @cached_property
+    def samples(self) -> dict[tuple[str, str], Sample]:
+        shown = [(column.label, row) for column in self.ours.columns for row in column.errors]
+        return {entry: Sample.of(self.experiment.entries[entry], self.view.metric) for entry in shown}
+
+    @cached_property
+    def task_tests(self) -> list[TaskTest]:
+        return [
+            on_task(row, a, b, self.samples[a, row], self.samples[b, row])
+            for a, b, *_ in self.ours.tests
+            for row in self.rows
+            if (a, row) in self.samples and (b, row) in self.samples
+        ]
 
     @property
     def overall_scored_on(self) -> str | None:
@@ -69,27 +121,27 @@ class Table:
         return "Average" if whole else f"Average ({len(self.averaged)} of {len(self.rows)} tasks)"
 
 
-def make_table(name: str, experiment: Experiment, with_published: bool = False) -> Table:
-    plan = experiment.plan
-    found: dict[tuple[str, str], list[float]] = defaultdict(list)
-    for record in sorted(experiment.records, key=lambda record: record.repeat):
-        if record.error is not None:
-            found[record.algorithm, record.task].append(record.error)
-    complete = {
-        label: {row: found[label, row] for row in plan.rows if len(found[label, row]) == plan.repeats}
-        for label in plan.columns
-    }
+def make_table(name: str, experiment: Experiment, view: View) -> Table:
+    plan, lacking = experiment.plan, []
+    complete: dict[str, dict[str, list[float]]] = {label: {} for label in plan.columns}
+    for label in plan.columns:
+        for row in plan.rows:
+            records = experiment.entries.get((label, row), [])
+            values = [value(record, view.metric) for record in records]
+            lacking += [record for record, each in zip(records, values, strict=True) if each is None]
+            if len(found := [each for each in values if each is not None]) == experiment.n_repeats(label):
+                complete[label][row] = found
     started = [errors for errors in complete.values() if errors]
     averaged = [row for row in plan.rows if started and all(row in errors for errors in started)]
-    ours = Columns(
-        [_column(label, MARKS.get(rule, rule), complete[label], averaged) for label, rule in plan.columns.items()]
-    )
+    columns = [_column(label, MARKS.get(rule, rule), complete[label], averaged) for label, rule in plan.columns.items()]
+    ours = Columns(columns, view=view)
     scored_on = {record.task: record.scored_on for record in experiment.records}
-    published = _published(plan.task, plan.rows, averaged) if with_published else None
-    notes = _notes(experiment, ours, scored_on)
-    if with_published:
-        notes.append(published.source if published and published.source else "No figures are published for this task.")
-    return Table(name, plan.rows, averaged, scored_on, ours, published, notes)
+    published = _published(plan.task, plan.rows, averaged) if view.published and view.metric == ERROR else None
+    notes = _notes(experiment, ours, scored_on, lacking)
+    if view.published:
+        absent = "No figures are published for this task." if view.metric == ERROR else "Only errors are published."
+        notes.append(published.source if published and published.source else absent)
+    return Table(name, plan.rows, averaged, scored_on, ours, published, notes, experiment, view, lacking)
 
 
 def _column(label: str, mark: str, repeats: dict[str, list[float]], averaged: list[str]) -> Column:
@@ -101,30 +153,60 @@ def _column(label: str, mark: str, repeats: dict[str, list[float]], averaged: li
     return Column(label, mark, errors, deviations, fmean(averages), stdev(averages) if deviations else None)
 
 
+class _Publication(TypedDict):
+    source: str
+    note: NotRequired[str]
+    errors: dict[str, dict[str, float]]
+
+
+@cache
+def published_figures() -> dict[str, _Publication]:
+    """By the name of the task."""
+    return json.loads(files(__package__).joinpath("published.json").read_text(encoding="utf-8"))
+
+
 def _published(task: str, rows: list[str], averaged: list[str]) -> Columns | None:
-    entry = json.loads(files(__package__).joinpath("published.json").read_text(encoding="utf-8")).get(task)
+    entry = published_figures().get(task)
     if entry is None or any(row not in errors for errors in entry["errors"].values() for row in rows):
         return None
     columns = []
     for label, errors in entry["errors"].items():
-        printed = errors.pop("average")
-        average = printed if set(averaged) == set(errors) else fmean(map(errors.get, averaged)) if averaged else None
+        whole = {*averaged, "average"} == set(errors)
+        average = errors["average"] if whole else fmean(errors[row] for row in averaged) if averaged else None
         columns.append(Column(label, "published", {row: errors[row] for row in rows}, average=average))
     source = f"Published figures were scored on separate test sets. Source: {entry['source']}."
     return Columns(columns, f"{source} {entry['note']}" if "note" in entry else source)
 
 
-def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> list[str]:
-    plan, kinds = experiment.plan, set(scored_on.values())
-    notes = [_SCORED_ON[kind] for kind in kinds if len(kinds) == 1]
+def _repeats_note(experiment: Experiment, ours: Columns) -> str:
+    repeated = [column for column in ours.columns if column.deviations]
+    varied = [column for column in repeated if any(column.deviations.values())]
+    counts = " or ".join(map(str, sorted({experiment.n_repeats(column.label) for column in varied})))
+    parts = [f"Mean ± standard deviation over {counts} repeats."] if varied else []
+    if any(each < SMALLEST_SHOWN for column in varied for each in column.deviations.values()):
+        parts.append(f"A deviation under {SMALLEST_SHOWN} is not shown.")
+    if constant := [column.label for column in repeated if column not in varied]:
+        parts.append(f"Every repeat gave the same figures for {', '.join(constant)}.")
+    if varied and (once := [each.label for each in ours.columns if experiment.n_repeats(each.label) == 1]):
+        parts.append(f"Run once: {', '.join(once)}.")
+    return " ".join(parts)
+
+
+def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str], lacking: list[Record]) -> list[str]:
+    plan, kinds, metric = experiment.plan, set(scored_on.values()), ours.view.metric
+    notes = [f"{metric.title} {_SCORED_ON[kind]}" for kind in kinds if len(kinds) == 1]
     if len(kinds) > 1:
         tested = ", ".join(row for row in plan.rows if scored_on.get(row) == "test")
         notes.append(
-            f"Error rates on separate test sets for {tested}, and on the hidden labels of the target sample "
+            f"{metric.title} on separate test sets for {tested}, and on the hidden labels of the target sample "
             "elsewhere. The average mixes the two."
         )
-    if plan.repeats > 1:
-        notes.append(f"Mean ± standard deviation over {plan.repeats} repeats.")
+    notes += filter(None, [metric.definition, _repeats_note(experiment, ours)])
+    if runs := dict.fromkeys(run for run, _ in experiment.origins.values()):
+        notes.append(f"Joined from {' and '.join(runs)}, which agree on the data and scoring of the tasks they share.")
+    for cause in dict.fromkeys(map(lack, lacking)):
+        labels = dict.fromkeys(record.algorithm for record in lacking if lack(record) == cause)
+        notes.append(f"No {metric.noun} for {', '.join(labels)}: {cause}.")
     marks = {column.mark for column in ours.columns}
     if meanings := [f"{mark}: tuned {how}." for mark, how in _TUNED.items() if mark in marks]:
         notes.append(" ".join(meanings))
@@ -138,7 +220,10 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> 
         notes.append(f"{names}: given some target labels, on rows that no column is scored on.")
 
     entries = len(plan.rows) * len(ours.columns)
-    if gaps := entries - sum(len(column.errors) for column in ours.columns):
+    # An entry that only lacks the metric has its own note.
+    shown = {(column.label, row) for column in ours.columns for row in column.errors}
+    shown |= {(record.algorithm, record.task) for record in lacking}
+    if gaps := entries - len(shown):
         notes.append(
             f"Partial run: {gaps} of {entries} entries are missing or unfinished. "
             "Averages are over the tasks that all columns with results share."
@@ -148,7 +233,6 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> 
         cause = str(first.failure).splitlines()[0]
         notes.append(f"Failed: {len(failed)}, the first being {first.algorithm} on {first.task} ({cause}).")
     if plan.repeats > 1:
-        shown = {(column.label, row) for column in ours.columns for row in column.errors}
         begun = dict.fromkeys((each.algorithm, each.task) for each in experiment.records if not each.failure)
         if unfinished := [f"{label} on {row}" for label, row in begun if (label, row) not in shown]:
             notes.append(f"{LEFT_OUT}, for lack of a repeat: {', '.join(unfinished)}.")
@@ -162,6 +246,6 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str]) -> 
     for label in plan.columns:
         if len({record.versions.get("code") for record in experiment.records if record.algorithm == label}) > 1:
             notes.append(f"{label}'s records come from different versions of the code; finish the run to replace them.")
-    if any(test.n < _FEWEST_FOR_SIGNIFICANCE for test in ours.tests):
+    if ours.view.tests and any(test.n < _FEWEST_FOR_SIGNIFICANCE for test in ours.tests):
         notes.append(f"A test on fewer than {_FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%.")
     return notes

@@ -11,7 +11,7 @@ import numpy as np
 
 
 class Comparison(NamedTuple):
-    """Column `a` against `b`, on the `n` tasks that both have. A win is a lower error for `a`."""
+    """Column `a` against `b`, on the `n` tasks that both have. A win is a better figure for `a`."""
 
     a: str
     b: str
@@ -49,10 +49,10 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def compare_columns(columns: Mapping[str, Mapping[str, float]]) -> list[Comparison]:
-    """A test for each pair of columns that share a task. A column maps tasks to errors."""
+def compare_columns(columns: Mapping[str, Mapping[str, float]], against: str | None = None) -> list[Comparison]:
+    """A test for each pair of columns that share a task, or each with `against`. A column maps tasks to losses."""
     tests = []
-    for a, b in combinations(columns, 2):
+    for a, b in [(against, b) for b in columns if b != against] if against else combinations(columns, 2):
         if shared := [task for task in columns[a] if task in columns[b]]:
             first, second = ([columns[name][task] for task in shared] for name in (a, b))
             signed = differences(first, second)

@@ -15,6 +15,7 @@ from pacda.reporting.layout import one_line
 
 _MOST_TICKS = 5
 _WORST_SHOWN = 0.5  # collapsed cells would otherwise use up half of the colours
+_DOTS: Any = {"markersize": 5, "markerfacecolor": "white", "markeredgecolor": "black", "markeredgewidth": 0.4}
 
 
 def draw(record: Record) -> Figure:
@@ -47,16 +48,21 @@ def draw(record: Record) -> Figure:
     colours = colormaps["viridis_r"].with_extremes(bad="lightgrey")
     outline = [withStroke(linewidth=3.2, foreground="white")]
     best = min((k for k in shown if cells.oracle[k] is not None), key=lambda k: cells.oracle[k] or 0)
+    # An estimator that reports no iterations has no stop reason either.
+    fits = enumerate(zip(cells.n_iter, cells.stop_reason, strict=False))
+    unmoved = [place(k) for k, (n_iter, reasons) in fits if k in shown and any(reasons) and not any(n_iter)]
     for axes, values, title in zip(panels, maps, (risk, "Target error (oracle)"), strict=True):
         image = axes.imshow(values, origin="lower", aspect="auto", cmap=colours, vmin=low, vmax=high)
         for k, marker, label in ((chosen, "o", "Chosen"), (best, "x", "Lowest target error (oracle)")):
             style: Any = {"color": "black", "fillstyle": "none", "markeredgewidth": 1.4, "path_effects": outline}
             axes.plot(*place(k)[::-1], marker, markersize=8, label=label, clip_on=False, **style)
+        if unmoved:
+            axes.plot(*np.transpose(unmoved)[::-1], ".", label="The solver never moved", **_DOTS)
         axes.set_title(title)
         _label_axis(axes.xaxis, across, cells.params)
     _label_axis(panels[0].yaxis, up, cells.params)
     figure.colorbar(image, ax=panels, extend="max" if np.nanmax(maps) > high else "neither", aspect=25 if up else 10)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     title = f"{record.algorithm} on {record.task}: chose {describe_params(record.selected)}"
     figure.suptitle(one_line(title), parse_math=False)
     return figure
@@ -64,7 +70,14 @@ def draw(record: Record) -> Figure:
 
 def _label_axis(axis: Axis, name: str | None, params: dict[str, list]) -> None:
     values = list({repr(value): value for value in params[name]}.values()) if name else []
+    axis.set_label_text(name or "", parse_math=False)
+    if values and all(type(value) in (int, float) and value > 0 for value in values):
+        logs = np.log10(np.array(values, float)).round(6)
+        powers = np.arange(np.ceil(logs.min()), np.floor(logs.max()) + 1, dtype=int)
+        if len(powers) > 2 and (np.diff(logs) > 0).all():
+            powers = powers[:: -(-len(powers) // _MOST_TICKS)]
+            axis.set_ticks(np.interp(powers, logs, range(len(logs))), [f"$10^{{{power}}}$" for power in powers])
+            return
     labels = [short_number(value) if type(value) in (int, float) else str(value) for value in values]
     ticks = np.unique(np.linspace(0, len(values) - 1, min(len(values), _MOST_TICKS)).round().astype(int))
     axis.set_ticks(ticks, [labels[tick] for tick in ticks], parse_math=False)
-    axis.set_label_text(name or "", parse_math=False)

@@ -11,8 +11,10 @@ def render(tables: Sequence[Table]) -> str:
 
 
 def _table(table: Table) -> dict[str, object]:
-    columns = table.ours.columns
+    columns, ranks = table.ours.columns, table.ranks
     content = {
+        "description": table.experiment.plan.description,
+        "metric": table.view.metric.name,
         "scored_on": table.overall_scored_on,
         **_figures(table.ours, table.rows),
         "averaged_over": table.averaged,
@@ -25,6 +27,10 @@ def _table(table: Table) -> dict[str, object]:
         "scored_on_by_task": table.scored_on,
         "selection": {column.label: column.mark or None for column in columns},
         "notes": table.notes,
+        "mean_ranks": ranks.means if ranks else {},
+        "friedman": ranks.friedman._asdict() if ranks and ranks.friedman else None,
+        "mcnemar": [test._asdict() for test in table.task_tests],
+        "sweep": table.experiment.plan.sweep,
     }
     if any(column.deviations for column in columns):
         content["std"] = {
@@ -45,4 +51,5 @@ def _figures(group: Columns, rows: list[str]) -> dict[str, object]:
         },
         "average": {column.label: column.average for column in columns if column.average is not None},
         "wilcoxon": [test._asdict() for test in group.tests],
+        "differences": [each._asdict() for each in group.differences],
     }

@@ -26,11 +26,12 @@ def render(tables: Sequence[Table]) -> str:
     for table in tables:
         parts += [
             f"## {_escape(table.name)}",
+            *filter(None, [_escape(table.experiment.plan.description)]),
             _pipes(error_grid(table, _STYLE), 1),
             "\n".join(map(_escape, table.notes)),
         ]
-        for caption, grid in significance_grids(table, _STYLE):
-            parts += [caption, _pipes(grid, 2)]
+        for caption, grid, n_names in significance_grids(table, _STYLE):
+            parts += [_escape(caption), _pipes(grid, n_names)]
     return "\n\n".join(parts)
 
 

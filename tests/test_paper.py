@@ -1,0 +1,215 @@
+"""Metrics, tests, joins and exports, against scikit-learn and SciPy on the stored scores."""
+
+import io
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics
+
+from pacda import load_results
+from pacda.experiment.records import PLAN_FILE, Plan, Record, read, record_name, write
+from pacda.experiment.scores import Scores
+from pacda.reporting.figures import curve, ranks
+from pacda.reporting.request import one_table
+from pacda.reporting.table import View
+
+ROOT = Path(__file__).parent.parent
+ROWS = [f"t{k}" for k in range(7)]
+SKILLS = {"A": 0.3, "B": 1.0, "C": 2.0}
+
+
+def store(name="e", skills=SKILLS, rows=ROWS, n_classes=2, repeats=1, redrawn=False, n=80, sweep=None, **changes):
+    """A run in which each column's scores are its skill at the true class, plus noise. Rounding makes ties."""
+    keys = []
+    for row, repeat, (label, skill) in ((r, k, c) for r in rows for k in range(repeats) for c in skills.items()):
+        draw = f"{row}{repeat * redrawn}"
+        y = np.random.default_rng(list(draw.encode())).integers(0, 2 * n_classes - 1, n) // 2
+        noise = np.random.default_rng(list(f"{draw}{label}{name}".encode())).normal(size=(n, n_classes))
+        scores = (skill * np.eye(n_classes)[y] + noise).round(1)
+        predicted, values = scores.argmax(axis=1), scores if n_classes > 2 else scores[:, 1] - scores[:, 0]
+        keys.append(f"{name}{row}{label}{repeat}")
+        fields = {"key": keys[-1], "experiment": name, "task": row, "algorithm": label, "repeat": repeat}
+        fields |= {"error": np.mean(y != predicted), "scores": Scores.of(y, predicted, values), "n_scored": n}
+        fields |= {"select": "none", "scored_on": "test", "config": {"task": {"name": "toy"}}, "versions": {}}
+        record = Record(**fields | {"checksums": {"target": row, "inputs": draw}} | changes)
+        write(Path(name, record_name(record)), record)
+    columns = dict.fromkeys(skills, "none")
+    plan = Plan(name=name, task="toy", rows=rows, columns=columns, repeats=repeats, keys=keys, sweep=sweep or {})
+    write(Path(name, PLAN_FILE), plan)
+
+
+def stored(row, label, repeat=0):
+    record = read(Path(f"e/{row}.{label}.{repeat}.json"), Record)
+    return record.scores.unpacked(record.n_scored)
+
+
+def reference(metric, y, predicted, scores):
+    if metric == "auc":
+        return metrics.roc_auc_score(y if scores.ndim == 1 else np.eye(scores.shape[1])[y], scores)
+    if metric == "f1":
+        return metrics.f1_score(y, predicted, average="binary" if scores.ndim == 1 else "macro")
+    return 1 - (metrics.accuracy_score if metric == "error" else metrics.balanced_accuracy_score)(y, predicted)
+
+
+def test_the_walk_through_runs_on_a_toy(pacda, table):
+    page = (ROOT / "docs/paper.md").read_text("utf-8")
+    blocks = {kind: "".join(re.findall(f"```{kind}\n(.*?)```", page, re.DOTALL)) for kind in ("yaml", "sh", "python")}
+    toy = "task: {name: moons, angles: [10, 40], n_samples: 40, n_test: 50}"
+    Path("amazon.yaml").write_text(f"{toy}\nalgorithms: [{{name: SVM, select: none}}, {{name: DALC, select: none}}]")
+    pacda("run", "amazon.yaml")
+    Path("mine.yaml").write_text(re.sub("task: .*", toy, blocks["yaml"]))
+    printed = [pacda(*shlex.split(line)[1:]).stdout for line in blocks["sh"].splitlines()]
+    assert all(re.search("Task +SVM +DALC +Logistic", text) for text in printed[1:4])
+    assert Path("ranks.pdf").read_bytes().startswith(b"%PDF")
+    exec(blocks["python"], names := {})
+    assert len(names["mistakes"]) == round(100 * table("mine")["mine"]["average"]["Logistic"])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("metric", ["error", "balanced_error", "f1", "auc"])
+def test_metrics_and_tests_agree_with_scikit_learn_and_scipy(pacda, table, metric, n_classes):
+    store(n_classes=n_classes)
+    found = table("e", "--metric", metric)["e"]
+    expected = pd.DataFrame({label: {row: reference(metric, *stored(row, label)) for row in ROWS} for label in SKILLS})
+    assert found["metric"] == metric
+    np.testing.assert_allclose(pd.DataFrame(found["errors"]).T, expected)
+    losses = expected.round(10) * (-1 if metric in ("f1", "auc") else 1)
+    assert found["mean_ranks"] == pytest.approx(dict(losses.rank(axis=1).mean()))
+    for test, gap in zip(found["wilcoxon"], found["differences"], strict=True):
+        a, b = test["a"], test["b"]
+        assert test["wins"] == (losses[a] < losses[b]).sum()
+        assert gap["interval"] == pytest.approx(stats.ttest_rel(expected[a], expected[b]).confidence_interval())
+    assert f"**{expected['C'].mean():.3f}**" in pacda("table", "e", "--metric", metric).stdout
+
+
+def test_friedmans_test_allows_for_ties(table):
+    store(skills=dict.fromkeys("ABCD", 1.0), n=8)
+    found = table("e")["e"]
+    errors = pd.DataFrame(found["errors"])
+    assert (errors.nunique() < 4).any()
+    test = found["friedman"]
+    assert (test["statistic"], test["p_value"]) == pytest.approx(tuple(stats.friedmanchisquare(*errors.to_numpy())))
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_each_task_has_mcnemars_test_and_identical_repeats_add_nothing(table, repeats):
+    store(repeats=repeats, rows=ROWS[:2])
+    tests = table("e")["e"]["mcnemar"]
+    assert len(tests) == 6
+    for test in tests:
+        a, b = (np.not_equal(*stored(test["task"], test[key])[:2]) for key in "ab")
+        assert (test["only_a_wrong"], test["only_b_wrong"]) == ((a > b).sum(), (b > a).sum())
+        assert test["p_value"] == pytest.approx(stats.binomtest((a > b).sum(), (a != b).sum()).pvalue)
+        assert test["interval"] == pytest.approx(stats.ttest_rel(1.0 * a, 1.0 * b).confidence_interval())
+
+
+@pytest.mark.parametrize(("metric", "n_classes"), [("auc", 2), ("f1", 3), ("balanced_error", 2)])
+def test_an_interval_over_rows_is_as_wide_as_the_jackknifes(table, metric, n_classes):
+    store(rows=["t0"], n_classes=n_classes, n=100)
+    low, high = table("e", "--metric", metric)["e"]["mcnemar"][0]["interval"]
+    a, b = (
+        np.array([reference(metric, *(np.delete(part, k, axis=0) for part in parts)) for k in range(100)])
+        for parts in (stored("t0", "A"), stored("t0", "B"))
+    )
+    assert high - low == pytest.approx(2 * stats.t.ppf(0.975, 99) * np.sqrt(99 * np.var(a - b)), rel=0.05)
+
+
+def test_against_corrects_over_its_own_tests_alone(table):
+    store(skills={**SKILLS, "D": 3.0})
+    found = table("e", "--against", "B", "--columns", "C,A")["e"]
+    assert list(found["average"]) == ["C", "A", "B"]
+    assert [(test["a"], test["b"]) for test in found["wilcoxon"]] == [("B", "C"), ("B", "A")]
+    assert min(test["p_holm"] for test in found["wilcoxon"]) == 2 * min(test["p_value"] for test in found["wilcoxon"])
+
+
+def test_runs_join_on_some_rows_with_old_records_and_equal_labels_stay_apart(table):
+    store(scores=None)
+    store("mine", {"A": 1.0, "D": 1.0}, ROWS[:3], repeats=2)
+    found, alone = table("e", "mine")["e + mine"], table("mine")["mine"]
+    assert list(found["average"]) == ["A (e)", "B", "C", "A (mine)", "D"]
+    assert (found["averaged_over"], found["average"]["A (mine)"]) == (ROWS[:3], alone["average"]["A"])
+    by_auc = table("e", "mine", "--metric", "auc")["e + mine"]
+    assert list(by_auc["average"]) == ["A (mine)", "D"]
+    assert any(note.startswith("No AUC for A (e), B, C: the records are from before") for note in by_auc["notes"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"scored_on": "target"}, "scored_on is test in the first and target"),
+        ({"n": 70}, "scores 80 rows and the second 70"),
+        ({"checksums": {"target": "x"}}, "target files have different checksums"),
+        ({"checksums": {"inputs": "x"}, "config": {"task": {"name": "toy", "noise": 2}}}, "noise is None in the first"),
+        ({"config": {"task": {"name": "toy"}, "seed": 1, "algorithm": {"labels": "both"}}}, "seed is None"),
+        ({"n_classes": 3}, "labels that were scored on differ"),
+        ({"repeats": 2, "redrawn": True}, "1 repeats and the second 2"),
+        ({"rows": ["other"]}, "no task in common"),
+    ],
+)
+def test_a_join_of_unlike_runs_names_the_difference(pacda, change, message):
+    store(rows=ROWS[:1])
+    store("mine", {"D": 1.0}, **change)
+    assert message in pacda("table", "e", "mine", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("table e --against b", "did you mean 'B'"),
+        ("table e --columns A,Z", "unknown column 'Z'"),
+        ("table old --metric f1", "give only the error"),
+        ("table cut --metric f1", "damaged at scores"),
+        ("table . e", "each folder must hold one experiment"),
+        ("plot ranks . -o x.png", "several experiments"),
+        ("plot ranks e --columns A -o x.png", "two columns"),
+        ("plot curve e -o x.png", "has no sweep"),
+    ],
+)
+def test_mistakes_are_named(pacda, command, message):
+    store(rows=ROWS[:2])
+    store("old", rows=ROWS[:1], scores=None)
+    store("cut", rows=ROWS[:1], n_scored=81)
+    assert message in pacda(*command.split(), status=2).stderr
+
+
+def test_tidy_and_the_loader_give_a_row_for_each_result(pacda):
+    store(skills={"=A": 1.0, "B": 2.0}, n_classes=3, repeats=2, sweep={row: {"size": 5} for row in ROWS})
+    results, printed = load_results("e"), pd.read_csv(io.StringIO(pacda("table", "e", "--format", "tidy").stdout))
+    assert (list(printed), len(printed), set(printed.algorithm)) == (list(results), 28, {"'=A", "B"})
+    np.testing.assert_allclose(printed[["error", "auc", "size"]], results[["error", "auc", "size"]])
+    rows = load_results("e", per_row=True).query("task == 't6' and algorithm == 'B' and repeat == 1")
+    scores = rows[["score_0", "score_1", "score_2"]].to_numpy()
+    assert results.auc.iloc[-1] == pytest.approx(reference("auc", rows.label, rows.prediction, scores))
+
+
+def test_the_rank_diagram_joins_what_nemenyis_test_cannot_part():
+    assert ranks.critical_difference(4, 14) == pytest.approx(2.569 * np.sqrt(20 / 84), abs=1e-3)  # Demšar's Table 5
+    store(skills={"A": 0.0, "B": 1.5, "C": 9.0})  # ranks 3, 2 and 1, with a critical difference of 1.25
+    lines = ranks.draw(one_table([Path("e")], View())).axes[0].lines
+    assert [list(line.get_xdata()) for line in lines if line.get_gid()] == [[1, 2], [2, 3]]
+
+
+def test_a_curve_has_a_panel_for_each_pair_and_intervals_over_redrawn_repeats(pacda):
+    sweep = {f"{pair}, n={n}": {"n": n} for pair in ("x", "$y^$") for n in (100, 10)}
+    store(skills={"_$A^$": 1.0}, rows=list(sweep), repeats=4, redrawn=True, sweep=sweep)
+    panels = curve.draw(one_table([Path("e")], View())).axes
+    assert [axes.get_title() for axes in panels] == ["x", "$y^$"]
+    errors = load_results("e").query("task == 'x, n=10'").error
+    line, _, [bars] = panels[0].containers[0]
+    assert list(line.get_xydata()[0]) == pytest.approx([10, errors.mean()])
+    assert bars.get_segments()[0][:, 1] == pytest.approx(stats.ttest_1samp(errors, 0).confidence_interval())
+    pacda("report", "e", "-o", "report.html")
+    assert Path("report.html").read_text("utf-8").count("<img") == 1
+
+
+def test_the_sample_of_version_2_gives_its_error_from_its_scores():
+    shutil.copytree(ROOT / "tests/formats/v2", "v2")
+    rows, record = load_results("v2", per_row=True), json.loads(Path("v2/30.DALC.0.json").read_text("utf-8"))
+    assert np.mean(rows.label != rows.prediction) == np.mean(rows.label != (rows.score > 0)) == record["error"]
