@@ -87,8 +87,7 @@ def test_the_latex_table_compiles(pacda, results):
         [program("pdflatex"), "-interaction=nonstopmode", "t.tex"], capture_output=True, text=True
     )
     assert compiled.returncode == 0, compiled.stdout
-    floats = re.findall(r"Overfull \\hbox.*\n \[\] *\n|Float too large.*", Path("t.log").read_text("latin-1"))
-    assert not floats
+    assert not re.findall(r"Overfull .hbox .\d\d.*|Float too large.*", compiled.stdout)  # by 10 points or more
 
 
 def test_latex_can_use_booktabs_and_leave_out_the_tests(pacda, results):

@@ -116,6 +116,11 @@ def split(grid: Grid, n_names: int, width: Callable[[str], float], room: float) 
         if parts[-1] and sum(widths[:n_names]) + sum(widths[parts[-1][0] : k + 1]) > room:
             parts.append([])
         parts[-1].append(k)
+    # Equal parts look better than a last one with the remainder.
+    size = -(-(len(widths) - n_names) // len(parts)) or 1
+    even = [list(range(len(widths))[k : k + size]) for k in range(n_names, len(widths), size)]
+    if even and all(sum(widths[:n_names]) + sum(widths[k] for k in part) <= room for part in even):
+        parts = even
     return [[[*row[:n_names], *(row[k] for k in part)] for row in grid] for part in parts]
 
 

@@ -30,14 +30,14 @@ _REPLACEMENTS = {
     "Ω": r"$\Omega$",
 }
 _SPECIAL = re.compile("|".join(map(re.escape, _REPLACEMENTS)))
-_TEXT_WIDTH, _WIDEST_NAME, _GAP = 345, 130, 6  # points
+_TEXT_WIDTH, _NAMES_WIDTH, _GAP = 345, 190, 6  # points
 _MOST_LINES = 48
 _CAPTION_LINE = 55  # the characters of a caption that take as much height as a row
 _LONGEST_CAPTION = 900
 
 
 def _escape(text: str) -> str:
-    text = re.sub(r"-(?=\d\.\d{4})", "−", text)
+    text = re.sub(r"(?<![^[ ])-(?=\d\.\d{4})", "−", text)
     return _SPECIAL.sub(lambda match: _REPLACEMENTS[match[0]], one_line(text))
 
 
@@ -60,7 +60,7 @@ def render(tables: Sequence[Table]) -> str:
         # Long notes follow as paragraphs, since TeX fails on a long caption.
         for note in table.notes:
             if note.startswith(LEFT_OUT) or len(caption + note) > _LONGEST_CAPTION:
-                after.append(_escape(f"{table.name}. {note}"))
+                after.append(rf"{{\raggedright {_escape(f'{table.name}. {note}')}\par}}")
             else:
                 caption += f" {note}"
         parts += [*_floats(table, error_grid(table, _STYLE), caption, label, n_names=1, ruled_last=True), *after]
@@ -80,10 +80,11 @@ def _width(cell: str) -> float:
 def _floats(table: Table, grid: Grid, caption: str, label: str, n_names: int, ruled_last: bool = False) -> list[str]:
     """A wide grid becomes several, one under another, and a long one goes on in further floats."""
     top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if table.view.booktabs else [r"\hline"] * 3
+    widest = _NAMES_WIDTH // n_names
     name_widths = [max(_width(row[k]) for row in grid) for k in range(n_names)]
-    names = "".join("l" if width <= _WIDEST_NAME else f"p{{{_WIDEST_NAME - _GAP}pt}}" for width in name_widths)
-    row_lines = ceil(max(name_widths) / _WIDEST_NAME)
-    room = _TEXT_WIDTH + sum(max(width - _WIDEST_NAME, 0) for width in name_widths)
+    names = "".join("l" if width <= widest else f"p{{{widest - _GAP}pt}}" for width in name_widths)
+    row_lines = ceil(max(name_widths) / widest)
+    room = _TEXT_WIDTH + sum(max(width - widest, 0) for width in name_widths)
     pages: list[list[str]] = [[]]
     used, most_rows = len(caption) // _CAPTION_LINE, max(1, (_MOST_LINES - len(caption) // _CAPTION_LINE) // row_lines)
     for part in split(grid, n_names, _width, room):
