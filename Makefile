@@ -50,6 +50,8 @@ figures: $(INSTALLED)
 		$(BIN)/pacda plot $$name -o docs/figures/$$name.png || exit 1; \
 	done
 	$(BIN)/pacda plot grid results/amazon --task 'books->electronics' --algorithm DALC -o docs/figures/grid.png
+	$(BIN)/pacda plot ranks results/amazon -o docs/figures/ranks.png
+	$(BIN)/pacda plot curve results/moons -o docs/figures/curve.png
 
 api: $(INSTALLED)
 	@mkdir -p build
