@@ -24,6 +24,7 @@ _MODULES = {
     "load_task": "pacda.experiment.loading",
     "save": "pacda.model.storage",
     "ReverseSearchCV": "pacda.selection.search",
+    "load_results": "pacda.reporting.tidy",
 }
 __all__ = [*LEARNERS, *_MODULES]
 
