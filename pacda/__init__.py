@@ -12,7 +12,7 @@ sys.meta_path.insert(0, Moved())
 
 # Loaded on first use, so that `pacda --help` does not wait for numba and scikit-learn.
 _MODULES = {
-    "AdaptationWarning": "pacda.estimators.classifier",
+    "AdaptationWarning": "pacda.core.errors",
     "DomainFeatures": "pacda.auto.features",
     "SelfTraining": "pacda.auto.self_training",
     "estimate_beta": "pacda.shift.density_ratio",
@@ -20,6 +20,8 @@ _MODULES = {
     "source_weights": "pacda.shift.sources",
     "BoundSearch": "pacda.guarantees.bound_search",
     "certify": "pacda.guarantees.certificate",
+    "fit": "pacda.model.fitting",
+    "Model": "pacda.model.model",
     "load": "pacda.model.storage",
     "load_task": "pacda.experiment.loading",
     "save": "pacda.model.storage",

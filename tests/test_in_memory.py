@@ -17,7 +17,7 @@ from pyarrow import parquet
 from pacda.core.errors import UserError
 from pacda.io.readers import read_table
 from pacda.io.readers.in_memory import as_table
-from pacda.model.fitting import Options, fit_model
+from pacda.model.fitting import fit
 
 TABLES = {
     "polars": pl.DataFrame,
@@ -37,7 +37,7 @@ def cells(table):
 def test_columns_are_matched_by_name():
     customers(60, 0).to_csv("s", index=False)
     (target := customers(40, 1).drop(columns="outcome")).to_csv("t", index=False)
-    model = fit_model([Path("s")], Path("t"), Options(texts=["note"], algorithm="PBGD3", settings={"omega": 1}))[0]
+    model = fit("s", "t", text="note", algorithm="PBGD3", params={"omega": 1})
     expected, columns = model.decision_function("t"), target.iloc[:, ::-1].to_dict("list")
     for kind, make in TABLES.items():
         np.testing.assert_array_equal(model.decision_function(make(columns)), expected, kind)

@@ -11,13 +11,13 @@ from samples import reviews, write_svmlight
 
 from pacda import save
 from pacda.io.readers import read_parts, read_table
-from pacda.model.fitting import Options, fit_model
+from pacda.model.fitting import fit
 
 TARGET = customers(40, 1).drop(columns="outcome")
 
 
 def fitted(source, target, texts=()):
-    return fit_model([source], target, Options(texts=texts, algorithm="PBGD3", settings={"omega": 1}))[0]
+    return fit(source, target, text=texts, algorithm="PBGD3", params={"omega": 1})
 
 
 @pytest.fixture(scope="module")

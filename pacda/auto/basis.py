@@ -20,7 +20,7 @@ class Basis(NamedTuple):
     landmarks: Landmarks | None
     start: Start
     source_only: Candidate
-    source_only_error: float
+    source_only_error: float | None
     source_only_logits: np.ndarray
     """On the target."""
     source_weights: np.ndarray
@@ -52,10 +52,10 @@ class Basis(NamedTuple):
 
 def fit_basis(given: Problem, n_topics: int, weighs_sources: bool, curved: bool, seed: int) -> Basis:
     features, notes = DomainFeatures(n_topics, random_state=seed).fit(given.rows, feature_info=given.feature_info), []
-    if n_counts := len(features.counts_):
-        notes.append(
-            f"Read {n_counts:,} columns as counts, and learned {features.topics_.shape[1]} topics from all domains."
-        )
+    if (n_counts := len(features.counts_)) and not given.feature_info:
+        notes.append(f"Read {n_counts:,} columns as counts.")
+    if n_topics := features.topics_.shape[1]:
+        notes.append(f"Learned {n_topics} topics from all domains: groups of features that occur together.")
     problem = given.with_rows(features.transform(given.rows))
 
     weights = np.bincount(problem.domains[problem.source]) / problem.source.stop

@@ -34,7 +34,7 @@ def _cues_disagree(problem: Problem, seed: int) -> bool:
     if problem.rows.shape[1] < _FEWEST_CUES:
         return False
     random, source = np.random.default_rng(seed), problem.rows[problem.source]
-    learning, judging = np.array_split(random.permutation(source.shape[0]), 2)
+    learning, judging = np.array_split(random.permutation(problem.distinct(problem.source)), 2)
     labels = problem.one_hot[learning] - problem.one_hot[learning].mean(axis=0)
     cues = (labels.T @ source[learning]).T
     samples, agreement = (source[judging], problem.rows[problem.target]), np.zeros(2)

@@ -8,31 +8,35 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
+from pacda.auto.baseline import Baseline
 from pacda.auto.basis import fit_basis
 from pacda.auto.members import PAC_BAYES
-from pacda.auto.preparation import prepared, thinned
+from pacda.auto.preparation import encoder_for, prepared, thinned
 from pacda.auto.recipe import Options, adapt
 from pacda.auto.shares import stated_shares
 from pacda.auto.vote import LogitClassifier
-from pacda.core.errors import UserError
+from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.memory import Memory
 from pacda.core.problem import FeatureInfo, Problem
 from pacda.core.protocols import PriorPart
 from pacda.core.rows import array_output, check_rows
 from pacda.core.stored import stored
-from pacda.core.types import Rows, Seed
-from pacda.estimators.checks import check_choice, check_count, check_flag, check_seed
-from pacda.estimators.classifier import AdaptationWarning
+from pacda.core.types import Matrix, Rows, Seed
+from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_flag, check_seed
 from pacda.estimators.kernels import only_columns, used_columns
+from pacda.io.readers.in_memory import as_table
 
 _MOST_ROWS = 100_000
+_LEAST = 1e-12
 
 
 @stored(
     "AutoAdapt",
-    "columns_ features_ landmarks_ vote_ target_shares_ source_weights_ notes_ trained_on_ labelled_rows_ weighted_",
+    "columns_ features_ landmarks_ vote_ target_shares_ source_weights_ notes_ trained_on_ labelled_rows_ weighted_ "
+    "encoder_ baseline_ adapted_",
 )
 @dataclass(eq=False, repr=False)
 class AutoAdapt(LogitClassifier):
@@ -40,13 +44,18 @@ class AutoAdapt(LogitClassifier):
 
     It learns `DomainFeatures` from all domains, estimates the target's class shares, self-trains, and lets the result
     vote with a source-only logistic regression. Where it sees that this cannot work or has gone wrong, it falls back on
-    the source alone and gives an `AdaptationWarning`. The parameters after `target_shares` are for ablations.
+    the source alone and gives an `AdaptationWarning`. The parameters after `class_weight` are for ablations.
+
+    A DataFrame with strings, missing values or dates gets the preprocessing of `pacda.fit`.
 
     Parameters
     ----------
     target_shares : sequence, mapping, "source" or None, default=None
         The target's class shares, if you know them: by label, or in the order of the sorted labels.
         "source" says that they are the source's, and None has them estimated.
+    class_weight : dict, "balanced" or None, default=None
+        What it costs to miss each class. The probabilities are multiplied by it, so that the predictions have the least
+        expected cost. "balanced" divides by the target's class shares, and so aims at the balanced error.
     n_topics : int, default=30
         As for `DomainFeatures`.
     n_rounds : int, default=4
@@ -65,6 +74,10 @@ class AutoAdapt(LogitClassifier):
     ----------
     notes_ : list of str
         What it did, and why.
+    adapted_ : bool
+        Whether the model depends on the target by more than its preprocessing.
+    baseline_ : Baseline
+        The tuned source-only model, and its cross-validated `error`.
     vote_ : Vote
         The members and their weights.
     target_shares_ : ndarray of shape (n_classes,)
@@ -77,6 +90,7 @@ class AutoAdapt(LogitClassifier):
 
     target_shares: Any = None
     _: KW_ONLY
+    class_weight: Any = None
     n_topics: int = 30
     n_rounds: int = 4
     curved: bool = True
@@ -97,6 +111,7 @@ class AutoAdapt(LogitClassifier):
             raise UserError(f"pac_bayes must be a list of names from {list(PAC_BAYES)}, not {self.pac_bayes!r}")
         for name in self.pac_bayes:
             check_choice("pac_bayes", name, PAC_BAYES)
+        check_class_weight(self.class_weight)
         check_seed(self.random_state)
 
     @array_output
@@ -128,25 +143,35 @@ class AutoAdapt(LogitClassifier):
         """
         self.check_params()
         problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info)
-        problem = prepared(self, problem)
+        notes: list[str] = []
+        self.encoder_ = encoder_for(problem, notes)
+        problem = prepared(self, problem, self.encoder_)
         self.weighted_ = sample_weight is not None
         self._remember(problem)
 
         seed, n_given = check_random_state(self.random_state).randint(2**31), len(problem.domains)
-        self.columns_ = None if feature_info else used_columns(problem.rows)
+        self.columns_ = None if problem.feature_info else used_columns(problem.rows)
         problem = thinned(problem, _MOST_ROWS, seed).mapped(lambda rows: only_columns(rows, self.columns_))
         shares = None if self.target_shares is None else stated_shares(self.target_shares, problem, self.classes_)
         basis = fit_basis(problem, self.n_topics, self.weigh_sources, self.curved, seed)
         outcome = adapt(basis, Options(shares, self.n_rounds, self.vote, self.pac_bayes))
 
         self.features_, self.landmarks_, self.source_weights_ = basis.features, basis.landmarks, basis.source_weights
-        self.vote_, self.target_shares_ = outcome.vote, outcome.shares
-        self.notes_ = [*basis.notes, *outcome.notes, *outcome.doubts]
+        self.baseline_ = Baseline(basis.source_only.member, self.columns_, basis.source_only_error)
+        self.vote_ = outcome.vote.shifted(self._log_costs(outcome.shares))
+        self.target_shares_, self.adapted_ = outcome.shares, outcome.adapted
+        self.notes_ = [*notes, *basis.notes, *outcome.notes, *outcome.doubts]
         if len(problem.domains) < n_given:
             self.notes_.insert(0, f"Learned from {len(problem.domains):,} random rows of the {n_given:,}.")
         for doubt in outcome.doubts:
             warnings.warn(doubt, AdaptationWarning, stacklevel=3)
         return self
+
+    def _log_costs(self, shares: np.ndarray) -> np.ndarray:
+        if self.class_weight == "balanced":
+            return -np.log(np.maximum(shares, _LEAST))
+        costs = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        return np.log(np.maximum(costs, _LEAST))
 
     def _remember(self, problem: Problem) -> None:
         self.trained_on_ = [Memory.of(problem.rows[problem.source], problem.y[problem.source])]
@@ -154,7 +179,10 @@ class AutoAdapt(LogitClassifier):
         self.labelled_rows_ = Memory.of(problem.rows[problem.labelled_target]) if problem.n_target_labels else None
 
     def summary(self) -> str:
-        return f"AutoAdapt with a vote of {self.vote_}"
+        return "AutoAdapt"
+
+    def checked_rows(self, X: Rows) -> Matrix:
+        return self.encoder_.encode(as_table(X)) if self.encoder_ else check_rows(self, X)
 
     def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
         """A voter draws a class from the vote's probabilities. The posterior is the prior, so the KL is 0."""
@@ -168,6 +196,6 @@ class AutoAdapt(LogitClassifier):
     @array_output
     def _logits(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "vote_")
-        X = only_columns(check_rows(self, X), self.columns_)
+        X = only_columns(self.checked_rows(X), self.columns_)
         features = self.features_.transform(X)
         return self.vote_.logits(X, self.landmarks_.extend(features) if self.landmarks_ else features)

@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold
 
 from pacda.auto.features import DomainFeatures, minus
 from pacda.auto.vote import Candidate, Linear
+from pacda.core.copies import stratified_splits
 from pacda.core.problem import Problem
 from pacda.core.types import Matrix
 from pacda.estimators.dalc import DALC
@@ -26,15 +26,15 @@ PAC_BAYES: dict[str, Any] = {
 }
 
 
-def source_only(problem: Problem, features: DomainFeatures, seed: int) -> tuple[Linear, float]:
+def source_only(problem: Problem, features: DomainFeatures, seed: int) -> tuple[Linear, float | None]:
     """A logistic regression for the rows as given, and its cross-validated error. It standardises their numbers."""
     X, y, weights = problem.rows[problem.source], problem.y[problem.source], problem.weights[problem.source]
     centres, scales = _standardisation(X, features)
     X = minus(X, centres) @ sparse.diags_array(1 / scales)
     n_folds = min(3, int(np.bincount(y[weights > 0]).min()))
-    folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed).split(y, y) if n_folds > 1 else []
+    folds = stratified_splits(y, problem.first_copies[problem.source], n_folds, seed) if n_folds > 1 else []
     models = [(LogisticRegression(warm_start=True, tol=1e-3), kept, held_out) for kept, held_out in folds]
-    best_cost, best_loss, error = 1.0, np.inf, 1.0
+    best_cost, best_loss, error = 1.0, np.inf, None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         for cost in _COSTS if models else ():

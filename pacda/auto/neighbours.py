@@ -46,7 +46,9 @@ def classes_are_clusters(basis: Basis) -> bool:
     if basis.landmarks is None or sureness[problem.target].mean() > sureness[problem.source].mean() - 0.02:
         return False
     rows, one_hot, seed = problem.rows, problem.one_hot, basis.seed
-    kept = np.random.default_rng(seed).permutation(problem.source.stop)[: min(problem.n_target, _MOST_ROWS)]
+    kept = np.random.default_rng(seed).permutation(problem.distinct(problem.source))[
+        : min(problem.n_target, _MOST_ROWS)
+    ]
     if len(kept) <= _NEIGHBOURS * one_hot.shape[1]:
         return False
     smoothed = smooth(rows[kept], one_hot[kept], seed)

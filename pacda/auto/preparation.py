@@ -4,20 +4,43 @@ from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
 
 from pacda.core.arguments import several_classes
-from pacda.core.errors import UserError
+from pacda.core.errors import AdaptationWarning, UserError
+from pacda.core.frames import unusable_column
+from pacda.core.notes import collected
 from pacda.core.problem import Problem
+from pacda.encoding.columns import fit_encoder
+from pacda.encoding.encoder import Encoder
+from pacda.io.labels import Classes
+from pacda.io.matching import Schema
+from pacda.io.readers.in_memory import as_table
+from pacda.io.samples import Samples
 
 _RARE_CLASS = 1000
 
 
-def prepared(estimator: BaseEstimator, problem: Problem) -> Problem:
+def encoder_for(problem: Problem, notes: list[str]) -> Encoder | None:
+    """For tables with strings, missing values or dates, the preprocessing of `pacda.fit`."""
+    if not any(map(unusable_column, problem.parts)):
+        return None
+    tables = problem.mapped(as_table)
+    tables = replace(tables, domains=np.minimum(problem.domains, 0))  # the sources are all in the first table
+    with collected(notes, AdaptationWarning):
+        return fit_encoder(Samples(tables, Schema.of(tables.parts[0], None), [], Classes([])))
+
+
+def prepared(estimator: BaseEstimator, problem: Problem, encoder: Encoder | None = None) -> Problem:
     """As one matrix, with class numbers for labels and a mean weight of 1. Sets the estimator's `classes_`."""
-    problem, estimator.classes_ = problem.checked(estimator), several_classes(problem.y)
+    if encoder:
+        validate_data(estimator, problem.parts[0], skip_check_array=True)
+        problem = encoder.encoded(problem.mapped(as_table))
+    problem = replace(problem, parts=(problem.rows,)) if encoder else problem.checked(estimator)
+    estimator.classes_ = several_classes(problem.y)
     if not problem.source_shares.all():
         raise UserError("sample_weight is zero on all rows of a class; drop those rows, or give one a weight")
-    return _with_unit_weights(replace(problem, y=np.searchsorted(problem.classes, problem.y)))
+    return _with_unit_weights(replace(problem.grouped(), y=np.searchsorted(problem.classes, problem.y)))
 
 
 def thinned(problem: Problem, n_rows: int, seed: int) -> Problem:

@@ -36,6 +36,7 @@ class Outcome(NamedTuple):
     """The target's class shares."""
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
+    adapted: bool = False
 
     @property
     def vote(self) -> Vote:
@@ -50,7 +51,9 @@ def adapt(basis: Basis, options: Options) -> Outcome:
 
 def _reason_not_to_adapt(basis: Basis, options: Options) -> Outcome | None:
     problem, start = basis.problem, basis.start
-    if clearly_lower(basis.source_only_error, start.error, problem.source.stop):
+    if basis.source_only_error is not None and clearly_lower(
+        basis.source_only_error, start.error, len(problem.distinct(problem.source))
+    ):
         errors = f"{basis.source_only_error:.3f} against {start.error:.3f}"
         note = f"Did not adapt: a plain logistic model is far better on the source (error {errors})."
         return _unadapted(basis, options, only_logistic=True)._replace(notes=(note,))
@@ -78,7 +81,7 @@ def _unadapted(basis: Basis, options: Options, only_logistic: bool = False) -> O
     if options.stated_shares is not None:
         log_ratios = np.log(options.stated_shares / problem.source_shares)
         candidates = {name: each._replace(member=each.member.shifted(log_ratios)) for name, each in candidates.items()}
-        return Outcome(candidates, weights, options.stated_shares)
+        return Outcome(candidates, weights, options.stated_shares, adapted=True)
     if not problem.n_target:
         return Outcome(candidates, weights, problem.source_shares)
     return Outcome(candidates, weights, softmax(np.mean(logits, axis=0), axis=1).mean(axis=0))
@@ -100,11 +103,9 @@ def _with_the_sources_boundary(basis: Basis, options: Options, expected: np.ndar
     outcome, problem = _unadapted(basis, options), basis.problem
     # With target labels, the aligned model becomes a candidate in the vote.
     aligned = {"aligned": basis.aligned(basis.start.model, expected)} if problem.n_target_labels else {}
-    note = (
-        f"Did not adapt. The source's model gives the target the class shares {percents(outcome.shares)}, against "
-        f"the source's {percents(problem.source_shares)}. Unlabelled rows cannot show whether that is real "
-        "or an offset in the features. State the target's shares, or give a few of its labels, to settle it."
-    )
+    note = "Kept the source's boundary: unlabelled rows cannot show whether a shift is real or an offset."
+    if not problem.n_target_labels:
+        note += " State the target's class shares, or give a few of its labels, to settle it."
     return outcome._replace(candidates={"source_only": basis.source_only} | aligned | outcome.candidates, notes=(note,))
 
 
@@ -147,7 +148,7 @@ def _self_trained(
         weights |= {"start": 1.0, "source_only": 1.0} if doubtful else {"source_only": 0.1}
     for name in options.pac_bayes:
         candidates[name], weights[name] = members.pac_bayes(name, problem, final, basis.seed), _PAC_BAYES_WEIGHT
-    return Outcome(candidates, weights, final, tuple(notes))
+    return Outcome(candidates, weights, final, tuple(notes), adapted=True)
 
 
 def _final_shares(basis: Basis, scores: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, list[str]]:
@@ -181,6 +182,7 @@ def _with_target_labels(basis: Basis, outcome: Outcome) -> Outcome:
     evidence[0] += np.log(len(mixtures))
     doubt = "The labelled target rows are unlike the others. Were they prepared in the same way?"
     return outcome._replace(
+        adapted=True,
         weights=dict(zip(outcome.candidates, (softmax(evidence) @ mixtures).tolist(), strict=True)),
         notes=(
             *outcome.notes,

@@ -69,6 +69,8 @@ def with_rbf_features(linear: Start, seed: int) -> tuple[Start, Landmarks | None
         found.fit(problem.rows)
         landmarks = Landmarks(found.components_, gamma, found.normalization_.T)
         start = Start.tuned(problem.with_rows(landmarks.extend(problem.rows)), seed)
-        if start.error < best[0].error and clearly_lower(start.error, linear.error, problem.source.stop):
+        if start.error < best[0].error and clearly_lower(
+            start.error, linear.error, len(problem.distinct(problem.source))
+        ):
             best = start, landmarks
     return best

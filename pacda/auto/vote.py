@@ -65,6 +65,9 @@ class Vote:
         voters = [(weight, self.members[name]) for name, weight in self.weights.items() if weight]
         return np.sum([weight * each.logits(features if each.reads_features else X) for weight, each in voters], axis=0)
 
+    def shifted(self, offsets: np.ndarray) -> "Vote":
+        return replace(self, members={name: each.shifted(offsets) for name, each in self.members.items()})
+
     def __str__(self) -> str:
         return ", ".join(f"{name} {weight:.0%}" for name, weight in self.weights.items() if weight >= 0.005)
 

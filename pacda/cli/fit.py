@@ -1,6 +1,7 @@
 """`pacda fit`."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 @click.argument("target", type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, required=True, help="The model file to write.")
 @click.option("--label", metavar="COLUMN", help="The source's labels: a name, or a number from 1.  [default: inferred]")
-@click.option("--text", "texts", metavar="COLUMN", multiple=True, help="A column of free text. May be repeated.")
+@click.option("--text", metavar="COLUMN", multiple=True, help="A column of free text. May be repeated.")
+@click.option("--drop", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
+@click.option("--categorical", metavar="COLUMN", multiple=True, help="A column of codes. May be repeated.")
+@click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: the second of two]")
 @click.option("--weight", metavar="COLUMN", help="How many times each source row counts.")
 @click.option(
     "--target-shares",
@@ -54,14 +58,15 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 @options.decimal
 def fit(sources: tuple[Path, ...], target: Path, output: Path, settings: tuple[str, ...], **given: Any) -> None:
     """Learn from one or more labelled SOURCE files a classifier for the unlabelled TARGET."""
+    from pacda.core.errors import AdaptationWarning
+    from pacda.core.words import one_line
     from pacda.experiment.document import parse_setting
     from pacda.io.files import check_output
-    from pacda.model.fitting import Options, fit_model
+    from pacda.model.fitting import fit
     from pacda.model.storage import save
-    from pacda.reporting.layout import one_line
 
     check_output(output, filter(None, [*sources, target, given["target_labels"]]))
-    model, report = fit_model(sources, target, Options(settings=dict(map(parse_setting, settings)), **given))
+    with warnings.catch_warnings(action="ignore", category=AdaptationWarning):  # the log has shown them
+        model = fit(sources, target, params=dict(map(parse_setting, settings)), **given)
     save(model, output)
-    for title, text in [*report.lines(), ("Saved", str(output))]:
-        click.echo(f"{title:10}{one_line(text)}")
+    click.echo(f"{model.report_}\nSaved     {one_line(str(output))}")

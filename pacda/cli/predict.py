@@ -5,12 +5,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import click
 
 from pacda.cli import options
-from pacda.cli.use import model_file
+from pacda.cli.use import model_file, positive
 
 logger = logging.getLogger(__name__)
 _HELD = 2**22  # characters of output that wait in memory, before the rest waits on disk
@@ -21,18 +21,31 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
 @click.argument("file", type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, help="The CSV file to write.  [default: standard output]")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this column of FILE. May be repeated.")
+@click.option("--probabilities", is_flag=True, help="Add each class's probability.")
+@click.option(
+    "--threshold", metavar="P", type=click.FloatRange(0, 1), help="Predict the positive class from this probability up."
+)
+@click.option(
+    "--explain",
+    metavar="N",
+    type=click.IntRange(0, 100),
+    default=0,
+    help="Name the N columns or words that pushed most.",
+)
+@positive
 @options.decimal
-def predict(model_path: Path, file: Path, output: Path | None, keep: tuple[str, ...], decimal: str | None) -> None:
+def predict(model_path: Path, file: Path, output: Path | None, decimal: str | None, **wanted: Any) -> None:
     """Write a prediction and a score for each row of FILE, in order, as CSV."""
     from pacda.io.files import check_output
-    from pacda.model.use import load_model, predictions
+    from pacda.model.predictions import Wanted, predictions
+    from pacda.model.use import load_model
     from pacda.reporting.formats.csv import as_csv
 
     if output:
         check_output(output, [model_path, file])
     model, n_rows = load_model(model_path), -1  # the header is no prediction
     with _whole_or_nothing(output) as written:
-        for rows in predictions(model, file, keep, decimal):
+        for rows in predictions(model, file, Wanted(**wanted), decimal):
             print(as_csv(rows), file=written)
             n_rows += len(rows)
     if output:

@@ -10,6 +10,7 @@ from pacda.cli import options
 
 model_file = click.argument("model_path", metavar="MODEL", type=options.FILE)
 label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
+positive = click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: as at `fit`]")
 
 
 def _beta(context: click.Context, option: click.Parameter, value: str) -> float | str:
@@ -23,27 +24,21 @@ def _beta(context: click.Context, option: click.Parameter, value: str) -> float 
 @model_file
 @click.argument("file", type=options.FILE)
 @label
+@positive
 @options.text_or_json
 @options.decimal
-def score(model_path: Path, file: Path, label: str | None, style: str, decimal: str | None) -> None:
+def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
     """Measure the model's error on the labelled FILE."""
-    from tabulate import tabulate
-
     from pacda.model.use import load_model, score_file
-    from pacda.reporting.layout import one_line
+    from pacda.reporting.scores import describe_score
 
     model = load_model(model_path)
-    found, classes = score_file(model, file, label, decimal), model.classes.names
+    found, classes = score_file(model, file, **given), model.classes.names
+    about = None if (number := model.positive_class(given["positive"])) is None else classes[number]
     if style == "json":
-        click.echo(json.dumps({**found._asdict(), "classes": classes}))
-        return
-    names = [*map(one_line, classes), "(other)"]
-    rows = [[name, *counts] for name, counts in zip(names, found.confusion, strict=False)]
-    low, high = found.interval
-    click.echo(f"Error           {found.error:.4f} on {found.n:,} rows (95% interval: {low:.4f} to {high:.4f})")
-    click.echo(f"Balanced error  {found.balanced_error:.4f}\n")
-    align = ["left", *["right"] * len(classes)]
-    click.echo(tabulate(rows, ["True \\ predicted", *names[:-1]], disable_numparse=True, colalign=align))
+        click.echo(json.dumps({**found._asdict(), "classes": classes, "positive": about}))
+    else:
+        click.echo(describe_score(found, classes, about))
 
 
 @click.command()

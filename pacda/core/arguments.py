@@ -1,13 +1,17 @@
 """Checks of the arguments that every `fit` takes."""
 
+import traceback
+import warnings
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_consistent_length
 
-from pacda.core.errors import UserError
+from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.frames import with_names
 from pacda.core.rows import n_rows, take
 from pacda.core.types import Rows
@@ -41,6 +45,20 @@ def split_domains(
     if (kind := type_of_target(labels, input_name="y")) not in ("binary", "multiclass"):
         raise UserError(f"Unknown label type: {kind}. pacda classifies, so y must hold classes and not measurements.")
     return X, labels, X_target
+
+
+def warn_if_untransformed(X_target: Rows | None) -> None:
+    """A Pipeline hands X_target to its last step as it was given, which that step can see only from its callers."""
+    for frame, _ in traceback.walk_stack(None) if X_target is not None else ():
+        if frame.f_code.co_qualname == "Pipeline.fit" and isinstance(pipeline := frame.f_locals["self"], Pipeline):
+            steps = [name for name, step in pipeline.steps[:-1] if step not in (None, "passthrough")]
+            if steps and any(given is X_target for given in frame.f_locals.get("params", {}).values()):
+                warnings.warn(
+                    f"The Pipeline put X through {', '.join(steps)}, but not X_target. Unless you transformed it "
+                    "yourself, stack the domains and give sample_domain, or use ReverseSearchCV or pacda.fit.",
+                    AdaptationWarning,
+                    stacklevel=4,
+                )
 
 
 def typed_labels(y: ArrayLike) -> ArrayLike:

@@ -12,6 +12,10 @@ class UserError(ValueError):
     """Bad input. The command line prints the message with no traceback, and exits with status 2."""
 
 
+class AdaptationWarning(UserWarning):
+    """There is a reason to doubt an adapted model, or the data that it was fitted on."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that is not among the `known`, with the likeliest fix."""
     by_lower_case = {option.lower(): option for option in known}

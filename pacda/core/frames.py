@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
+import numpy as np
 import pandas as pd
 
 from pacda.core.errors import UserError
@@ -36,6 +37,22 @@ def matched_to(X: object, rows: Rows, role: str) -> Rows:
     if frame.implementation != reference.implementation:
         frame = nw.from_arrow(frame, backend=reference.implementation)
     return frame.to_native()
+
+
+def unusable_column(X: Rows) -> str | None:
+    """If X is a table, its first column that is not all numbers, and what that holds."""
+    if (frame := as_frame(X)) is None:
+        return None
+    for column in frame.iter_columns():
+        if column.dtype.is_temporal():
+            return f"the column {column.name!r} holds dates or durations"
+        try:
+            values = np.asarray(column.to_numpy() if column.dtype.is_numeric() else column.to_list(), dtype=float)
+        except (TypeError, ValueError):
+            return f"the column {column.name!r} holds {'missing values or ' * bool(column.null_count())}strings"
+        if np.isnan(values).any():
+            return f"the column {column.name!r} has missing values (NaN)"
+    return None
 
 
 def _has_names(frame: Frame) -> bool:

@@ -29,7 +29,7 @@ def _chunks(X: Matrix) -> Iterator[sparse.csr_array]:
     return (canonical(X[start : start + n_rows]) for start in range(0, max(X.shape[0], 1), n_rows))
 
 
-def _hashes(X: Matrix) -> np.ndarray:
+def row_hashes(X: Matrix) -> np.ndarray:
     """64 bits for each row. Dense or sparse, in single or double precision, they are the same."""
     parts = []
     for rows in _chunks(X):
@@ -75,7 +75,7 @@ class Memory:
         held_out: np.ndarray | None = None,
         weights: np.ndarray | None = None,
     ) -> "Memory":
-        hashes = _hashes(X)
+        hashes = row_hashes(X)
         first = np.arange(len(hashes)) if held_out is None else np.flatnonzero(~held_out)
         return cls(
             hashes, _with_labels(hashes, y), _sketches(canonical_if_sparse(X)[first[:_N_SKETCHES]]), held_out, weights
@@ -98,7 +98,7 @@ class Memory:
         ours, theirs = (each.labelled if labels else each.hashes for each in (self, other))
         if labels and self.weights is not None and other.weights is not None:  # they tell equal rows apart
             ours, theirs = (
-                _mix(keys + _hashes(weights[:, None]))
+                _mix(keys + row_hashes(weights[:, None]))
                 for keys, weights in ((ours, self.weights), (theirs, other.weights))
             )
         if not np.array_equal(np.sort(ours), np.sort(theirs)):

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from pacda.core import arguments
+from pacda.core.copies import copy_groups, first_of_group
 from pacda.core.rows import check_rows, n_rows, row_range, stack, take
 from pacda.core.types import Matrix, Rows
 
@@ -46,6 +47,8 @@ class Problem:
     """How much each row counts, if they do not all count once."""
     feature_info: FeatureInfo | None = None
     """What the columns are, unless the rows came as a bare matrix."""
+    groups: np.ndarray | None = None
+    """Rows with the same number here stay in one fold. Unless it is given, `grouped` finds the copies."""
 
     @classmethod
     def of(
@@ -59,6 +62,7 @@ class Problem:
         feature_info: FeatureInfo | None = None,
     ) -> "Problem":
         """From the arguments of `fit`. Rows keep their container, so that a DataFrame keeps its column names."""
+        arguments.warn_if_untransformed(X_target)
         X, y, X_target = arguments.split_domains(X, y, X_target, sample_domain)
         weights = arguments.split_weights(sample_weight, len(y), sample_domain)
         parts, sources = [X], arguments.source_numbers(sample_domain, len(y))
@@ -150,6 +154,25 @@ class Problem:
         wrong = self.classes[scores[self.source].argmax(axis=1)] != self.y[self.source]
         return float(np.average(wrong, weights=self.weights[self.source]))
 
+    def grouped(self) -> "Problem":
+        """With each row in the group of its copies. The source's rows and the target's share no group."""
+        if self.groups is not None:
+            return self
+        source = self.between(0, self.source.stop)
+        if not self.n_target:
+            return replace(self, groups=copy_groups(source))
+        target = self.between(self.source.stop, len(self.domains))
+        return replace(self, groups=np.r_[copy_groups(source, target), self.source.stop + copy_groups(target, source)])
+
+    @cached_property
+    def first_copies(self) -> np.ndarray:
+        """For each row, the number of the first in its group."""
+        return first_of_group(np.asarray(self.grouped().groups))
+
+    def distinct(self, rows: slice) -> np.ndarray:
+        """The numbers of these rows, without their copies."""
+        return np.unique(self.first_copies[rows])
+
     def with_rows(self, *parts: Rows) -> "Problem":
         """The same problem in other features."""
         return replace(self, parts=parts, feature_info=None)
@@ -175,7 +198,8 @@ class Problem:
             parts.append(self.X_target if unlabelled is None else take(self.X_target, unlabelled))
         rows = np.r_[labelled, len(self.y) + (np.arange(self.n_unlabelled) if unlabelled is None else unlabelled)]
         weights = None if self.sample_weight is None else self.sample_weight[rows]
-        return Problem(tuple(parts), self.y[labelled], self.domains[rows], weights, self.feature_info)
+        groups = None if self.groups is None else self.groups[rows]
+        return Problem(tuple(parts), self.y[labelled], self.domains[rows], weights, self.feature_info, groups)
 
     def scaled(self, source: np.ndarray | float = 1.0, labelled_target: float = 1.0) -> "Problem":
         """With the weights of these rows multiplied."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from pacda.core.memory import Memory
-from pacda.core.types import Rows
+from pacda.core.types import Matrix, Rows
 
 Ability = Literal["many_classes", "sample_weight", "labelled_target"]
 
@@ -31,5 +31,7 @@ class Certifiable(Protocol):
 
     def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
         """The chance that a voter errs on each row, and the posterior's KL. Class number `positive` has the sign +1."""
+
+    def checked_rows(self, X: Rows) -> Matrix: ...
 
     def prior_parts(self) -> list[PriorPart]: ...

@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import _num_samples, validate_data
 
-from pacda.core.frames import as_frame, concatenated, with_names
+from pacda.core.errors import UserError
+from pacda.core.frames import as_frame, concatenated, unusable_column, with_names
 from pacda.core.types import Matrix, Rows
 
 array_output = config_context(transform_output="default")
@@ -20,6 +21,8 @@ array_output = config_context(transform_output="default")
 
 def check_rows(estimator: BaseEstimator, X: Rows, *, reset: bool = False) -> Matrix:
     """Finite float64 rows, dense or canonical CSR, with the columns that `estimator` was fitted on."""
+    if problem := unusable_column(X):
+        raise UserError(f"{problem}, and {type(estimator).__name__} needs numbers here. pacda.fit takes such tables.")
     X = validate_data(estimator, with_names(X), reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
     return canonical_if_sparse(X)
 

@@ -14,3 +14,8 @@ def describe_params(params: Mapping[str, object] | None) -> str:
 
 def percents(shares: Iterable[float]) -> str:
     return " : ".join(f"{share:.0%}" for share in shares)
+
+
+def one_line(text: str) -> str:
+    """Text without line breaks or control characters, which would break a row or act as terminal escape codes."""
+    return "".join(character if character.isprintable() else " " for character in text)

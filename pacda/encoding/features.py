@@ -1,14 +1,11 @@
-"""The ways in which a column becomes features. Each is plain data, so that a model file can hold it."""
+"""Columns of categories, and the features of a sparse format."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from pacda.core.errors import UserError
@@ -16,56 +13,13 @@ from pacda.core.problem import Kind
 from pacda.core.rows import canonical
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
-from pacda.io.cells import is_missing, plain
+from pacda.encoding.numbers import centre_and_spread, standardised
 from pacda.io.table import Table
 
 SPARSE_NORM = 3.0
 """The length of a text's or a sparse row's vector. At 1, the intercept's feature would outweigh all its words."""
-_WORDS: dict[str, Any] = {"ngram_range": (1, 2), "lowercase": False, "token_pattern": r"\w+"}
-_MOST_DENSE_COLUMNS = 10_000
+_MOST_DENSE_COLUMNS, _MOST_DENSE_LEVELS = 10_000, 50
 _MOST_COLUMNS_KEPT = 2**22
-
-
-def _centre_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size = np.nanmax(np.abs(values), axis=0)
-    size = np.where(size > 0, size, 1)  # dividing first keeps the squares of 1e200 finite
-    spread = np.nanstd(values / size, axis=0)
-    return np.nanmean(values / size, axis=0) * size, np.where(spread > 1e-15, spread, 1) * size
-
-
-def _standardised(values: np.ndarray, centre: np.ndarray | float, spread: np.ndarray | float) -> np.ndarray:
-    # Single precision hides the last digits, in which two programs' exports of one number may differ.
-    with np.errstate(over="ignore"):
-        return np.clip(np.nan_to_num(values / spread - centre / spread), -1e9, 1e9).astype(np.float32).astype(float)
-
-
-@stored("Number", "position centre spread flags_missing")
-@dataclass(frozen=True)
-class Number:
-    """Standardised over both domains. A missing value is the mean, and is flagged if training had any."""
-
-    position: int
-    centre: float
-    spread: float
-    flags_missing: bool
-
-    @classmethod
-    def fit(cls, position: int, values: np.ndarray) -> "Number":
-        centre, spread = _centre_and_spread(values)
-        return cls(position, float(centre), float(spread), bool(np.isnan(values).any()))
-
-    def encode(self, table: Table, position: int) -> Matrix:
-        values = table.numbers(position)
-        standardised = _standardised(values, self.centre, self.spread)[:, None]
-        return np.c_[standardised, np.isnan(values)] if self.flags_missing else standardised
-
-    def outputs(self, column: str) -> list[tuple[str, Kind]]:
-        """The name and the kind of each feature that it makes."""
-        return [(column, Kind.NUMBER), (f"{column} is missing", Kind.INDICATOR)][: 1 + self.flags_missing]
-
-    @property
-    def order(self) -> tuple[object, ...]:
-        return 0, self.centre, self.spread
 
 
 @stored("Category", "position levels counts")
@@ -89,49 +43,18 @@ class Category:
         rows = sparse.csr_array(
             (np.ones(known.sum()), codes[known], np.r_[0, known.cumsum()]), (len(table), len(index))
         )
-        return rows.toarray() if len(index) <= 50 else rows
+        return rows.toarray() if len(index) <= _MOST_DENSE_LEVELS else rows
 
     def outputs(self, column: str) -> list[tuple[str, Kind]]:
         return [(f"{column} is {level or 'missing'}", Kind.INDICATOR) for level in self.levels]
 
+    def average(self) -> np.ndarray:
+        """Zeros where there are many levels, so that the rows stay sparse."""
+        return np.array(self.counts) / sum(self.counts) * (len(self.levels) <= _MOST_DENSE_LEVELS)
+
     @property
     def order(self) -> tuple[object, ...]:
         return 1, self.levels, self.counts
-
-
-@stored("Text", "position terms idf")
-@dataclass(frozen=True)
-class Text:
-    """Sublinear tf-idf of the words and word pairs that are in two training texts or more."""
-
-    position: int
-    terms: list[str]
-    idf: np.ndarray
-
-    @classmethod
-    def fit(cls, position: int, texts: Sequence[str]) -> "Text":
-        vectorizer = TfidfVectorizer(min_df=2, **_WORDS).fit(_documents(texts))
-        return cls(position, vectorizer.get_feature_names_out().tolist(), vectorizer.idf_)
-
-    @cached_property
-    def _counter(self) -> CountVectorizer:
-        return CountVectorizer(vocabulary=self.terms, dtype=float, **_WORDS)
-
-    def encode(self, table: Table, position: int) -> Matrix:
-        counts = self._counter.transform(_documents(table.texts(position)))
-        counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
-        return SPARSE_NORM * normalize(counts)
-
-    def outputs(self, column: str) -> list[tuple[str, Kind]]:
-        return [(f"{column}: {term}", Kind.TERM) for term in self.terms]
-
-    @property
-    def order(self) -> tuple[object, ...]:
-        return 2, self.terms
-
-
-def _documents(texts: Sequence[str]) -> list[str]:
-    return ["" if is_missing(text) else plain(text) for text in texts]
 
 
 @stored("Matrix", "base width centre spread columns")
@@ -173,7 +96,7 @@ class SparseScaling:
         return cls(
             shape.base,
             shape.width,
-            *_centre_and_spread(np.vstack([shape.resized(table).toarray() for table in tables])),
+            *centre_and_spread(np.vstack([shape.resized(table).toarray() for table in tables])),
         )
 
     def resized(self, table: Table) -> sparse.csr_array:
@@ -200,7 +123,7 @@ class SparseScaling:
     def encode(self, table: Table) -> Matrix:
         X = self.resized(table)
         if self.centre is not None and self.spread is not None:
-            return _standardised(X.toarray(), self.centre, self.spread)
+            return standardised(X.toarray(), self.centre, self.spread)
         X = normalize(X, copy=False)
         X.data *= SPARSE_NORM
         return X

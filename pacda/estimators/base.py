@@ -131,7 +131,6 @@ class PACBayesClassifier(Classifier):
     batch_params: ClassVar[tuple[str, ...]]
     """The weights of the objective's terms, which may differ within one call of `fit_batch`."""
     many_classes = True
-    _adapts: ClassVar[bool] = True
 
     @abstractmethod
     def _objective(self, labels: np.ndarray, n_target: int) -> Objective: ...
@@ -277,7 +276,7 @@ class PACBayesClassifier(Classifier):
         for setting in settings:
             copy(self).set_params(**setting).check_params()
         rows = check_rows(self, X, reset=True)
-        if self._adapts and X_target is not None:
+        if self.adapts and X_target is not None:
             rows = stack([rows, check_rows(self, X_target)])
         classes, n_rows = several_classes(labels), rows.shape[0]
         positives = classes[1:] if len(classes) == 2 else classes

@@ -12,15 +12,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import has_fit_parameter
 
 from pacda.core.arguments import typed_labels
+from pacda.core.errors import AdaptationWarning
 from pacda.core.protocols import Ability
+from pacda.core.rows import check_rows
 from pacda.core.stored import stored
-from pacda.core.types import Rows
+from pacda.core.types import Matrix, Rows
 
 _BY_CHANCE = 1e-3
-
-
-class AdaptationWarning(UserWarning):
-    """A learner has a reason to doubt its adapted model."""
 
 
 @stored("Classifier", "classes_ n_features_in_ feature_names_in_ n_iter_ stop_reason_")
@@ -35,6 +33,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         The rule that selects in a grid, unless another is named.
     many_classes : bool
         Whether it takes more than two classes.
+    adapts : bool
+        Whether it learns from the target's rows.
     is_all_prior : bool
         Whether a bound must leave out every row that it was fitted on. `--holdout` then keeps rows from it.
     """
@@ -43,6 +43,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     default_grid: ClassVar[Mapping[str, object]] = {}
     default_rule: ClassVar[str] = "reverse_cv"
     many_classes: ClassVar[bool] = False
+    adapts: ClassVar[bool] = True
     is_all_prior: ClassVar[bool] = False
     classes_: np.ndarray
 
@@ -65,6 +66,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def summary(self) -> str:
         """What the fit chose, in one line."""
         return f"{type(self).__name__} with the given parameters, and no search"
+
+    def checked_rows(self, X: Rows) -> Matrix:
+        """X as the matrix that the fitted model computes with, and that its memory of rows is about."""
+        return check_rows(self, X)
 
     def predict(self, X: Rows) -> np.ndarray:
         scores = self.decision_function(X)

@@ -34,7 +34,7 @@ class PBGD3(PACBayesClassifier):
     batch_params = ("omega", "convex")
     default_grid: ClassVar = {"omega": LOW_WEIGHTS}
     default_rule = "cv"
-    _adapts = False
+    adapts = False
 
     def check_params(self) -> None:
         check_number("omega", self.omega)

@@ -95,6 +95,7 @@ class SVM(Classifier):
 
     default_grid: ClassVar = {"C": {"log": [1e-3, 1e3, 20]}}
     default_rule = "cv"
+    adapts = False
     many_classes = True
 
     def check_params(self) -> None:

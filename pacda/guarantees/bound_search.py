@@ -264,6 +264,9 @@ class BoundSearch(Classifier):
     def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
         return gaussian_errors(self.decision_function(X), signs), self.kl_
 
+    def checked_rows(self, X: Rows) -> Matrix:
+        return check_rows(self, X)
+
     def prior_parts(self) -> list[PriorPart]:
         """The prior saw a share of the source, and none of the target."""
         unseen = [replace(target, held_out=np.ones(len(target), bool)) for target in self.trained_on_[1:]]

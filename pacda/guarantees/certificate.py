@@ -146,7 +146,7 @@ def certify(
     if isinstance(model, Preprocessed):
         (X, weighting), X_target = model.weighted_rows(X), None if X_target is None else model.transform(X_target)
     if isinstance(beta, str):
-        beta = float(f"{estimate_beta(found.transform(X), found.transform(X_target)):.3g}")
+        beta = float(f"{estimate_beta(found.features(X), found.features(X_target)):.3g}")
     check_shift(beta, eta)
     codes, chosen = _class_numbers(model.classes_.tolist(), column_or_1d(y).tolist(), positive)
     check_consistent_length(X, codes)

@@ -22,7 +22,7 @@ from pacda.bounds.ensembles import ensemble_votes
 from pacda.core.errors import UserError
 from pacda.core.memory import Memory
 from pacda.core.protocols import Certifiable, PriorPart
-from pacda.core.rows import check_rows, n_rows
+from pacda.core.rows import n_rows
 from pacda.core.types import Matrix, Rows
 from pacda.guarantees.bound_search import count_priors
 from pacda.guarantees.overlap import copies, n_repeats, seen_rows
@@ -106,6 +106,10 @@ class Unwrapped:
             X = step.transform(X)
         return X
 
+    def features(self, X: Rows) -> Rows:
+        X = self.transform(X)
+        return X if isinstance(self.learner, _ENSEMBLES) else self.learner.checked_rows(X)
+
     def measure(self, X: Rows, y: np.ndarray | None, weights: np.ndarray | None, positive: int, fresh: bool) -> Usable:
         """W on the source, with class numbers y, or on the target, with None."""
         X, signs = self.transform(X), 1 if y is None else np.where(y == positive, 1, -1)
@@ -116,7 +120,7 @@ class Unwrapped:
             void = None if fresh or (y is None and not self.fitted_steps) else _UNKNOWN.format("voters were", "")
             return Usable(vote_errors(votes, rho, signs), vote_kl(rho), every, void)
         errors, kl = self.learner.gibbs_errors(X, signs, positive)
-        given = Memory.of(rows := check_rows(self.learner, X), y, weights=weights)
+        given = Memory.of(rows := self.learner.checked_rows(X), y, weights=weights)
         if isinstance(unseen := self._unseen(given, rows, "target" if y is None else "source", fresh), str):
             return Usable(errors, kl, every, unseen)
         return Usable(errors, kl, unseen, n_repeats=n_repeats(given.labelled))

@@ -1,5 +1,6 @@
 """Class labels, with the different spellings of a class merged."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -7,18 +8,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pacda.core.errors import UserError
+from pacda.core.errors import UserError, unknown
 from pacda.core.stored import stored
 from pacda.io.cells import category, to_number
 from pacda.io.table import Table
 
+logger = logging.getLogger(__name__)
+_MOST_GRADES = 10
 
-@stored("Classes", "names")
+
+@stored("Classes", "names are_text")
 @dataclass(frozen=True)
 class Classes:
     """Each class in its commonest spelling. Numbers come first, in order, and then words."""
 
     names: list[str]
+    are_text: bool = False
+    """Whether a DataFrame held them as strings, which they then stay, even if they spell numbers."""
 
     @classmethod
     def of(cls, table: Table, position: int, others: Sequence[tuple[Table, int]] = ()) -> "Classes":
@@ -35,10 +41,25 @@ class Classes:
             if "na" in map(str.lower, table.texts(position)):
                 found += " (NA means that a label is missing)"
             raise UserError(f"{column} has {found}. Add rows of another, or check that the source comes first.")
-        fractions = any((to_number(key) or 0) % 1 for key in keys)
-        if len(keys) > 10 and (fractions or 2 * len(keys) > len(table)):
+        numbers, rows = list(map(to_number, keys)), [spellings[key].total() for key in keys]
+        if None not in numbers and len(keys) > _MOST_GRADES:
+            continuous = f"{column} has {len(keys)} different numbers, so it looks continuous. pacda classifies"
+            if min(rows) == 1 or any((number or 0) % 1 for number in numbers):
+                raise UserError(
+                    f"{continuous}, and this holds no classes: cut it into classes, or name another with --label"
+                )
+            if len(keys) > 2 * _MOST_GRADES:
+                logger.warning("%s, so each number is a class of its own.", continuous)
+        if len(keys) > _MOST_GRADES and 2 * len(keys) > sum(rows):
             raise UserError(f"{column} has {len(keys)} values, so it holds no classes; name another with --label")
         return cls([spellings[key].most_common(1)[0][0] for key in keys])
+
+    def number(self, name: object) -> int:
+        """A class's number, from any spelling of its name."""
+        keys = list(map(category, self.names))
+        if (key := category(str(name))) not in keys:
+            raise UserError(unknown("class", name, self.names))
+        return keys.index(key)
 
     def codes(self, table: Table, position: int) -> np.ndarray:
         """Each row's class number. It is −1 for no label, and the number of classes for an unknown one."""
@@ -51,7 +72,7 @@ class Classes:
         keys = list(map(category, self.names))
         if [name.lower() for name in self.names] == ["false", "true"]:
             return np.array([False, True])
-        if any(to_number(key) is None for key in keys):
+        if self.are_text or any(to_number(key) is None for key in keys):
             return np.array(self.names)
         if all(key.removeprefix("-").isdecimal() for key in keys):
             whole = np.array(list(map(int, keys)), dtype=object)  # a float would round a long code

@@ -1,7 +1,7 @@
 """Which column is the label, and which columns of two files are the same."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,10 +30,10 @@ class Schema:
     def of(cls, source: Table, label: int | None) -> "Schema":
         return cls(source.names, source.has_header, label, source.evident_decimal)
 
-    def read(self, data: object, decimal: str | None = None) -> Table:
+    def read(self, data: object, decimal: str | None = None, origin: str | None = None) -> Table:
         """Another file, or data in memory. A header or a decimal mark that is in doubt is taken to be the source's."""
         if not isinstance(data, str | Path):
-            return as_table(data, decimal)
+            return as_table(data, decimal, origin)
         table = read_table(Path(data), self.names if self.has_header else None, decimal)
         return replace(table, usual_decimal=self.decimal)
 
@@ -67,14 +67,14 @@ class Schema:
         )
 
 
-def find_label(source: Table, target: Table, given: str | None) -> int:
+def find_label(source: Table, target: Table, given: str | None, dropped: Collection[int] = ()) -> int:
     """The source's label column. It is inferred only where one reading is possible."""
     Schema.of(source, None).check_overlap(source.origin, target)
     if given is not None:
         in_target_only = name_key(given) in target.positions and name_key(given) not in source.positions
         label = None if in_target_only and not given.lstrip("-").isdecimal() else source.find(given)
     else:
-        label = source.label if source.label is not None else _inferred(source, target)
+        label = source.label if source.label is not None else _inferred(source, target, dropped)
     if label is not None and not source.is_empty(label):
         return label
     theirs = target.label if target.label is not None else _inferred(target, source)
@@ -92,7 +92,7 @@ def find_label(source: Table, target: Table, given: str | None) -> int:
     )
 
 
-def _inferred(source: Table, target: Table) -> int | None:
+def _inferred(source: Table, target: Table, dropped: Collection[int] = ()) -> int | None:
     if source.matrix is not None:
         return None
     if not (source.has_header and target.has_header):
@@ -100,10 +100,11 @@ def _inferred(source: Table, target: Table) -> int | None:
         ends = {0, n_features} if len(source.names) == n_features + 1 else set()
         candidates = [position for position in ends if _holds_classes(source, position)]
     else:
-        named = [position for key, position in source.positions.items() if key in _LABEL_NAMES]
+        kept = {key: position for key, position in source.positions.items() if position not in dropped}
+        named = [position for key, position in kept.items() if key in _LABEL_NAMES]
         lacking = [
             position
-            for key, position in source.positions.items()
+            for key, position in kept.items()
             if not source.is_empty(position) and (key not in target.positions or target.is_empty(target.positions[key]))
         ]
         # A column called `y` may well be a coordinate, so a name counts only if the column holds classes.

@@ -1,4 +1,4 @@
-"""What a column's text cells show about its decimal mark."""
+"""What a column's text cells show about its decimal mark, and about the order in its dates."""
 
 import re
 from collections import Counter
@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pacda.io.cells import to_number, untyped
+from pacda.io.times import day_comes_first
 
 # Most numbers look like this, and only three digits after the point could be thousands.
 _SURELY_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})(e[-+]?\d+)?", re.ASCII)
+_PARTED_TWICE = re.compile(r"\s*\d\d?[-/.]\d\d?[-/.]")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Notation:
     doubt: tuple[int, str] | None = None
     """The line and the text of the first cell that each mark reads in its own way, such as 1,234."""
     has_integers: bool = False
+    day_first: Counter[bool] = field(default_factory=Counter)
+    """The numbers of dates that show their day to be first, and last."""
 
     @classmethod
     def of(cls, column: np.ndarray, lines: np.ndarray) -> "Notation":
@@ -38,7 +42,9 @@ class Notation:
                     marks["," if point is None else "."] += count
                 elif doubt is None:
                     doubt = int(lines[texts.index(text)]), text
-        return cls(marks, doubt, has_integers)
+        orders = map(day_comes_first, {text for text in texts if _PARTED_TWICE.match(text)})
+        return cls(marks, doubt, has_integers, Counter(order for order in orders if order is not None))
 
     def __add__(self, later: "Notation") -> "Notation":
-        return Notation(self.marks + later.marks, self.doubt or later.doubt, self.has_integers or later.has_integers)
+        doubt, has_integers = self.doubt or later.doubt, self.has_integers or later.has_integers
+        return Notation(self.marks + later.marks, doubt, has_integers, self.day_first + later.day_first)

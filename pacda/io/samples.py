@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from pacda.core.errors import UserError
 from pacda.core.problem import Problem, domains_of
+from pacda.io.cells import TypedNumber
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema, find_label
 from pacda.io.readers import read_table
@@ -16,6 +19,7 @@ from pacda.io.readers.in_memory import as_table
 from pacda.io.table import Table
 
 logger = logging.getLogger(__name__)
+_ROLES = {"--label": "the label", "--text": "a text", "--drop": "left out", "--categorical": "a category"}
 
 
 class Samples(NamedTuple):
@@ -50,29 +54,36 @@ def read_samples(
 ) -> Samples:
     """Each sample is a path, a `Table`, or a table or a matrix in memory."""
     named = [name for name in (label, *texts, *drop, *categorical) if name and not name.lstrip("-").isdecimal()]
-    source = announced(
-        read_table(Path(first), named, decimal)
-        if isinstance(first := sources[0], str | Path)
-        else as_table(first, decimal)
-    )
-    unlabelled = announced(Schema.of(source, None).read(target, decimal))
-    position, text_positions = find_label(source, unlabelled, label), [source.find(name) for name in texts]
-    if position in text_positions:
-        raise UserError(f"{source.names[position]!r} cannot be both the label and a text; check --label and --text")
+    if in_memory := not isinstance(first := sources[0], str | Path):
+        source = announced(as_table(first, decimal, "the source"))
+    else:
+        source = announced(read_table(Path(first), named, decimal))
+    unlabelled = announced(Schema.of(source, None).read(target, decimal, "the target"))
+    roles = {"--text": texts, "--drop": drop, "--categorical": categorical}
+    found = {option: list(map(source.find, names)) for option, names in roles.items()}
+    position = find_label(source, unlabelled, label, found["--drop"])
+    for (one, ours), (other, theirs) in combinations([("--label", [position]), *found.items()], 2):
+        if both := set(ours) & set(theirs):
+            raise UserError(
+                f"{source.names[min(both)]!r} cannot be both {_ROLES[one]} and {_ROLES[other]}; check {one} and {other}"
+            )
 
     schema = Schema.of(source, position)
-    columns = [(source, position), *(_with_label(schema, position, path, decimal) for path in sources[1:])]
+    columns = [(source, position)]
+    columns += [_with_label(schema, each, decimal, f"source {k}") for k, each in enumerate(sources[1:], 2)]
     classes = Classes.of(source, position, columns[1:])
+    if in_memory and source.columns[position].dtype == object:
+        classes = replace(
+            classes, are_text=any(not isinstance(cell, TypedNumber) for cell in source.columns[position] if cell)
+        )
     labelled = [_labelled_rows(table, at, classes, "source") for table, at in columns]
     sizes = [len(y) for _, y in labelled]
     if target_labels is not None:
-        labelled.append(_labelled_rows(*_with_label(schema, position, target_labels, decimal), classes, "file"))
+        labelled.append(_labelled_rows(*_with_label(schema, target_labels, decimal, "target_labels"), classes, "file"))
     tables, labels = zip(*labelled, strict=True)
     y = np.concatenate(labels)
     problem = Problem((*tables, unlabelled), y, domains_of(sizes, len(y) - sum(sizes) + len(unlabelled)))
-    return Samples(
-        problem, schema, text_positions, classes, list(map(source.find, drop)), list(map(source.find, categorical))
-    )
+    return Samples(problem, schema, found["--text"], classes, found["--drop"], found["--categorical"])
 
 
 def announced(table: Table) -> Table:
@@ -82,8 +93,8 @@ def announced(table: Table) -> Table:
     return table
 
 
-def _with_label(schema: Schema, label: int, path: object, decimal: str | None) -> tuple[Table, int]:
-    table = announced(schema.read(path, decimal))
+def _with_label(schema: Schema, data: object, decimal: str | None, origin: str) -> tuple[Table, int]:
+    table, label = announced(schema.read(data, decimal, origin)), schema.label or 0
     position = schema.match(table).get(label)
     if position is None or table.is_empty(position):
         raise UserError(f"{table.origin} has no labels in {schema.names[label]!r}. Only the last file needs none.")

@@ -1,16 +1,18 @@
 """A user's file in memory, whatever its format."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from pacda.core.errors import UserError, unknown
 from pacda.io import cells
 from pacda.io.notation import Notation
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,20 @@ class Table:
         texts = self.texts(position)
         spellings = {text: cells.category(text) for text in set(texts)}
         return [spellings[text] for text in texts]
+
+    def parsed(self, position: int, parse: Callable[[str], T | None], kind: str) -> list[T | None]:
+        """What `parse` makes of each cell, with None where it is missing. A cell that is not `kind` is an error."""
+        texts = self.texts(position)
+        values = {text: parse(text) for text in dict.fromkeys(texts)}
+        for text, value in values.items():
+            if value is None and not cells.is_no_number(text):
+                place = self.where(texts.index(text), position)
+                raise UserError(f"{place}: {text[:40]!r} is not {kind}; correct it, or leave the cell empty")
+        return [values[text] for text in texts]
+
+    def day_first(self, position: int) -> bool | None:
+        """Whether most of a column's dates have the day before the month, or None if none shows it."""
+        return next((order for order, _ in self.notations[position].day_first.most_common(1)), None)
 
     def is_empty(self, position: int) -> bool:
         column = self.columns[position]

@@ -1,180 +1,106 @@
-"""From a user's files to a tuned model."""
+"""`pacda.fit`: from a user's files or DataFrames to a tuned model."""
 
-import logging
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
-from pathlib import Path
+from typing import Any
 
-import numpy as np
-from joblib import cpu_count
-from sklearn.base import BaseEstimator
-from threadpoolctl import threadpool_limits
-
-import pacda
-from pacda.core.errors import UserError
-from pacda.core.memory import Memory
-from pacda.core.problem import Problem
-from pacda.encoding.encoder import fit_encoder
-from pacda.estimators.classifier import Classifier
-from pacda.estimators.registry import LEARNERS
-from pacda.guarantees.bound_search import split_rows
-from pacda.io.cells import category
-from pacda.io.samples import Samples, read_samples
-from pacda.io.table import Table
+from pacda.core.errors import AdaptationWarning, UserError
+from pacda.core.notes import collected
+from pacda.estimators.checks import check_count
+from pacda.io.samples import read_samples
 from pacda.model.choice import choose_estimator
-from pacda.model.model import Model, read_weights
-from pacda.model.report import Report
-from pacda.selection.fitting import fit_one
+from pacda.model.model import Model
+from pacda.model.training import Options, configured, fit_model
 from pacda.selection.rules import BOUND
-from pacda.shift.density_ratio import domain_separability
-from pacda.shift.sources import weigh_sources
 
-logger = logging.getLogger(__name__)
-_SUSPECT_DRIFT = 0.15
-_ROWS_WORTH_WORKERS = 3000
 _BOUND_HOLDOUT = 0.5
+_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+Column = str | int
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """Those of `pacda fit`."""
+def fit(
+    source: object,
+    target: object,
+    *,
+    label: Column | None = None,
+    text: Column | Sequence[Column] = (),
+    drop: Column | Sequence[Column] = (),
+    categorical: Column | Sequence[Column] = (),
+    weight: Column | None = None,
+    positive: object = None,
+    target_shares: Mapping[Any, float] | None = None,
+    target_labels: object = None,
+    algorithm: str | None = None,
+    params: Mapping[str, object] | None = None,
+    select: str | None = None,
+    holdout: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    decimal: str | None = None,
+) -> Model:
+    """Learn a classifier for the unlabelled `target` from the labelled `source`, as the command `pacda fit` does.
 
-    label: str | None = None
-    texts: Sequence[str] = ()
-    weight: str | None = None
-    target_shares: Mapping[str, float] | None = None
-    target_labels: Path | None = None
-    algorithm: str | None = None
-    settings: Mapping[str, object] = field(default_factory=dict)
-    select: str | None = None
-    holdout: float | None = None
-    seed: int = 0
-    jobs: int | None = None
-    decimal: str | None = None
+    What looks wrong in the data or in the fit is given as an `AdaptationWarning`, and kept in the model's `notes_`.
 
-
-def fit_model(sources: Sequence[Path], target: Path, options: Options) -> tuple[Model, Report]:
-    """Fit the preprocessing, and then the learner or its search."""
-    choice = options.algorithm, options.settings, options.select, options.seed
+    Parameters
+    ----------
+    source : path or DataFrame, or a list of them
+        A DataFrame may be of pandas, polars or Arrow. The labels are one of its columns.
+    target : path or DataFrame
+        Its columns are matched to the source's by name. Any labels in it are ignored.
+    label : str or int, optional
+        A column's name, or its number from 1. It is inferred where only one column can be the label.
+    text, drop, categorical : a column or a list of columns
+        Those that hold free text, those to leave out, and those whose numbers or dates are only codes.
+    weight : column, optional
+        How many times each source row counts.
+    positive : class, optional
+        The one that `pacda predict` and `pacda score` report on.
+    target_shares : mapping, optional
+        The target's share of each class, or of all but one.
+    target_labels : path or DataFrame, optional
+        A few random rows of the target, with their labels.
+    algorithm : str, default="AutoAdapt"
+    params : mapping, optional
+        The learner's parameters, as for `--set`. A list of values is searched.
+    select : str, optional
+        A rule of `ReverseSearchCV`, or "bound".
+    holdout : float, optional
+        The share of the rows to keep from the preprocessing and any prior, so that `certify` can guarantee.
+    seed : int, default=0
+    jobs : int, optional
+        Worker processes. By default large files get all cores.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, for a file that leaves it in doubt.
+    """
+    if holdout is not None and not 0 < holdout < 1:
+        raise UserError(f"holdout must lie between 0 and 1, not {holdout!r}")
+    if decimal not in (None, *_MARKS):
+        raise UserError(f'decimal must be "point" or "comma", not {decimal!r}')
+    check_count("seed", seed, least=0)
+    choice = algorithm, params or {}, select, seed
     choose_estimator(*choice)  # so that a mistyped option is named before the files are read
-    samples = read_samples(sources, target, options.label, options.texts, options.decimal, options.target_labels)
-    holdout = options.holdout or _BOUND_HOLDOUT * (options.select == BOUND)
-    estimator = _configured(choose_estimator(*choice, samples.classes.names), samples, options, holdout)
-    learner = getattr(estimator, "estimator", estimator)
+    shares = None if target_shares is None else {str(name): share for name, share in dict(target_shares).items()}
+    options = Options(_name(weight), shares, select, holdout or _BOUND_HOLDOUT * (select == BOUND), seed, jobs)
 
-    shown = _shown(samples, holdout, options.seed, learner.is_all_prior)
-    weight = None if options.weight is None else samples.sources[0].find(options.weight)
-    encoder = fit_encoder(samples, shown, [] if weight is None else [weight])
-    problem = encoder.encoded(samples.problem)
-    if options.weight is not None:
-        problem = problem.scaled(*_weights(samples.sources, options.weight))
-    labelled, unlabelled = map(np.flatnonzero, np.split(shown, [len(problem.y)]))
-    training = problem.take(labelled, unlabelled) if learner.is_all_prior and holdout else problem
-
-    # One thread, so that the model does not depend on the number of cores.
-    with threadpool_limits(1), warnings.catch_warnings(record=True, action="always") as caught:
-        source_weights = _fit(estimator, learner, training)
-        source, unlabelled_rows = problem.between(0, problem.source.stop), problem.parts[-1]
-        separability = domain_separability(source, unlabelled_rows, options.seed)
-    for message in dict.fromkeys(str(warning.message) for warning in caught or ()):
-        logger.warning("%s", message)
-    shares = np.bincount(estimator.predict(unlabelled_rows), minlength=len(problem.classes)) / problem.n_unlabelled
-    drift = np.abs(shares - samples.problem.source_shares).max()
-    if drift > _SUSPECT_DRIFT and not options.target_shares and not options.target_labels:
-        logger.warning("the predicted class shares are far from the source's; check the model on some target labels")
-    model = Model(encoder, samples.classes, estimator, _memories(problem, shown), weight)
-    return model, Report(samples, model, holdout, separability, shares, source_weights)
-
-
-def _configured(estimator: BaseEstimator, samples: Samples, options: Options, holdout: float) -> BaseEstimator:
-    """Check that the estimator supports these data and options, and lower its folds to the rarest class's size."""
-    problem, names, learner = samples.problem, samples.classes.names, getattr(estimator, "estimator", estimator)
-    who = "--select bound" if options.select == BOUND else type(learner).__name__
-    if len(names) > 2 and not estimator.supports("many_classes"):
-        raise UserError(f"{who} takes two classes, and the source has {len(names)}; the default takes any number")
-    if options.target_labels and not estimator.supports("labelled_target"):
-        raise UserError(f"--target-labels works with AutoAdapt or with a search of a grid, and not with {who} alone")
-    if options.weight is not None and not estimator.supports("sample_weight"):
-        able = [name for name in LEARNERS if getattr(pacda, name)().supports("sample_weight")]
-        raise UserError(f"--weight works with {', '.join(able)}, and not with {who}")
-    if options.target_shares is not None:
-        if "target_shares" not in learner.get_params():
-            raise UserError("--target-shares works only with AutoAdapt")
-        learner.set_params(target_shares=_shares_in_order(options.target_shares, names))
-
-    params, counts = estimator.get_params(deep=False), np.bincount(problem.y[problem.source])
-    if "prior_share" in params:
-        estimator.set_params(prior_share=1 - holdout)
-    if "cv" in params or learner.is_all_prior:  # these cross-validate
-        _check_sizes(samples, counts)
-    if "cv" in params:
-        n_jobs = options.jobs or (cpu_count() if len(problem.domains) > _ROWS_WORTH_WORKERS else 1)
-        estimator.set_params(cv=int(min(params["cv"], counts.min(), problem.n_unlabelled)), n_jobs=n_jobs)
-    return estimator
-
-
-def _check_sizes(samples: Samples, counts: np.ndarray) -> None:
-    if counts.min() < 2:
-        domains, row = samples.problem.domains, int(np.argmax(samples.problem.y == counts.argmin()))
-        table, first = samples.sources[domains[row]], int(np.argmax(domains == domains[row]))
-        place = table.where(row - first, None if first else samples.schema.label)
-        name = samples.classes.names[counts.argmin()]
-        raise UserError(f"{place}: this is the only row of the class {name!r}. Correct it, drop it or add another.")
-    if len(samples.target) < 2:
-        raise UserError(f"{samples.target.origin} has one row, and adapting needs a sample of the target; add more")
-
-
-def _shares_in_order(given: Mapping[str, float], names: list[str]) -> list[float]:
-    """One class may be left out, and gets the rest."""
-    shares, keys = {category(name): share for name, share in given.items()}, list(map(category, names))
-    if len(shares) < len(given) or not shares.keys() <= set(keys) or len(shares) < len(keys) - 1:
-        raise UserError(
-            f"--target-shares needs one share for each of the classes {', '.join(names)}, or for all but one"
+    notes: list[str] = []
+    with collected(notes, AdaptationWarning):
+        sources, mark = list(source) if isinstance(source, list | tuple) else [source], decimal and _MARKS[decimal]
+        if not sources:
+            raise UserError("there is no source; give a labelled file or DataFrame")
+        samples = read_samples(
+            sources, target, _name(label), _names(text), mark, target_labels, _names(drop), _names(categorical)
         )
-    rest = 1 - sum(shares.values())
-    if rest < -0.02 or (len(shares) == len(keys) and rest > 0.02):
-        raise UserError(f"--target-shares add up to {1 - rest:g}, and must add up to 1 or to 100%")
-    return [shares.get(key, max(rest, 0.0)) for key in keys]
+        positive_class = None if positive is None else samples.classes.number(positive)
+        estimator = configured(choose_estimator(*choice, samples.classes.names), samples, options)
+        model, report = fit_model(estimator, samples, options)
+    model.positive, model.report_ = positive_class, str(report)
+    model.notes_ = list(dict.fromkeys([*notes, *getattr(estimator, "notes_", []), f"Adapted: {report.adaptation()}."]))
+    return model
 
 
-def _shown(samples: Samples, holdout: float, seed: int, needs_every_class: bool) -> np.ndarray:
-    """Marks the rows that the preprocessing and any prior may see. BoundSearch splits the source in the same way."""
-    problem = samples.problem
-    source, target = (
-        np.isin(np.arange(n), split_rows(n, 1 - holdout, seed)[0]) for n in (problem.source.stop, problem.n_unlabelled)
-    )
-    if len(np.unique(problem.domains[problem.source][source])) < problem.n_sources or not target.any():
-        raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
-    if needs_every_class and len(np.unique(problem.y[problem.source][source])) < len(problem.classes):
-        raise UserError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
-    return np.r_[source, np.ones(problem.n_target_labels, bool), target]
+def _name(column: Column | None) -> str | None:
+    return None if column is None else str(column)
 
 
-def _weights(sources: list[Table], column: str) -> tuple[np.ndarray, float]:
-    """Those of the sources' rows, and that of a labelled target row."""
-    weights = np.concatenate([read_weights(table, table.find(column)) for table in sources])
-    if not weights.any():
-        raise UserError(f"--weight {column} is zero on all rows")
-    return weights, weights.mean()
-
-
-def _fit(estimator: BaseEstimator, learner: Classifier, problem: Problem) -> np.ndarray:
-    """Fit in place, and return each source's share of the weight. A learner that would pool them gets them weighted."""
-    shares = np.bincount(problem.domains[problem.source]) / problem.source.stop
-    if len(shares) > 1 and estimator.supports("sample_weight") and not learner.supports("labelled_target"):
-        unlabelled = problem.take(np.arange(problem.source.stop))
-        shares, factors = weigh_sources(unlabelled.rows, unlabelled.domains)
-        problem = problem.scaled(factors, np.average(factors, weights=problem.weights[problem.source]))
-    fit_one(estimator, problem)
-    return getattr(getattr(estimator, "best_estimator_", estimator), "source_weights_", shares)
-
-
-def _memories(problem: Problem, shown: np.ndarray) -> list[Memory]:
-    ends, weights = np.cumsum([0, *np.bincount(problem.domains[problem.source])]).tolist(), problem.sample_weight
-    sources = [
-        Memory.of(problem.between(a, b), problem.y[a:b], ~shown[a:b], None if weights is None else weights[a:b])
-        for a, b in pairwise(ends)
-    ]
-    return [*sources, Memory.of(problem.parts[-1], held_out=~shown[len(problem.y) :])]
+def _names(columns: Column | Sequence[Column] | None) -> list[str]:
+    return [str(columns)] if isinstance(columns, Column) else list(map(str, () if columns is None else columns))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pacda.core.words import one_line
 from pacda.io.samples import Samples
 from pacda.model.model import Model
 
@@ -16,6 +17,18 @@ class Report(NamedTuple):
     """The balanced accuracy of telling the domains apart."""
     target_shares: np.ndarray
     source_weights: np.ndarray
+    adapted: bool
+    changed: float
+    """The share of the target on which the model and the source-only one disagree."""
+
+    def __str__(self) -> str:
+        return "\n".join(f"{title:10}{one_line(text)}" for title, text in self.lines())
+
+    def adaptation(self) -> str:
+        if self.adapted:
+            return f"yes, which changed {self.changed:.1%} of the source-only model's predictions on the target"
+        other = f"; it differs from the logistic one on {self.changed:.1%} of the target"
+        return "no, this is a source-only model" + other * bool(self.changed)
 
     def lines(self) -> list[tuple[str, str]]:
         """Each line's title and text."""
@@ -36,13 +49,20 @@ class Report(NamedTuple):
             *[("Held out", f"{self.holdout:.0%} of each domain, from the preprocessing and any prior")]
             * bool(self.holdout),
             ("Shift", _shift(self.separability)),
-            ("Chose", estimator.summary()),
+            ("Baseline", _baseline(self.model.baseline.error if self.model.baseline else None)),
+            ("Method", estimator.summary()),
+            ("Adapted", self.adaptation()),
             ("Predicts", f"on the target: {self._by_class(self.target_shares)}"),
         ]
         return lines + [("" if k else "How", note) for k, note in enumerate(getattr(estimator, "notes_", []))]
 
     def _by_class(self, shares: np.ndarray) -> str:
         return ", ".join(f"{name} {share:.0%}" for name, share in zip(self.model.classes.names, shares, strict=True))
+
+
+def _baseline(error: float | None) -> str:
+    found = "too few rows to cross-validate" if error is None else f"a cross-validated error of {error:.3f}"
+    return f"a source-only logistic regression has {found} on the source"
 
 
 def _shift(accuracy: float | None) -> str:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binomtest
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 
 class Score(NamedTuple):
@@ -15,13 +16,49 @@ class Score(NamedTuple):
     """The mean of the error rates of the classes that occur."""
     confusion: list[list[int]]
     """A row for each true class and a column for each predicted one."""
+    auc: float | None
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    """These four are for the positive class, or else means over the classes. Each is None where it is undefined."""
+    majority_error: float
+    """Of always guessing these rows' commonest class."""
+    source_only_error: float | None = None
+    n_trained_on: int = 0
+    """How many of the rows the model learned from, with their labels."""
 
 
-def score(y: np.ndarray, predicted: np.ndarray, n_classes: int) -> Score:
-    """y may hold `n_classes`, for a class that the model lacks. That gets a last row, and is always an error."""
+def leads(scores: np.ndarray) -> np.ndarray:
+    """From a `decision_function`, a column for each class: how far its score is above the best of the others'."""
+    if scores.ndim == 1:
+        return np.c_[-scores, scores]
+    second, first = np.sort(scores, axis=1)[:, -2:].T
+    return scores - np.where(scores == first[:, None], second[:, None], first[:, None])
+
+
+def score(y: np.ndarray, predicted: np.ndarray, leads: np.ndarray, positive: int | None) -> Score:
+    """`leads` has a score for each class. y may hold one more class, which the model lacks, and which is an error."""
+    n_classes = leads.shape[1]
     confusion = np.zeros((max(n_classes, y.max() + 1), n_classes), int)
     np.add.at(confusion, (y, predicted), 1)
     wrong = y != predicted
     low, high = binomtest(int(wrong.sum()), len(y)).proportion_ci()
     balanced = np.mean([wrong[y == label].mean() for label in np.unique(y)])
-    return Score(float(wrong.mean()), len(y), (float(low), float(high)), float(balanced), confusion.tolist())
+
+    about = np.union1d(y[y < n_classes], predicted) if positive is None else [positive]
+    aucs = [roc_auc_score(y == k, leads[:, k]) for k in about if 0 < np.mean(y == k) < 1]
+    undefined = np.nan if positive is not None else 0
+    rates = precision_recall_fscore_support(y, predicted, labels=about, average="macro", zero_division=undefined)[:3]
+    precision, recall, f1 = (None if np.isnan(rate) else float(rate) for rate in rates)
+    return Score(
+        float(wrong.mean()),
+        len(y),
+        (float(low), float(high)),
+        float(balanced),
+        confusion.tolist(),
+        float(np.mean(aucs)) if aucs else None,
+        precision,
+        recall,
+        f1,
+        majority_error=float(1 - np.bincount(y).max() / len(y)),
+    )

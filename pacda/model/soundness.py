@@ -21,10 +21,14 @@ def check_model(model: Model) -> None:
         raise ValueError("the label is none of the columns")
     if schema.decimal not in (None, ".", ","):
         raise ValueError("the decimal mark is unknown")
+    if model.positive is not None and (type(model.positive) is not int or not 0 <= model.positive < len(classes)):
+        raise ValueError("the positive class is none of the classes")
     _check_weights(getattr(model.estimator, "best_estimator_", model.estimator))
     try:
         with warnings.catch_warnings(action="ignore"):
-            scores = model.decision_function(_sample(model.encoder))
+            scores = model.decision_function(sample := _sample(model.encoder))
+            if model.baseline:
+                model.baseline.predict(model.transform(sample))
     except ValueError as error:
         raise ValueError(str(error)) from None  # a UserError would blame the sample
     if scores.shape != ((1,) if len(classes) == 2 else (1, len(classes))) or scores.dtype.kind != "f":
@@ -40,8 +44,8 @@ def _check_weights(learner: BaseEstimator) -> None:
 
 
 def _sample(encoder: Encoder) -> Table:
-    """A row of ones, with the source's columns."""
+    """A row of missing values, with the source's columns."""
     names, matrix = encoder.schema.names, None
     if encoder.matrix:
         matrix = sparse.csr_array(([1.0], [encoder.matrix.width - 1], [0, 1]), (1, encoder.matrix.width))
-    return Table("a sample row", names, [text_column("1")] * len(names), np.ones(1, int), matrix=matrix)
+    return Table("a sample row", names, [text_column([""])] * len(names), np.ones(1, int), matrix=matrix)

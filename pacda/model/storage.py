@@ -36,8 +36,7 @@ def save(model: BaseEstimator, path: str | Path) -> None:
     """Write a fitted pacda estimator, search or `Model`. A file already there is replaced only by a whole one."""
     if not _is_model(model):
         raise UserError(f"only pacda's own models can be saved without a pickle, not {type(model).__name__}")
-    if not isinstance(model, Model):
-        check_is_fitted(model)
+    check_is_fitted(model)
     arrays: list[np.ndarray] = []
     document = {"format": FORMAT, "version": VERSION, "pacda": pacda.__version__, "model": _encode(model, arrays)}
     with replacing(Path(path)) as temporary, zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -64,7 +63,7 @@ def load(path: str | Path) -> BaseEstimator:
 
 
 def _is_model(value: object) -> bool:
-    return type(value) in STORED and isinstance(value, Model | BaseEstimator)
+    return type(value) in STORED and isinstance(value, BaseEstimator)
 
 
 def _read(path: str | Path, archive: zipfile.ZipFile, allowance: Allowance) -> BaseEstimator:
@@ -147,7 +146,7 @@ def _decode(value: Any, member: Callable[[str], np.ndarray], version: int) -> An
 def _rebuild(name: str, params: dict[str, object], state: dict[str, object]) -> object:
     cls = {each.name: cls for cls, each in STORED.items()}[name]
     attributes = {STORED[cls].attributes[key]: value for key, value in state.items()}
-    if not issubclass(cls, BaseEstimator):
+    if cls is Model or not issubclass(cls, BaseEstimator):
         return cls(**attributes)
     estimator = cls(**params)
     vars(estimator).update(attributes)

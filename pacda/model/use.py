@@ -1,23 +1,22 @@
 """Using a model file on a user's file."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pacda.core.errors import UserError
+from pacda.core.memory import Memory
 from pacda.guarantees.certificate import Certificate, certify
 from pacda.io.samples import announced
 from pacda.io.table import Table
 from pacda.model.model import Model
-from pacda.model.scoring import Score, score
+from pacda.model.scoring import Score, leads, score
 from pacda.model.storage import load
 
 logger = logging.getLogger(__name__)
-_OWN_COLUMNS = ["prediction", "score"]
+_DISTINCT = 0.9
 
 
 def load_model(path: Path) -> Model:
@@ -28,28 +27,34 @@ def load_model(path: Path) -> Model:
     return model
 
 
-def predictions(model: Model, path: Path, keep: Sequence[str], decimal: str | None) -> Iterator[list[Sequence[object]]]:
-    """A header, and then a part of the file at a time: for each row its kept cells, its class and its score."""
-    said: set[str] = set()
-    for number, part in enumerate(model.encoder.schema.read_parts(path, decimal)):
-        announced(replace(part, notices=tuple(notice for notice in part.notices if notice not in said)))
-        said.update(part.notices)
-        kept = list(dict.fromkeys(map(part.find, keep)))
-        if not number:
-            names = (part.names[position] for position in kept)
-            yield [[f"{name} (kept)" if name.lower() in _OWN_COLUMNS else name for name in names] + _OWN_COLUMNS]
-        scores = model.decision_function(part)
-        codes, scores = ((scores > 0) * 1, scores) if scores.ndim == 1 else (scores.argmax(axis=1), scores.max(axis=1))
-        labels = [model.classes.names[code] for code in codes]
-        yield list(zip(*map(part.texts, kept), labels, scores.round(6).tolist(), strict=True))
-
-
-def score_file(model: Model, path: Path, label: str | None, decimal: str | None) -> Score:
-    (table, y), n_classes = _labelled_rows(model, path, label, decimal), len(model.classes.names)
+def score_file(model: Model, path: Path, label: str | None, decimal: str | None, positive: str | None = None) -> Score:
+    about, n_classes = model.positive_class(positive), len(model.classes.names)
+    table, y = _labelled_rows(model, path, label, decimal)
     if n_new := int((y == n_classes).sum()):
         message = "%d rows have a label that the source lacked, and count as errors; the first is at %s"
         logger.warning(message, n_new, table.where(int(y.argmax())))
-    return score(y, model.estimator.predict(model.transform(table)), n_classes)
+    X = model.transform(table)
+    if n_seen := _n_trained_on(model, Memory.of(X, y)):
+        message = "The model was trained on %s of these %s rows and their labels, so the figures flatter it."
+        logger.warning(message, f"{n_seen:,}", f"{len(y):,}")
+    found = score(y, model.estimator.predict(X), leads(model.estimator.decision_function(X)), about)
+    source_only_error = float(np.mean(model.baseline.predict(X) != y)) if model.baseline else None
+    return found._replace(source_only_error=source_only_error, n_trained_on=n_seen)
+
+
+def _n_trained_on(model: Model, given: Memory) -> int:
+    """An equal row proves nothing where values repeat, so only a whole sample counts there."""
+    learner, count = getattr(model.estimator, "estimator", model.estimator), np.zeros(len(given), bool)
+    for sample in filter(None, [*model.preprocessed[:-1], model.target_labels]):
+        learned = sample.seen if learner.is_all_prior else np.ones(len(sample), bool)
+        if (positions := sample.positions(given)) is not None:
+            count |= learned[positions]
+        elif len(np.unique(sample.hashes)) > _DISTINCT * len(sample):
+            found = np.isin(given.labelled, sample.labelled[learned])
+            # New rows match the sample about as often as its own rows match one another.
+            by_chance = 1 - len(np.unique(sample.labelled)) / len(sample)
+            count |= found & (found.mean() > 3 * by_chance)
+    return int(count.sum())
 
 
 def certify_files(

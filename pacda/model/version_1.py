@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pacda.encoding.text import LETTER_RUNS
+
 _ESTIMATORS = (
     "PBGD3 PBDA DALC SVM DASVM CODA AutoAdapt SelfTraining DomainFeatures ReverseSearchCV BoundSearch Committee"
 )
@@ -19,6 +21,10 @@ def split_state(name: str, state: dict[str, Any]) -> tuple[dict[str, Any], dict[
         state["levels"] = [
             level.removesuffix(".0") if level[-18:-2].isdecimal() else level for level in state["levels"]
         ]
+    elif name == "Text":
+        state["unit"] = LETTER_RUNS
+    elif name == "AutoAdapt":
+        state["encoder_"] = None
     elif name == "Vote":
         members = state["members"].items()
         state["members"] = {key: replace(member, reads_features=key != "source_only") for key, member in members}

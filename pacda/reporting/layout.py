@@ -122,8 +122,3 @@ def split(grid: Grid, n_names: int, width: Callable[[str], float], room: float) 
     if even and all(sum(widths[:n_names]) + sum(widths[k] for k in part) <= room for part in even):
         parts = even
     return [[[*row[:n_names], *(row[k] for k in part)] for row in grid] for part in parts]
-
-
-def one_line(text: str) -> str:
-    """Text without line breaks or control characters, which would break a row or act as terminal escape codes."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -10,11 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
+from pacda.core.words import one_line
 from pacda.io.files import replacing
 from pacda.reporting import searches
 from pacda.reporting.certificates import certificate_tables
 from pacda.reporting.figures import canvas, curve, grid, ranks
-from pacda.reporting.layout import Grid, Style, error_grid, one_line, significance_grids, split
+from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
 from pacda.reporting.results import Experiment
 from pacda.reporting.table import View, make_table
 

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import KFold
 
+from pacda.core.copies import stratified_splits
 from pacda.core.errors import UserError
 from pacda.core.types import Seed
 
@@ -29,16 +30,25 @@ class Fold(NamedTuple):
 
 
 def make_folds(
-    y: np.ndarray, n_target: int, cv: int | Splits, random_state: Seed, n_target_labels: int = 0
+    y: np.ndarray,
+    n_target: int,
+    cv: int | Splits,
+    random_state: Seed,
+    n_target_labels: int = 0,
+    groups: np.ndarray | None = None,
 ) -> list[Fold]:
-    """`cv` is the source's splits, or their number. Those are shuffled and stratified, as files may be sorted."""
+    """`cv` is the source's splits, or their number. Those are shuffled and stratified, as files may be sorted.
+
+    Labelled rows with the same number in `groups` are held out together.
+    """
+    groups = np.arange(len(y)) if groups is None else groups
     y, labelled = y[: len(y) - n_target_labels], np.arange(len(y) - n_target_labels, len(y))
     if isinstance(cv, list):
         sources = cv
     elif (smallest := np.unique(y, return_counts=True)[1].min()) < cv:
         raise UserError(f"{cv} folds need {cv} source rows of each class, but one has {smallest}")
     else:
-        sources = list(StratifiedKFold(cv, shuffle=True, random_state=random_state).split(y, y))
+        sources = list(stratified_splits(y, groups[: len(y)], cv, random_state))
     n_folds = len(sources)
     if 0 < n_target < n_folds:
         raise UserError(f"{n_folds} folds need {n_folds} target rows, but there are {n_target}")
@@ -47,8 +57,9 @@ def make_folds(
     if n_target and n_folds > 1:
         targets = [kept for kept, _ in KFold(n_folds, shuffle=True, random_state=random_state).split(rows)]
     weight = n_target_labels / (n_target_labels + _WORTH_IN_LABELS)
+    turns = np.unique(groups[labelled], return_inverse=True)[1] % n_folds
     return [
         Fold(np.r_[kept, np.setdiff1d(labelled, own)], held_out, target, own, weight, n_target_labels / n_folds)
         for number, ((kept, held_out), target) in enumerate(zip(sources, targets, strict=True))
-        for own in [labelled[number::n_folds]]
+        for own in [labelled[turns == number]]
     ]

@@ -37,9 +37,8 @@ class SearchPlan:
     ) -> "SearchPlan":
         """With no target, every rule measures by cross-validation."""
         rule = RULES[select] if problem.n_unlabelled else RULES[select]._replace(measure="cv")
-        return cls(
-            estimator, cells, rule, make_folds(problem.y, problem.n_unlabelled, cv, seed, problem.n_target_labels)
-        )
+        folds = make_folds(problem.y, problem.n_unlabelled, cv, seed, problem.n_target_labels, problem.first_copies)
+        return cls(estimator, cells, rule, folds)
 
     @cached_property
     def blocks(self) -> list[list[int]]:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 from sklearn.utils import check_array, check_random_state
 
+from pacda.core.copies import copy_groups
 from pacda.core.errors import UserError
 from pacda.core.frames import matched_to
 from pacda.core.rows import array_output, canonical_if_sparse, stack
@@ -49,7 +51,7 @@ def estimate_beta(X: Rows, X_target: Rows, q: float = math.inf, *, random_state:
     if not q >= 1:
         raise UserError(f"q must be at least 1, not {q!r}")
     random = check_random_state(random_state)
-    source, target = (_sample(rows, random) for rows in (X, matched_to(X, X_target, "X_target")))
+    source, target = _samples(X, matched_to(X, X_target, "X_target"), random)
     rows, m = stack([source, target]), source.shape[0]
     in_target, logs = np.arange(rows.shape[0]) >= m, np.empty(rows.shape[0])
     classifier = _best_classifier(rows, in_target, random)
@@ -72,7 +74,7 @@ def importance_weights(X: Rows, X_target: Rows, X_new: Rows) -> np.ndarray:
         imputer = SimpleImputer(add_indicator=True, keep_empty_features=True).fit(stack(parts))
         parts = list(map(imputer.transform, parts))
     X, X_target, X_new = parts
-    source, target = (_sample(rows, random) for rows in (X, X_target))
+    source, target = _samples(X, X_target, random)
     rows = stack([source, target])
     in_target = np.arange(rows.shape[0]) >= source.shape[0]
     logs = _log_ratios(_best_classifier(rows, in_target, random), rows, in_target, _checked(X_new))
@@ -83,7 +85,10 @@ def importance_weights(X: Rows, X_target: Rows, X_new: Rows) -> np.ndarray:
 def domain_separability(X: Matrix, X_target: Matrix, seed: int) -> float | None:
     """The cross-validated balanced accuracy of a linear model that guesses each row's domain."""
     random = np.random.default_rng(seed)
-    samples = [rows[random.permutation(rows.shape[0])[:_MOST_ROWS_TO_COMPARE]] for rows in (X, X_target)]
+    samples = [
+        rows[random.permutation(np.unique(copy_groups(rows, other)))[:_MOST_ROWS_TO_COMPARE]]
+        for rows, other in ((X, X_target), (X_target, X))
+    ]
     sizes = [rows.shape[0] for rows in samples]
     if min(sizes) < 5:
         return None
@@ -98,12 +103,14 @@ def _checked(X: Rows, finite: bool | str = True) -> Matrix:
     return canonical_if_sparse(check_array(X, accept_sparse="csr", dtype=float, ensure_all_finite=finite))
 
 
-def _sample(X: Rows, random: np.random.RandomState) -> Matrix:
-    if (rows := _checked(X)).shape[0] < _FEWEST_ROWS:
-        raise UserError(
-            f"a density ratio needs {_FEWEST_ROWS} rows of each domain to train on, but one has {rows.shape[0]}"
-        )
-    return rows[random.permutation(rows.shape[0])[:_MOST_ROWS]]
+def _samples(X: Rows, X_target: Rows, random: np.random.RandomState) -> Iterator[Matrix]:
+    """Each domain's rows in random order, without copies, which would be held out beside their originals."""
+    for rows, other in permutations(map(_checked, (X, X_target))):
+        if len(distinct := np.unique(copy_groups(rows, other))) < _FEWEST_ROWS:
+            raise UserError(
+                f"a density ratio needs {_FEWEST_ROWS} rows of each domain to train on, but one has {len(distinct)}"
+            )
+        yield rows[random.permutation(distinct)[:_MOST_ROWS]]
 
 
 def _feature_maps(rows: Matrix, random: np.random.RandomState) -> Iterator[BaseEstimator]:

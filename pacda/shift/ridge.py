@@ -27,7 +27,7 @@ class Ridge:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, rows = problem, problem.rows
         indicators = np.eye(problem.domains.max() + 2)[problem.domains]
-        self.folds = np.random.default_rng(seed).permutation(len(indicators)) % _N_FOLDS
+        self.folds = np.random.default_rng(seed).permutation(len(indicators))[problem.first_copies] % _N_FOLDS
         stacking: Any = sparse.hstack if sparse.issparse(rows) else np.hstack
         self._design = stacking([rows, indicators])
         self._is_narrow = not sparse.issparse(rows) and rows.shape[1] <= _WIDEST_GRAM

@@ -19,6 +19,7 @@ from pacda.tasks.user_files import task_of_samples
 
 class AmazonText(ReviewPairs):
     has_test_files = False
+    folds_by_row = False
     pools_sources = True
 
     def pair_files(self, source: str, target: str) -> list[DataFile]:

@@ -34,6 +34,7 @@ class Wine(_DensePairs):
     """Red and white wines. A wine is good if its quality is 6 or more."""
 
     domains = ("red", "white")
+    folds_by_row = False
 
     def pair_files(self, source: str, target: str) -> list[DataFile]:
         return [catalogue()["wine_quality"].files[f"winequality-{colour}.csv"] for colour in (source, target)]

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 from pacda.core.errors import UserError
-from pacda.encoding.encoder import holds_numbers
+from pacda.encoding.columns import holds_numbers
 from pacda.io.labels import Classes
 from pacda.io.readers import read_table
 

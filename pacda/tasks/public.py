@@ -1,10 +1,12 @@
 """Tasks that are ordered pairs of a public data set's domains."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import ClassVar, Literal
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from pacda.core.errors import unknown
@@ -19,6 +21,8 @@ class DomainPairs(TaskFamily):
     has_test_files: ClassVar[bool] = False
     pools_sources: ClassVar[bool] = False
     """Whether all other domains together can be the source, which is written `rest`."""
+    folds_by_row: ClassVar[bool] = True
+    """Whether folds are drawn as in the benchmark's papers, which let a row and its copy fall into different ones."""
     pairs: OneOrMore[str] = Field(default=["all"], validate_default=True)
     scored_on: Literal["target"] | None = None
     target_share: float | None = Field(default=None, gt=0, lt=1)
@@ -70,6 +74,11 @@ class DomainPairs(TaskFamily):
             target = (task if task.scored_on == "target" else read(tested=False)).evaluation
             task = variants.resampled(task, target, self.target_share, seed)
         return task
+
+    def task(self, row: str, seed: int, places: Places) -> Task:
+        task = super().task(row, seed, places)
+        groups = np.arange(len(task.problem.domains)) if self.folds_by_row else None
+        return replace(task, problem=replace(task.problem, groups=groups))
 
     def _files(self, row: str, tested: bool) -> list[DataFile]:
         source, target = row.split("->")

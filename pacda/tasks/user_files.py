@@ -13,7 +13,7 @@ from pydantic import BeforeValidator
 from pacda.core.errors import UserError
 from pacda.core.rows import canonical
 from pacda.core.settings import OneOrMore, as_list
-from pacda.encoding.encoder import fit_encoder
+from pacda.encoding.columns import fit_encoder
 from pacda.encoding.features import SparseScaling
 from pacda.io.files import checksum, expand_home
 from pacda.io.labels import Classes
@@ -46,7 +46,8 @@ class FileTask(TaskFamily):
         self, sources: Sequence[object], target: object, test: Path | None = None, cut_by: Sequence[str] = ()
     ) -> Task:
         """From paths or tables. The columns that cut a file into domains are no features."""
-        drop, categorical = [*(self.drop or ()), *cut_by], self.categorical or ()
+        drop = [*(self.drop or ()), *cut_by]
+        categorical = [name for name in self.categorical or () if name not in cut_by]
         samples = read_samples(
             sources, target, self.label, self.text or (), self.mark, drop=drop, categorical=categorical
         )

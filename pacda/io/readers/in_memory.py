@@ -7,17 +7,21 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pacda.core.errors import UserError
 from pacda.io.readers.arrays import of_matrix, of_structured
 from pacda.io.readers.records import of_frame
 from pacda.io.table import Table
 
 
-def as_table(data: object, decimal: str | None = None) -> Table:
+def as_table(data: object, decimal: str | None = None, origin: str | None = None) -> Table:
     """Columns keep any names that they have, and so are matched by name. `decimal` is the mark in text cells."""
     if isinstance(data, Table):
         return data
     frame = data if isinstance(data, pd.DataFrame) else _as_pandas(data)
-    return replace(_of_array(data) if frame is None else of_frame("the DataFrame", frame), decimal=decimal)
+    table = _of_array(origin, data) if frame is None else of_frame(origin or "the DataFrame", frame)
+    if not len(table):
+        raise UserError(f"{table.origin} has no rows")
+    return replace(table, decimal=decimal)
 
 
 def _as_pandas(data: object) -> pd.DataFrame | None:
@@ -45,10 +49,10 @@ def _as_pandas(data: object) -> pd.DataFrame | None:
     )
 
 
-def _of_array(data: object) -> Table:
+def _of_array(origin: str | None, data: object) -> Table:
     rows: np.ndarray | sparse.sparray = data if sparse.issparse(data) else np.asarray(data)
     if rows.dtype.names:
-        return of_structured("the array", rows)
+        return of_structured(origin or "the array", rows)
     if rows.dtype.kind in "US":  # NumPy turns a list's numbers into text if there is a word among them
         rows = np.asarray(data, dtype=object)
-    return of_matrix("the matrix", rows[:, None] if rows.ndim == 1 else rows)
+    return of_matrix(origin or "the matrix", rows[:, None] if rows.ndim == 1 else rows)

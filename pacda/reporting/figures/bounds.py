@@ -4,9 +4,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from pacda.core.words import one_line
 from pacda.reporting.figures.boosting import boosting_course
 from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
-from pacda.reporting.layout import one_line
 from pacda.tasks.labelled_csv import Columns
 
 _LINES: list[dict[str, Any]] = [

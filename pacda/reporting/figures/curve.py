@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pacda.core.errors import UserError, unknown
+from pacda.core.words import one_line
 from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
-from pacda.reporting.layout import one_line
 from pacda.reporting.paired import interval
 from pacda.reporting.table import Table
 

@@ -8,10 +8,9 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
-from pacda.core.words import describe_params, short_number
+from pacda.core.words import describe_params, one_line, short_number
 from pacda.experiment.records import Record
 from pacda.reporting.figures.canvas import WIDTH
-from pacda.reporting.layout import one_line
 
 _MOST_TICKS = 5
 _WORST_SHOWN = 0.5  # collapsed cells would otherwise use up half of the colours

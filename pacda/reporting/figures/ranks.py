@@ -5,8 +5,9 @@ from matplotlib.figure import Figure
 from scipy.stats import studentized_range
 
 from pacda.core.errors import UserError
+from pacda.core.words import one_line
 from pacda.reporting.figures.canvas import BLUE, GREY, WIDTH
-from pacda.reporting.layout import one_line, ranks_caption
+from pacda.reporting.layout import ranks_caption
 from pacda.reporting.table import Table
 
 

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from math import ceil
 
-from pacda.reporting.layout import Grid, Style, error_grid, one_line, significance_grids, split
+from pacda.core.words import one_line
+from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
 from pacda.reporting.table import LEFT_OUT, Table
 
 _REPLACEMENTS = {

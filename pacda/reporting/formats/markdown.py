@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from pacda.reporting.layout import Grid, Style, error_grid, one_line, significance_grids
+from pacda.core.words import one_line
+from pacda.reporting.layout import Grid, Style, error_grid, significance_grids
 from pacda.reporting.table import Table
 
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from tabulate import SEPARATING_LINE, tabulate
 
-from pacda.reporting.layout import Grid, Style, error_grid, one_line, significance_grids, split
+from pacda.core.words import one_line
+from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
 from pacda.reporting.table import Table
 
 _WIDTH, _WIDEST_NAME = 100, 38

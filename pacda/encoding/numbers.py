@@ -1,0 +1,140 @@
+"""Columns of numbers and of durations, on a scale that a few extreme values do not set."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from pacda.core.problem import Kind
+from pacda.core.stored import stored
+from pacda.io.table import Table
+from pacda.io.times import to_seconds
+
+_GAP, _FAR = 3, 10
+_FEW = 0.1
+_UNBOUNDED = -math.inf, math.inf
+
+
+def centre_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    size = np.nanmax(np.abs(values), axis=0)
+    size = np.where(size > 0, size, 1)  # dividing first keeps the squares of 1e200 finite
+    spread = np.nanstd(values / size, axis=0)
+    return np.nanmean(values / size, axis=0) * size, np.where(spread > 1e-15, spread, 1) * size
+
+
+def standardised(values: np.ndarray, centre: np.ndarray | float, spread: np.ndarray | float) -> np.ndarray:
+    # Single precision hides the last digits, in which two programs' exports of one number may differ.
+    with np.errstate(over="ignore"):
+        return np.clip(np.nan_to_num(values / spread - centre / spread), -1e9, 1e9).astype(np.float32).astype(float)
+
+
+@stored("Number", "position centre spread flags_missing codes limits tails")
+@dataclass(frozen=True)
+class Number:
+    """Standardised over both domains. A missing value is the mean, and is flagged if the source had any."""
+
+    position: int
+    centre: float = 0.0
+    spread: float = 1.0
+    flags_missing: bool = False
+    codes: list[float] = field(default_factory=list)
+    """Extreme values that repeat, such as −999. They count as missing."""
+    limits: tuple[float, float] = _UNBOUNDED
+    """Values are clipped to these, on a side where training had an extreme one."""
+    tails: tuple[float, float] = _UNBOUNDED
+    """Beyond these, values grow only logarithmically. So a heavy tail keeps its order, and does not set the scale."""
+
+    @classmethod
+    def fit(cls, position: int, parts: Sequence[np.ndarray]) -> Self:
+        """`parts` are each file's values, with the source's first."""
+        values, extreme = np.concatenate(parts), extremes(parts)
+        distinct, counts = np.unique(extreme, return_counts=True)
+        usual, lone = values[~np.isin(values, distinct) & ~np.isnan(values)], distinct[counts == 1]
+        low, high = float(usual.min()), float(usual.max())
+        limits = low if (lone < low).any() else -math.inf, high if (lone > high).any() else math.inf
+        low, high = np.quantile(usual, [0.025, 0.975]).tolist()
+        tails = (low - (high - low) / 2, high + (high - low) / 2) if low < high else _UNBOUNDED  # ±4σ, if Gaussian
+        number = cls(position, codes=distinct[counts > 1].tolist(), limits=limits, tails=tails)
+        centre, spread = map(float, centre_and_spread(number.cleaned(values)))
+        return replace(
+            number, centre=centre, spread=spread, flags_missing=bool(np.isnan(number.cleaned(parts[0])).any())
+        )
+
+    @staticmethod
+    def read(table: Table, position: int) -> np.ndarray:
+        return table.numbers(position)
+
+    def cleaned(self, values: np.ndarray) -> np.ndarray:
+        values = np.clip(np.where(np.isin(values, self.codes), np.nan, values), *self.limits)
+        if not math.isfinite(unit := (self.tails[1] - self.tails[0]) / 4):
+            return values
+        excess = values - (inside := np.clip(values, *self.tails))
+        return inside + np.sign(excess) * unit * (np.log(unit + np.abs(excess)) - np.log(unit))
+
+    def encode(self, table: Table, position: int) -> np.ndarray:
+        values = self.cleaned(self.read(table, position))
+        column = standardised(values, self.centre, self.spread)[:, None]
+        return np.c_[column, np.isnan(values)] if self.flags_missing else column
+
+    def outputs(self, column: str) -> list[tuple[str, Kind]]:
+        """The name and the kind of each feature that it makes."""
+        return [(column, Kind.NUMBER), (f"{column} is missing", Kind.INDICATOR)][: 1 + self.flags_missing]
+
+    def average(self) -> np.ndarray:
+        """The features of a row that says nothing in this column."""
+        return np.zeros(1 + self.flags_missing)
+
+    @property
+    def order(self) -> tuple[object, ...]:
+        return 0, self.centre, self.spread
+
+
+@stored("Duration")
+class Duration(Number):
+    """A number of seconds."""
+
+    @staticmethod
+    def read(table: Table, position: int) -> np.ndarray:
+        return np.array(table.parsed(position, to_seconds, "a duration"), dtype=float)
+
+
+def extremes(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The values that lie beyond a gap: three times as far from the median as any other, and ten deviations away.
+
+    A real heavy tail has no such gap. In each file they must be a minority, and those that do not repeat must be few.
+    """
+    values = np.concatenate(parts)
+    values = values[~np.isnan(values)]
+    distances = np.abs(values - (median := np.median(values)))
+    steps = np.unique(distances[distances > 0])
+    for edge in steps[:-1][steps[1:] / _GAP > steps[:-1]]:
+        beyond, near = values[distances > edge], distances[distances <= edge]
+        distinct = np.unique(beyond)
+        is_far = np.abs(beyond - median).min() / edge > _FAR * np.sqrt(np.mean((near / edge) ** 2))
+        # In a column that is mostly zeros, what lies beyond may be the bulk of the other values.
+        if is_far and (len(distinct) == 1 or len(beyond) < np.count_nonzero(near)):
+            rows = [np.isin(part, distinct).sum() / len(part) for part in parts]
+            if max(rows) < (0.5 if len(distinct) <= 3 else _FEW):
+                return beyond
+    return np.empty(0)
+
+
+def unit_factor(source: np.ndarray, target: np.ndarray) -> float | None:
+    """The factor from the source's values to the target's, if it looks like a change of unit.
+
+    That scales all quantiles alike. Below tenfold, a real shift does so too, unless the two ranges are apart.
+    """
+    ours, theirs = (np.nanquantile(np.abs(values), [0.5, 0.75, 0.95]) for values in (source, target))
+    if not (shared := (ours > 0) & (theirs > 0)).any() or (ours[-1] > 0) != (theirs[-1] > 0):
+        return None
+    ratios = theirs[shared] / ours[shared]
+    factor, (smaller, larger) = float(np.median(ratios)), sorted((source, target), key=lambda v: np.nanmean(np.abs(v)))
+    apart = np.nanquantile(np.abs(smaller), 0.75) < np.nanquantile(np.abs(larger), 0.25) and np.nanstd(smaller) > 0
+    size = max(factor, 1 / factor)
+    return (
+        factor
+        if ratios.max() < (2 if size >= 8 else 1.15) * ratios.min() and (size >= 8 or (size >= 1.5 and apart))
+        else None
+    )

@@ -1,0 +1,66 @@
+"""The rows that `pacda predict` writes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pacda.core.errors import UserError
+from pacda.io.samples import announced
+from pacda.io.table import Table
+from pacda.model.explain import explain
+from pacda.model.model import Model
+from pacda.model.scoring import leads
+
+
+class Wanted(NamedTuple):
+    """The options of `pacda predict`."""
+
+    keep: Sequence[str] = ()
+    positive: str | None = None
+    probabilities: bool = False
+    threshold: float | None = None
+    explain: int = 0
+
+
+def predictions(
+    model: Model, path: Path, wanted: Wanted, decimal: str | None = None
+) -> Iterator[list[Sequence[object]]]:
+    """A header, and then a part of the file at a time: for each row its kept cells, and what is `wanted`."""
+    positive = model.positive_class(wanted.positive)
+    if (wanted.probabilities or wanted.threshold is not None) and not hasattr(model, "predict_proba"):
+        raise UserError("this model's learner gives no probabilities; fit AutoAdapt, DALC, PBDA or PBGD3")
+    if wanted.threshold is not None and positive is None:
+        raise UserError(f"--threshold is about one class; name one of {', '.join(model.classes.names)} with --positive")
+    said: set[str] = set()
+    for number, part in enumerate(model.encoder.schema.read_parts(path, decimal)):
+        announced(replace(part, notices=tuple(notice for notice in part.notices if notice not in said)))
+        said.update(part.notices)
+        kept, own = list(dict.fromkeys(map(part.find, wanted.keep))), _columns(model, part, wanted, positive)
+        if not number:
+            names, taken = (part.names[position] for position in kept), set(map(str.lower, own))
+            yield [[*(f"{name} (kept)" if name.lower() in taken else name for name in names), *own]]
+        yield list(zip(*map(part.texts, kept), *own.values(), strict=True))
+
+
+def _columns(model: Model, part: Table, wanted: Wanted, positive: int | None) -> dict[str, Sequence[object]]:
+    X, names = model.transform(part), model.classes.names
+    scores = model.estimator.decision_function(X)
+    by_class = leads(scores)
+    codes = by_class.argmax(axis=1)
+    columns = {"score": scores.max(axis=1) if positive is None else by_class[:, positive] + 0.0}
+    if wanted.probabilities or wanted.threshold is not None:
+        probabilities = model.estimator.predict_proba(X)
+        if wanted.threshold is not None:
+            runner_up = np.where(np.arange(len(names)) == positive, -np.inf, by_class).argmax(axis=1)
+            codes = np.where(probabilities[:, positive] >= wanted.threshold, np.array(positive), runner_up)
+        if wanted.probabilities:
+            columns |= {f"probability_{name}": each for name, each in zip(names, probabilities.T, strict=True)}
+    found: dict[str, Sequence[object]] = {"prediction": [names[code] for code in codes]}
+    found |= {name: values.round(6).tolist() for name, values in columns.items()}
+    reasons = explain(model, part, codes, wanted.explain) if wanted.explain else []
+    for k in range(wanted.explain):
+        found[f"reason_{k + 1}"] = [f"{row[k][0]} ({row[k][1]:+.2g})" if k < len(row) else "" for row in reasons]
+    return found

@@ -1,0 +1,169 @@
+"""From samples to a model: the preprocessing, the learner, and the source-only model beside it."""
+
+import logging
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from joblib import cpu_count
+from sklearn.base import BaseEstimator
+from threadpoolctl import threadpool_limits
+
+import pacda
+from pacda.auto.baseline import Baseline
+from pacda.core.errors import UserError
+from pacda.core.memory import Memory
+from pacda.core.problem import Problem
+from pacda.encoding.columns import fit_encoder
+from pacda.estimators.classifier import Classifier
+from pacda.estimators.registry import LEARNERS
+from pacda.guarantees.bound_search import split_rows
+from pacda.io.cells import category
+from pacda.io.samples import Samples
+from pacda.io.table import Table
+from pacda.model.model import Model, read_weights
+from pacda.model.report import Report
+from pacda.selection.fitting import fit_one
+from pacda.selection.rules import BOUND
+from pacda.shift.density_ratio import domain_separability
+from pacda.shift.sources import weigh_sources
+
+logger = logging.getLogger(__name__)
+_SUSPECT_DRIFT = 0.15
+_ROWS_WORTH_WORKERS = 3000
+
+
+class Options(NamedTuple):
+    """Those of `fit` that concern the learner."""
+
+    weight: str | None
+    target_shares: Mapping[str, float] | None
+    select: str | None
+    holdout: float
+    seed: int
+    jobs: int | None
+
+
+def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> tuple[Model, Report]:
+    """Fit the preprocessing, and then the learner or its search."""
+    learner = getattr(estimator, "estimator", estimator)
+    shown = _shown(samples, options.holdout, options.seed, learner.is_all_prior)
+    weight = None if options.weight is None else samples.sources[0].find(options.weight)
+    encoder = fit_encoder(samples, shown, [] if weight is None else [weight])
+    problem = encoder.encoded(samples.problem)
+    if options.weight is not None:
+        problem = problem.scaled(*_weights(samples.sources, options.weight))
+    labelled, unlabelled = map(np.flatnonzero, np.split(shown, [len(problem.y)]))
+    training = problem.take(labelled, unlabelled) if learner.is_all_prior and options.holdout else problem
+
+    source, target = problem.between(0, problem.source.stop), problem.parts[-1]
+    with threadpool_limits(1):  # so that the model does not depend on the number of cores
+        source_weights = _fit(estimator, learner, training)
+        baseline = getattr(estimator, "baseline_", None) or Baseline.of(training, options.seed)
+        separability = domain_separability(encoder.without_dates(source), encoder.without_dates(target), options.seed)
+    predicted = estimator.predict(target)
+    shares = np.bincount(predicted, minlength=len(problem.classes)) / problem.n_unlabelled
+    drift = np.abs(shares - samples.problem.source_shares).max()
+    if drift > _SUSPECT_DRIFT and not options.target_shares and not problem.n_target_labels:
+        logger.warning("the predicted class shares are far from the source's; check the model on some target labels")
+
+    model = Model(encoder, samples.classes, estimator, _memories(problem, shown), weight, baseline=baseline)
+    if problem.n_target_labels:
+        known = problem.labelled_target
+        model.target_labels = Memory.of(problem.between(known.start, known.stop), problem.y[known])
+    changed = float(np.mean(predicted != baseline.predict(target)))
+    adapted = getattr(estimator, "adapted_", learner.adapts or bool(problem.n_target_labels))
+    return model, Report(samples, model, options.holdout, separability, shares, source_weights, adapted, changed)
+
+
+def configured(estimator: BaseEstimator, samples: Samples, options: Options) -> BaseEstimator:
+    """Check that the estimator supports these data and options, and lower its folds to the rarest class's size."""
+    problem, names, learner = samples.problem, samples.classes.names, getattr(estimator, "estimator", estimator)
+    who = "--select bound" if options.select == BOUND else type(learner).__name__
+    if len(names) > 2 and not estimator.supports("many_classes"):
+        raise UserError(f"{who} takes two classes, and the source has {len(names)}; the default takes any number")
+    if problem.n_target_labels and not estimator.supports("labelled_target"):
+        raise UserError(f"--target-labels works with AutoAdapt or with a search of a grid, and not with {who} alone")
+    if options.weight is not None and not estimator.supports("sample_weight"):
+        able = [name for name in LEARNERS if getattr(pacda, name)().supports("sample_weight")]
+        raise UserError(f"--weight works with {', '.join(able)}, and not with {who}")
+    if options.target_shares is not None:
+        if "target_shares" not in learner.get_params():
+            raise UserError("--target-shares works only with AutoAdapt")
+        learner.set_params(target_shares=_shares_in_order(options.target_shares, names))
+
+    params, counts = estimator.get_params(deep=False), np.bincount(problem.y[problem.source])
+    if "prior_share" in params:
+        estimator.set_params(prior_share=1 - options.holdout)
+    if "cv" in params or learner.is_all_prior:  # these cross-validate
+        _check_sizes(samples, counts)
+    if "cv" in params:
+        n_jobs = options.jobs or (cpu_count() if len(problem.domains) > _ROWS_WORTH_WORKERS else 1)
+        estimator.set_params(cv=int(min(params["cv"], counts.min(), problem.n_unlabelled)), n_jobs=n_jobs)
+    return estimator
+
+
+def _check_sizes(samples: Samples, counts: np.ndarray) -> None:
+    if counts.min() < 2:
+        domains, row = samples.problem.domains, int(np.argmax(samples.problem.y == counts.argmin()))
+        table, first = samples.sources[domains[row]], int(np.argmax(domains == domains[row]))
+        place = table.where(row - first, None if first else samples.schema.label)
+        name = samples.classes.names[counts.argmin()]
+        raise UserError(f"{place}: this is the only row of the class {name!r}. Correct it, drop it or add another.")
+    if len(samples.target) < 2:
+        raise UserError(f"{samples.target.origin} has one row, and adapting needs a sample of the target; add more")
+
+
+def _shares_in_order(given: Mapping[str, float], names: list[str]) -> list[float]:
+    """One class may be left out, and gets the rest."""
+    shares, keys = {category(name): share for name, share in given.items()}, list(map(category, names))
+    if len(shares) < len(given) or not shares.keys() <= set(keys) or len(shares) < len(keys) - 1:
+        raise UserError(
+            f"--target-shares needs one share for each of the classes {', '.join(names)}, or for all but one"
+        )
+    rest = 1 - sum(shares.values())
+    if rest < -0.02 or (len(shares) == len(keys) and rest > 0.02):
+        raise UserError(f"--target-shares add up to {1 - rest:g}, and must add up to 1 or to 100%")
+    return [shares.get(key, max(rest, 0.0)) for key in keys]
+
+
+def _shown(samples: Samples, holdout: float, seed: int, needs_every_class: bool) -> np.ndarray:
+    """Marks the rows that the preprocessing and any prior may see. BoundSearch splits the source in the same way."""
+    problem = samples.problem
+    source, target = (
+        np.isin(np.arange(n), split_rows(n, 1 - holdout, seed)[0]) for n in (problem.source.stop, problem.n_unlabelled)
+    )
+    if len(np.unique(problem.domains[problem.source][source])) < problem.n_sources or not target.any():
+        raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
+    if needs_every_class and len(np.unique(problem.y[problem.source][source])) < len(problem.classes):
+        raise UserError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
+    return np.r_[source, np.ones(problem.n_target_labels, bool), target]
+
+
+def _weights(sources: list[Table], column: str) -> tuple[np.ndarray, float]:
+    """Those of the sources' rows, and that of a labelled target row."""
+    weights = np.concatenate([read_weights(table, table.find(column)) for table in sources])
+    if not weights.any():
+        raise UserError(f"--weight {column} is zero on all rows")
+    return weights, weights.mean()
+
+
+def _fit(estimator: BaseEstimator, learner: Classifier, problem: Problem) -> np.ndarray:
+    """Fit in place, and return each source's share of the weight. A learner that would pool them gets them weighted."""
+    shares = np.bincount(problem.domains[problem.source]) / problem.source.stop
+    if len(shares) > 1 and estimator.supports("sample_weight") and not learner.supports("labelled_target"):
+        unlabelled = problem.take(np.arange(problem.source.stop))
+        shares, factors = weigh_sources(unlabelled.rows, unlabelled.domains)
+        problem = problem.scaled(factors, np.average(factors, weights=problem.weights[problem.source]))
+    fit_one(estimator, problem)
+    return getattr(getattr(estimator, "best_estimator_", estimator), "source_weights_", shares)
+
+
+def _memories(problem: Problem, shown: np.ndarray) -> list[Memory]:
+    ends, weights = np.cumsum([0, *np.bincount(problem.domains[problem.source])]).tolist(), problem.sample_weight
+    sources = [
+        Memory.of(problem.between(a, b), problem.y[a:b], ~shown[a:b], None if weights is None else weights[a:b])
+        for a, b in pairwise(ends)
+    ]
+    return [*sources, Memory.of(problem.parts[-1], held_out=~shown[len(problem.y) :])]
