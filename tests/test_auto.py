@@ -49,7 +49,7 @@ def test_it_learns_the_words_that_only_the_target_has(texts, fitted):
     test = topical(1, seed=2)
     assert error(fitted, *test) < plain_error(*texts[:2], *test) - 0.05
     assert error(fitted, *test) < error(AutoAdapt(n_topics=0, n_rounds=0).fit(*texts[:3]), *test) - 0.03
-    assert "topics" in fitted.notes_[0]
+    assert "topics" in fitted.notes_[1]
 
 
 def test_the_container_and_hidden_labels_change_nothing(texts, fitted):
@@ -79,7 +79,7 @@ def test_a_shift_in_class_shares_is_noticed_and_helps(share):
     model = AutoAdapt().fit(X, y, X_target)
     assert model.target_shares_[1] == pytest.approx(share, abs=0.08)
     assert estimate_shares(X, y, X_target)[1] == pytest.approx(share, abs=0.08)
-    assert any("class shares" in note for note in model.notes_) == (share != 0.5)
+    assert any("class shares seem" in note for note in model.notes_) == (share != 0.5)
     assert error(model, X_target, y_target) < plain_error(X, y, X_target, y_target) + (0.01 if share == 0.5 else -0.02)
 
 
@@ -105,7 +105,8 @@ def test_rows_that_really_moved_keep_the_sources_boundary(shift, noise):
     y, y_target = (rows.sum(axis=1) + noise * random.standard_normal(len(rows)) > 0 for rows in (X, X_target))
     model = AutoAdapt(curved=False).fit(X, y, X_target)
     assert error(model, X_target, y_target) < plain_error(X, y, X_target, y_target) + 0.01
-    assert "State the target's shares" in model.notes_[-1]
+    assert "state the target's class shares" in model.notes_[-1]
+    assert not model.adapted_
 
 
 def test_target_labels_settle_an_offset():
@@ -193,18 +194,6 @@ def test_it_warns_when_nothing_transfers(texts, fault):
     with pytest.warns(AdaptationWarning, match="Nothing seems to transfer"):
         model = AutoAdapt().fit(X, y, X_target)
     assert "self_training" not in model.vote_.weights
-
-
-@pytest.mark.parametrize(("factor", "reason"), [(0, "one class"), (-1, "contradict")])
-def test_a_collapse_falls_back_to_the_source(monkeypatch, factor, reason):
-    def broken(start, *others):
-        return start.model._replace(coef=factor * start.model.coef)
-
-    monkeypatch.setattr("pacda.auto.recipe.self_train", broken)
-    (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
-    with pytest.warns(AdaptationWarning, match=f"collapsed: .*{reason}"):
-        model = AutoAdapt().fit(X, y, X_target)
-    assert error(model, X_target, y_target) < plain_error(X, y, X_target, y_target) + 0.01
 
 
 def test_the_source_that_resembles_the_target_counts_most():

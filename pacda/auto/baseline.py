@@ -32,8 +32,8 @@ class Baseline:
         columns = None if problem.feature_info else used_columns(problem.rows)
         problem = replace(problem.grouped(), parts=(only_columns(problem.rows, columns),))
         features = DomainFeatures(n_topics=0).fit(problem.rows, feature_info=problem.feature_info)
-        model, error = members.source_only(problem, features, seed)
-        return cls(model, columns, error)
+        logistic, error = members.source_only(problem, features, seed)
+        return cls(logistic.member, columns, error)
 
     def predict(self, X: Matrix) -> np.ndarray:
         return self.model.logits(only_columns(X, self.columns)).argmax(axis=1)

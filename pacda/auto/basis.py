@@ -1,5 +1,6 @@
 """AutoAdapt's first stage: the features, and the two source-only models that adapting starts from."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +17,13 @@ from pacda.shift.sources import weigh_sources
 
 
 class Basis(NamedTuple):
+    given: Problem
+    """In the features as they were given, with the sources weighted."""
     features: DomainFeatures
     landmarks: Landmarks | None
     start: Start
     source_only: Candidate
     source_only_error: float | None
-    source_only_logits: np.ndarray
-    """On the target."""
     source_weights: np.ndarray
     notes: list[str]
     seed: int
@@ -43,7 +44,7 @@ class Basis(NamedTuple):
         return self.problem.with_rows(self.problem.rows[:, : self.features.n_own_features_])
 
     def candidate(self, model: Scored, found: calibration.Calibration) -> Candidate:
-        return Candidate(Linear.calibrated(model.coef, found), found.logits(model.scores[self.problem.labelled_target]))
+        return Candidate(Linear.calibrated(model.coef, found), found.logits(model.scores))
 
     def aligned(self, model: Scored, shares: np.ndarray) -> Candidate:
         """The model, with its scores on the target moved to where these class shares would put them."""
@@ -70,7 +71,5 @@ def fit_basis(given: Problem, n_topics: int, weighs_sources: bool, curved: bool,
         errors = f"{linear.error:.3f} to {start.error:.3f}"
         notes.append(f"Used an RBF kernel, which lowers the source's cross-validated error from {errors}.")
 
-    logistic, error = members.source_only(problem.with_rows(given.rows), features, seed)
-    logits = logistic.logits(given.rows)[given.target]
-    source_only = Candidate(logistic, logits[: given.n_target_labels])
-    return Basis(features, landmarks, start, source_only, error, logits, weights, notes, seed)
+    given = replace(problem, parts=given.parts, feature_info=given.feature_info)
+    return Basis(given, features, landmarks, start, *members.source_only(given, features, seed), weights, notes, seed)

@@ -2,17 +2,19 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.auto.baseline import Baseline
 from pacda.auto.basis import fit_basis
+from pacda.auto.intensities import unit_rows
 from pacda.auto.members import PAC_BAYES
 from pacda.auto.preparation import encoder_for, prepared, thinned
 from pacda.auto.recipe import Options, adapt
@@ -36,15 +38,16 @@ _LEAST = 1e-12
 @stored(
     "AutoAdapt",
     "columns_ features_ landmarks_ vote_ target_shares_ source_weights_ notes_ trained_on_ labelled_rows_ weighted_ "
-    "encoder_ baseline_ adapted_",
+    "encoder_ unit_rows_ baseline_ adapted_",
 )
 @dataclass(eq=False, repr=False)
 class AutoAdapt(LogitClassifier):
     """Adapts to an unlabelled target with no settings, on text, tables or embeddings, with any number of classes.
 
-    It learns `DomainFeatures` from all domains, estimates the target's class shares, self-trains, and lets the result
-    vote with a source-only logistic regression. Where it sees that this cannot work or has gone wrong, it falls back on
-    the source alone and gives an `AdaptationWarning`. The parameters after `class_weight` are for ablations.
+    It starts from a vote of source-only models: a logistic regression, and on tables trees too. It learns
+    `DomainFeatures` from all domains, estimates the target's class shares and self-trains, and the result gets as much
+    of the vote as the unlabelled rows give evidence for. Where nothing seems to transfer, it gives an
+    `AdaptationWarning`. The parameters after `members` are for ablations.
 
     A DataFrame with strings, missing values or dates gets the preprocessing of `pacda.fit`.
 
@@ -56,6 +59,8 @@ class AutoAdapt(LogitClassifier):
     class_weight : dict, "balanced" or None, default=None
         What it costs to miss each class. The probabilities are multiplied by it, so that the predictions have the least
         expected cost. "balanced" divides by the target's class shares, and so aims at the balanced error.
+    members : sequence of classifiers, default=()
+        Your own, to vote beside the source-only models and be weighted as they are. `pacda.save` cannot keep them.
     n_topics : int, default=30
         As for `DomainFeatures`.
     n_rounds : int, default=4
@@ -68,6 +73,10 @@ class AutoAdapt(LogitClassifier):
         Let the models that were not self-trained vote too.
     pac_bayes : sequence of {"PBDA", "DALC"}, default=()
         Further members of the vote, fitted on the learned features.
+    trees : bool, default=True
+        On tables, let boosted trees and a forest vote.
+    cautious : bool, default=True
+        Trust self-training only as far as the unlabelled rows give evidence for it.
     random_state : int, RandomState or None, default=0
 
     Attributes
@@ -91,12 +100,15 @@ class AutoAdapt(LogitClassifier):
     target_shares: Any = None
     _: KW_ONLY
     class_weight: Any = None
+    members: Sequence[BaseEstimator] = ()
     n_topics: int = 30
     n_rounds: int = 4
     curved: bool = True
     weigh_sources: bool = True
     vote: bool = True
     pac_bayes: Sequence[str] = ()
+    trees: bool = True
+    cautious: bool = True
     random_state: Seed = 0
 
     is_all_prior = True
@@ -105,12 +117,16 @@ class AutoAdapt(LogitClassifier):
     def check_params(self) -> None:
         for name in ("n_topics", "n_rounds"):
             check_count(name, getattr(self, name), least=0)
-        for name in ("curved", "weigh_sources", "vote"):
+        for name in ("curved", "weigh_sources", "vote", "trees", "cautious"):
             check_flag(name, getattr(self, name))
         if not isinstance(self.pac_bayes, list | tuple):
             raise UserError(f"pac_bayes must be a list of names from {list(PAC_BAYES)}, not {self.pac_bayes!r}")
         for name in self.pac_bayes:
             check_choice("pac_bayes", name, PAC_BAYES)
+        if not isinstance(self.members, list | tuple) or not all(
+            hasattr(each, "predict_proba") for each in self.members
+        ):
+            raise UserError(f"members must be a list of classifiers that have predict_proba, not {self.members!r}")
         check_class_weight(self.class_weight)
         check_seed(self.random_state)
 
@@ -153,14 +169,21 @@ class AutoAdapt(LogitClassifier):
         self.columns_ = None if problem.feature_info else used_columns(problem.rows)
         problem = thinned(problem, _MOST_ROWS, seed).mapped(lambda rows: only_columns(rows, self.columns_))
         shares = None if self.target_shares is None else stated_shares(self.target_shares, problem, self.classes_)
+        self.unit_rows_, unscaled = unit_rows(problem, seed)
+        if self.unit_rows_:
+            problem = self.unit_rows_.applied(problem)
+            notes.append("Scaled each row to length 1, since the columns look like intensities, such as pixels.")
         basis = fit_basis(problem, self.n_topics, self.weigh_sources, self.curved, seed)
-        outcome = adapt(basis, Options(shares, self.n_rounds, self.vote, self.pac_bayes))
+        outcome = adapt(
+            basis, Options(shares, self.n_rounds, self.vote, self.pac_bayes, self.trees, self.members, self.cautious)
+        )
 
         self.features_, self.landmarks_, self.source_weights_ = basis.features, basis.landmarks, basis.source_weights
-        self.baseline_ = Baseline(basis.source_only.member, self.columns_, basis.source_only_error)
+        logistic = unscaled or Baseline(basis.source_only.member, None, basis.source_only_error)
+        self.baseline_ = replace(logistic, columns=self.columns_)
         self.vote_ = outcome.vote.shifted(self._log_costs(outcome.shares))
         self.target_shares_, self.adapted_ = outcome.shares, outcome.adapted
-        self.notes_ = [*notes, *basis.notes, *outcome.notes, *outcome.doubts]
+        self.notes_ = list(dict.fromkeys([*notes, *basis.notes, *outcome.notes, *outcome.doubts]))
         if len(problem.domains) < n_given:
             self.notes_.insert(0, f"Learned from {len(problem.domains):,} random rows of the {n_given:,}.")
         for doubt in outcome.doubts:
@@ -197,5 +220,6 @@ class AutoAdapt(LogitClassifier):
     def _logits(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "vote_")
         X = only_columns(self.checked_rows(X), self.columns_)
+        X = self.unit_rows_(X) if self.unit_rows_ else X
         features = self.features_.transform(X)
         return self.vote_.logits(X, self.landmarks_.extend(features) if self.landmarks_ else features)

@@ -29,8 +29,11 @@ class Member(Protocol):
 
 class Candidate(NamedTuple):
     member: Member
-    out_of_fold: np.ndarray
-    """Its logits on the labelled target rows, from fits that did not see them."""
+    logits: np.ndarray
+    """On each of the problem's rows, from a fit that did not see that row's label."""
+
+    def shifted(self, offsets: np.ndarray) -> "Candidate":
+        return Candidate(self.member.shifted(offsets), self.logits + offsets)
 
 
 @stored("Linear", "coef offsets reads_features")

@@ -24,7 +24,7 @@ def split_state(name: str, state: dict[str, Any]) -> tuple[dict[str, Any], dict[
     elif name == "Text":
         state["unit"] = LETTER_RUNS
     elif name == "AutoAdapt":
-        state["encoder_"] = None
+        state |= {"encoder_": None, "unit_rows_": None}
     elif name == "Vote":
         members = state["members"].items()
         state["members"] = {key: replace(member, reads_features=key != "source_only") for key, member in members}

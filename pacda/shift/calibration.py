@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_softmax, logsumexp, softmax
 
 from pacda.core.problem import Problem
 
@@ -79,3 +79,15 @@ def on_target(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> Calib
     slope, offsets = on_source(problem, scores)
     factor, shift = alignment(problem, scores, shares) if problem.n_target else (1.0, np.zeros(len(shares)))
     return Calibration(slope * factor, offsets + slope * shift + np.log(shares / problem.source_shares))
+
+
+def offsets_for_shares(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """What to add to a sample's logits so that its mean probabilities are these shares, up to sampling noise."""
+    mean = softmax(logits, axis=1).mean(axis=0)
+    wanted = mean + beyond_noise(shares - mean, np.sqrt(shares @ (1 - shares) / len(logits)))
+
+    def dual(offsets: np.ndarray) -> tuple[float, np.ndarray]:
+        totals = logsumexp(logits + offsets, axis=1, keepdims=True)
+        return totals.mean() - wanted @ offsets, np.exp(logits + offsets - totals).mean(axis=0) - wanted
+
+    return minimize(dual, np.zeros(len(shares)), jac=True, method="L-BFGS-B").x

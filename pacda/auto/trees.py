@@ -1,0 +1,150 @@
+"""Tree ensembles as members of the vote. scikit-learn fits them, and they are kept as plain arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+
+from pacda.core.rows import dense
+from pacda.core.stored import stored
+from pacda.core.types import Matrix
+from pacda.optim.caching import cached_jit
+
+LEAST_PROBABILITY = 0.01
+_MOST_LEAVES = 1000
+
+
+class Nodes(NamedTuple):
+    """One tree, in which a node comes before its children."""
+
+    features: np.ndarray
+    """−1 in a leaf."""
+    thresholds: np.ndarray
+    children: np.ndarray
+    """Where a row goes if its value is at most the threshold, and where if it is larger."""
+    values: np.ndarray
+    """What a leaf adds to each class."""
+
+
+@stored("Trees", "columns roots features thresholds children values offsets are_votes")
+@dataclass(frozen=True)
+class Trees:
+    """A `Member` that sums the leaves which a row reaches. The arrays are those of `Nodes`, one tree after another."""
+
+    columns: np.ndarray
+    roots: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    children: np.ndarray
+    values: np.ndarray
+    offsets: np.ndarray
+    are_votes: bool
+    """Whether the sums are probabilities, as in a forest, and not logits, as in boosting."""
+    reads_features = False
+
+    def __post_init__(self) -> None:
+        """The compiled loop trusts these arrays, and a model file could hold any."""
+        n_nodes, inner = len(self.features), np.flatnonzero(self.features >= 0)
+        shapes = self.features.shape, self.thresholds.shape, self.children.shape, self.values.shape
+        if (
+            shapes != ((n_nodes,), (n_nodes,), (n_nodes, 2), (n_nodes, len(self.offsets)))
+            or self.features.max() >= len(self.columns)
+            or not ((self.roots >= 0) & (self.roots < n_nodes)).all()
+            or not ((inner[:, None] < self.children[inner]) & (self.children[inner] < n_nodes)).all()
+        ):
+            raise ValueError("the nodes of a tree do not fit together")
+
+    @classmethod
+    def of(cls, fitted: Sequence[BaseEstimator], columns: np.ndarray) -> "Trees":
+        """The mean of these ensembles, which are of one kind and were fitted on these `columns`."""
+        are_votes, n_classes = isinstance(fitted[0], ExtraTreesClassifier), len(fitted[0].classes_)
+        trees = [tree for each in fitted for tree in (_voting_trees if are_votes else _boosted_trees)(each)]
+        roots = np.cumsum([0, *(len(tree.features) for tree in trees[:-1])])
+        trees = [tree._replace(children=tree.children + root) for tree, root in zip(trees, roots, strict=True)]
+        features, thresholds, children, values = map(np.concatenate, zip(*trees, strict=True))
+        values = (values * (features < 0)[:, None] / len(fitted)).astype(np.float32)
+        arrays = roots, features.astype(np.int32), thresholds, children.astype(np.int32), values
+        return cls(columns, *arrays, np.zeros(n_classes), are_votes)
+
+    def logits(self, X: Matrix) -> np.ndarray:
+        sums = _leaf_sums(
+            tree_rows(X, self.columns), self.roots, self.features, self.thresholds, self.children, self.values
+        )
+        return (np.log(sums + LEAST_PROBABILITY) if self.are_votes else sums) + self.offsets
+
+    def shifted(self, offsets: np.ndarray) -> "Trees":
+        return replace(self, offsets=self.offsets + offsets)
+
+
+def ensembles(n_rows: int, n_classes: int, seed: int) -> dict[str, BaseEstimator]:
+    """Unfitted, and small, since one of each is fitted on each fold. Boosting grows a tree per class and round."""
+    return {
+        "boosting": HistGradientBoostingClassifier(
+            learning_rate=0.15,
+            max_iter=max(120 // n_classes, 10),
+            max_depth=4,
+            l2_regularization=1,
+            early_stopping=False,
+            random_state=seed,
+        ),
+        "forest": ExtraTreesClassifier(
+            20, min_samples_leaf=max(3, n_rows // (2 * _MOST_LEAVES)), max_features=0.3, random_state=seed
+        ),
+    }
+
+
+def tree_rows(X: Matrix, columns: np.ndarray) -> np.ndarray:
+    """In single precision, in which scikit-learn's forests compare."""
+    largest = np.finfo(np.float32).max
+    return np.ascontiguousarray(np.clip(dense(X[:, columns]), -largest, largest), np.float32)
+
+
+def _voting_trees(forest: ExtraTreesClassifier) -> list[Nodes]:
+    return [
+        Nodes(
+            np.maximum(tree.feature, -1),
+            tree.threshold,
+            np.c_[tree.children_left, tree.children_right],
+            tree.value[:, 0] / forest.n_estimators,
+        )
+        for tree in (each.tree_ for each in forest.estimators_)
+    ]
+
+
+def _boosted_trees(boosting: HistGradientBoostingClassifier) -> list[Nodes]:
+    """scikit-learn has no public way to these trees, so a test compares them with its predictions."""
+    outputs = np.eye(len(boosting.classes_))[-boosting.n_trees_per_iteration_ :]  # of two classes, only the second
+    start = Nodes(np.array([-1]), np.zeros(1), np.zeros((1, 2), int), boosting._baseline_prediction @ outputs)
+    return [start] + [
+        Nodes(
+            np.where(nodes["is_leaf"], -1, nodes["feature_idx"]),
+            nodes["num_threshold"],
+            np.c_[nodes["left"], nodes["right"]].astype(int),
+            np.outer(nodes["value"], output),
+        )
+        for trees in boosting._predictors
+        for nodes, output in zip((tree.nodes for tree in trees), outputs, strict=True)
+    ]
+
+
+@cached_jit
+def _leaf_sums(
+    X: np.ndarray,
+    roots: np.ndarray,
+    features: np.ndarray,
+    thresholds: np.ndarray,
+    children: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    sums = np.zeros((len(X), values.shape[1]))
+    for root in roots:
+        for row in range(len(X)):
+            node = root
+            while features[node] >= 0:
+                node = children[node, int(X[row, features[node]] > thresholds[node])]
+            for label in range(values.shape[1]):
+                sums[row, label] += values[node, label]
+    return sums
