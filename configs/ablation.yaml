@@ -1,6 +1,7 @@
 name: ablation
 description: AutoAdapt with one part taken out or put in, on development tasks only.
 seed: 0
+keep_scores: false
 task:
   name: suite
   tasks:
@@ -18,5 +19,7 @@ algorithms:
   - {name: AutoAdapt, label: no-self-training, params: {n_rounds: 0}}
   - {name: AutoAdapt, label: no-share-estimate, params: {target_shares: source}}
   - {name: AutoAdapt, label: no-kernel, params: {curved: false}}
+  - {name: AutoAdapt, label: no-trees, params: {trees: false}}
+  - {name: AutoAdapt, label: no-caution, params: {cautious: false}}
   - {name: AutoAdapt, label: no-vote, params: {vote: false}}
   - {name: AutoAdapt, label: with-PBDA-DALC, params: {pac_bayes: [PBDA, DALC]}}

@@ -1,6 +1,7 @@
 name: suite
 description: AutoAdapt beside a tuned source-only model, with one set of defaults on every kind of task.
 seed: 0
+keep_scores: false
 task:
   name: suite
 algorithms:

@@ -1,6 +1,7 @@
 name: target_labels
 description: Fifty labelled target rows, never scored on, left unused, used alone, and beside the source.
 seed: 0
+keep_scores: false
 repeats: 3
 task:
   name: amazon5k

@@ -74,7 +74,7 @@ def test_a_users_classifier_gets_the_weight_that_it_earns():
     assert model.vote_.weights["GaussianNB 1"] > 0.5 > 0.01 > model.vote_.weights["GaussianNB 2"]
     assert error(model, X[400:], y[400:]) < 0.12
     assert not hasattr(members[0], "classes_")
-    with pytest.raises(UserError, match="GaussianNB.* in it cannot be saved"):
+    with pytest.raises(UserError, match=r"GaussianNB.* in it cannot be saved"):
         save(model, "m")
     with pytest.raises(UserError, match="predict_proba"):
         AutoAdapt(members=[LinearSVC()]).fit(X, y)

@@ -4,13 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import cg
-from scipy.special import softmax
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import kneighbors_graph
 
+from pacda.auto import evidence
 from pacda.auto.basis import Basis
 from pacda.core.types import Matrix
-from pacda.shift import calibration
 
 _NEIGHBOURS = 10
 _MOST_ROWS = 3000
@@ -39,11 +38,10 @@ def cluster_labels(rows: Matrix, probabilities: np.ndarray, seed: int) -> np.nda
     return pairwise_distances_argmin(smoothed, centres) if lead.min() > _CLEAR_LEAD else None
 
 
-def classes_are_clusters(basis: Basis) -> bool:
-    """Whether smoothing keeps the source's labels. That is asked only if the RBF model is less sure on the target."""
-    problem, scores = basis.linear(), basis.start.model.scores
-    sureness = softmax(calibration.on_source(problem, scores).logits(scores), axis=1).max(axis=1)
-    if basis.landmarks is None or sureness[problem.target].mean() > sureness[problem.source].mean() - 0.02:
+def classes_are_clusters(basis: Basis, shares: np.ndarray) -> bool:
+    """Whether smoothing keeps the source's labels. It is asked only where the RBF boundary misses the gap."""
+    problem, model = basis.linear(), basis.start.model
+    if basis.landmarks is None or evidence.gap(basis.aligned(model, shares).logits[problem.target]) == 1:
         return False
     rows, one_hot, seed = problem.rows, problem.one_hot, basis.seed
     kept = np.random.default_rng(seed).permutation(problem.distinct(problem.source))[

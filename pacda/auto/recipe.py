@@ -75,7 +75,7 @@ def _adapted(basis: Basis, options: Options, views: evidence.Views, outcome: Out
         if explained := evidence.label_shift(basis.without_topics(), scores, expected):
             outcome = outcome.shifted(explained * np.log(expected / problem.source_shares))
 
-    if options.n_rounds and neighbours.classes_are_clusters(basis):
+    if options.n_rounds and neighbours.classes_are_clusters(basis, expected):
         if (found := _by_clusters(basis, options, expected)) is None:
             linear = outcome._replace(weights={"source_only": 1.0})  # the others know nothing of rows so far away
             return _given_up(linear, "the target's clusters do not lean towards different classes")

@@ -15,7 +15,7 @@ from pacda.shift.ridge import Ridge, Scored
 _PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _GAMMAS = (0.5, 2.0, 8.0)
 _N_LANDMARKS = 400
-_CLEAR_GAIN = 0.7
+_CLEAR_GAIN, _LEAST_GAIN = 0.7, 0.02
 
 
 class Start(NamedTuple):
@@ -44,7 +44,7 @@ class Start(NamedTuple):
 
 def clearly_lower(error: float, other: float, n_rows: int) -> bool:
     """Whether a gain on the source is too large for chance, and large enough to outlast a shift."""
-    return error < _CLEAR_GAIN * other and other - error > 2 * np.sqrt((error + other) / n_rows)
+    return error < _CLEAR_GAIN * other and other - error > max(_LEAST_GAIN, 2 * np.sqrt((error + other) / n_rows))
 
 
 @stored("Landmarks", "rows gamma whitening")
@@ -64,7 +64,7 @@ def with_rbf_features(linear: Start, seed: int) -> tuple[Start, Landmarks | None
     """The best start with landmarks, and those, if it is clearly better than `linear`. Otherwise that, and None."""
     problem = linear.ridge.problem
     best: tuple[Start, Landmarks | None] = linear, None
-    for gamma in _GAMMAS:
+    for gamma in _GAMMAS if linear.error > _LEAST_GAIN else ():
         found = Nystroem(gamma=gamma, n_components=min(_N_LANDMARKS, len(problem.domains)), random_state=seed)
         found.fit(problem.rows)
         landmarks = Landmarks(found.components_, gamma, found.normalization_.T)

@@ -31,6 +31,7 @@ class _TopLevel(Settings):
     description: str = ""
     seed: int = Field(default=0, ge=0)
     repeats: int = Field(default=1, ge=1)
+    keep_scores: bool = True
     task: Any
     algorithms: Any = None
     algorithm: Any = None
@@ -52,13 +53,15 @@ class Config:
     algorithms: list[Algorithm]
     folder: Path
     description: str = ""
+    keep_scores: bool = True
 
 
 def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Config:
     with _opened(name_or_path, overrides) as (top, folder):
         task = task_family(top.task, ("task",), Shelf(folder))
+        algorithms = _algorithms(top, task)
         return _within_limits(
-            Config(top.name, top.seed, top.repeats, task, _algorithms(top, task), folder, top.description)
+            Config(top.name, top.seed, top.repeats, task, algorithms, folder, top.description, top.keep_scores)
         )
 
 

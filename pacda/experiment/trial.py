@@ -117,7 +117,8 @@ class Trial:
         record.error, record.selected = float(task.error(final.predictions)), dict(cells[record.selected_cell or 0])
         record.n_iter, record.stop_reason = final.n_iter, final.stop_reason or None
         record.warnings = [*(search.warnings() if search else []), *final.warnings]
-        record.scores = Scores.of(task.evaluation.y, final.predictions, final.scores)
+        if config.keep_scores:
+            record.scores = Scores.of(task.evaluation.y, final.predictions, final.scores)
         record.notes, record.certificate = final.notes, final.certificate
         record.seconds = {"search": round(float(searching), 3), "refit": round(float(refitting), 3)}
         return record
