@@ -34,6 +34,7 @@ from pacda.bounds.empirical import (
     vote_kl,
 )
 from pacda.bounds.ensembles import ensemble_votes
+from pacda.bounds.exact import binomial, hypergeometric
 from pacda.bounds.gibbs import (
     alquier,
     alquier_f,
@@ -62,6 +63,7 @@ from pacda.bounds.votes import (
     factor_two,
     joint_error_interval,
     semi_supervised,
+    sum_bound,
 )
 
 __all__ = [name for name, value in list(globals().items()) if callable(value)]

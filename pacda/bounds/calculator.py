@@ -22,10 +22,15 @@ class Bound:
     assumes: tuple[str, ...] = ()
     guarantee: bool = True
     """False where a condition of the theorem is known to fail."""
+    void: str | None = None
+    """Which one, in words."""
 
     @property
     def vacuous(self) -> bool:
         return self.value >= 1
+
+    def voided(self, reason: str | None) -> "Bound":
+        return replace(self, guarantee=False, void=self.void or reason) if reason else self
 
     def assuming(self, *conditions: str) -> "Bound":
         return replace(self, assumes=(*self.assumes, *conditions))

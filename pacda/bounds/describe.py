@@ -9,13 +9,17 @@ from tabulate import tabulate
 from pacda.bounds.calculator import Bound
 
 
-def rounded_up(value: float) -> str:
-    """Four decimals, never below the bound."""
-    return f"{math.ceil(value * 1e4 - 1e-9) / 1e4:.4f}"
+def rounded_up(value: float, decimals: int = 4) -> str:
+    """Never below the bound."""
+    return f"{math.ceil(value * 10**decimals - 1e-9) / 10**decimals:.{decimals}f}"
+
+
+def confidence(delta: float) -> str:
+    return f"{100 * (1 - delta):.12g}% confidence"
 
 
 def paragraph(text: str, first: str = "") -> str:
-    return textwrap.fill(text, 100, initial_indent=first, subsequent_indent=" " * len(first))
+    return textwrap.fill(text, 100, initial_indent=first, subsequent_indent=" " * len(first), break_on_hyphens=False)
 
 
 def describe_bounds(bounds: Mapping[str, Bound], delta: float, conditions: Sequence[str] = ()) -> str:

@@ -53,6 +53,15 @@ def semi_supervised(risk: float, disagreement: float, n: int, n_all: int, kl: fl
     return c_bound_of_limits(seeger(risk, n, kl, delta / 2), lowest)
 
 
+def sum_bound(risk: float, disagreement: float, n: int, n_all: int, kl: float, delta: float = 0.05) -> float:
+    """The vote's risk is at most r⁺ + min(r⁺, d⁺), at δ/2 each, since [W ≥ ½] ≤ W + 2W(1 − W).
+
+    It is pacda's own, for voters that mostly agree. The disagreement is measured on `n_all` examples, labelled or not.
+    """
+    highest = seeger(risk, n, kl, delta / 2)
+    return min(1.0, highest + min(highest, disagreement_interval(disagreement, n_all, kl, delta / 2)[1]))
+
+
 def c_bound_2(risk: float, disagreement: float, n: int, kl: float, delta: float = 0.05) -> float:
     """The highest C-bound over one confidence region for the disagreement and the joint error together."""
     checks.compatible(risk, disagreement)

@@ -11,6 +11,8 @@ from pacda.cli import options
 model_file = click.argument("model_path", metavar="MODEL", type=options.FILE)
 label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
 positive = click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: as at `fit`]")
+delta = click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that a bound may fail.")
+fresh = click.option("--fresh", is_flag=True, help="Your word that nothing in the model was fitted on these rows.")
 
 
 def _beta(context: click.Context, option: click.Parameter, value: str) -> float | str:
@@ -46,7 +48,10 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
 @click.argument("source", type=options.FILE)
 @click.argument("target", type=options.FILE, required=False)
 @label
-@click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that a bound may fail.")
+@click.option(
+    "--target-labels", type=options.FILE, help="Random rows of the target with their labels, as from `audit`."
+)
+@delta
 @click.option(
     "--beta", metavar="FLOAT|estimate", default="1", callback=_beta, show_default=True, help="The β_∞ to assume."
 )
@@ -55,11 +60,11 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
 @click.option(
     "--class", "positive", metavar="LABEL", help="With more than two classes: certify this one against the rest."
 )
-@click.option("--fresh", is_flag=True, help="Your word that nothing in the model was fitted on these rows.")
+@fresh
 @options.text_or_json
 @options.decimal
 def certify(model_path: Path, style: str, **given: Any) -> None:
-    """Bound the model's risks, from the labelled SOURCE and the unlabelled TARGET."""
+    """Bound the model's risks, from the labelled SOURCE, the unlabelled TARGET and any --target-labels."""
     from pacda.model.use import certify_files, load_model
 
     found = certify_files(load_model(model_path), **given)

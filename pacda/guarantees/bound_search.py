@@ -1,7 +1,7 @@
 """Selection by the bound itself, around a prior that is learned on a separate part of the source."""
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from pacda.auto.estimator import AutoAdapt
 from pacda.bounds.adaptation import check_shift
 from pacda.bounds.checks import confidence
 from pacda.bounds.divergences import kl_radius, kl_upper
@@ -17,9 +18,9 @@ from pacda.bounds.empirical import gaussian_errors
 from pacda.core.arguments import two_classes
 from pacda.core.errors import UserError
 from pacda.core.memory import Memory
-from pacda.core.problem import Problem
+from pacda.core.problem import FeatureInfo, Problem
 from pacda.core.protocols import PriorPart
-from pacda.core.rows import check_rows
+from pacda.core.rows import check_rows, stack
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Grid, Matrix, Rows, Seed
 from pacda.core.words import describe_params
@@ -28,7 +29,7 @@ from pacda.estimators.checks import check_choice, check_number, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers
 from pacda.estimators.pbgd3 import PBGD3
-from pacda.selection.fitting import configured, grid_cells, make_blocks
+from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
 from pacda.selection.search import ReverseSearchCV
 
 PRIOR_PARAMS = ("kernel", "gamma", "degree", "coef0", "fit_intercept")
@@ -88,7 +89,10 @@ class _Rows(NamedTuple):
     signs: np.ndarray
 
 
-@stored("BoundSearch", "posterior_ kl_ bound_ best_params_ best_index_ results_ n_priors_ prior_rows_ trained_on_")
+@stored(
+    "BoundSearch",
+    "posterior_ kl_ bound_ best_params_ best_index_ results_ n_priors_ prior_rows_ trained_on_ labelled_rows_",
+)
 @dataclass(eq=False, repr=False)
 class BoundSearch(Classifier):
     """Tunes PBGD3, PBDA or DALC for the lowest bound, so that `certify` gives one that is not vacuous.
@@ -96,6 +100,10 @@ class BoundSearch(Classifier):
     A random share of the source trains a source-only w₀. For each scale of w₀ and each cell, the learner is
     fitted on the other rows with ½‖w − w₀‖² as its regulariser, and w − w₀ is then rescaled. Cells and that
     rescaling are free, since a bound holds for all posteriors at once. G scales of w₀ cost δ/G.
+
+    If `fit` is given `labelled_target`, those rows take the place of the other rows, and the bound is on the target,
+    with no assumption about the shift. w₀ then learns from the whole source, and from the unlabelled target as
+    `AutoAdapt` labels it. `prior_share`, `minimise` and `beta` play no part.
 
     Parameters
     ----------
@@ -133,6 +141,9 @@ class BoundSearch(Classifier):
     delta: float = 0.05
     random_state: Seed = 0
 
+    prior_rows_: Memory | None = field(init=False)
+    labelled_rows_: Memory | None = field(init=False)
+
     def check_params(self) -> None:
         if not isinstance(self.estimator, PACBayesClassifier):
             raise UserError(f"only PBGD3, PBDA and DALC have a bound to select by, not {type(self.estimator).__name__}")
@@ -151,16 +162,42 @@ class BoundSearch(Classifier):
         confidence(0, self.delta)
         check_seed(self.random_state)
 
-    def fit(self, X: Rows, y: ArrayLike, X_target: Rows | None = None, sample_domain: ArrayLike | None = None) -> Self:
-        """The arguments are those of the learners' `fit`."""
-        problem = Problem.of(X, y, X_target, sample_domain)
-        self.search(problem.X, problem.y, problem.X_target)
+    def fit(
+        self,
+        X: Rows,
+        y: ArrayLike,
+        X_target: Rows | None = None,
+        sample_domain: ArrayLike | None = None,
+        labelled_target: tuple[Rows, ArrayLike] | None = None,
+        feature_info: FeatureInfo | None = None,
+    ) -> Self:
+        """The arguments are those of `AutoAdapt.fit`. The rows of `labelled_target` must not be in `X_target`."""
+        problem = Problem.of(X, y, X_target, sample_domain, None, labelled_target, feature_info)
+        if problem.n_target_labels:
+            self._search_on_target(problem)
+        else:
+            self.search(problem.X, problem.y, problem.X_target)
         return self
+
+    def _search_on_target(self, problem: Problem) -> None:
+        self.check_params()
+        problem = problem.checked(self)
+        self.classes_, self.prior_rows_ = two_classes(problem.y), None
+        signs, target = np.where(problem.y == self.classes_[1], 1, -1), problem.X_target
+        source, known = (_Rows(problem.rows[rows], signs[rows]) for rows in (problem.source, problem.labelled_target))
+        if len(set(known.signs)) < 2:
+            raise UserError("the target's labels are all of one class; label more rows")
+        self.trained_on_ = [Memory.of(source.X, source.signs > 0), *([] if target is None else [Memory.of(target)])]
+        self.labelled_rows_ = Memory.of(known.X, known.signs > 0)
+        if target is not None and any(self.prior_scales):
+            teacher = fit_one(AutoAdapt(random_state=self.random_state), problem.take(np.arange(len(source.signs))))
+            guessed = np.where(teacher.predict(target) == self.classes_[1], 1, -1)
+            source = _Rows(stack([source.X, target]), np.r_[source.signs, guessed])
+        self._search(source, known, target, "source")
 
     def search(self, X: Rows, y: np.ndarray, X_target: Rows | None) -> list[Candidate]:
         """Fit, and return every cell's candidate."""
         self.check_params()
-        cells = grid_cells(self.estimator, {} if self.param_grid is None else self.param_grid)
         X, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
         if X_target is None and self.minimise == "target":
             raise UserError("a bound on the target needs X_target")
@@ -169,9 +206,16 @@ class BoundSearch(Classifier):
         signs = np.where(y == self.classes_[1], 1, -1)
         split = split_rows(len(y), self.prior_share, self.random_state)
         for_prior, for_bound = (_Rows(X[rows], signs[rows]) for rows in split)
-        scales = list(dict.fromkeys(self.prior_scales)) if len(for_prior.signs) else [0]
-        self.prior_rows_ = Memory.of(X, signs > 0, np.isin(np.arange(len(y)), split[1])) if any(scales) else None
+        has_prior = len(for_prior.signs) and any(self.prior_scales)
+        self.prior_rows_ = Memory.of(X, signs > 0, np.isin(np.arange(len(y)), split[1])) if has_prior else None
         self.trained_on_ = [Memory.of(X, signs > 0), *([] if target is None else [Memory.of(target)])]
+        self.labelled_rows_ = None
+        return self._search(for_prior, for_bound, target, self.minimise)
+
+    def _search(self, for_prior: _Rows, for_bound: _Rows, target: Matrix | None, minimise: str) -> list[Candidate]:
+        """`minimise` is "source" for the bound on the domain of `for_bound`, whichever that is."""
+        cells = grid_cells(self.estimator, {} if self.param_grid is None else self.param_grid)
+        scales = list(dict.fromkeys(self.prior_scales)) if len(for_prior.signs) else [0]
         self.n_priors_ = len(scales) * count_priors(cells, self.estimator.free_params)
 
         candidates = [Candidate()] * len(cells)
@@ -181,7 +225,7 @@ class BoundSearch(Classifier):
             settings = [{k: v for k, v in cells[position].items() if k in batched} for position in block]
             prior = _learn_prior(learner, for_prior) if any(scales) else None
             for scale in scales:
-                found = self._candidates(learner, settings, prior, scale, for_bound, target)
+                found = self._candidates(learner, settings, prior, scale, for_bound, target, minimise)
                 for position, candidate in zip(block, found, strict=True):
                     if candidates[position].posterior is None or candidate.bound < candidates[position].bound:
                         candidates[position] = candidate
@@ -196,13 +240,14 @@ class BoundSearch(Classifier):
         scale: float,
         source: _Rows,
         target: Matrix | None,
+        minimise: str,
     ) -> list[Candidate]:
         samples = [source.X] if target is None else [source.X, target]
         centres = [scale * prior.margins(X)[0] if prior else np.zeros(X.shape[0]) for X in samples]
         labels = np.tile(source.signs, (len(settings), 1))
         batch = learner.fit_batch(settings, source.X, labels, target, prior_margins=np.concatenate(centres))
         norms = np.sqrt(batch.classifiers.squared_norms())
-        shifts = [batch.classifiers.margins(X) for X in samples[: 2 if self.minimise == "target" else 1]]
+        shifts = [batch.classifiers.margins(X) for X in samples[: 2 if minimise == "target" else 1]]
 
         candidates = []
         for k, failure in enumerate(batch.failures):
@@ -222,7 +267,7 @@ class BoundSearch(Classifier):
     def _bounds(self, margins: list[np.ndarray], signs: np.ndarray, kls: np.ndarray) -> np.ndarray:
         """Seeger's bound or `TargetLimits.gibbs_risk`, for many posteriors at once and not cut off at 1."""
         errors, delta = gaussian_errors(margins[0], signs), self.delta / self.n_priors_
-        if self.minimise == "source":
+        if len(margins) == 1:
             return kl_upper(errors.mean(axis=1), kl_radius(len(signs), kls, delta))
         votes = gaussian_errors(margins[1])
         joint_error, disagreement = (
@@ -268,13 +313,20 @@ class BoundSearch(Classifier):
         return check_rows(self, X)
 
     def prior_parts(self) -> list[PriorPart]:
-        """The prior saw a share of the source, and none of the target."""
+        """The prior saw a share of the source and none of the target, or with target labels all the other rows."""
+        if self._is_on_target:
+            return [PriorPart("prior", self.trained_on_)]
         unseen = [replace(target, held_out=np.ones(len(target), bool)) for target in self.trained_on_[1:]]
         return [PriorPart("prior", [self.prior_rows_, *unseen])] if self.prior_rows_ else []
 
+    @property
+    def _is_on_target(self) -> bool:
+        return getattr(self, "labelled_rows_", None) is not None  # files of version 1 lack it
+
     def summary(self) -> str:
         chosen = f"{type(self.estimator).__name__} with {describe_params(self.best_params_)}"
-        return f"{chosen}, for the lowest bound on the {self.minimise} ({self.bound_:.3f})"
+        on = "target's Gibbs risk, from its own labels" if self._is_on_target else self.minimise
+        return f"{chosen}, for the lowest bound on the {on} ({self.bound_:.3f})"
 
     @property
     def coef_(self) -> np.ndarray:

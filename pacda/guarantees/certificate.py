@@ -10,13 +10,15 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_consistent_length
 from tabulate import tabulate
 
-from pacda.bounds import c_bound_2, checks, factor_two, quantities, seeger, target_limits
+from pacda.bounds import Quantities, checks, quantities, target_limits
 from pacda.bounds.adaptation import check_shift
 from pacda.bounds.calculator import Bound, TwoSamples
 from pacda.bounds.describe import describe_bounds, paragraph, rounded_up
 from pacda.core.arguments import split_weights
 from pacda.core.errors import UserError
 from pacda.core.types import Rows
+from pacda.guarantees import direct
+from pacda.guarantees.headline import Headline, headline
 from pacda.guarantees.provenance import Preprocessed, Unwrapped, Usable
 from pacda.guarantees.weights import Weighting
 from pacda.io.cells import category
@@ -37,6 +39,14 @@ _ALL_PRIOR = (
     "The model is a weighted vote, whose Gibbs classifier draws a class from the vote's probabilities. The whole of it "
     "depends on its training rows, so it counts as the prior: the KL is 0, and only other rows can be used."
 )
+_ON_FILE = (
+    "The model may have adapted to the labelled rows, without their labels. So the bounds from them are on the "
+    "target's given rows, and not on new ones."
+)
+_NEGLECTED = (
+    "lambda_rho is the term that Theorem 7 leaves to assume. Theorem 8 needs a β_∞ of least_beta if η = 0, or an η of "
+    "least_eta at the β_∞ assumed. These three are estimates from the labelled rows, and no bounds."
+)
 
 
 @dataclass(frozen=True)
@@ -50,12 +60,19 @@ class Certificate:
     by_beta: dict[float, tuple[float, float]]
     """For several values of β_∞: `target_gibbs_risk` and `target_joint_c_bound`."""
     notes: tuple[str, ...]
+    shift: str | None = None
+    """What was assumed of the shift, unless it is that there is none."""
+
+    @property
+    def headlines(self) -> dict[str, Headline]:
+        """For the source and the target: the name of the `bound` to quote, if any, and a sentence."""
+        domains = "source", "target"
+        return {name: headline(name, self.bounds, self.quantities, self.delta, self.shift) for name in domains}
 
     def voided(self, reason: str, names: str = "") -> "Certificate":
         """A copy in which the bounds whose names start with `names`, or all of them, are no guarantee."""
         bounds = {
-            name: replace(bound, guarantee=False) if name.startswith(names) else bound
-            for name, bound in self.bounds.items()
+            name: bound.voided(reason) if name.startswith(names) else bound for name, bound in self.bounds.items()
         }
         return replace(self, bounds=bounds, notes=tuple(dict.fromkeys([*self.notes, f"No guarantee: {reason}."])))
 
@@ -63,6 +80,7 @@ class Certificate:
         """The certificate as plain JSON values."""
         return {
             "delta": self.delta,
+            "headlines": {name: each._asdict() for name, each in self.headlines.items()},
             "quantities": self.quantities,
             "bounds": {
                 name: {
@@ -81,7 +99,9 @@ class Certificate:
         measured = [
             [name, value if isinstance(value, int) else f"{value:.4f}"] for name, value in self.quantities.items()
         ]
+        leads = {name: each.text for name, each in self.headlines.items()}
         parts = [
+            "\n".join(paragraph(text, f"{name.title():8}") for name, text in leads.items()),
             tabulate(measured, ["Measured", ""], disable_numparse=True),
             describe_bounds(self.bounds, self.delta, _CONDITIONS),
         ]
@@ -94,7 +114,7 @@ class Certificate:
                 paragraph("λ, β and η are assumptions: no unlabelled sample can measure them. With other values of β:"),
                 tabulate(rows, ["β_∞", "target_gibbs_risk", "target_joint_c_bound"], disable_numparse=True),
             ]
-        return "\n\n".join([*parts, *map(paragraph, self.notes)])
+        return "\n\n".join([*parts, *(paragraph(note) for note in self.notes if note not in leads.values())])
 
 
 def certify(
@@ -111,8 +131,9 @@ def certify(
     fresh: bool = False,
     positive: object = None,
     sample_weight: ArrayLike | None = None,
+    labelled_target: tuple[Rows, ArrayLike] | None = None,
 ) -> Certificate:
-    """Bound a fitted model's risks on the source and, under stated assumptions, on the target.
+    """Bound a fitted model's risks on the source and, from its labels or under stated assumptions, on the target.
 
     The samples may be those that the model was trained on. Rows that its prior or its preprocessing was fitted
     on are left out. Where that cannot be done without biasing the sample, the bounds are marked as no guarantee.
@@ -136,11 +157,15 @@ def certify(
         With more than two classes, the one to certify against the rest.
     sample_weight : array of shape (n_rows,), optional
         The source rows' weights, for bounds on the weighted risk. A `Model` reads them from its `--weight` column.
+    labelled_target : (rows, labels), optional
+        Random rows of the target. Its risks are then bounded directly, and only Theorems 7 and 8 assume a shift.
     """
     checks.confidence(0, delta, n_priors=n_priors)
     checks.within(0, 1, lambda_rho=lambda_rho)
     if (estimated := isinstance(beta, str)) and (beta != "estimate" or X_target is None):
         raise UserError(f'beta must be a number or, if there is a target, "estimate"; not {beta!r}')
+    if labelled_target is not None and (not isinstance(labelled_target, tuple | list) or len(labelled_target) != 2):
+        raise UserError("labelled_target must be a pair: some rows of the target, and their labels")
     found = Unwrapped.of(model)
     weighting = Weighting.missing("pass sample_weight") if getattr(found.learner, "weighted_", False) else Weighting()
     if isinstance(model, Preprocessed):
@@ -152,21 +177,17 @@ def certify(
     check_consistent_length(X, codes)
     if (weights := split_weights(sample_weight, len(codes))) is not None:
         weighting = Weighting.by(weights)
-    source = found.measure(X, codes, weighting.weights, chosen, fresh)
-    target, kl = None if X_target is None else found.measure(X_target, None, None, chosen, fresh), source.kl
+    source = found.measure("source", X, codes, weighting.weights, chosen, fresh)
+    target = None if X_target is None else found.measure("target", X_target, None, None, chosen, fresh)
 
-    n_priors *= found.n_priors
+    by_hand, n_priors, kl = delta / n_priors, n_priors * found.n_priors, source.kl
     if not (used := source.unseen & weighting.draw(len(codes))).any():
         used, source = source.unseen, source._replace(void="no row is left after drawing the rows by their weights")
     share, n = delta / n_priors, int(used.sum())
     on_source = quantities(source.errors[used])
     risk, disagreement = on_source.gibbs_risk, on_source.disagreement
     measured = {"n_source": n, "kl": kl, **{f"source_{name}": value for name, value in on_source._asdict().items()}}
-    bounds = {
-        "source_gibbs_risk": Bound(seeger(risk, n, kl, share), "source Gibbs risk"),
-        "source_factor_two": Bound(factor_two(risk, n, kl, share), "source vote risk"),
-        "source_c_bound": Bound(c_bound_2(risk, disagreement, n, kl, share), "source vote risk"),
-    }
+    bounds = direct.on_source(source, source.errors[used], by_hand, found.n_priors)
     by_beta = {}
     if target:
         m, spread = int(target.unseen.sum()), quantities(target.errors[target.unseen]).disagreement
@@ -178,13 +199,9 @@ def certify(
             limits = target_limits(spread, on_source.joint_error, n, m, kl, share, beta=other, eta=eta)
             by_beta[other] = limits.gibbs_risk, limits.joint_c_bound
 
-    conditions = [
-        *_CONDITIONS,
-        *weighting.assumes,
-        *(["nothing in the model was fitted on these rows"] if fresh else []),
-    ]
+    conditions = [*_CONDITIONS, *["nothing in the model was fitted on these rows"] * fresh]
     conditions += ["the pipeline's steps were fitted together with its learner"] * bool(found.fitted_steps)
-    bounds = {name: bound.assuming(*conditions) for name, bound in bounds.items()}
+    bounds = {name: bound.assuming(*conditions, *weighting.assumes) for name, bound in bounds.items()}
     notes = (*weighting.notes, *_notes(source, target, n_priors, beta, eta))
     if len(found.preprocessed) > 2:
         notes = (_SEVERAL_SOURCES, *notes)
@@ -196,7 +213,9 @@ def certify(
         }
     if getattr(found.learner, "is_all_prior", False):
         notes = (_ALL_PRIOR, *notes)
-    certificate = Certificate(delta, measured, bounds, by_beta, notes)
+    certificate = Certificate(
+        delta, measured, bounds, by_beta, notes, _assumed(beta, eta, estimated) if target else None
+    )
     if len(model.classes_) > 2:
         scope = f"These bounds are for telling {positive} from the other classes, not for the whole model."
         certificate = replace(certificate, notes=(scope, *certificate.notes))
@@ -205,7 +224,55 @@ def certify(
     for usable, names in ((source, ""), (target, "target")):
         if usable and usable.void:
             certificate = certificate.voided(usable.void, names)
-    return certificate
+    if labelled_target is None:
+        return certificate
+
+    rows, labels = labelled_target
+    rows = model.transform(rows) if isinstance(model, Preprocessed) else rows
+    codes, _ = _class_numbers(model.classes_.tolist(), column_or_1d(labels).tolist(), positive)
+    check_consistent_length(rows, codes)
+    known = found.measure("labelled target", rows, codes, None, chosen, fresh)
+    if target and not (known.void or fresh) and found.rounded_from(rows, X_target):
+        known = known._replace(void="the labelled rows look like the target's own, rounded differently")
+    if known.void and target and found.drawn_from(rows, codes, X_target):
+        on_target, measured["n_target_rows"] = direct.on_file(known, target, by_hand), len(target.errors)
+    else:
+        on_target = direct.on_domain(known, target, by_hand, found.n_priors)
+        on_target = {name: bound.assuming(*conditions) for name, bound in on_target.items()}
+    return _with_labels(certificate, known, on_target, measured, on_source, beta)
+
+
+def _with_labels(
+    certificate: Certificate,
+    known: Usable,
+    bounds: dict[str, Bound],
+    measured: dict[str, float],
+    on_source: Quantities,
+    beta: float,
+) -> Certificate:
+    """With `bounds` from the target's labels in place of those of the same names, which assumed a shift."""
+    on_target, n = quantities(known.errors[known.unseen]), int(known.unseen.sum())
+    own = {f"target_{name}": getattr(on_target, name) for name in ("gibbs_risk", "joint_error", "vote_risk")}
+    measured = {**measured, "n_target_labels": n, **own, **direct.neglected_terms(on_source, on_target, beta)}
+    about_source = certificate.headlines["source"].text
+    notes = [
+        note.replace("No guarantee:", "No guarantee from Theorems 7 and 8:") if note != about_source else note
+        for note in certificate.notes
+    ]
+    if "n_target_rows" in measured:
+        notes.append(_ON_FILE)
+    else:
+        notes += [f"No guarantee: {known.void}."] if known.void else _left_out("labelled target", known)
+    kept = {name: bound for name, bound in certificate.bounds.items() if name not in bounds}
+    theorems = {name: kept.pop(name) for name in list(kept) if name.startswith("target")}
+    return replace(
+        certificate, quantities=measured, bounds=kept | bounds | theorems, by_beta={}, notes=(*notes, _NEGLECTED)
+    )
+
+
+def _assumed(beta: float, eta: float, estimated: bool) -> str | None:
+    stated = f"β_∞ ≤ {beta:g}{' (an estimate)' * estimated} and η ≤ {eta:g}"
+    return None if beta <= 1 and eta < checks.ROUNDING else stated
 
 
 def _class_numbers(classes: list[object], y: list[object], positive: object) -> tuple[np.ndarray, int]:
@@ -220,18 +287,26 @@ def _class_numbers(classes: list[object], y: list[object], positive: object) -> 
     )
 
 
-def _notes(source: Usable, target: Usable | None, n_priors: int, beta: float, eta: float) -> tuple[str, ...]:
+def _left_out(name: str, usable: Usable) -> tuple[str, ...]:
     notes = []
-    for name, usable in (("source", source), ("target", target)):
-        if usable and (left_out := np.count_nonzero(~usable.unseen)):
-            notes.append(f"{left_out} {name} rows were left out, because the prior or the preprocessing saw them.")
-        if usable and usable.n_repeats:
-            notes.append(
-                f"{usable.n_repeats} {name} rows equal an earlier one. They count as independent draws, so the "
-                "bounds do not hold if they are copies."
-            )
+    if left_out := np.count_nonzero(~usable.unseen):
+        notes.append(f"{left_out} {name} rows were left out, because the prior or the preprocessing saw them.")
+    if usable.n_repeats:
+        notes.append(
+            f"{usable.n_repeats} {name} rows equal an earlier one. They count as independent draws, so the "
+            "bounds do not hold if they are copies."
+        )
+    return tuple(notes)
+
+
+def _notes(source: Usable, target: Usable | None, n_priors: int, beta: float, eta: float) -> tuple[str, ...]:
+    notes = [*_left_out("source", source), *(_left_out("target", target) if target else ())]
     if n_priors > 1:
-        notes.append(f"The model was chosen among {n_priors} priors, so every bound is computed at δ/{n_priors}.")
+        notes.append(
+            f"The model was chosen among {n_priors} priors, so each PAC-Bayesian bound is computed at δ/{n_priors}."
+        )
     if target and beta == 1 and eta == 0:
-        notes.append("β_∞ = 1 with η = 0 would mean that the domains are the same, so those bounds are a best case.")
+        notes.append(
+            "β_∞ = 1 with η = 0 would mean that the domains are the same, so the bounds that assume it are a best case."
+        )
     return tuple(notes)

@@ -5,7 +5,7 @@ preprocessing are part of the prior.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -25,7 +25,7 @@ from pacda.core.protocols import Certifiable, PriorPart
 from pacda.core.rows import n_rows
 from pacda.core.types import Matrix, Rows
 from pacda.guarantees.bound_search import count_priors
-from pacda.guarantees.overlap import copies, n_repeats, seen_rows
+from pacda.guarantees.overlap import copies, n_repeats, seen_rows, share_rows
 from pacda.guarantees.weights import Weighting
 
 _ENSEMBLES = AdaBoostClassifier, BaggingClassifier, RandomForestClassifier, ExtraTreesClassifier
@@ -50,6 +50,10 @@ class Preprocessed(Protocol):
     def preprocessed(self) -> list[Memory]:
         """Each source, then the target, with the rows that were held out from the preprocessing."""
 
+    @property
+    def target_labels(self) -> Memory | None:
+        """The labelled target rows that it learned from. They are held out if no prior saw them, even unlabelled."""
+
     def weighted_rows(self, data: object) -> tuple[Matrix, Weighting]: ...
 
     def transform(self, data: object) -> Matrix: ...
@@ -63,6 +67,8 @@ class Usable(NamedTuple):
     unseen: np.ndarray
     void: str | None = None
     n_repeats: int = 0
+    is_new: bool = False
+    """Whether not even the posterior depends on the rows that may be used."""
 
 
 @dataclass(frozen=True)
@@ -73,11 +79,12 @@ class Unwrapped:
     steps: list[BaseEstimator] = field(default_factory=list)
     n_priors: int = 1
     preprocessed: list[Memory] = field(default_factory=list)
+    target_labels: Memory | None = None
 
     @classmethod
     def of(cls, model: BaseEstimator) -> "Unwrapped":
         if isinstance(model, Preprocessed):
-            return replace(cls.of(model.estimator), preprocessed=model.preprocessed)
+            return replace(cls.of(model.estimator), preprocessed=model.preprocessed, target_labels=model.target_labels)
         check_is_fitted(model)
         if isinstance(model, Pipeline):
             inner, steps = (
@@ -110,27 +117,59 @@ class Unwrapped:
         X = self.transform(X)
         return X if isinstance(self.learner, _ENSEMBLES) else self.learner.checked_rows(X)
 
-    def measure(self, X: Rows, y: np.ndarray | None, weights: np.ndarray | None, positive: int, fresh: bool) -> Usable:
-        """W on the source, with class numbers y, or on the target, with None."""
+    def measure(
+        self, sample: str, X: Rows, y: np.ndarray | None, weights: np.ndarray | None, positive: int, fresh: bool
+    ) -> Usable:
+        """W on rows with the class numbers y, or on unlabelled ones. `sample` is what messages call them."""
         X, signs = self.transform(X), 1 if y is None else np.where(y == positive, 1, -1)
         every = np.ones(n_rows(X), bool)
         if isinstance(self.learner, _ENSEMBLES):
             votes, rho = ensemble_votes(self.learner, X)
             # An ensemble learns from labelled rows only, and keeps no record of which.
             void = None if fresh or (y is None and not self.fitted_steps) else _UNKNOWN.format("voters were", "")
-            return Usable(vote_errors(votes, rho, signs), vote_kl(rho), every, void)
+            return Usable(vote_errors(votes, rho, signs), vote_kl(rho), every, void, is_new=fresh)
         errors, kl = self.learner.gibbs_errors(X, signs, positive)
         given = Memory.of(rows := self.learner.checked_rows(X), y, weights=weights)
-        if isinstance(unseen := self._unseen(given, rows, "target" if y is None else "source", fresh), str):
+        if isinstance(unseen := self._unseen(self._prior_parts(given), given, rows, sample, fresh), str):
             return Usable(errors, kl, every, unseen)
-        return Usable(errors, kl, unseen, n_repeats=n_repeats(given.labelled))
+        new = sample if y is None else self._unseen(self._posterior_parts(given), given, rows, sample, fresh)
+        return Usable(
+            errors, kl, unseen, None, n_repeats(given.labelled), not isinstance(new, str) and new[unseen].all()
+        )
 
-    def _unseen(self, given: Memory, X: Matrix, sample: str, fresh: bool) -> np.ndarray | str:
-        """The rows that no part of the prior saw, or why they cannot be found."""
+    def drawn_from(self, X: Rows, y: np.ndarray, X_target: Rows) -> bool:
+        """Whether labelled rows are all among the target's, and nothing shows that the model had their labels."""
+        if isinstance(self.learner, _ENSEMBLES):
+            return False
+        given, target = Memory.of(self.features(X), y), Memory.of(self.features(X_target))
+        if not _seen([given]) <= _seen([target]):
+            return False
+        if (known := self._labelled_target) and np.isin(given.hashes, known.hashes).any():
+            return False
+        return not any(
+            given.is_copy_of(each)
+            or share_rows(given.hashes, each.hashes)
+            or (not n_repeats(each.hashes) and np.isin(given.labelled, each.labelled).any())
+            for each in self.preprocessed or self.learner.trained_on_
+            if each.has_labels
+        )
+
+    def rounded_from(self, X: Rows, X_target: Rows) -> bool:
+        """Whether rows look like some of a target that the model saw, in other rounding, so that they pass as new."""
+        if isinstance(self.learner, _ENSEMBLES):
+            return False
+        given, target = Memory.of(self.features(X)), Memory.of(rows := self.features(X_target))
+        was_seen = any(map(target.is_copy_of, self.preprocessed or self.learner.trained_on_))
+        return was_seen and not np.isin(given.hashes, target.hashes).all() and given.is_rounded_in(target, rows)
+
+    def _unseen(
+        self, parts: Iterable[PriorPart], given: Memory, X: Matrix, sample: str, fresh: bool
+    ) -> np.ndarray | str:
+        """The rows that none of the parts saw, or why they cannot be found."""
         if times := copies(given.labelled):
             return _COPIES.format(sample, times)
         unseen = np.ones(len(given), bool)
-        for part, samples, _ in self._prior_parts(given):
+        for part, samples, _ in parts:
             seen = seen_rows(samples or [], given, X, fresh)
             traceable = samples is not None and all(map(_transforms_repeatably, self.fitted_steps))
             if seen.doubt and (fresh or seen.recognised):
@@ -142,17 +181,40 @@ class Unwrapped:
         return unseen
 
     def _prior_parts(self, given: Memory) -> Iterator[PriorPart]:
+        hidden = [self.target_labels] if self.target_labels and not self.target_labels.seen.any() else []
         for name, samples, labelled_target in self.learner.prior_parts():
-            if samples and self.preprocessed and _seen(samples) <= _seen(self.preprocessed):
-                samples = self.preprocessed  # which also has each file's held-out rows
-            known = [labelled_target] if labelled_target else []
-            if samples and given.has_labels and any(given.is_copy_of(each) and each.has_labels for each in samples):
-                yield PriorPart(name, samples + known)  # a source, from which the target's rows were drawn apart
-            else:
-                yield from (PriorPart(name, samples), PriorPart(name, known))[: 1 + len(known)]
+            if self._only_shown(samples):
+                samples = self.preprocessed + hidden  # which also has each file's held-out rows
+            yield from _drawn_apart(PriorPart(name, samples, labelled_target), given)
         if self.fitted_steps or self.preprocessed:
             # A pipeline's steps were fitted on the rows that its learner was given, in either domain.
-            yield PriorPart("preprocessing", self.preprocessed or self.learner.trained_on_)
+            yield PriorPart("preprocessing", self.preprocessed + hidden or self.learner.trained_on_)
+
+    def _posterior_parts(self, given: Memory) -> Iterator[PriorPart]:
+        samples = self.learner.trained_on_
+        if self._only_shown(samples):
+            samples = self.preprocessed
+        elif self.preprocessed:
+            samples = [replace(each, held_out=None) for each in self.preprocessed]
+        return _drawn_apart(PriorPart("posterior", samples, self._labelled_target), given)
+
+    def _only_shown(self, samples: list[Memory] | None) -> bool:
+        """Whether a fit saw no more than the preprocessing did."""
+        return bool(samples and self.preprocessed and _seen(samples) <= _seen(self.preprocessed))
+
+    @property
+    def _labelled_target(self) -> Memory | None:
+        known = self.target_labels or getattr(self.learner, "labelled_rows_", None)
+        return known and replace(known, held_out=None)
+
+
+def _drawn_apart(part: PriorPart, given: Memory) -> Iterator[PriorPart]:
+    """The part's samples, in groups of which the given rows can belong to one only."""
+    name, samples, known = part.name, part.samples, [part.labelled_target] if part.labelled_target else []
+    if samples and given.has_labels and any(given.is_copy_of(each) and each.has_labels for each in samples):
+        yield PriorPart(name, samples + known)  # a source, from which the target's rows were drawn apart
+    else:
+        yield from (PriorPart(name, samples), PriorPart(name, known))[: 1 + len(known)]
 
 
 def _seen(samples: list[Memory]) -> Counter[int]:

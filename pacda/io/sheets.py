@@ -1,0 +1,154 @@
+"""The sheet of rows to label that `pacda audit` writes, and reading it back."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pacda.core.errors import UserError
+from pacda.io.cells import name_key
+from pacda.io.csv_text import as_it_was
+from pacda.io.identity import fingerprint, row_keys
+from pacda.io.matching import Schema
+from pacda.io.notation import Notation
+from pacda.io.table import Table, text_column
+
+ROW, STAMP = "row", "audit_sheet"
+RANDOM, COMPARE = "random", "compare"
+_KEPT = " (kept)"
+_STAMP = re.compile(
+    r"(random|compare)-([1-9]\d{0,8})x([1-9]\d{0,3})-seed(\d{1,10})-(\d{1,9})rows-([\da-f]{8})-([\da-f]{8})", re.ASCII
+)
+
+
+class Stamp(NamedTuple):
+    """How a sheet was drawn. It stands in every row, so that it survives sorting."""
+
+    kind: str
+    size: int
+    n_draws: int
+    """Of `size` rows each. A sheet that follows others includes their draws, but does not list their rows again."""
+    seed: int
+    n_rows: int
+    file: str
+    model: str
+
+    def __str__(self) -> str:
+        return "{}-{}x{}-seed{}-{}rows-{}-{}".format(*self)
+
+
+def sheet_columns(target: Table, rows: np.ndarray, schema: Schema, stamp: Stamp) -> dict[str, list[str]]:
+    """The rows' numbers and cells, an empty column for their labels, and the stamp."""
+    owns, drawn = {at: own for own, at in schema.match(target).items()}, target.take(rows)
+    columns = {ROW: [str(row + 1) for row in rows]}
+    for position, name in enumerate(target.names):
+        if (own := owns.get(position)) != schema.label:
+            texts = [re.sub(r"\r\n?", "\n", text) for text in drawn.texts(position)]
+            columns[_heading(name if own is None else schema.names[own])] = texts
+    return columns | {label_heading(schema): [""] * len(rows), STAMP: [str(stamp)] * len(rows)}
+
+
+def label_heading(schema: Schema) -> str:
+    return _heading(schema.names[schema.label or 0])
+
+
+def _heading(name: str) -> str:
+    return name + _KEPT * (name_key(name.replace(_KEPT, "")) in (ROW, name_key(STAMP)))
+
+
+def is_sheet(table: Table) -> bool:
+    return name_key(STAMP) in table.positions
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A filled sheet, or several that were pasted together."""
+
+    cells: Table
+    """Under their own names, with the labels last."""
+    rows: np.ndarray
+    """Each row's place in the target, from 0."""
+    stamps: list[Stamp]
+
+    @classmethod
+    def of(cls, table: Table, schema: Schema) -> "Sheet":
+        names = [as_it_was(name) for name in table.names]
+        table = replace(table, names=names)
+        for name in (ROW, label_heading(schema), STAMP):
+            if name_key(name) not in table.positions:
+                raise UserError(f"{table.origin} has no column {name!r}; keep every column that `pacda audit` wrote")
+        row, label, stamp = map(table.find, (ROW, label_heading(schema), STAMP))
+        numbers = table.numbers(row)
+        if not (whole := (numbers >= 1) & (numbers < 2**53) & (numbers % 1 == 0)).all():
+            raise UserError(f"{table.where(int(whole.argmin()), row)}: this is not the number of a row")
+        stamps = table.parsed(stamp, _parse, "what `pacda audit` wrote there")
+        if not any(stamps):
+            raise UserError(f"{table.origin}: the column {STAMP!r} was emptied; copy it from the sheet as it was drawn")
+        kept = [*(at for at in range(len(names)) if at not in (row, label, stamp)), label]
+        cells = replace(
+            table,
+            names=[names[at].removesuffix(_KEPT) if _heading(names[at]) != names[at] else names[at] for at in kept],
+            columns=[_as_they_were(table.columns[at]) for at in kept],
+            label=len(kept) - 1,
+        )
+        return cls(cells, numbers.astype(int) - 1, list(dict.fromkeys(filter(None, stamps))))
+
+    def filled_from(self, target: Table, schema: Schema) -> Table:
+        """These rows of their own file, with the sheet's labels. A spreadsheet may have rounded the sheet's cells."""
+        if (last := self.rows.max()) >= len(target):
+            raise UserError(f"{self.cells.where(int(self.rows.argmax()))}: {target.origin} has no row {last + 1}")
+        rows, labels, positions = target.take(self.rows), self.cells.columns[-1], schema.match(target)
+        if target.matrix is None:
+            self._check_order(*row_keys(schema, self.cells, rows))
+        owns = sorted({*positions, label := schema.label or 0})
+        notation = Notation.of(labels, self.cells.lines)
+        return replace(
+            rows,
+            origin=self.cells.origin,
+            lines=self.cells.lines,
+            names=[schema.names[own] for own in owns],
+            columns=[labels if own == label else rows.columns[positions[own]] for own in owns],
+            whole=[notation if own == label else rows.notations[positions[own]] for own in owns],
+            label=owns.index(label),
+        )
+
+    def _check_order(self, ours: list[bytes], theirs: list[bytes]) -> None:
+        others = set(theirs)
+        moved = [row for row, key in enumerate(ours) if key != theirs[row] and key in others]
+        if len(moved) > 1:
+            raise UserError(
+                f"{self.cells.where(moved[0])}: these are the cells of another row than row {self.rows[moved[0]] + 1}. "
+                "Was part of the sheet sorted without the rest?"
+            )
+
+    @property
+    def n_missing(self) -> int:
+        """How many of the rows that it listed are blank or gone."""
+        labelled = np.array(self.cells.categories(-1)) != ""
+        return max(0, sum(stamp.n_rows for stamp in self.stamps) - int(labelled.sum()))
+
+    def as_sample(self, target: Table | None, schema: Schema) -> tuple[Table, np.ndarray | None]:
+        """As labelled rows of the target's domain, each once, and their places if they were drawn from `target`."""
+        if any(stamp.kind == COMPARE for stamp in self.stamps):
+            raise UserError(
+                f"{self.cells.origin} was drawn with --compare. It holds only rows on which two models disagree, so it "
+                "is no random sample of the target; give it to `pacda audit --labels`, or draw one without --compare"
+            )
+        once = np.argsort(np.array(self.cells.categories(-1)) == "", kind="stable")  # a label comes before a blank
+        once = once[np.unique(self.rows[once], return_index=True)[1]]
+        files = {stamp.file for stamp in self.stamps}
+        if target is None or files != {fingerprint(target, schema)}:
+            return self.cells.take(once) if len(files) == 1 else self.cells, None
+        return self.filled_from(target, schema).take(once), self.rows[once]
+
+
+def _parse(text: str) -> Stamp | None:
+    if not (match := _STAMP.fullmatch(text.strip().lower())):
+        return None
+    kind, size, n_draws, seed, n_rows, file, model = match.groups()
+    return Stamp(kind, int(size), int(n_draws), int(seed), int(n_rows), file, model)
+
+
+def _as_they_were(column: np.ndarray) -> np.ndarray:
+    return column if column.dtype.kind == "f" else text_column(map(as_it_was, column))
