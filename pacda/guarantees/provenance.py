@@ -195,7 +195,7 @@ class Unwrapped:
         if self._only_shown(samples):
             samples = self.preprocessed
         elif self.preprocessed:
-            samples = [replace(each, held_out=None) for each in self.preprocessed]
+            samples = [each.all_seen() for each in self.preprocessed]
         return _drawn_apart(PriorPart("posterior", samples, self._labelled_target), given)
 
     def _only_shown(self, samples: list[Memory] | None) -> bool:
@@ -205,7 +205,7 @@ class Unwrapped:
     @property
     def _labelled_target(self) -> Memory | None:
         known = self.target_labels or getattr(self.learner, "labelled_rows_", None)
-        return known and replace(known, held_out=None)
+        return known and known.all_seen()
 
 
 def _drawn_apart(part: PriorPart, given: Memory) -> Iterator[PriorPart]:

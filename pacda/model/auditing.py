@@ -2,8 +2,10 @@
 
 import logging
 import math
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,9 +102,22 @@ def audit(
         return file.findings(sheets, delta, fresh)
     sheet = file.sheet(COMPARE if compare else RANDOM, rows, seed, sheets, delta)
     if output is not None:
+        _keep_labels(model, Path(output))
         with replacing(Path(output)) as temporary:
             temporary.write_text(as_csv([list(sheet), *sheet.to_numpy().tolist()]) + "\n", "utf-8")
     return sheet
+
+
+def _keep_labels(model: Model, output: Path) -> None:
+    """Labels cost someone's time, and a repeated command would write over them."""
+    try:
+        is_filled = output.is_file() and not _read(model, output, None).cells.is_empty(-1)
+    except UserError:  # it is no sheet
+        return
+    if is_filled:
+        kept = next(path for k in count(1) if not (path := Path(f"{output}.{k}")).exists())
+        shutil.copyfile(output, kept)
+        logger.warning("%s had labels already, so it was copied to %s.", output, kept)
 
 
 def _mark(decimal: str | None) -> str | None:

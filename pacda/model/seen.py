@@ -67,8 +67,8 @@ def _as_fitted(model: Model) -> list[Memory]:
     learner = getattr(model.estimator, "estimator", model.estimator)
     if learner.is_all_prior or getattr(model.estimator, "labelled_rows_", None):
         return model.preprocessed
-    return [replace(each, held_out=None) for each in model.preprocessed]
+    return [each.all_seen() for each in model.preprocessed]
 
 
 def _labelled_target(model: Model) -> list[Memory]:
-    return [replace(model.target_labels, held_out=None)] if model.target_labels else []
+    return [model.target_labels.all_seen()] if model.target_labels else []
