@@ -7,7 +7,9 @@ It prints a table, and with --write puts it into the page.
 
 import argparse
 import re
+import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +40,8 @@ def audited(wrong, n):
 
 
 def shows_gain(wins, n):
+    if not len(wins):
+        return 0.0
     return expected(wins, n, lambda draws, won: draws.gain(won, ~won, won & ~won, 1, DELTA, True).verdict == "helped")
 
 
@@ -48,42 +52,42 @@ def frames(pair):
     return (pd.DataFrame(dict(zip(t.names, t.columns, strict=True))) for t in map(reviews, (paths[:2], paths[2:])))
 
 
-def on_reviews(pair, **options):
+def on_reviews(pair, encoder):
+    """With an encoder it saves time: PBGD3 takes DALC's place, and the labels are not also split."""
+    print(pair, file=sys.stderr)
     source, target = frames(pair)
-    truth, options = target.pop("label").to_numpy(), {"label": "label", "text": "text", **options}
-    model = pacda.fit(source, target, **options)
-    predicted, source_only = model.predict(target), model.classes_[model.baseline.predict(model.transform(target))]
-    wrong, disputed = predicted != truth, predicted != source_only
-
-    sheet = pacda.audit(model, target, rows=200)
-    sheet["label"] = truth[sheet.row - 1]
-    taught = pacda.fit(source, target, target_labels=sheet, select="bound", **options)
-    labelled = target.iloc[sheet.row - 1], sheet.label
-    bounds = pacda.certify(taught, source, source.label, target, labelled_target=labelled).bounds
-    half = pacda.fit(source, target, target_labels=sheet[::2], **options)
+    truth = target.pop("label").to_numpy()
+    fit = partial(pacda.fit, source, target, label="label", text="text", **({"encoder": encoder} if encoder else {}))
 
     def errors(fitted, known):
         return np.delete(fitted.predict(target) != truth, known.row - 1)
 
-    def guaranteed(name):
-        return bounds[name].value if bounds[name].guarantee else 1.0
-
-    return {
+    X = (model := fit()).transform(target)
+    wrong, theirs = (model.classes_[each.predict(X)] != truth for each in (model.estimator, model.baseline))
+    sheet = pacda.audit(model, target, rows=200)
+    sheet["label"] = truth[sheet.row - 1]
+    taught = fit(target_labels=sheet, select="bound", algorithm="PBGD3" if encoder else None)
+    labelled = target.iloc[sheet.row - 1], sheet.label
+    bounds = pacda.certify(taught, source, source.label, target, labelled_target=labelled).bounds
+    values = {name: bound.value if bound.guarantee else 1.0 for name, bound in bounds.items()}
+    found = {
         "Error": wrong.mean(),
         "Bound, 100": audited(wrong, 100),
         "Bound, 200": audited(wrong, 200),
-        "Gain": np.mean(source_only != truth) - wrong.mean(),
-        "Gain shown": shows_gain(~wrong[disputed], 100) if disputed.any() else 0.0,
+        "Gain": theirs.mean() - wrong.mean(),
+        "Gain shown": shows_gain(theirs[wrong != theirs], 100),
         "Self-certified: error": errors(taught, sheet).mean(),
-        "Gibbs bound": guaranteed("target_gibbs_risk"),
-        "Error bound": guaranteed("target_sum_bound"),
-        "Split: error": (rest := errors(half, sheet[::2])).mean(),
-        "Bound": audited(rest, 100),
+        "Gibbs bound": values["target_gibbs_risk"],
+        "Error bound": values["target_sum_bound"],
     }
+    if encoder:
+        return found
+    rest = errors(fit(target_labels=sheet[::2]), sheet[::2])
+    return found | {"Split: error": rest.mean(), "Bound": audited(rest, 100)}
 
 
-def review_table(**options):
-    table = pd.DataFrame({pair.replace("->", "→"): on_reviews(pair, **options) for pair in AmazonText.all_pairs()}).T
+def review_table(encoder=None):
+    table = pd.DataFrame({pair.replace("->", "→"): on_reviews(pair, encoder) for pair in AmazonText.all_pairs()}).T
     large = table[table.Gain >= LARGE_GAIN]
     table.loc["**Mean**"] = table.mean()
     if len(large):
@@ -121,7 +125,7 @@ def simulated_table():
 
 
 if __name__ == "__main__":
-    studies = {"words": review_table, "encoded": lambda: review_table(encoder=ENCODER), "simulated": simulated_table}
+    studies = {"words": review_table, "encoded": partial(review_table, ENCODER), "simulated": simulated_table}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--write", action="store_true")

@@ -1,7 +1,7 @@
 """What can be guaranteed of a fitted model, and on what conditions."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from pacda.core.arguments import split_weights
 from pacda.core.errors import UserError
 from pacda.core.types import Rows
 from pacda.guarantees import direct
-from pacda.guarantees.headline import Headline, headline
+from pacda.guarantees.headline import Headline, Wording, headline
 from pacda.guarantees.provenance import Preprocessed, Unwrapped, Usable
 from pacda.guarantees.weights import Weighting
 from pacda.io.cells import category
@@ -60,14 +60,13 @@ class Certificate:
     by_beta: dict[float, tuple[float, float]]
     """For several values of β_∞: `target_gibbs_risk` and `target_joint_c_bound`."""
     notes: tuple[str, ...]
-    shift: str | None = None
-    """What was assumed of the shift, unless it is that there is none."""
+    wording: Wording = field(default_factory=Wording)
 
     @property
     def headlines(self) -> dict[str, Headline]:
         """For the source and the target: the name of the `bound` to quote, if any, and a sentence."""
         domains = "source", "target"
-        return {name: headline(name, self.bounds, self.quantities, self.delta, self.shift) for name in domains}
+        return {name: headline(name, self.bounds, self.quantities, self.delta, self.wording) for name in domains}
 
     def voided(self, reason: str, names: str = "") -> "Certificate":
         """A copy in which the bounds whose names start with `names`, or all of them, are no guarantee."""
@@ -75,6 +74,9 @@ class Certificate:
             name: bound.voided(reason) if name.startswith(names) else bound for name, bound in self.bounds.items()
         }
         return replace(self, bounds=bounds, notes=tuple(dict.fromkeys([*self.notes, f"No guarantee: {reason}."])))
+
+    def noting(self, note: str) -> "Certificate":
+        return replace(self, notes=(*self.notes, note))
 
     def as_dict(self) -> dict[str, object]:
         """The certificate as plain JSON values."""
@@ -213,12 +215,12 @@ def certify(
         }
     if getattr(found.learner, "is_all_prior", False):
         notes = (_ALL_PRIOR, *notes)
-    certificate = Certificate(
-        delta, measured, bounds, by_beta, notes, _assumed(beta, eta, estimated) if target else None
-    )
-    if len(model.classes_) > 2:
-        scope = f"These bounds are for telling {positive} from the other classes, not for the whole model."
-        certificate = replace(certificate, notes=(scope, *certificate.notes))
+    scope = f" in telling {positive} from the other classes" * (len(model.classes_) > 2)
+    if scope:
+        notes = (f"These bounds are for telling {positive} from the other classes, not for the whole model.", *notes)
+    shift = f"β_∞ ≤ {beta:g}{' (an estimate)' * estimated} and η ≤ {eta:g}" if target and (beta > 1 or eta) else None
+    wording = Wording(scope, weighting.weights is not None, shift)
+    certificate = Certificate(delta, measured, bounds, by_beta, notes, wording)
     if weighting.void:
         certificate = certificate.voided(weighting.void)
     for usable, names in ((source, ""), (target, "target")):
@@ -268,11 +270,6 @@ def _with_labels(
     return replace(
         certificate, quantities=measured, bounds=kept | bounds | theorems, by_beta={}, notes=(*notes, _NEGLECTED)
     )
-
-
-def _assumed(beta: float, eta: float, estimated: bool) -> str | None:
-    stated = f"β_∞ ≤ {beta:g}{' (an estimate)' * estimated} and η ≤ {eta:g}"
-    return None if beta <= 1 and eta < checks.ROUNDING else stated
 
 
 def _class_numbers(classes: list[object], y: list[object], positive: object) -> tuple[np.ndarray, int]:

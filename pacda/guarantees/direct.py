@@ -19,10 +19,9 @@ from pacda.bounds.calculator import Bound
 from pacda.guarantees.provenance import Usable
 
 ON_FILE = "on the target's rows"
+_NOT_CHOSEN = "the model was not picked for doing well on these rows"
 _FIXED = "the target's labelled rows were drawn at random, in a number that was fixed before any label was seen"
-_FROM_FILE = (
-    "those rows were drawn from the given target, and the model was neither fitted nor chosen with their labels"
-)
+_FROM_FILE = "those rows were drawn from the given target, and the model was not fitted with their labels"
 
 
 def _n_wrong(errors: np.ndarray) -> int:
@@ -73,6 +72,8 @@ def on_file(known: Usable, target: Usable, delta: float) -> dict[str, Bound]:
 
 def _named(domain: str, of: str, gibbs_risk: float, vote: dict[str, float]) -> dict[str, Bound]:
     bounds = {f"{domain}_{name}": Bound(value, of.format("vote risk")) for name, value in vote.items()}
+    if "error" in vote:
+        bounds[f"{domain}_error"] = bounds[f"{domain}_error"].assuming(_NOT_CHOSEN)
     return {f"{domain}_gibbs_risk": Bound(gibbs_risk, of.format("Gibbs risk")), **bounds}
 
 

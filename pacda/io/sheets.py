@@ -123,10 +123,9 @@ class Sheet:
             )
 
     @property
-    def n_missing(self) -> int:
-        """How many of the rows that it listed are blank or gone."""
-        labelled = np.array(self.cells.categories(-1)) != ""
-        return max(0, sum(stamp.n_rows for stamp in self.stamps) - int(labelled.sum()))
+    def is_whole(self) -> bool:
+        """Whether it has as many labels as it listed rows."""
+        return sum(map(bool, self.cells.categories(-1))) == sum(stamp.n_rows for stamp in self.stamps)
 
     def as_sample(self, target: Table | None, schema: Schema) -> tuple[Table, np.ndarray | None]:
         """As labelled rows of the target's domain, each once, and their places if they were drawn from `target`."""
