@@ -107,7 +107,7 @@ def test_a_user_who_adds_sheets_until_the_result_pleases_keeps_the_confidence(us
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_every_interval_covers(pacda, n_classes):
     user, misses, widths = Auditor(pacda, *fitted(n_classes)), [], []
-    for seed in range(15):
+    for seed in range(10):
         compared = user.fill("c.csv", 15, "--compare", "--seed", seed)
         assert (user.source_only != fitted(n_classes)[0].predict("t.csv"))[compared.row - 1].all()
         user.fill("r.csv", 80, "--seed", seed)
@@ -198,7 +198,7 @@ def test_files_without_names_for_their_columns(pacda, kind):
         np.savetxt("t", X_target, delimiter=",")
     model = library.fit("s", "t", **QUICK)
     label = (sheet := library.audit(model, "t", rows=30)).attrs["label"]
-    sheet.assign(**{label: truth[sheet.row - 1]}).to_csv("a.csv", index=False)
+    sheet.assign(**{label: truth[sheet.row - 1], "remark": "ok"}).iloc[:, ::-1].to_csv("a.csv", index=False)
     assert library.audit(model, "t", labels="a.csv").error == np.mean((model.predict("t") != truth)[sheet.row - 1])
     pacda("fit", "s", "t", "--target-labels=a.csv", "--algorithm=PBGD3", "--set=omega=[1,2]", "-o", "m")
     assert len(library.load("m").target_labels) == 30

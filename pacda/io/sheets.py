@@ -86,6 +86,11 @@ class Sheet:
         if not any(stamps):
             raise UserError(f"{table.origin}: the column {STAMP!r} was emptied; copy it from the sheet as it was drawn")
         kept = [*(at for at in range(len(names)) if at not in (row, label, stamp)), label]
+        if not schema.has_header:  # so columns will be matched by position, and the user may have moved or added some
+            kept = [
+                *(at for name in schema.names if (at := table.positions.get(name_key(name), label)) != label),
+                label,
+            ]
         cells = replace(
             table,
             names=[names[at].removesuffix(_KEPT) if _heading(names[at]) != names[at] else names[at] for at in kept],
