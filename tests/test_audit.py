@@ -230,7 +230,7 @@ def test_a_bound_for_new_rows_needs_rows_that_the_model_never_saw():
     assert (
         audited(library.fit(frame(60, 0), target, label="y", holdout=0.5, **QUICK), target, 50).new_rows_bound is None
     )
-    held = library.fit(frame(60, 0), target, label="y", holdout=0.5)
+    held = library.fit(frame(300, 0), target, label="y", holdout=0.5)
     wrong = (held.predict(target) != target.y)[held.preprocessed[-1].held_out]
     assert audited(held, target, 400).new_rows_bound == binomial(wrong.sum(), 200, DELTA / 2)
 
