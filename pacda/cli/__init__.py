@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from pacda import __version__
+from pacda.cli.audit import audit
 from pacda.cli.bound import bound
 from pacda.cli.data import data
 from pacda.cli.fit import fit
@@ -67,7 +68,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, restore, table, report, plot, bound, data, fit, predict, score, certify],
+    commands=[run, restore, table, report, plot, bound, data, fit, predict, score, certify, audit],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pacda")

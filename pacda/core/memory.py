@@ -1,7 +1,7 @@
 """How a model remembers rows, so that it is not certified on those that its prior has seen."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -91,6 +91,11 @@ class Memory:
     @property
     def has_labels(self) -> bool:
         return not np.array_equal(self.hashes, self.labelled)
+
+    def all_seen(self) -> "Memory":
+        """As a fit saw it that took the held-out rows too. The others' sketches stand in for theirs."""
+        sketches = np.resize(self.sketches, (min(len(self), _N_SKETCHES), _SKETCH_SIZE))
+        return replace(self, held_out=None, sketches=sketches)
 
     def positions(self, other: "Memory") -> np.ndarray | None:
         """If `other` is this very sample, in any order, the position here of each of its rows."""

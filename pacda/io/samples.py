@@ -16,6 +16,7 @@ from pacda.io.labels import Classes
 from pacda.io.matching import Schema, find_label
 from pacda.io.readers import read_table
 from pacda.io.readers.in_memory import as_table
+from pacda.io.sheets import Sheet, is_sheet
 from pacda.io.table import Table
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ class Samples(NamedTuple):
     classes: Classes
     dropped: Sequence[int] = ()
     categorical: Sequence[int] = ()
+    labelled_at: np.ndarray | None = None
+    """The target's rows that are also among the labelled ones, if a sheet from `pacda audit` says so."""
 
     @property
     def sources(self) -> list[Table]:
@@ -78,12 +81,15 @@ def read_samples(
         )
     labelled = [_labelled_rows(table, at, classes, "source") for table, at in columns]
     sizes = [len(y) for _, y in labelled]
+    places = None
     if target_labels is not None:
-        labelled.append(_labelled_rows(*_with_label(schema, target_labels, decimal, "target_labels"), classes, "file"))
+        if is_sheet(known := schema.read(target_labels, decimal, "target_labels")):
+            known, places = Sheet.of(known, schema).as_sample(unlabelled, schema)
+        labelled.append(_labelled_rows(*_with_label(schema, known, decimal, "target_labels"), classes, "file"))
     tables, labels = zip(*labelled, strict=True)
     y = np.concatenate(labels)
     problem = Problem((*tables, unlabelled), y, domains_of(sizes, len(y) - sum(sizes) + len(unlabelled)))
-    return Samples(problem, schema, found["--text"], classes, found["--drop"], found["--categorical"])
+    return Samples(problem, schema, found["--text"], classes, found["--drop"], found["--categorical"], places)
 
 
 def announced(table: Table) -> Table:

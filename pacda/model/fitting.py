@@ -12,7 +12,7 @@ from pacda.model.model import Model
 from pacda.model.training import Options, configured, fit_model
 from pacda.selection.rules import BOUND
 
-_BOUND_HOLDOUT = 0.5
+_BOUND_HOLDOUT, _BOUND_HOLDOUT_WITH_LABELS = 0.5, 0.2
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 Column = str | int
 
@@ -80,7 +80,9 @@ def fit(
     choice = algorithm, params or {}, select, seed
     choose_estimator(*choice)  # so that a mistyped option is named before the files are read
     shares = None if target_shares is None else {str(name): share for name, share in dict(target_shares).items()}
-    options = Options(_name(weight), shares, select, holdout or _BOUND_HOLDOUT * (select == BOUND), seed, jobs)
+    if holdout is None and select == BOUND:
+        holdout = _BOUND_HOLDOUT if target_labels is None else _BOUND_HOLDOUT_WITH_LABELS
+    options = Options(_name(weight), shares, select, holdout or 0, seed, jobs)
 
     notes: list[str] = []
     with collected(notes, AdaptationWarning):

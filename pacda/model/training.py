@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from pacda.io.samples import Samples
 from pacda.io.table import Table
 from pacda.model.model import Model, read_weights
 from pacda.model.report import Report
+from pacda.model.seen import hide_labelled_rows
 from pacda.selection.fitting import fit_one
 from pacda.selection.rules import BOUND
 from pacda.shift.density_ratio import domain_separability
@@ -49,13 +51,17 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     """Fit the preprocessing, and then the learner or its search."""
     learner = getattr(estimator, "estimator", estimator)
     shown = _shown(samples, options.holdout, options.seed, learner.is_all_prior)
+    self_certified = options.select == BOUND and bool(samples.problem.n_target_labels)
+    hidden = self_certified and hide_labelled_rows(samples, shown)
     weight = None if options.weight is None else samples.sources[0].find(options.weight)
     encoder = fit_encoder(samples, shown, [] if weight is None else [weight])
     problem = encoder.encoded(samples.problem)
     if options.weight is not None:
         problem = problem.scaled(*_weights(samples.sources, options.weight))
     labelled, unlabelled = map(np.flatnonzero, np.split(shown, [len(problem.y)]))
-    training = problem.take(labelled, unlabelled) if learner.is_all_prior and options.holdout else problem
+    training = (
+        problem.take(labelled, unlabelled) if options.holdout and (learner.is_all_prior or self_certified) else problem
+    )
 
     source, target = problem.between(0, problem.source.stop), problem.parts[-1]
     with threadpool_limits(1):  # so that the model does not depend on the number of cores
@@ -72,6 +78,8 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     if problem.n_target_labels:
         known = problem.labelled_target
         model.target_labels = Memory.of(problem.between(known.start, known.stop), problem.y[known])
+        if hidden:
+            model.target_labels = replace(model.target_labels, held_out=np.ones(problem.n_target_labels, bool))
     changed = float(np.mean(predicted != baseline.predict(target)))
     adapted = getattr(estimator, "adapted_", learner.adapts or bool(problem.n_target_labels))
     return model, Report(samples, model, options.holdout, separability, shares, source_weights, adapted, changed)

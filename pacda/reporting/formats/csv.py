@@ -1,35 +1,16 @@
 """CSV at full precision: the errors, then the tests, then the notes, each block after an empty row."""
 
-import csv
-import io
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from pacda.io.csv_text import as_csv
 from pacda.reporting.table import Table
 from pacda.reporting.wilcoxon import Comparison
-
-_NUMBER = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?%?\s*")
 
 
 def render(tables: Sequence[Table]) -> str:
     rows = [row for table in tables for row in [*_rows(table), []]][:-1]
     width = max(map(len, rows))
     return as_csv([[*row, *[""] * (width - len(row))] for row in rows])
-
-
-def as_csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(map(_inert, row) for row in rows)
-    return text.getvalue().removesuffix("\n")
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if isinstance(value, float):
-        return round(value, 10)
-    runs = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(value)
-    return f"'{value}" if runs else value
 
 
 def _rows(table: Table) -> Iterator[Sequence[object]]:
