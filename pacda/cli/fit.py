@@ -11,6 +11,8 @@ from pacda.cli import options
 from pacda.estimators.registry import LEARNERS
 from pacda.selection.rules import BOUND, RULES
 
+_ENGLISH = "intfloat/e5-small-v2"
+
 
 def _shares(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, float] | None:
     shares = {}
@@ -28,6 +30,11 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 @click.option("-o", "--output", type=options.FILE, required=True, help="The model file to write.")
 @click.option("--label", metavar="COLUMN", help="The source's labels: a name, or a number from 1.  [default: inferred]")
 @click.option("--text", metavar="COLUMN", multiple=True, help="A column of free text. May be repeated.")
+@click.option(
+    "--encoder",
+    metavar="NAME|FOLDER",
+    help=f"A sentence-transformers model for the text, such as {_ENGLISH}. Needs pacda[text].",
+)
 @click.option("--drop", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
 @click.option("--categorical", metavar="COLUMN", multiple=True, help="A column of codes. May be repeated.")
 @click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: the second of two]")
@@ -70,3 +77,6 @@ def fit(sources: tuple[Path, ...], target: Path, output: Path, settings: tuple[s
         model = fit(sources, target, params=dict(map(parse_setting, settings)), **given)
     save(model, output)
     click.echo(f"{model.report_}\nSaved     {one_line(str(output))}")
+    if given["text"] and given["encoder"] is None:
+        tip = f"A pretrained encoder often lowers the error on text. For English, try --encoder {_ENGLISH}"
+        click.echo(tip, err=True)

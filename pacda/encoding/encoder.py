@@ -11,13 +11,14 @@ from pacda.core.rows import canonical
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.encoding.dates import Date
+from pacda.encoding.embedding import Embedding
 from pacda.encoding.features import Category, SparseScaling
 from pacda.encoding.numbers import Duration, Number
 from pacda.encoding.text import CHARACTERS, Text
 from pacda.io.matching import Schema
 from pacda.io.table import Table
 
-Feature = Number | Category | Text | Date
+Feature = Number | Category | Text | Date | Embedding
 
 
 @stored("Encoder", "schema features matrix")
@@ -83,4 +84,6 @@ class Encoder:
                 listed = self.schema.has_header and len(names) <= 12
                 parts.append(f"{word}: {', '.join(names) if listed else f'{len(names):,} columns'}")
         characters = any(isinstance(each, Text) and each.unit == CHARACTERS for each in self.features)
-        return "; ".join(parts) + " (also by its characters, since the files share few words)" * characters
+        described = "; ".join(parts) + " (also by its characters, since the files share few words)" * characters
+        encoders = dict.fromkeys(each.encoder.name for each in self.features if isinstance(each, Embedding))
+        return "; ".join(filter(None, [described, *(f"text as embeddings by {name}" for name in encoders)]))

@@ -1,10 +1,12 @@
 """`pacda.fit`: from a user's files or DataFrames to a tuned model."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.notes import collected
+from pacda.encoding.free_text import FreeText
 from pacda.estimators.checks import check_count
 from pacda.io.samples import read_samples
 from pacda.model.choice import choose_estimator
@@ -25,6 +27,7 @@ def fit(
     text: Column | Sequence[Column] = (),
     drop: Column | Sequence[Column] = (),
     categorical: Column | Sequence[Column] = (),
+    encoder: str | Path | None = None,
     weight: Column | None = None,
     positive: object = None,
     target_shares: Mapping[Any, float] | None = None,
@@ -51,6 +54,9 @@ def fit(
         A column's name, or its number from 1. It is inferred where only one column can be the label.
     text, drop, categorical : a column or a list of columns
         Those that hold free text, those to leave out, and those whose numbers or dates are only codes.
+    encoder : str or path, optional
+        A sentence-transformers model, by its name or its folder, whose embeddings of each `text` join the words.
+        It needs the extra `text`.
     weight : column, optional
         How many times each source row counts.
     positive : class, optional
@@ -76,6 +82,8 @@ def fit(
         raise UserError(f"holdout must lie between 0 and 1, not {holdout!r}")
     if decimal not in (None, *_MARKS):
         raise UserError(f'decimal must be "point" or "comma", not {decimal!r}')
+    if encoder is not None and not _names(text):
+        raise UserError("--encoder is for columns of free text; name one with --text")
     check_count("seed", seed, least=0)
     choice = algorithm, params or {}, select, seed
     choose_estimator(*choice)  # so that a mistyped option is named before the files are read
@@ -92,7 +100,7 @@ def fit(
         )
         positive_class = None if positive is None else samples.classes.number(positive)
         estimator = configured(choose_estimator(*choice, samples.classes.names), samples, options)
-        model, report = fit_model(estimator, samples, options)
+        model, report = fit_model(estimator, samples, options._replace(free_text=FreeText.of(encoder)))
     model.positive, model.report_ = positive_class, str(report)
     model.notes_ = list(dict.fromkeys([*notes, *getattr(estimator, "notes_", []), f"Adapted: {report.adaptation()}."]))
     return model

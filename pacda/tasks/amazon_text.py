@@ -14,10 +14,10 @@ from pacda.io.table import Table, text_column
 from pacda.tasks.amazon import ReviewPairs
 from pacda.tasks.store import DataFile, catalogue
 from pacda.tasks.task import Task
-from pacda.tasks.user_files import task_of_samples
+from pacda.tasks.user_files import TextTask, task_of_samples
 
 
-class AmazonText(ReviewPairs):
+class AmazonText(ReviewPairs, TextTask):
     has_test_files = False
     folds_by_row = False
     pools_sources = True
@@ -27,19 +27,20 @@ class AmazonText(ReviewPairs):
         return [files[f"{domain}/{label}.review"] for domain in domains for label in ("negative", "positive")]
 
     def load_pair(self, paths: list[Path], n_sources: int) -> Task:
-        *sources, target = (_domain(paths[k : k + 2]) for k in range(0, len(paths), 2))
-        task = task_of_samples(read_samples(sources, target, "label", ["text"]))
-        return replace(task, checksums={"/".join(path.parts[-2:]): checksum(path) for path in paths})
+        *sources, target = (reviews(paths[k : k + 2]) for k in range(0, len(paths), 2))
+        task = task_of_samples(read_samples(sources, target, "label", ["text"]), free_text=self.free_text)
+        checksums = {"/".join(path.parts[-2:]): checksum(path) for path in paths}
+        return replace(task, checksums=checksums | task.checksums)
 
 
-def _domain(paths: list[Path]) -> Table:
+def reviews(paths: list[Path]) -> Table:
     """Each file's name is the label of its reviews. Their other fields name people, and are not read."""
-    reviews = []
+    found = []
     for path in paths:
         if not (texts := re.findall(r"(?s)<review_text>(.*?)</review_text>", path.read_text("latin-1"))):
             raise UserError(f"{path}: the file has no review between <review_text> tags")
-        reviews += [(text.strip(), path.stem) for text in texts]
+        found += [(text.strip(), path.stem) for text in texts]
     # In the files' order, a row's position would give its label away.
-    reviews.sort(key=lambda review: hashlib.sha256(review[0].encode()).digest())
-    columns = list(map(text_column, zip(*reviews, strict=True)))
-    return Table(str(paths[0].parent), ["text", "label"], columns, np.arange(1, len(reviews) + 1))
+    found.sort(key=lambda review: hashlib.sha256(review[0].encode()).digest())
+    columns = list(map(text_column, zip(*found, strict=True)))
+    return Table(str(paths[0].parent), ["text", "label"], columns, np.arange(1, len(found) + 1))

@@ -86,7 +86,7 @@ class Domains(FileTask):
             task = self.built([source.table for source in sources], target.table, cut_by=cut_by)
         except UserError as error:
             raise UserError(f"{row}: {error}") from None
-        return replace(task, checksums=by_role((part.checksum for part in parts), len(sources)))
+        return replace(task, checksums=by_role((part.checksum for part in parts), len(sources)) | task.checksums)
 
     def _part(self, name: str, public: dict[str, Path], random: np.random.Generator) -> _Part:
         """A domain's labelled rows."""

@@ -4,17 +4,20 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationInfo, field_validator
 
 from pacda.core.errors import UserError
 from pacda.core.rows import canonical
 from pacda.core.settings import OneOrMore, as_list
 from pacda.encoding.columns import fit_encoder
+from pacda.encoding.embedding import Embedding
 from pacda.encoding.features import SparseScaling
+from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.io.files import checksum, expand_home
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema
@@ -28,7 +31,25 @@ Value = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(va
 """What a cell holds, which a config may write as a number or a boolean."""
 
 
-class FileTask(TaskFamily):
+class TextTask(TaskFamily):
+    """The keys that say which features a text gets."""
+
+    encoder: str | None = None
+    encoder_only: bool = False
+
+    @field_validator("encoder_only")
+    @classmethod
+    def _has_an_encoder(cls, given: bool, info: ValidationInfo) -> bool:
+        if given and info.data.get("encoder") is None:
+            raise ValueError("this needs an `encoder`")
+        return given
+
+    @cached_property
+    def free_text(self) -> FreeText:
+        return FreeText.of(self.encoder, self.encoder_only, self._shelf.folder)
+
+
+class FileTask(TextTask):
     """The keys that say how to read a table, as the options of `pacda fit` do."""
 
     label: str | None = None
@@ -46,12 +67,14 @@ class FileTask(TaskFamily):
         self, sources: Sequence[object], target: object, test: Path | None = None, cut_by: Sequence[str] = ()
     ) -> Task:
         """From paths or tables. The columns that cut a file into domains are no features."""
+        if self.encoder is not None and not self.text:
+            raise UserError("`encoder` is for columns of free text; name one with `text`")
         drop = [*(self.drop or ()), *cut_by]
         categorical = [name for name in self.categorical or () if name not in cut_by]
         samples = read_samples(
             sources, target, self.label, self.text or (), self.mark, drop=drop, categorical=categorical
         )
-        task = task_of_samples(samples, test, self.mark)
+        task = task_of_samples(samples, test, self.mark, self.free_text)
         return task if self.positive is None else with_positive(task, self.positive)
 
 
@@ -70,7 +93,7 @@ class UserFiles(FileTask):
         n_sources = len(sources := as_list(self.source))
         paths = [places.folder / expand_home(name) for name in (*sources, self.target, self.test) if name]
         task = self.built(paths[:n_sources], paths[n_sources], paths[-1] if self.test else None)
-        return replace(task, checksums=by_role(map(checksum, paths), n_sources))
+        return replace(task, checksums=by_role(map(checksum, paths), n_sources) | task.checksums)
 
 
 def task_of_files(
@@ -91,23 +114,27 @@ def by_role(checksums: Iterable[str], n_sources: int) -> dict[str, str]:
     return dict(zip(roles, checksums, strict=False))
 
 
-def task_of_samples(samples: Samples, test: Path | None = None, decimal: str | None = None) -> Task:
+def task_of_samples(
+    samples: Samples, test: Path | None = None, decimal: str | None = None, free_text: FreeText = WORDS_ALONE
+) -> Task:
     """Without a test file, the target's own labels are scored on."""
     scored = announced(samples.schema.read(test, decimal)) if test else samples.target
     known, y = _scored_labels(scored, samples.schema, samples.classes)
     tables = [*samples.problem.parts, scored.take(known)]
 
-    if as_given := all(table.matrix is not None for table in tables):
+    if all(table.matrix is not None for table in tables):
         # A sparse format's rows are features already, as the paper's files are.
         shape = SparseScaling.spanning(tables)
         problem = samples.problem.mapped(lambda table: canonical(shape.resized(table))).pooled()
-        X_scored = canonical(shape.resized(tables[-1]))
+        X_scored, is_fitted = canonical(shape.resized(tables[-1])), False
     else:
-        encoder = fit_encoder(samples)
+        encoder = fit_encoder(samples, free_text=free_text)
         problem = encoder.encoded(samples.problem)
         X_scored = problem.parts[-1] if tables[-1] is samples.target else encoder.encode(tables[-1])
-    scored_on, fitted = "test" if test else "target", None if as_given else "preprocessing"
-    return Task(problem, Labelled(X_scored, y), scored_on, {}, fitted, samples.classes.names)
+        is_fitted = not (free_text.encoder_only and all(isinstance(each, Embedding) for each in encoder.features))
+    scored_on, fitted = "test" if test else "target", "preprocessing" if is_fitted else None
+    checksums = {"encoder": free_text.encoder.revision} if free_text.encoder else {}
+    return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names)
 
 
 def _scored_labels(table: Table, schema: Schema, classes: Classes) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,82 @@
+"""Columns of free text, as a pretrained encoder's vectors."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pacda.core.errors import UserError
+from pacda.core.problem import Kind
+from pacda.core.stored import stored
+from pacda.encoding.features import SPARSE_NORM
+from pacda.encoding.pretrained import Pretrained
+from pacda.encoding.vector_cache import Encoded
+from pacda.io.cells import is_missing
+from pacda.io.table import Table
+
+logger = logging.getLogger(__name__)
+
+
+@stored("Embedding", "position encoder centre scale")
+@dataclass(frozen=True)
+class Embedding:
+    """Vectors of unit length, centred on all domains together and scaled like the words. A missing text is 0."""
+
+    position: int
+    encoder: Pretrained
+    centre: np.ndarray
+    scale: float
+
+    @classmethod
+    def fit(cls, position: int, texts: Sequence[str], encoder: Pretrained, centred: bool = True) -> list["Embedding"]:
+        """Unless it is `centred` it learns nothing from the texts, so a bound may use them all."""
+        if not (documents := list(filter(None, _documents(texts)))):
+            return []
+        found = encoder.cached(documents)
+        if new := [text for text in dict.fromkeys(documents) if text not in found]:
+            found |= encoder.encode(new)
+        _report(encoder, found)
+        vectors = np.array([found[text].vector for text in documents], float)
+        if not centred:
+            return [cls(position, encoder, np.zeros(vectors.shape[1]), 1.0)]
+        return [cls(position, encoder, vectors.mean(axis=0), SPARSE_NORM / (np.sqrt(vectors.var(axis=0).sum()) or 1))]
+
+    def encode(self, table: Table, position: int) -> np.ndarray:
+        documents, X = _documents(table.texts(position)), np.zeros((len(table), len(self.centre)))
+        if not (distinct := list(filter(None, dict.fromkeys(documents)))):
+            return X
+        found = self.encoder.cached(distinct)
+        if new := [text for text in distinct if text not in found]:
+            found |= (encoded := self.encoder.encode(new))
+            _report(self.encoder, encoded)
+        vectors = np.array([found[text].vector for text in documents if text])
+        if vectors.shape[1] != len(self.centre):
+            raise UserError(f"the model does not match its encoder {self.encoder.name}; fit it again")
+        X[list(map(bool, documents))] = self.scale * (vectors - self.centre)
+        return X
+
+    def outputs(self, column: str) -> list[tuple[str, Kind]]:
+        return [(f"{column}: embedding {k}", Kind.EMBEDDING) for k in range(len(self.centre))]
+
+    def average(self) -> np.ndarray:
+        return np.zeros(len(self.centre))
+
+    @property
+    def order(self) -> tuple[object, ...]:
+        return 4, self.centre.tolist()
+
+
+def _documents(texts: Sequence[str]) -> list[str]:
+    """With their letter case, which an encoder may use. A tokeniser refuses half of a surrogate pair."""
+    return ["" if is_missing(text) else text.strip().encode(errors="replace").decode() for text in texts]
+
+
+def _report(encoder: Pretrained, found: dict[str, Encoded]) -> None:
+    n_cut = sum(each.is_cut for each in found.values())
+    cut = (
+        f"{n_cut:,} {'was' if n_cut == 1 else 'were'} cut short, being longer than it reads"
+        if n_cut
+        else "none was cut short"
+    )
+    logger.info("Encoded %s distinct texts with %s; %s.", f"{len(found):,}", encoder, cut)
