@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV := .venv/.dev
+TEXT := .venv/.text
+# PyTorch is named first, so that a build without CUDA can be asked for.
+TORCH ?= torch
 
-.PHONY: install demo table1 test lint bench figures api dist-check
+.PHONY: install demo table1 test test-encoder lint bench figures api dist-check
 
 install: $(INSTALLED)
 
@@ -15,6 +18,11 @@ $(INSTALLED): pyproject.toml
 
 $(DEV): $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+$(TEXT): $(DEV)
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable '.[text]'
 	@touch $@
 
 # It writes to build/, which git ignores, so that the committed records stay as they are.
@@ -30,13 +38,17 @@ table1: $(INSTALLED)
 test: $(DEV)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8
 
+# It downloads a model of 130 MB.
+test-encoder: $(TEXT)
+	$(BIN)/pytest -m pretrained
+
 lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(DEV)
+bench: $(TEXT)
 	$(BIN)/python benchmarks/reverse_validation.py --solver paper
 	$(BIN)/python benchmarks/reverse_validation.py --solver converged
 	$(BIN)/python benchmarks/dasvm.py
@@ -44,6 +56,7 @@ bench: $(DEV)
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/encoding.py
 
 figures: $(INSTALLED)
 	for name in losses gaussians moons reverse-validation bounds; do \

@@ -31,6 +31,7 @@ jobs:
       - run: make lint
       - run: make demo
       - run: make test
+      - run: make test-encoder TORCH='torch --index-url https://download.pytorch.org/whl/cpu'
       - run: make dist-check
       - name: The checks left the working tree as it was
         run: git status --short && test -z "$(git status --porcelain)"

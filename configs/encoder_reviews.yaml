@@ -1,0 +1,10 @@
+name: encoder_reviews
+description: The twelve pairs as raw reviews, with a pretrained encoder beside the words.
+# It needs the extra `text`. `amazon_text` has the same columns with words alone.
+seed: 0
+task:
+  name: amazon_text
+  encoder: intfloat/e5-small-v2
+algorithms:
+  - {name: sklearn.linear_model.LogisticRegression, label: Logistic, params: {max_iter: 1000}}
+  - AutoAdapt
