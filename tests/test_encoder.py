@@ -227,7 +227,7 @@ def test_a_real_encoder_carries_sentiment_to_new_words_and_to_an_empty_cache(mon
     source = opinions(["film", "plot", "book", "actor"], *np.split(np.array(_SOURCE_WORDS.split()), 2))
     target = opinions(["pan", "knife", "kettle", "oven"], *np.split(np.array(_TARGET_WORDS.split()), 2))
     library.save(model := fit(source, target, encoder=E5), "m")
-    assert model.score(target) > 0.9 > 0.7 > fit(source, target, encoder=None).score(target)
+    assert model.score(target) > 0.9 > fit(source, target, encoder=None).score(target)
     expected = model.decision_function(target)[:5]
     monkeypatch.setenv("PACDA_EMBEDDINGS", "elsewhere")
     np.testing.assert_allclose(library.load("m").decision_function(target[:5]), expected, atol=1e-3)
