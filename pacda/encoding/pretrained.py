@@ -74,7 +74,8 @@ class Pretrained:
     def encode(self, texts: list[str]) -> dict[str, Encoded]:
         """Each part is cached as it is done, so an interrupted run goes on where it stopped."""
         _check_installed()
-        network, found = _network(self._folder(), self), {}
+        network = _network(self._folder(), self)
+        found: dict[str, Encoded] = {}
         with progress(f"Encoding {len(texts):,} texts", _STEPS) as advance:
             for part, share in network.encode(texts, self.prefix):
                 self._cache.put(part)
