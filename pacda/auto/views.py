@@ -88,8 +88,8 @@ def fit_views(template: Any, problem: Problem, seed: int) -> Views:
     return Views(
         Vote(dict(views), weights),
         replace(fits[ENCODER].baseline_, columns=views[ENCODER].columns),
-        sum(weights[name] * fit.target_shares_ for name, fit in fits.items()),
-        sum(weights[name] * fit.source_weights_ for name, fit in fits.items()),
+        np.dot([1 - weight, weight], [fit.target_shares_ for fit in fits.values()]),
+        np.dot([1 - weight, weight], [fit.source_weights_ for fit in fits.values()]),
         any(fit.adapted_ for fit in fits.values()),
         [
             f"Gave the encoder {weight:.0%} of the vote and the words {1 - weight:.0%}, {why}.",
