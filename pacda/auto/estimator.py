@@ -19,6 +19,7 @@ from pacda.auto.members import PAC_BAYES
 from pacda.auto.preparation import encoder_for, prepared, thinned
 from pacda.auto.recipe import Options, adapt
 from pacda.auto.shares import stated_shares
+from pacda.auto.views import fit_views, has_two_views
 from pacda.auto.vote import LogitClassifier
 from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.memory import Memory
@@ -167,6 +168,10 @@ class AutoAdapt(LogitClassifier):
 
         seed, n_given = check_random_state(self.random_state).randint(2**31), len(problem.domains)
         self.columns_ = None if problem.feature_info else used_columns(problem.rows)
+        if has_two_views(problem):
+            views, self.features_, self.landmarks_, self.unit_rows_ = fit_views(self, problem, seed), None, None, None
+            self.vote_, self.baseline_, self.target_shares_, self.source_weights_, self.adapted_, self.notes_ = views
+            return self
         problem = thinned(problem, _MOST_ROWS, seed).mapped(lambda rows: only_columns(rows, self.columns_))
         shares = None if self.target_shares is None else stated_shares(self.target_shares, problem, self.classes_)
         self.unit_rows_, unscaled = unit_rows(problem, seed)
@@ -221,5 +226,5 @@ class AutoAdapt(LogitClassifier):
         check_is_fitted(self, "vote_")
         X = only_columns(self.checked_rows(X), self.columns_)
         X = self.unit_rows_(X) if self.unit_rows_ else X
-        features = self.features_.transform(X)
+        features = self.features_.transform(X) if self.features_ else X
         return self.vote_.logits(X, self.landmarks_.extend(features) if self.landmarks_ else features)

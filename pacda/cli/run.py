@@ -66,7 +66,7 @@ def run(
 
     from joblib import cpu_count
 
-    from pacda.cli.progress import progress
+    from pacda.core.progress import progress
     from pacda.experiment.backends import dask_workers, local_workers
     from pacda.experiment.cache import Cache
     from pacda.experiment.config import load_config

@@ -26,6 +26,8 @@ class Kind(IntEnum):
     """1 or 0, for a category or a missing value."""
     TERM = 2
     """A word's tf-idf, which needs no further weighting."""
+    EMBEDDING = 3
+    """A coordinate of a text's vector from a pretrained encoder."""
     INTENSITY = 4
     """A number in a row that was scaled to length 1, such as a pixel."""
 

@@ -15,8 +15,8 @@ from pacda.core.errors import UserError
 from pacda.encoding.dates import Date
 from pacda.encoding.encoder import Encoder, Feature
 from pacda.encoding.features import Category, SparseScaling
+from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.encoding.numbers import Duration, Number, extremes, unit_factor
-from pacda.encoding.text import Text
 from pacda.io.cells import is_no_number, is_number, name_key, show_number
 from pacda.io.samples import Samples
 from pacda.io.table import Table
@@ -30,7 +30,9 @@ _FEWEST_TO_JUDGE = 8
 _MOST_NAMED = 10
 
 
-def fit_encoder(samples: Samples, shown: np.ndarray | None = None, ignored: Sequence[int] = ()) -> Encoder:
+def fit_encoder(
+    samples: Samples, shown: np.ndarray | None = None, ignored: Sequence[int] = (), free_text: FreeText = WORDS_ALONE
+) -> Encoder:
     """An encoder fitted on the sources' and the target's features, or on the rows marked `shown`. It reads no label."""
     problem, schema = samples.problem, samples.schema
     ends = np.cumsum(list(map(len, problem.parts)))
@@ -61,7 +63,7 @@ def fit_encoder(samples: Samples, shown: np.ndarray | None = None, ignored: Sequ
             found = "empty in one of the files"
         elif own in samples.texts:
             target, *sources = (table.texts(at) for table, at in (places[1], places[0], *places[2:]))
-            found = Text.fit(own, list(chain(*sources)), target) or "without any word that two rows share"
+            found = free_text.fit(own, list(chain(*sources)), target) or "without any word that two rows share"
         else:
             found = _categories(places) if own in samples.categorical else _guessed(places, distinct, doubts)
         if not isinstance(found, str):

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from pacda.core.rows import canonical, dense
+from pacda.encoding.embedding import Embedding
 from pacda.encoding.text import Text
 from pacda.io.table import Table
 from pacda.model.model import Model
@@ -45,6 +46,9 @@ def explain(model: Model, table: Table, predicted: np.ndarray, n_reasons: int) -
                 else -X[:, start:stop]
             )
             pushes.append(push(sparse.csr_array((change.data, change.indices + start, change.indptr), X.shape)))
+            if isinstance(feature, Embedding):
+                names.append([f"{encoder.schema.names[feature.position]} as a whole"] * len(table))
+                continue
             cells = table.texts(encoder.schema.match(table)[feature.position])
             names.append([f"{encoder.schema.names[feature.position]} = {cell.strip() or 'missing'}" for cell in cells])
 

@@ -16,6 +16,7 @@ from pacda.core.errors import UserError
 from pacda.core.memory import Memory
 from pacda.core.problem import Problem
 from pacda.encoding.columns import fit_encoder
+from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.registry import LEARNERS
 from pacda.guarantees.bound_search import split_rows
@@ -43,6 +44,7 @@ class Options(NamedTuple):
     holdout: float
     seed: int
     jobs: int | None
+    free_text: FreeText = WORDS_ALONE
 
 
 def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> tuple[Model, Report]:
@@ -50,7 +52,7 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     learner = getattr(estimator, "estimator", estimator)
     shown = _shown(samples, options.holdout, options.seed, learner.is_all_prior)
     weight = None if options.weight is None else samples.sources[0].find(options.weight)
-    encoder = fit_encoder(samples, shown, [] if weight is None else [weight])
+    encoder = fit_encoder(samples, shown, [] if weight is None else [weight], options.free_text)
     problem = encoder.encoded(samples.problem)
     if options.weight is not None:
         problem = problem.scaled(*_weights(samples.sources, options.weight))
