@@ -14,10 +14,10 @@ from pacda.io.table import Table, text_column
 from pacda.tasks.amazon import ReviewPairs
 from pacda.tasks.store import DataFile, catalogue
 from pacda.tasks.task import Task
-from pacda.tasks.user_files import task_of_samples
+from pacda.tasks.user_files import TextTask, task_of_samples
 
 
-class AmazonText(ReviewPairs):
+class AmazonText(ReviewPairs, TextTask):
     has_test_files = False
     folds_by_row = False
     pools_sources = True
@@ -28,8 +28,9 @@ class AmazonText(ReviewPairs):
 
     def load_pair(self, paths: list[Path], n_sources: int) -> Task:
         *sources, target = (reviews(paths[k : k + 2]) for k in range(0, len(paths), 2))
-        task = task_of_samples(read_samples(sources, target, "label", ["text"]))
-        return replace(task, checksums={"/".join(path.parts[-2:]): checksum(path) for path in paths})
+        task = task_of_samples(read_samples(sources, target, "label", ["text"]), free_text=self.free_text)
+        checksums = {"/".join(path.parts[-2:]): checksum(path) for path in paths}
+        return replace(task, checksums=checksums | task.checksums)
 
 
 def reviews(paths: list[Path]) -> Table:
