@@ -21,7 +21,7 @@ _EXPLAINED = 0.6, 0.9
 _N_SPLITS = 8
 
 
-class Views(NamedTuple):
+class Halves(NamedTuple):
     """What random halves of the features show, when each is scored on its own."""
 
     are_independent: float
@@ -30,7 +30,7 @@ class Views(NamedTuple):
     """Whether the halves' scores, which only a shared cause makes agree, do so in the target as in the source."""
 
     @classmethod
-    def of(cls, problem: Problem, seed: int) -> "Views":
+    def of(cls, problem: Problem, seed: int) -> "Halves":
         random, rows = np.random.default_rng(seed), problem.rows
         learning, judging = np.array_split(random.permutation(problem.distinct(problem.source)), 2)
         labels, weights = problem.one_hot[learning], problem.weights[learning, None] + 1e-12
@@ -39,9 +39,9 @@ class Views(NamedTuple):
         n_cues = strengths.sum() ** 2 / (np.sum(strengths**2) or 1)  # the effective number, as Kish counts a sample
         if not (are_independent := _ramp(n_cues, *_CUES)) or not problem.n_target:
             return cls(are_independent, 0.0)
-        halves = random.random((_N_SPLITS, len(cues), 1)) < 0.5
+        splits = random.random((_N_SPLITS, len(cues), 1)) < 0.5
         on_source, on_target = (
-            np.mean([_correlation(sample @ (cues * half), sample @ (cues * ~half)) for half in halves])
+            np.mean([_correlation(sample @ (cues * half), sample @ (cues * ~half)) for half in splits])
             for sample in (rows[judging], rows[problem.target])
         )
         return cls(are_independent, _ramp(float(on_target / max(on_source, 2 / np.sqrt(len(judging)))), *_AGREEMENT))

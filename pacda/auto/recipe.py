@@ -42,14 +42,14 @@ class SelfTrained(NamedTuple):
 
 def adapt(basis: Basis, options: Options) -> Outcome:
     problem, stated = basis.problem, options.stated_shares
-    views = evidence.Views.of(basis.without_topics(), basis.seed)
-    outcome = source_vote(basis, options.trees and views.are_independent < 1, options.members)
+    halves = evidence.Halves.of(basis.without_topics(), basis.seed)
+    outcome = source_vote(basis, options.trees and halves.are_independent < 1, options.members)
     if stated is not None:
         outcome = outcome.shifted(np.log(stated / problem.source_shares))
     if min(problem.n_target, problem.source.stop) < _FEWEST_ROWS:
         outcome = outcome.noting(f"Did not self-train, which takes {_FEWEST_ROWS} rows or more of each domain.")
     else:
-        outcome = _adapted(basis, options, views, outcome)
+        outcome = _adapted(basis, options, halves, outcome)
     if problem.n_target_labels:
         outcome = with_target_labels(basis, outcome)
     if not problem.n_target:
@@ -66,7 +66,7 @@ def adapt(basis: Basis, options: Options) -> Outcome:
     return outcome._replace(shares=found)
 
 
-def _adapted(basis: Basis, options: Options, views: evidence.Views, outcome: Outcome) -> Outcome:
+def _adapted(basis: Basis, options: Options, halves: evidence.Halves, outcome: Outcome) -> Outcome:
     problem, scores, expected = basis.problem, basis.start.model.scores, options.stated_shares
     if not any(evidence.beats_chance(problem, softmax(each.logits, axis=1)) for each in outcome.candidates.values()):
         return _given_up(outcome, "even on the source, the labels are predicted no better than by chance")
@@ -80,13 +80,13 @@ def _adapted(basis: Basis, options: Options, views: evidence.Views, outcome: Out
             linear = outcome._replace(weights={"source_only": 1.0})  # the others know nothing of rows so far away
             return _given_up(linear, "the target's clusters do not lean towards different classes")
     else:
-        found = _self_trained(basis, options, views, outcome, expected)
+        found = _self_trained(basis, options, halves, outcome, expected)
 
     if found and found.evidence:
         share = found.evidence * _MOST_SELF_TRAINED if options.vote else 1.0
         outcome = outcome.joined(found.candidates, share)
         outcome = outcome.noting(f"Self-trained on the target, with {share:.0%} of the vote: {found.reason}.")
-    elif views.are_independent == 1 and not views.agree:
+    elif halves.are_independent == 1 and not halves.agree:
         outcome = _given_up(
             outcome, "the features that mark a class occur together in the source, but not in the target"
         )
@@ -106,7 +106,7 @@ def _given_up(outcome: Outcome, reason: str) -> Outcome:
 
 
 def _self_trained(
-    basis: Basis, options: Options, views: evidence.Views, unadapted: Outcome, expected: np.ndarray
+    basis: Basis, options: Options, halves: evidence.Halves, unadapted: Outcome, expected: np.ndarray
 ) -> SelfTrained | None:
     """None if the source shows already that there can be no evidence for it."""
     problem, start = basis.problem, basis.start
@@ -115,7 +115,7 @@ def _self_trained(
     # Self-training starts from the ridge model, and would lose what the other members know better.
     is_outdone = clearly_lower(best, problem.source_error(logits), len(problem.distinct(problem.source)))
     quality = 0.0 if is_outdone else evidence.informedness(problem, logits)
-    together = views.are_independent * views.agree
+    together = halves.are_independent * halves.agree
     gap = evidence.gap(logits[problem.source], problem.source_weights_at(np.ones(len(expected))))
     if options.cautious and not quality * max(together, gap):
         return None

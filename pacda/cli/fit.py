@@ -33,7 +33,7 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 @click.option(
     "--encoder",
     metavar="NAME|FOLDER",
-    help=f"A sentence-transformers model for the text, such as {_ENGLISH}. Needs pacda[text].",
+    help=f"A sentence-transformers model for the text, such as {_ENGLISH}. Needs the extra `text`.",
 )
 @click.option("--drop", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
 @click.option("--categorical", metavar="COLUMN", multiple=True, help="A column of codes. May be repeated.")

@@ -103,7 +103,7 @@ class Pretrained:
 
 def _check_installed() -> None:
     if not find_spec("sentence_transformers"):
-        raise UserError("an encoder needs sentence-transformers: pip install 'pacda[text]'")
+        raise UserError('an encoder needs pacda[text]; in pacda\'s folder, pip install ".[text]"')
 
 
 @lru_cache(maxsize=1)
