@@ -1,10 +1,5 @@
 import io
 import json
-import re
-import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +13,6 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 import pacda as library
 
-ROOT = Path(__file__).parent.parent
 SOURCE, LATER = customers(80, 0), customers(60, 1)
 TARGET = LATER.drop(columns="outcome")
 QUICK = ["--set=B=[1, 100]", "--set=C=0.1", "-o", "m"]
@@ -250,25 +244,10 @@ def test_wine_and_office_caltech(pacda, table):
         assert table()[name]["average"]["DALC"] < 0.4
 
 
-def test_the_tutorials_commands_run(pacda):
-    shutil.copytree(ROOT / "examples", "examples")
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.DOTALL)
-    for program, *arguments in map(shlex.split, "".join(blocks).splitlines()):
-        if program == "python":
-            subprocess.run([sys.executable, *arguments], check=True)
-        else:
-            last = pacda(*arguments).stdout
-    predictions, truth = pd.read_csv("predictions.csv"), pd.read_csv("south_later.csv")
-    assert predictions.customer_id.equals(truth.customer_id)
-    assert (predictions.prediction == truth.left).mean() > 0.7
-    assert "source_gibbs_risk" in last
-    assert "NO GUARANTEE" not in last
-
-
 def test_the_default_is_autoadapt_and_a_holdout_makes_it_certifiable(pacda):
     write(customers(300, 0), customers(200, 1).drop(columns="outcome"))
     for flags, guarantee, n_source in (([], False, 300), (["--holdout=0.4"], True, 120)):
-        assert "AutoAdapt with a vote of" in pacda("fit", "s", "t", "--text=note", "-o", "m", *flags).stdout
+        assert "Method    AutoAdapt" in pacda("fit", "s", "t", "--text=note", "-o", "m", *flags).stdout
         found = json.loads(pacda("certify", "m", "s", "t", "--beta=estimate", "--format=json").stdout)
         assert (found["bounds"]["source_gibbs_risk"]["guarantee"], found["quantities"]["n_source"]) == (
             guarantee,

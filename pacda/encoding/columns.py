@@ -140,12 +140,18 @@ def _doubts(places: Places, parts: Sequence[np.ndarray], number: Number) -> list
     source, *others = (np.where(np.isin(values, extreme), np.nan, values) for values in parts)
     for (table, at), values in zip(places[1:], others, strict=True):
         if not np.isnan(source).all() and not np.isnan(values).all() and (factor := unit_factor(source, values)):
-            size = f"{float(f'{max(factor, 1 / factor):.2g}'):g} times as {'large' if factor > 1 else 'small'}"
+            size = f"{_round_factor(max(factor, 1 / factor)):g} times as {'large' if factor > 1 else 'small'}"
             doubts.append(
                 f"{table.origin}, column {table.names[at]!r}: its values are about {size} as in {places[0][0].origin}. "
                 "If that is another unit, convert it and fit again."
             )
     return list(dict.fromkeys(doubts))
+
+
+def _round_factor(factor: float) -> float:
+    """Most units differ by a power of ten, which sampling blurs."""
+    power = 10.0 ** round(math.log10(factor))
+    return power if math.isclose(factor, power, rel_tol=0.1) else float(f"{factor:.2g}")
 
 
 def _holds(places: Places, parse: Callable[[str], object]) -> bool:

@@ -18,7 +18,7 @@ from pacda.io.times import is_ambiguous, to_date
 logger = logging.getLogger(__name__)
 _CYCLES = {"weekday": 7, "month": 12, "hour": 24}
 _SHARED = 0.9
-"""The share of a file's rows that must lie in periods which the other file has too."""
+"""The share of the target's rows that must have a weekday, month or hour which the source has too."""
 _ROWS_A_LEVEL, _COARSE = 25, 3
 
 
@@ -31,7 +31,7 @@ class Date:
     cycles: dict[str, tuple[int, list[int]]]
     """For weekday, month or hour: how many make one level, and the levels that have a feature."""
     span: tuple[float, float] | None
-    """If both domains cover the same period, its ends in days. The time within it is then a feature too."""
+    """If most rows of both domains lie in one period, its ends in days. The time within it is then a feature too."""
 
     @classmethod
     def fit(cls, position: int, places: Sequence[tuple[Table, int]]) -> "Date":
@@ -46,9 +46,11 @@ class Date:
             monthly = cycle == "weekday" and source.day.nunique() == 1  # its weekday is an accident
             if np.isin(theirs, levels).mean() >= _SHARED and np.ptp(ours) and not monthly:
                 cycles[cycle] = width, levels.astype(int).tolist()
+        # Quantiles, since a date such as 9999-12-31 often stands for none.
         days = [_days(source), _days(target)]
-        low, high = max(each.min() for each in days), min(each.max() for each in days)
-        same_period = low < high and all(np.mean((low <= each) & (each <= high)) >= _SHARED for each in days)
+        lows, highs = np.transpose([np.quantile(each, [0.025, 0.975]) for each in days])
+        low, high = lows.max(), highs.min()
+        same_period = low < high and all(np.mean((low <= each) & (each <= high)) > 0.5 for each in days)
         return cls(position, shown[0] if shown else None, cycles, (float(low), float(high)) if same_period else None)
 
     def encode(self, table: Table, position: int) -> np.ndarray:
@@ -77,11 +79,11 @@ class Date:
 
 def _read(table: Table, position: int, usual_day_first: bool | None) -> pd.DatetimeIndex:
     day_first = usual_day_first if (own := table.day_first(position)) is None else own
-    if day_first is None and (doubt := next(filter(is_ambiguous, table.texts(position)), None)):
+    if day_first is None and any(map(is_ambiguous, set(table.texts(position)))):
         logger.warning(
-            "%s, column %r: no date shows whether the day or the month comes first, so %s is read with the day first. "
+            "%s, column %r: no date shows whether the day or the month comes first, so 01/02 is read as 1 February. "
             "If that is wrong, write the dates as 2021-01-31.",
-            *(table.origin, table.names[position], doubt.strip()),
+            *(table.origin, table.names[position]),
         )
     dates = table.parsed(position, partial(to_date, day_first=day_first is not False), "a date like the others")
     return pd.DatetimeIndex(np.array(dates, dtype="datetime64[s]"))

@@ -88,7 +88,7 @@ class Number:
 
     @property
     def order(self) -> tuple[object, ...]:
-        return 0, self.centre, self.spread
+        return 0, self.centre / self.spread, self.spread  # the first is the same in any unit
 
 
 @stored("Duration")
@@ -103,7 +103,7 @@ class Duration(Number):
 def extremes(parts: Sequence[np.ndarray]) -> np.ndarray:
     """The values that lie beyond a gap: three times as far from the median as any other, and ten deviations away.
 
-    A real heavy tail has no such gap. In each file they must be a minority, and those that do not repeat must be few.
+    A real heavy tail has no such gap. They must be a minority of each file, and rare in one unless they are codes.
     """
     values = np.concatenate(parts)
     values = values[~np.isnan(values)]
@@ -116,7 +116,7 @@ def extremes(parts: Sequence[np.ndarray]) -> np.ndarray:
         # In a column that is mostly zeros, what lies beyond may be the bulk of the other values.
         if is_far and (len(distinct) == 1 or len(beyond) < np.count_nonzero(near)):
             rows = [np.isin(part, distinct).sum() / len(part) for part in parts]
-            if max(rows) < (0.5 if len(distinct) <= 3 else _FEW):
+            if max(rows) < 0.5 and (len(distinct) <= 3 or min(rows) < _FEW):
                 return beyond
     return np.empty(0)
 

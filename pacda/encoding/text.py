@@ -1,5 +1,6 @@
 """Columns of free text, in any script."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from pacda.io.table import Table
 WORDS, CHARACTERS, LETTER_RUNS = "words", "characters", "letter runs"
 """What a term is made of. Models of version 1 have the last, which splits a word at a vowel sign, as in Hindi."""
 _WORDS_SERVE = 0.6
+_UNSPACED = {r"[\u3040-\u30ff\u3400-\u9fff]": 2, r"[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]": 4}
+"""About the length of a word: in Chinese and Japanese, and in Thai, Lao, Tibetan, Burmese and Khmer."""
 
 
 @stored("Text", "position terms idf unit")
@@ -57,11 +60,33 @@ class Text:
         return SPARSE_NORM * normalize(counts)
 
     def outputs(self, column: str) -> list[tuple[str, Kind]]:
-        return [(f"{column}: {term.strip()}", Kind.TERM) for term in self.terms]
+        return [(f"{column}: {repr(term) if self.unit == CHARACTERS else term}", Kind.TERM) for term in self.terms]
 
     @property
     def order(self) -> tuple[object, ...]:
         return 2, self.terms
+
+
+def words_of(text: str) -> list[str]:
+    """A text's different words and symbols. In a script without spaces, every few characters in a row count as one."""
+    found = []
+    for word in _word_pattern().findall(_documents([text])[0]):
+        size = next((size for script, size in _UNSPACED.items() if re.search(script, word)), len(word))
+        found += [word[k : k + size] for k in range(max(len(word) - size, 0) + 1)]
+    return list(dict.fromkeys(found))
+
+
+def without_word(text: str, word: str | None) -> str:
+    if word is None:
+        return text
+    if any(re.search(script, word) for script in _UNSPACED):
+        return plain(text).replace(word, " ")
+    return _word_pattern().sub(lambda found: " " if found[0] == word else found[0], plain(text))
+
+
+@cache
+def _word_pattern() -> re.Pattern[str]:
+    return re.compile(_options(WORDS)["token_pattern"] + r"|[!?$€£\u2600-\u27bf\U0001f300-\U0001faff]")
 
 
 def _documents(texts: Sequence[str]) -> list[str]:

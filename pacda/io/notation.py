@@ -11,7 +11,6 @@ from pacda.io.times import day_comes_first
 
 # Most numbers look like this, and only three digits after the point could be thousands.
 _SURELY_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})(e[-+]?\d+)?", re.ASCII)
-_PARTED_TWICE = re.compile(r"\s*\d\d?[-/.]\d\d?[-/.]")
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Notation:
             return cls()
         texts, doubt, has_integers = untyped(column), None, False
         marks: Counter[str] = Counter()
-        for text, count in Counter(texts).items():
+        for text, count in (counts := Counter(texts)).items():
             if "." not in text and "," not in text:
                 has_integers = has_integers or text.strip().isdecimal()
             elif _SURELY_POINT.fullmatch(text):
@@ -42,8 +41,8 @@ class Notation:
                     marks["," if point is None else "."] += count
                 elif doubt is None:
                     doubt = int(lines[texts.index(text)]), text
-        orders = map(day_comes_first, {text for text in texts if _PARTED_TWICE.match(text)})
-        return cls(marks, doubt, has_integers, Counter(order for order in orders if order is not None))
+        orders = Counter(order for text, n in counts.items() for order in [day_comes_first(text)] * n)
+        return cls(marks, doubt, has_integers, Counter({order: n for order, n in orders.items() if order is not None}))
 
     def __add__(self, later: "Notation") -> "Notation":
         doubt, has_integers = self.doubt or later.doubt, self.has_integers or later.has_integers

@@ -1,5 +1,6 @@
 """A user's file in memory, whatever its format."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from pacda.core.errors import UserError, unknown
 from pacda.io import cells
 from pacda.io.notation import Notation
 
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -86,13 +88,14 @@ class Table:
         return [spellings[text] for text in texts]
 
     def parsed(self, position: int, parse: Callable[[str], T | None], kind: str) -> list[T | None]:
-        """What `parse` makes of each cell, with None where it is missing. A cell that is not `kind` is an error."""
+        """What `parse` makes of each cell. One that is not `kind` counts as missing, with a warning, unless all do."""
         texts = self.texts(position)
         values = {text: parse(text) for text in dict.fromkeys(texts)}
-        for text, value in values.items():
-            if value is None and not cells.is_no_number(text):
-                place = self.where(texts.index(text), position)
-                raise UserError(f"{place}: {text[:40]!r} is not {kind}; correct it, or leave the cell empty")
+        if odd := [text for text, value in values.items() if value is None and not cells.is_no_number(text)]:
+            fault = f"{self.where(texts.index(odd[0]), position)}: {odd[0][:40]!r} is not {kind}"
+            if all(value is None for value in values.values()):
+                raise UserError(f"{fault}; correct it, or leave the cell empty")
+            logger.warning("%s. Taken as missing%s.", fault, f", like {len(odd) - 1:,} more" * (len(odd) > 1))
         return [values[text] for text in texts]
 
     def day_first(self, position: int) -> bool | None:

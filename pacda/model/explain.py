@@ -4,84 +4,102 @@ A push is how much the score for the predicted class falls when a column is give
 taken out. That needs only the model's scores, so it works for any learner.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise, zip_longest
 
 import numpy as np
 from scipy import sparse
 
 from pacda.core.rows import canonical, dense
-from pacda.encoding.text import Text
-from pacda.io.table import Table
+from pacda.core.types import Matrix
+from pacda.encoding.encoder import Feature
+from pacda.encoding.text import Text, without_word, words_of
+from pacda.io.table import Table, text_column
 from pacda.model.model import Model
 
 _SPARE_WORDS = 5
+_LEAST_PUSH = 1e-6
+Trial = tuple[Sequence[str | None], sparse.csr_array]
+"""For each row, the name of what is taken out, if anything is, and the change that this makes in its features."""
+Placed = list[tuple[Feature, slice]]
+"""A column's encodings, and where the features of each lie."""
 
 
 def explain(model: Model, table: Table, predicted: np.ndarray, n_reasons: int) -> list[list[tuple[str, float]]]:
     """For each row, up to `n_reasons` names with their push towards its `predicted` class, the strongest first."""
-    encoded, rows = model.transform(table), np.arange(len(table))
-    X, encoder = canonical(encoded), model.encoder
+    trials = _Trials(model, table, predicted, n_reasons + _SPARE_WORDS)
+    reasons: list[dict[str, float]] = [{} for _ in predicted]
+    for names, change in trials:
+        for found, name, push in zip(reasons, names, trials.pushes(change).tolist(), strict=True):
+            if name and push > _LEAST_PUSH:
+                found[name] = push
+    return [sorted(found.items(), key=lambda reason: -reason[1])[:n_reasons] for found in reasons]
 
-    def scores(changed: sparse.csr_array) -> np.ndarray:
-        found = model.estimator.decision_function(dense(changed) if isinstance(encoded, np.ndarray) else changed)
+
+class _Trials:
+    """Each changes all rows at once. Trying every word would be slow, so only those that weigh most alone are tried."""
+
+    def __init__(self, model: Model, table: Table, predicted: np.ndarray, n_words: int) -> None:
+        self.model, self.table, self.predicted, self.n_words = model, table, predicted, n_words
+        self.X = model.transform(table)
+        self.usual = self._scores(self.X)
+        self.rival = np.where(np.eye(self.usual.shape[1], dtype=bool)[predicted], -np.inf, self.usual).argmax(axis=1)
+
+    def pushes(self, change: sparse.csr_array) -> np.ndarray:
+        fall, rows = self.usual - self._scores(self.X + change), np.arange(len(self.table))
+        return fall[rows, self.predicted] - fall[rows, self.rival]
+
+    def __iter__(self) -> Iterator[Trial]:
+        if (encoder := self.model.encoder).matrix:
+            yield from self._of_matrix()
+            return
+        ends, columns = np.cumsum([0, *(len(each.outputs("")) for each in encoder.features)]), dict[int, Placed]()
+        for feature, (start, stop) in zip(encoder.features, pairwise(ends), strict=True):
+            columns.setdefault(feature.position, []).append((feature, slice(start, stop)))
+        positions = encoder.schema.match(self.table)
+        for own, placed in columns.items():
+            name, cells, (feature, place) = encoder.schema.names[own], self.table.texts(positions[own]), placed[0]
+            if isinstance(feature, Text):
+                yield from self._of_text(name, cells, placed)
+            else:
+                now = self.X[:, place]
+                change = average - dense(now) if (average := feature.average()).any() else -now
+                yield [f"{name} = {cell.strip() or 'missing'}" for cell in cells], self._at(place, change)
+
+    def _of_text(self, name: str, texts: list[str], placed: Placed) -> Iterator[Trial]:
+        def encoded(cells: Sequence[str]) -> sparse.csr_array:
+            table = Table("", [name], [text_column(cells)], np.arange(len(cells)))
+            return sum(self._at(place, feature.encode(table, 0)) for feature, place in placed)
+
+        words = list(map(words_of, texts))
+        known = {word: k for k, word in enumerate(dict.fromkeys(chain(*words)))}
+        effects, now = self._effects(encoded(["", *known])), encoded(texts)
+        weighed = (self._likeliest(row, effects[[known[word] for word in own]]) for row, own in enumerate(words))
+        for chosen in zip_longest(*([own[k] for k in order] for own, order in zip(words, weighed, strict=True))):
+            yield [word and f"{name}: {word}" for word in chosen], encoded(list(map(without_word, texts, chosen))) - now
+
+    def _of_matrix(self) -> Iterator[Trial]:
+        X, name = canonical(self.X), self.model.encoder.feature_name
+        used, places = np.unique(X.indices, return_inverse=True)
+        alone = sparse.csr_array((np.ones(len(used)), used, np.r_[0, 0 : len(used) + 1]), (len(used) + 1, X.shape[1]))
+        effects = self._effects(alone)[places] * X.data[:, None]
+        orders = (a + self._likeliest(row, effects[a:b]) for row, (a, b) in enumerate(pairwise(X.indptr)))
+        for chosen in zip_longest(*orders):
+            change, entries = X * 0, [k for k in chosen if k is not None]
+            change.data[entries] = -X.data[entries]
+            yield [None if k is None else name(X.indices[k]) for k in chosen], change
+
+    def _effects(self, alone: sparse.csr_array) -> np.ndarray:
+        """How the scores of these rows differ from those of the first, which is empty."""
+        return (scores := self._scores(alone))[1:] - scores[0]
+
+    def _likeliest(self, row: int, effects: np.ndarray) -> np.ndarray:
+        return np.argsort(effects[:, self.rival[row]] - effects[:, self.predicted[row]], kind="stable")[: self.n_words]
+
+    def _at(self, place: slice, block: Matrix) -> sparse.csr_array:
+        rows = canonical(block)
+        return sparse.csr_array((rows.data, rows.indices + place.start, rows.indptr), (rows.shape[0], self.X.shape[1]))
+
+    def _scores(self, X: Matrix) -> np.ndarray:
+        found = self.model.estimator.decision_function(canonical(X) if sparse.issparse(self.X) else dense(X))
         return np.c_[np.zeros(len(found)), found] if found.ndim == 1 else found
-
-    usual = scores(X)
-    rival = np.where(np.eye(usual.shape[1], dtype=bool)[predicted], -np.inf, usual).argmax(axis=1)
-
-    def push(change: sparse.csr_array) -> np.ndarray:
-        fall = usual - scores(canonical(X + change))
-        return fall[rows, predicted] - fall[rows, rival]
-
-    names, pushes, is_word = [], [], np.ones(X.shape[1], bool)
-    outputs = [feature.outputs(encoder.schema.names[feature.position]) for feature in encoder.features]
-    for feature, (start, stop) in zip(encoder.features, pairwise(np.cumsum([0, *map(len, outputs)])), strict=True):
-        if not isinstance(feature, Text):
-            is_word[start:stop] = False
-            change = (
-                canonical(feature.average() - X[:, start:stop].toarray())
-                if feature.average().any()
-                else -X[:, start:stop]
-            )
-            pushes.append(push(sparse.csr_array((change.data, change.indices + start, change.indptr), X.shape)))
-            cells = table.texts(encoder.schema.match(table)[feature.position])
-            names.append([f"{encoder.schema.names[feature.position]} = {cell.strip() or 'missing'}" for cell in cells])
-
-    words = [name for made in outputs for name, _ in made]
-    for change in _likeliest_words(X, is_word, scores, predicted, rival, n_reasons + _SPARE_WORDS):
-        pushes.append(push(change) * (np.diff(change.indptr) > 0))
-        features = np.r_[change.indices, 0][change.indptr[:-1]].tolist()
-        names.append([words[k] if words else encoder.feature_name(k) for k in features])
-
-    reasons = []
-    for row, found in enumerate(np.transpose(pushes).reshape(len(table), -1)):
-        strongest: dict[str, float] = {}
-        for k in np.argsort(-found, kind="stable"):
-            if found[k] > 1e-9:
-                strongest.setdefault(names[k][row], float(found[k]))
-        reasons.append(list(strongest.items())[:n_reasons])
-    return reasons
-
-
-def _likeliest_words(
-    X: sparse.csr_array,
-    is_word: np.ndarray,
-    scores: Callable[[sparse.csr_array], np.ndarray],
-    predicted: np.ndarray,
-    rival: np.ndarray,
-    n_words: int,
-) -> Iterator[sparse.csr_array]:
-    """Changes that each take one word out of every row. Trying all would be slow, so words are ranked on their own."""
-    entries = X.tocoo()
-    row, feature, value = (part[is_word[entries.col]] for part in (entries.row, entries.col, entries.data))
-    if not len(row):
-        return
-    used, places = np.unique(feature, return_inverse=True)
-    alone = scores(sparse.csr_array((np.ones(len(used)), (np.arange(len(used)), used)), (len(used) + 1, X.shape[1])))
-    effects = alone[:-1] - alone[-1]  # the last row is empty
-    order = np.lexsort((value * (effects[places, rival[row]] - effects[places, predicted[row]]), row))
-    ranks = np.arange(len(row)) - np.searchsorted(row[order], row[order])
-    for rank in range(min(n_words, ranks.max() + 1)):
-        chosen = order[ranks == rank]
-        yield sparse.csr_array((-value[chosen], (row[chosen], feature[chosen])), X.shape)

@@ -26,6 +26,8 @@ def as_table(data: object, decimal: str | None = None, origin: str | None = None
 
 def _as_pandas(data: object) -> pd.DataFrame | None:
     """The data as a DataFrame, or None if it is not a table."""
+    if isinstance(data, list) and data and all(isinstance(row, dict) for row in data):
+        return pd.DataFrame(data, dtype=object)
     frame: object = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

@@ -1,0 +1,65 @@
+"""The tutorial runs, and shows what it prints. `python tests/test_tutorial.py` rewrites its outputs."""
+
+import contextlib
+import io
+import re
+import runpy
+import shlex
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from pacda.cli import main
+
+ROOT = Path(__file__).resolve().parent.parent
+TUTORIAL = ROOT / "docs/tutorial.md"
+BLOCK = re.compile(r"```(sh|python)\n(.*?)```(\n\n```text\n.*?```)?", re.DOTALL)
+
+
+def command(program, *arguments):
+    if program == "python":
+        runpy.run_path(ROOT / arguments[0])
+        return ""
+    if program == "head":
+        return "".join(Path(arguments[1]).read_text("utf-8").splitlines(keepends=True)[: -int(arguments[0])])
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stderr + result.stdout
+
+
+def printed(language, code):
+    """By the whole of a Python block, or by the last command of a shell block."""
+    if language == "sh":
+        return [command(*shlex.split(line)) for line in code.splitlines()][-1]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        exec(code, {})
+    return output.getvalue()
+
+
+def errors(text):
+    """The adapted model's, the source-only model's, and that from Python."""
+    return [float(re.search(rf"{title} +(0\.\d+)", text)[1]) for title in ("\nError", "source only", r"\] error")]
+
+
+def test_the_tutorial_runs_and_adapting_helps():
+    page = TUTORIAL.read_text("utf-8")
+    outputs = [printed(language, code) for language, code, _ in BLOCK.findall(page)]
+    adapted, source_only, from_python = found = errors("\n".join(outputs))
+    assert from_python == adapted < source_only - 0.1
+    assert found == pytest.approx(errors(page), abs=0.03), "run python tests/test_tutorial.py"
+    assert pd.read_csv("predictions.csv").customer_id.equals(pd.read_csv("south.csv").customer_id)
+    assert "source_gibbs_risk" in outputs[-1]
+    assert "NO GUARANTEE" not in outputs[-1]
+
+
+def refreshed(block):
+    output = printed(block[1], block[2])
+    return f"```{block[1]}\n{block[2]}```" + f"\n\n```text\n{output}```" * bool(block[3])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        TUTORIAL.write_text(BLOCK.sub(refreshed, TUTORIAL.read_text("utf-8")), "utf-8")
