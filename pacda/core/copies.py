@@ -33,7 +33,7 @@ def _hashes(X: Rows) -> np.ndarray:
     rows = (X if isinstance(X, np.ndarray) else np.array(X, object)) if frame is None else frame.to_numpy()
     rows = rows.reshape(len(rows), -1)
     if rows.dtype.kind in "biuf":
-        return row_hashes(rows.astype(float, copy=False))
+        return row_hashes(rows)
     return pd.util.hash_pandas_object(pd.DataFrame(rows).astype(str), index=False).to_numpy()
 
 

@@ -1,6 +1,6 @@
 """How a model remembers rows, so that it is not certified on those that its prior has seen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from pacda.core.rows import canonical, canonical_if_sparse
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 
-_CHUNK_ENTRIES = 2**20
+_CHUNK_ENTRIES = 2**17
 _N_SKETCHES, _SKETCH_SIZE, _NEAR = 64, 8, 3e-3
 
 
@@ -22,21 +22,27 @@ def _mix(x: np.ndarray) -> np.ndarray:
     return x ^ (x >> 31)
 
 
-def _chunks(X: Matrix) -> Iterator[sparse.csr_array]:
+def _chunks(X: Matrix) -> Iterator[Matrix]:
     """The rows, a few at a time, since hashing them takes several times their own room."""
     X = canonical_if_sparse(X)
     n_rows = _CHUNK_ENTRIES * X.shape[0] // max(X.size, 1) + 1
-    return (canonical(X[start : start + n_rows]) for start in range(0, max(X.shape[0], 1), n_rows))
+    return (X[start : start + n_rows] for start in range(0, max(X.shape[0], 1), n_rows))
+
+
+def _entry_hashes(columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        values = np.asarray(values, np.float32)
+    return _mix(columns.astype(np.uint64) << 32 | values.view(np.uint32)) * (values != 0)
 
 
 def row_hashes(X: Matrix) -> np.ndarray:
     """64 bits for each row. Dense or sparse, in single or double precision, they are the same."""
     parts = []
     for rows in _chunks(X):
-        with np.errstate(over="ignore"):
-            values = rows.data.astype(np.float32)
-        entries = _mix(rows.indices.astype(np.uint64) << 32 | values.view(np.uint32)) * (values != 0)
-        parts.append(np.diff(np.r_[np.uint64(0), np.cumsum(entries)][rows.indptr]))
+        if sparse.issparse(rows):
+            parts.append(np.diff(np.r_[np.uint64(0), np.cumsum(_entry_hashes(rows.indices, rows.data))][rows.indptr]))
+        else:
+            parts.append(_entry_hashes(np.arange(rows.shape[1]), rows).sum(axis=1))
     return np.concatenate(parts)
 
 
@@ -47,7 +53,7 @@ def _with_labels(hashes: np.ndarray, y: np.ndarray | None) -> np.ndarray:
 def _sketches(X: Matrix) -> np.ndarray:
     """A fixed random projection of each row. Unlike a hash, it barely moves when the row is rounded."""
     parts = []
-    for rows in _chunks(X):
+    for rows in map(canonical, _chunks(X)):
         columns, positions = np.unique(rows.indices, return_inverse=True)
         seeds = columns.astype(np.uint64)[:, None] * _SKETCH_SIZE + np.arange(1, _SKETCH_SIZE + 1, dtype=np.uint64)
         narrow = sparse.csr_array((rows.data, positions, rows.indptr), (rows.shape[0], len(columns)))
@@ -80,6 +86,14 @@ class Memory:
         return cls(
             hashes, _with_labels(hashes, y), _sketches(canonical_if_sparse(X)[first[:_N_SKETCHES]]), held_out, weights
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Memory"]) -> "Memory":
+        """Of consecutive parts of a sample, with no weights and none held out."""
+        hashes, labelled, sketches = (
+            np.concatenate(each) for each in zip(*((p.hashes, p.labelled, p.sketches) for p in parts), strict=True)
+        )
+        return cls(hashes, labelled, sketches[:_N_SKETCHES])
 
     def __len__(self) -> int:
         return len(self.hashes)

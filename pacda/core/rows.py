@@ -20,10 +20,14 @@ array_output = config_context(transform_output="default")
 
 
 def check_rows(estimator: BaseEstimator, X: Rows, *, reset: bool = False) -> Matrix:
-    """Finite float64 rows, dense or canonical CSR, with the columns that `estimator` was fitted on."""
+    """Finite rows, dense or canonical CSR, with the columns that `estimator` was fitted on.
+
+    They are float64, but an estimator that `keeps_float32` gets dense rows of that type as they are.
+    """
     if problem := unusable_column(X):
         raise UserError(f"{problem}, and {type(estimator).__name__} needs numbers here. pacda.fit takes such tables.")
-    X = validate_data(estimator, with_names(X), reset=reset, accept_sparse="csr", dtype=np.float64, order="C")
+    dtypes = [np.float64] + [np.float32] * (getattr(estimator, "keeps_float32", False) and not sparse.issparse(X))
+    X = validate_data(estimator, with_names(X), reset=reset, accept_sparse="csr", dtype=dtypes, order="C")
     return canonical_if_sparse(X)
 
 

@@ -103,12 +103,12 @@ def _guessed(places: Places, distinct: Callable[[], Table], doubts: list[str]) -
     if kind := Number if holds_numbers(places) else Duration if _holds(places, to_seconds) else None:
         parts = [kind.read(table, at) for table, at in places]
         name = source.names[position] if source.has_header else ""
-        if kind is Number and not (parts[0] % 1).any() and is_identifier(name, distinct().numbers(position)):
+        if kind is Number and _are_whole(parts[0]) and is_identifier(name, distinct().numbers(position)):
             return "row numbers or identifiers"
-        if len(np.unique(values := np.concatenate(parts))) == 1 or np.isnan(values).all():
+        if np.isnan(values := np.concatenate(parts)).all() or (values == values[0]).all():
             return "the same in every row"
-        number = kind.fit(position, parts)
-        doubts += _doubts(places, parts, number)
+        number = kind.fit(position, parts, extreme := extremes(parts))
+        doubts += _doubts(places, parts, number, extreme)
         return [number]
 
     filled = [value for value in distinct().categories(position) if value]
@@ -126,8 +126,8 @@ def _categories(places: Places) -> Sequence[Feature] | str:
     return [category] if len(set(values)) > 1 else "the same in every row"
 
 
-def _doubts(places: Places, parts: Sequence[np.ndarray], number: Number) -> list[str]:
-    doubts, extreme = [], extremes(parts)
+def _doubts(places: Places, parts: Sequence[np.ndarray], number: Number, extreme: np.ndarray) -> list[str]:
+    doubts = []
     for (table, at), values in zip(places, parts, strict=True):
         if len(rows := np.flatnonzero(np.isin(values, extreme))):
             counts = Counter(values[rows].tolist())
@@ -139,7 +139,7 @@ def _doubts(places: Places, parts: Sequence[np.ndarray], number: Number) -> list
             )
     source, *others = (np.where(np.isin(values, extreme), np.nan, values) for values in parts)
     for (table, at), values in zip(places[1:], others, strict=True):
-        if not np.isnan(source).all() and not np.isnan(values).all() and (factor := unit_factor(source, values)):
+        if factor := unit_factor(source, values):
             size = f"{_round_factor(max(factor, 1 / factor)):g} times as {'large' if factor > 1 else 'small'}"
             doubts.append(
                 f"{table.origin}, column {table.names[at]!r}: its values are about {size} as in {places[0][0].origin}. "
@@ -157,9 +157,15 @@ def _round_factor(factor: float) -> float:
 def _holds(places: Places, parse: Callable[[str], object]) -> bool:
     """Whether `parse` reads nearly all of a sample of the cells. Any others are mistakes, to be named later."""
     sample = (cell for table, at in places for cell in table.columns[at][:: len(table) // 100 + 1].tolist())
-    texts = (cell if isinstance(cell, str) else show_number(cell) for cell in sample)
-    cells = [text for text in texts if not is_no_number(text)]
-    return sum(parse(text) is not None for text in cells) > 0.8 * len(cells) > 0
+    cells = [cell for cell in sample if (not is_no_number(cell) if isinstance(cell, str) else cell == cell)]
+    texts = (
+        cell if isinstance(cell, str) else show_number(cell) for cell in cells if isinstance(cell, str) or cell % 1 == 0
+    )
+    return sum(parse(text) is not None for text in texts) > 0.8 * len(cells) > 0
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return np.array_equal(values, values.round())
 
 
 def holds_numbers(places: Places) -> bool:
@@ -174,7 +180,7 @@ def holds_numbers(places: Places) -> bool:
 
 
 def is_identifier(name: str, values: np.ndarray) -> bool:
-    if np.isnan(values).any() or (values % 1).any() or len(np.unique(values)) < len(values):
+    if not _are_whole(values) or len(np.unique(values)) < len(values):
         return False
     if _IDENTIFIER.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))) or name_key(name).startswith(
         "column "

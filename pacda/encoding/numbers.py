@@ -18,10 +18,10 @@ _UNBOUNDED = -math.inf, math.inf
 
 
 def centre_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size = np.nanmax(np.abs(values), axis=0)
+    size = np.max(np.abs(values), axis=0)
     size = np.where(size > 0, size, 1)  # dividing first keeps the squares of 1e200 finite
-    spread = np.nanstd(values / size, axis=0)
-    return np.nanmean(values / size, axis=0) * size, np.where(spread > 1e-15, spread, 1) * size
+    spread = np.std(values / size, axis=0)
+    return np.mean(values / size, axis=0) * size, np.where(spread > 1e-15, spread, 1) * size
 
 
 def standardised(values: np.ndarray, centre: np.ndarray | float, spread: np.ndarray | float) -> np.ndarray:
@@ -47,9 +47,9 @@ class Number:
     """Beyond these, values grow only logarithmically. So a heavy tail keeps its order, and does not set the scale."""
 
     @classmethod
-    def fit(cls, position: int, parts: Sequence[np.ndarray]) -> Self:
-        """`parts` are each file's values, with the source's first."""
-        values, extreme = np.concatenate(parts), extremes(parts)
+    def fit(cls, position: int, parts: Sequence[np.ndarray], extreme: np.ndarray) -> Self:
+        """`parts` are each file's values, with the source's first, and `extreme` are their `extremes`."""
+        values = np.concatenate(parts)
         distinct, counts = np.unique(extreme, return_counts=True)
         usual, lone = values[~np.isin(values, distinct) & ~np.isnan(values)], distinct[counts == 1]
         low, high = float(usual.min()), float(usual.max())
@@ -57,10 +57,9 @@ class Number:
         low, high = np.quantile(usual, [0.025, 0.975]).tolist()
         tails = (low - (high - low) / 2, high + (high - low) / 2) if low < high else _UNBOUNDED  # ±4σ, if Gaussian
         number = cls(position, codes=distinct[counts > 1].tolist(), limits=limits, tails=tails)
-        centre, spread = map(float, centre_and_spread(number.cleaned(values)))
-        return replace(
-            number, centre=centre, spread=spread, flags_missing=bool(np.isnan(number.cleaned(parts[0])).any())
-        )
+        is_missing = np.isnan(values := number.cleaned(values))
+        centre, spread = map(float, centre_and_spread(values[~is_missing]))
+        return replace(number, centre=centre, spread=spread, flags_missing=bool(is_missing[: len(parts[0])].any()))
 
     @staticmethod
     def read(table: Table, position: int) -> np.ndarray:
@@ -70,12 +69,15 @@ class Number:
         values = np.clip(np.where(np.isin(values, self.codes), np.nan, values), *self.limits)
         if not math.isfinite(unit := (self.tails[1] - self.tails[0]) / 4):
             return values
-        excess = values - (inside := np.clip(values, *self.tails))
-        return inside + np.sign(excess) * unit * (np.log(unit + np.abs(excess)) - np.log(unit))
+        inside = np.clip(values, *self.tails)
+        excess = (values - inside)[far := inside != values]
+        inside[far] += np.sign(excess) * unit * (np.log(unit + np.abs(excess)) - np.log(unit))
+        return inside
 
     def encode(self, table: Table, position: int) -> np.ndarray:
         values = self.cleaned(self.read(table, position))
-        column = standardised(values, self.centre, self.spread)[:, None]
+        dtype = np.float32 if table.columns[position].dtype == np.float32 else float
+        column = standardised(values, self.centre, self.spread).astype(dtype, copy=False)[:, None]
         return np.c_[column, np.isnan(values)] if self.flags_missing else column
 
     def outputs(self, column: str) -> list[tuple[str, Kind]]:
@@ -108,8 +110,8 @@ def extremes(parts: Sequence[np.ndarray]) -> np.ndarray:
     values = np.concatenate(parts)
     values = values[~np.isnan(values)]
     distances = np.abs(values - (median := np.median(values)))
-    steps = np.unique(distances[distances > 0])
-    for edge in steps[:-1][steps[1:] / _GAP > steps[:-1]]:
+    steps = np.sort(distances)[len(values) // 2 :]
+    for edge in steps[:-1][(steps[1:] / _GAP > steps[:-1]) & (steps[:-1] > 0)]:
         beyond, near = values[distances > edge], distances[distances <= edge]
         distinct = np.unique(beyond)
         is_far = np.abs(beyond - median).min() / edge > _FAR * np.sqrt(np.mean((near / edge) ** 2))
@@ -126,15 +128,15 @@ def unit_factor(source: np.ndarray, target: np.ndarray) -> float | None:
 
     That scales all quantiles alike. Below tenfold, a real shift does so too, unless the two ranges are apart.
     """
-    ours, theirs = (np.nanquantile(np.abs(values), [0.5, 0.75, 0.95]) for values in (source, target))
-    if not (shared := (ours > 0) & (theirs > 0)).any() or (ours[-1] > 0) != (theirs[-1] > 0):
+    samples = [np.sort(np.abs(values[~np.isnan(values)])) for values in (source, target)]
+    if not all(map(len, samples)):
         return None
-    ratios = theirs[shared] / ours[shared]
-    factor, (smaller, larger) = float(np.median(ratios)), sorted((source, target), key=lambda v: np.nanmean(np.abs(v)))
-    apart = np.nanquantile(np.abs(smaller), 0.75) < np.nanquantile(np.abs(larger), 0.25) and np.nanstd(smaller) > 0
-    size = max(factor, 1 / factor)
-    return (
-        factor
-        if ratios.max() < (2 if size >= 8 else 1.15) * ratios.min() and (size >= 8 or (size >= 1.5 and apart))
-        else None
-    )
+    ours, theirs = (each[(np.array([0.25, 0.5, 0.75, 0.95]) * len(each)).astype(int)] for each in samples)
+    if not (shared := (ours[1:] > 0) & (theirs[1:] > 0))[-1]:
+        return None
+    ratios = theirs[1:][shared] / ours[1:][shared]
+    size = max(factor := float(np.median(ratios)), 1 / factor)
+    if size >= 8:
+        return factor if ratios.max() < 2 * ratios.min() else None
+    apart = min(ours[2], theirs[2]) < max(ours[0], theirs[0]) and all(each[0] < each[-1] for each in samples)
+    return factor if size >= 1.5 and apart and ratios.max() < 1.15 * ratios.min() else None

@@ -32,6 +32,7 @@ def plain(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).replace("\ufeff", "").replace("\u200b", "").casefold().split())
 
 
+@lru_cache(maxsize=2**14)
 def name_key(name: str) -> str:
     """A column's name in the form in which names are compared."""
     return " ".join(plain(name).replace("_", " ").split())

@@ -34,7 +34,7 @@ class Schema:
         """Another file, or data in memory. A header or a decimal mark that is in doubt is taken to be the source's."""
         if not isinstance(data, str | Path):
             return as_table(data, decimal, origin)
-        table = read_table(Path(data), self.names if self.has_header else None, decimal)
+        table = read_table(Path(data), self.names if self.has_header else None, decimal, quick=True)
         return replace(table, usual_decimal=self.decimal)
 
     def read_parts(self, path: Path, decimal: str | None = None) -> Iterator[Table]:
@@ -48,6 +48,12 @@ class Schema:
                 f"{origin} and {table.origin} have no column in common; give the same columns the same names. "
                 f"The first has {', '.join(self.names[:8])}, and the second {', '.join(table.names[:8])}."
             )
+
+    def label_in(self, table: Table, column: str | None = None) -> int | None:
+        """The position of a table's labels. By default they are in the source's column."""
+        if column:
+            return table.find(column)
+        return table.label if table.matrix is not None or self.label is None else self.match(table).get(self.label)
 
     def match(self, table: Table) -> dict[int, int]:
         """Map the source's column positions to the table's: by name, or by position without a header."""

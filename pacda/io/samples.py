@@ -57,7 +57,7 @@ def read_samples(
     if in_memory := not isinstance(first := sources[0], str | Path):
         source = announced(as_table(first, decimal, "the source"))
     else:
-        source = announced(read_table(Path(first), named, decimal))
+        source = announced(read_table(Path(first), named, decimal, quick=True))
     unlabelled = announced(Schema.of(source, None).read(target, decimal, "the target"))
     roles = {"--text": texts, "--drop": drop, "--categorical": categorical}
     found = {option: list(map(source.find, names)) for option, names in roles.items()}

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of floats or of text, some of which may be `TypedNumber`s, and for a sparse format its `matrix`."""
+    """Columns of floats of either precision, or of text with perhaps `TypedNumber`s, and a sparse format's `matrix`."""
 
     origin: str
     names: list[str]
@@ -39,6 +39,8 @@ class Table:
     notices: tuple[str, ...] = ()
     whole: list[Notation] | None = None
     """If this is only part of a file, each column's notation in the whole file."""
+    spelled: np.ndarray | None = None
+    """If a library parsed a text file's numbers, each row's line, which still has their spelling."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -59,6 +61,7 @@ class Table:
             lines=self.lines[rows],
             matrix=None if self.matrix is None else self.matrix[rows],
             whole=self.notations,
+            spelled=None if self.spelled is None else self.spelled[rows],
         )
 
     @cached_property
@@ -80,6 +83,8 @@ class Table:
 
     def texts(self, position: int) -> list[str]:
         column = self.columns[position]
+        if column.dtype.kind == "f" and self.spelled is not None:
+            column = cells_at(self.spelled, self.separator, position, len(self.names))
         return list(map(cells.show_number, column.tolist())) if column.dtype.kind == "f" else column.tolist()
 
     def categories(self, position: int) -> list[str]:
@@ -126,7 +131,7 @@ class Table:
         if np.isinf(values).any():
             place = self.where(int(np.isinf(values).argmax()), position)
             raise UserError(f"{place}: the value is infinite; give a finite one, or leave the cell empty")
-        return values
+        return values.astype(float, copy=False)
 
     @cached_property
     def notations(self) -> list[Notation]:
@@ -166,6 +171,13 @@ def numbered(n_columns: int) -> list[str]:
 
 def text_column(texts: Iterable[str]) -> np.ndarray:
     return np.array(list(texts), dtype=object)
+
+
+def cells_at(lines: Iterable[str], separator: str, position: int, width: int) -> np.ndarray:
+    """One column of lines that have no quotes. They are split from the nearer end."""
+    if 2 * position < width:
+        return text_column(line.split(separator, position + 1)[position].lstrip(" ") for line in lines)
+    return text_column(line.rsplit(separator, width - position)[1].lstrip(" ") for line in lines)
 
 
 def checked_names(origin: str, header: list[str]) -> list[str]:

@@ -40,15 +40,18 @@ _UNREADABLE = {
 }
 
 
-def read_table(path: Path, names: Names = (), decimal: str | None = None) -> Table:
-    """`names` are columns that the file may have, which help to find its header. None expects no header."""
-    with _parts(path, names) as parts:
+def read_table(path: Path, names: Names = (), decimal: str | None = None, quick: bool = False) -> Table:
+    """`names` are columns that the file may have, which help to find its header. None expects no header.
+
+    With `quick`, a text file's numbers may come parsed, in a table whose columns must then not be replaced.
+    """
+    with _parts(path, names, quick and decimal != ",") as parts:
         return replace(joined(list(_with_rows(path, parts()))), decimal=decimal)
 
 
 def read_parts(path: Path, names: Names = (), decimal: str | None = None) -> Iterator[Table]:
     """The rows of `read_table` a few at a time, each read as it would be there."""
-    with _parts(path, names) as parts:
+    with _parts(path, names, decimal != ",") as parts:
         for part in _with_rows(path, aligned(parts)):
             yield replace(part, decimal=decimal)
 
@@ -62,7 +65,7 @@ def _with_rows(path: Path, parts: Iterable[Table]) -> Iterator[Table]:
 
 
 @contextmanager
-def _parts(path: Path, names: Names) -> Iterator[Parts]:
+def _parts(path: Path, names: Names, quick: bool) -> Iterator[Parts]:
     origin = str(path)
     with opened(path) as (stream, allowance), ExitStack() as stack:
         if re.match(_ZIP, peek(stream, 4)):
@@ -82,7 +85,7 @@ def _parts(path: Path, names: Names) -> Iterator[Parts]:
             with _library_errors(origin):
                 yield arff.read_arff(origin, lines, allowance)
         else:
-            yield _read_text(origin, path.suffixes, _unfenced(lines), names)
+            yield _read_text(origin, path.suffixes, _unfenced(lines), names, quick)
 
 
 @contextmanager
@@ -134,7 +137,7 @@ def _unfenced(lines: Lines) -> Lines:
     return lambda: ("" if k in ends and line.startswith("```") else line for k, line in enumerate(lines()))
 
 
-def _read_text(origin: str, suffixes: list[str], lines: Lines, names: Names) -> Parts:
+def _read_text(origin: str, suffixes: list[str], lines: Lines, names: Names, quick: bool) -> Parts:
     def uncommented() -> Iterator[str]:
         return ("" if line.lstrip().startswith(("#", "//")) else line for line in lines())
 
@@ -145,4 +148,4 @@ def _read_text(origin: str, suffixes: list[str], lines: Lines, names: Names) -> 
     like_svmlight = sum(bool(_SVMLIGHT_ROW.fullmatch(line)) for line in opening) > len(opening) / 2
     if endings & {".svm", ".svmlight", ".libsvm"} or (like_svmlight and not endings & {".csv", ".tsv"}):
         return lambda: svmlight.read_svmlight(origin, lines())
-    return delimited.read_delimited(origin, lines, names)
+    return delimited.read_delimited(origin, lines, names, quick)

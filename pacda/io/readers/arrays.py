@@ -16,7 +16,7 @@ from pacda.core.types import Matrix
 from pacda.io.archives import check_indices, load_array, load_member
 from pacda.io.limits import MAX_INDEX, Allowance
 from pacda.io.readers.matlab import check_claims
-from pacda.io.readers.records import as_text, of_frame
+from pacda.io.readers.records import as_text, float_columns, of_frame
 from pacda.io.table import Table, numbered, text_column
 
 _FEATURES = ("x", "features", "fts", "embeddings", "data")
@@ -116,7 +116,7 @@ def of_matrix(origin: str, X: Matrix, y: np.ndarray | None = None) -> Table:
         return Table(origin, names, labels, lines, False, 0 if labels else None, X)
     # Past 2**53 a float would round a whole number, which may be an identifier.
     fits_floats = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and -(2**53) <= X.min() <= X.max() <= 2**53)
-    columns = list(X.T.astype(float)) if fits_floats else [text_column(map(as_text, column)) for column in X.T]
+    columns = float_columns(X) if fits_floats else [text_column(map(as_text, column)) for column in X.T]
     return Table(
         origin, numbered(len(columns)) + names, columns + labels, lines, False, len(columns) if labels else None
     )

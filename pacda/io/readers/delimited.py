@@ -5,6 +5,7 @@ import re
 from _csv import Reader
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Literal
 
@@ -12,6 +13,7 @@ from pacda.core.errors import UserError
 from pacda.io.cells import is_number
 from pacda.io.readers.layout import Row, find_table
 from pacda.io.readers.parts import Lines, Parts
+from pacda.io.readers.regular import read_regular
 
 _SEPARATORS = "\t;|,"  # the comma is last, since it may also be a decimal mark
 _ONE_COLUMN = "\x1f"
@@ -20,7 +22,7 @@ _SAMPLE = 200
 _LONGEST_CELL = 50_000_000  # a document may be one cell
 
 
-def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None) -> Parts:
+def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None, quick: bool = False) -> Parts:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     hint = re.fullmatch(r'"?sep=([^"])"?\s*', next(lines()), re.IGNORECASE)
     framed = _is_framed(lines())
@@ -37,6 +39,12 @@ def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None) -> Pa
 
     try:
         separator = hint[1] if hint else "|" if framed else _separator(text())
+        if (
+            quick
+            and not hint
+            and (parts := read_regular(lines, separator, partial(read_delimited, origin, names=names)))
+        ):
+            return parts
         quoting = {} if separator == " " else _quoting(origin, text, separator)
         return find_table(origin, rows, names, separator)
     except csv.Error:

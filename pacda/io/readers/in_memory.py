@@ -1,6 +1,7 @@
 """Data that a Python caller already holds: any library's table, or a matrix."""
 
 from dataclasses import replace
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -42,13 +43,15 @@ def _as_pandas(data: object) -> pd.DataFrame | None:
         return arrow_frame(frame.to_native())
     if frame.implementation.is_pandas_like():
         return frame.to_pandas()
-    # polars' own conversion needs pyarrow, and rounds whole numbers beside a missing one.
-    return pd.DataFrame(
-        {
-            column.name: column.to_numpy() if column.dtype.is_float() else pd.Series(column.to_list(), dtype=object)
-            for column in frame.iter_columns()
-        }
-    )
+    return pd.DataFrame({column.name: _from_polars(column) for column in frame.iter_columns()})
+
+
+def _from_polars(column: nw.Series[Any]) -> np.ndarray | pd.Series:
+    """Its own conversion needs pyarrow, and rounds whole numbers beside a missing one."""
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        return column.to_numpy()
+    is_embedding = getattr(column.dtype, "inner", None) in (nw.Float32, nw.Float64) and not column.null_count()
+    return pd.Series(list(column.to_numpy()) if is_embedding else column.to_list(), dtype=object)
 
 
 def _of_array(origin: str | None, data: object) -> Table:

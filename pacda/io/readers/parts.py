@@ -1,17 +1,17 @@
 """A file as a sequence of small tables. Every reader yields these, so a whole read and a streamed one agree."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from pacda.io.cells import name_key
+from pacda.io.cells import TypedNumber
 from pacda.io.limits import check_padding
 from pacda.io.notation import Notation
-from pacda.io.table import Table
+from pacda.io.table import Table, text_column
 
 T = TypeVar("T")
 # Each call of one of these starts again from the top of the file, and invalidates the previous call's iterator.
@@ -53,7 +53,8 @@ def joined(parts: list[Table]) -> Table:
         _add_names(names, part)
     lines, n_given = np.concatenate([part.lines for part in parts]), sum(len(p) * len(p.names) for p in parts)
     check_padding(parts[0].origin, len(lines), len(names), n_given)
-    columns = [np.concatenate(pieces) for pieces in zip(*(_columns(part, names) for part in parts), strict=True)]
+    pieces = zip(*(_columns(part, names) for part in parts), strict=True)
+    columns = [_joined_column(parts, key, own) for key, own in zip(names, pieces, strict=True)]
     matrix = None
     if parts[0].matrix is not None:
         width = max(part.matrix.shape[1] for part in parts)
@@ -61,7 +62,27 @@ def joined(parts: list[Table]) -> Table:
             part.matrix.resize(len(part), width)
         matrix = sparse.vstack([part.matrix for part in parts], format="csr")
     notices = tuple(dict.fromkeys(notice for part in parts for notice in part.notices))
-    return replace(parts[0], names=list(names.values()), columns=columns, lines=lines, matrix=matrix, notices=notices)
+    table = replace(parts[0], names=list(names.values()), columns=columns, lines=lines, matrix=matrix, notices=notices)
+    if table.spelled is None:
+        return table
+    whole = [sum(each, Notation()) for each in zip(*(part.notations for part in parts), strict=True)]
+    return replace(table, whole=whole, spelled=np.concatenate([np.asarray(part.spelled) for part in parts]))
+
+
+def _joined_column(parts: list[Table], key: str, pieces: Sequence[np.ndarray]) -> np.ndarray:
+    """Floats if all pieces are, and otherwise text."""
+    if len({piece.dtype.kind for piece in pieces}) > 1:
+        pieces = [
+            text_column(map(str if part.separator else _typed, part.texts(part.positions[key])))
+            if piece.dtype.kind == "f"
+            else piece
+            for part, piece in zip(parts, pieces, strict=True)
+        ]
+    return np.concatenate(pieces)
+
+
+def _typed(text: str) -> str:
+    return text and TypedNumber(text)
 
 
 def aligned(parts: Parts) -> Iterator[Table]:
@@ -82,8 +103,8 @@ def aligned(parts: Parts) -> Iterator[Table]:
 
 
 def _add_names(names: dict[str, str], part: Table) -> None:
-    for name in part.names:
-        names.setdefault(name_key(name), name)
+    for key, position in part.positions.items():
+        names.setdefault(key, part.names[position])
 
 
 def _columns(part: Table, keys: Iterable[str]) -> list[np.ndarray]:

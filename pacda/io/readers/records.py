@@ -1,9 +1,9 @@
 """Rows with named, typed fields, as JSON, Parquet and DataFrames have."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ _LISTS = (list, tuple, np.ndarray)
 _NUMBERS = (int, float, np.integer, np.floating, Decimal)
 _NOT_NUMBERS = (bool, np.timedelta64)  # though both are kinds of integer
 _LONGEST_NAME = 1000  # since each nested field's name repeats its parent's
-_key = lru_cache(maxsize=2**14)(name_key)
 
 
 def as_text(value: object) -> str:
@@ -60,7 +59,7 @@ def fields_of(origin: str, line: int, record: object) -> dict[str, str]:
     if not isinstance(record, dict):
         raise UserError(f'{origin}, line {line}: expected an object, such as {{"text": "…", "label": 1}}')
     fields = list(_flat(f"{origin}, line {line}", "", record))
-    keys = {_key(name) for name, _ in fields}
+    keys = {name_key(name) for name, _ in fields}
     if len(keys) == len(fields) and "" not in keys:
         return dict(fields)
     names = checked_names(f"{origin}, line {line}", [name for name, _ in fields])  # which fills in a blank one
@@ -69,7 +68,7 @@ def fields_of(origin: str, line: int, record: object) -> dict[str, str]:
 
 def of_fields(origin: str, rows: Sequence[dict[str, str]], lines: Iterable[int]) -> Table:
     names: dict[str, str] = {}
-    rows = [{names.setdefault(_key(name), name): text for name, text in row.items()} for row in rows]
+    rows = [{names.setdefault(name_key(name), name): text for name, text in row.items()} for row in rows]
     check_padding(origin, len(rows), len(names), sum(map(len, rows)))
     columns = [text_column(row.get(name, "") for row in rows) for name in names.values()]
     return Table(origin, checked_names(origin, list(names.values())), columns, np.fromiter(lines, int))
@@ -82,9 +81,9 @@ def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
     given = checked_names(origin, list(map(str, frame.columns))) if has_header else numbered(frame.shape[1])
     names, columns = [], []
     for name, (_, series) in zip(given, frame.items(), strict=True):
-        if pd.api.types.is_float_dtype(series):
-            names.append(name)
-            columns.append(series.to_numpy(dtype=float, na_value=np.nan))
+        if (numbers := _numbers(series)) is not None:
+            names += [name] if numbers.ndim == 1 else [f"{name}[{k}]" for k in range(numbers.shape[1])]
+            columns += [numbers] if numbers.ndim == 1 else float_columns(numbers)
             continue
         values = _values(origin, series)
         if any(isinstance(value, (dict, *_LISTS)) for value in values):
@@ -96,6 +95,27 @@ def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
             names.append(name)
             columns.append(text_column(map(as_text, values)))
     return Table(origin, checked_names(origin, names), columns, np.array(lines), has_header)
+
+
+def float_columns(X: np.ndarray) -> list[np.ndarray]:
+    return list(np.ascontiguousarray(X.T, np.float32 if X.dtype == np.float32 else float))
+
+
+def _numbers(series: pd.Series) -> np.ndarray | None:
+    """A column of numbers that floats hold exactly, or a matrix if each cell is an embedding of one length."""
+    if pd.api.types.is_float_dtype(series):
+        return series.to_numpy() if series.dtype == np.float32 else series.to_numpy(dtype=float, na_value=np.nan)
+    if pd.api.types.is_integer_dtype(series):
+        numbers = series.to_numpy(dtype=float, na_value=np.nan)
+        return None if (np.abs(numbers) >= 2**53).any() else numbers
+    first = series.iloc[0] if len(series) else None
+    if not isinstance(first, _LISTS) or not len(first) or not isinstance(first[0], float | np.floating):
+        return None
+    with suppress(ValueError):  # some have another length
+        is_arrow = isinstance(series.dtype, pd.ArrowDtype)
+        rows = np.stack(list(series.array.__arrow_array__().to_numpy() if is_arrow else series))
+        return rows if rows.dtype.kind == "f" and rows.ndim == 2 else None
+    return None
 
 
 def _values(origin: str, series: pd.Series) -> list[object]:

@@ -1,0 +1,121 @@
+"""The quick and small ways through large files give what the careful ones do."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from samples import blobs
+from scipy import sparse
+from tables import QUICK, fit, orders
+
+import pacda as library
+from pacda.core.errors import UserError
+from pacda.core.memory import row_hashes
+from pacda.io.readers import read_parts, read_table
+from pacda.io.readers.in_memory import as_table
+
+RANDOM = np.random.default_rng(0)
+LINES = ["x,code,id,day,label"] + [
+    f"{x:.{k % 18}{'fe'[k % 2]}},{k % 9:03},{10**17 + k},{k % 28 + 1}/03/2021, {'yes' if x > 0 else 'no'}"
+    for k, x in enumerate(RANDOM.standard_normal(1200))
+]
+# For each, the lines to insert and where, and whether the file is then still regular.
+CHANGES = {
+    "none": (0, [], True),
+    "missing values": (550, [",NA,1,,no", "", "-0,nan,2,,no"], True),
+    "a percentage": (550, ["5%,1,1,,no"], True),
+    "a word": (550, ["oops,1,1,,no"], True),
+    "an infinity": (550, ["inf,1,1,,no"], True),
+    "Python's spelling": (550, ["1_0,0x1,1,,no"], True),
+    "a title": (0, ["Sales,,,,"], False),
+    "units": (1, ["kg,,,,"], False),
+    "an empty row": (550, [",,,,"], False),
+    "a second header": (550, ["\ufeff" + LINES[0]], False),
+    "a ragged row": (550, ["1,2,3,,no,extra"], False),
+    "quotes": (550, ['"1,5",1,1,,no'], False),
+    "a total": (1201, ["Total,9,,,"], False),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr("pacda.io.readers.parts._PART_BYTES", 1)
+
+
+def attempt(function, *arguments):
+    try:
+        return np.asarray(function(*arguments)).tobytes()
+    except UserError as error:
+        return str(error)
+
+
+def content(path, **options):
+    try:
+        table = read_table(Path(path), **options)
+    except UserError as error:
+        return str(error), False
+    columns = [(table.texts(k), attempt(table.numbers, k), table.day_first(k)) for k in range(len(table.names))]
+    found = table.names, table.lines.tolist(), table.notices, table.evident_decimal, columns
+    return found, table.spelled is not None
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_librarys_parse_equals_the_careful_one(change):
+    at, inserted, is_regular = CHANGES[change]
+    Path("f").write_text("\n".join([*LINES[:at], *inserted, *LINES[at:]]), "utf-8")
+    assert content("f", quick=True) == (content("f")[0], is_regular)
+
+
+@pytest.mark.parametrize(
+    ("separator", "first", "decimal"), [("\t", 0, None), (",", 1, None), (";", 0, None), (",", 0, ",")]
+)
+def test_it_does_so_with_other_separators_and_without_a_header(separator, first, decimal):
+    Path("f").write_text("\r\n".join(LINES[first:]).replace(",", separator))
+    is_regular = separator != ";" and not decimal
+    assert content("f", decimal=decimal, quick=True) == (content("f", decimal=decimal)[0], is_regular)
+    parts = list(read_parts(Path("f"), decimal=decimal))
+    assert [part.columns[0].dtype == float for part in parts] == [is_regular] * 3
+    assert parts[1].take(np.array([3])).texts(1) == [f"{503 % 9:03}"]
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+def test_float32_stays_float32_and_predicts_alike():
+    (X, y), (X_target, _) = blobs([0.5, 0.5], 0), blobs([0.5, 0.5], 1)
+    X, X_target, found = X.astype(np.float32), X_target.astype(np.float32), []
+    for dtype in (np.float32, float):
+        np.savez("s.npz", X=X.astype(dtype), y=y)
+        model = library.fit("s.npz", X_target.astype(dtype))
+        assert model.transform(X_target.astype(dtype)).dtype == dtype
+        found.append(model.predict_proba(X_target))
+    np.testing.assert_allclose(*found, atol=1e-4)
+    assert row_hashes(X).tolist() == row_hashes(sparse.csr_array(X.astype(float))).tolist()
+
+
+@pytest.mark.parametrize("convert", [lambda rows: rows.to_pandas(), pl.from_arrow, lambda rows: rows])
+@pytest.mark.parametrize("last", [[5, 6], [5], [5, None], None])
+def test_a_column_of_embeddings_is_read_at_once_unless_they_differ(convert, last):
+    rows = pa.table({"e": pa.array([[1.5, 2]] * 600 + [last], pa.list_(pa.float32()))})
+    rows.to_pandas().to_parquet("f")
+    for table in (as_table(convert(rows)), read_table(Path("f"))):
+        found = np.transpose([table.numbers(table.find(name)) for name in ("e[0]", "e[1]")])
+        np.testing.assert_array_equal(found[-2:], np.array([[1.5, 2], [*(last or []), None, None][:2]], float))
+        assert last != [5, 6] or table.columns[0].dtype == np.float32
+
+
+def test_score_and_certify_in_parts_equal_the_whole(pacda):
+    source, later = (orders(n, n).drop(columns="note").astype({"wait": str}) for n in (200, 1300))
+    library.save(model := fit(source, later, **QUICK), "m")
+    later.assign(label=later.label.where(later.index > 600)).to_csv("t", index=False)
+    known, result = later[601:], pacda("score", "m", "t", "--format=json")
+    assert json.loads(result.stdout)["error"] == pytest.approx(1 - model.score(known))
+    assert "601 of the 1300 rows of t have no label" in result.stderr
+    found = json.loads(pacda("certify", "m", "t", "t", "--format=json").stdout)
+    assert found["quantities"] == pytest.approx(library.certify(model, known, known.label, later).quantities)
+    later.assign(label=np.where(later.index > 600, "odd", None)).to_csv("t", index=False)
+    assert "has the labels odd" in pacda("score", "m", "t", status=2).stderr
+    pd.read_csv("t").drop(columns="label").to_csv("t", index=False)
+    assert "has no labels" in pacda("score", "m", "t", status=2).stderr
