@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import machine
-from streaming import COMMAND, measure
+from streaming import measure
 from tabulate import tabulate
 
 WIDTH, WORDS, WORDS_A_ROW = 768, 20_000, 30
@@ -46,29 +46,39 @@ CASES: dict[str, tuple[Callable[[Path, int, int], None], int, list[str]]] = {
 }
 
 
+def run(checkout: str | None, first: list[str], command: list[str]) -> list[str]:
+    """A command's seconds and peak. The same process runs `first` before, to import and to load compiled loops."""
+    path = f"import sys; sys.path.insert(0, {checkout!r}); " * bool(checkout)
+    program = (
+        f"from pacda.cli import main; main({first!r}, standalone_mode=False); started = time.process_time(); main()"
+    )
+    peak, seconds = measure(path + program, *command)
+    return [f"{seconds:.1f}", f"{peak:.0f}"]
+
+
 def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--against", metavar="CHECKOUT", help="Another version, to run on the larger files too.")
-    given, (source, target, model) = parser.parse_args(), (folder / name for name in ("source", "target", "model"))
+    parser.add_argument("--against", metavar="CHECKOUT", help="Another version, to fit the larger files too.")
+    given = parser.parse_args()
+    tiny, source, target, model, unused = (
+        str(folder / name) for name in ("tiny", "source", "target", "model", "unused")
+    )
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
     rows = []
     for name in given.cases:
         write, most, flags = CASES[name]
-        fit = "fit", source, target, "-o", model, *flags
-        # The smallest files show what starting costs, once a run on them has filled numba's cache.
-        runs = [(200, ""), (200, ""), (most // 10, ""), (most, "")]
-        runs += [(200, given.against), (most, given.against)] * bool(given.against)
-        for n_rows, checkout in runs:
-            write(source, n_rows, 0)
-            write(target, n_rows, 1)
-            program = f"import sys; sys.path.insert(0, {checkout!r}); " * bool(checkout) + COMMAND
-            commands = [fit, ("score", model, target), ("certify", model, source, target)][: 3 if n_rows == most else 1]
-            for command in commands:
-                peak, seconds = measure(program, *command)
-                rows.append([name, f"{n_rows:,}", command[0], checkout or "this", f"{seconds:.1f}", f"{peak:.0f}"])
+        write(Path(tiny), 100, 0)
+        first, fit = ["fit", tiny, tiny, "-o", unused, *flags], ["fit", source, target, "-o", model, *flags]
+        for n_rows in (most // 10, most):
+            write(Path(source), n_rows, 0)
+            write(Path(target), n_rows, 1)
+            commands = [fit] + [["score", model, target], ["certify", model, source, target]] * (n_rows == most)
+            rows += [[name, f"{n_rows:,}", command[0], *run(None, first, command)] for command in commands]
+        if given.against:
+            rows.append([name, f"{most:,}", f"fit, by {given.against}", *run(given.against, first, fit)])
     print(f"On one core of {machine()}\n")
-    print(tabulate(rows, ["Files", "Rows in each", "Command", "Version", "Seconds", "Peak MiB"], disable_numparse=True))
+    print(tabulate(rows, ["Files", "Rows in each", "Command", "Seconds", "Peak MiB"], disable_numparse=True))
 
 
 if __name__ == "__main__":

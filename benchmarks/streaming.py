@@ -12,15 +12,15 @@ from common import machine
 N_ROWS, N_FEATURES, PER_ROW = 500_000, 100_000, 40
 # A child's ru_maxrss starts from its parent's, so the peak is read from Linux's own count.
 REPORT = (
-    "import atexit, re, time; atexit.register(lambda: print("
-    r"re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1], time.process_time()))"
+    "import atexit, re, time; started = 0; atexit.register(lambda: print("
+    r"re.search(r'VmHWM:\s*(\d+)', open('/proc/self/status').read())[1], time.process_time() - started))"
 )
 COMMAND = "from pacda.cli import main; main()"
 READ = "import sys, pathlib; from pacda.io.readers import read_table; read_table(pathlib.Path(sys.argv[1]))"
 
 
 def measure(program: str, *arguments: str | Path) -> np.ndarray:
-    """A new process's peak in MiB, and its CPU seconds."""
+    """A new process's peak in MiB, and its CPU seconds since it set `started`, if it did."""
     done = subprocess.run([sys.executable, "-c", f"{REPORT}; {program}", *arguments], capture_output=True, check=True)
     return np.array(done.stdout.split()[-2:], dtype=float) / [1024, 1]
 

@@ -39,10 +39,10 @@ def score_file(model: Model, path: Path, label: str | None, decimal: str | None,
     for table, y in _labelled_parts(model, path, label, decimal):
         X = model.transform(table)
         source_only = model.baseline.predict(X) if model.baseline else y
-        measured.append((y, model.estimator.predict(X), leads(model.estimator.decision_function(X)), source_only))
+        measured.append((y, leads(model.estimator.decision_function(X)), source_only))
         memories.append(Memory.of(X, y))
         first_new = first_new or (table.where(int(y.argmax())) if y.max() == n_classes else None)
-    y, predicted, scores, source_only = map(np.concatenate, zip(*measured, strict=True))
+    y, scores, source_only = map(np.concatenate, zip(*measured, strict=True))
     if first_new:
         message = "%d rows have a label that the source lacked, and count as errors; the first is at %s"
         logger.warning(message, (y == n_classes).sum(), first_new)
@@ -50,7 +50,8 @@ def score_file(model: Model, path: Path, label: str | None, decimal: str | None,
         message = "The model was trained on %s of these %s rows and their labels, so the figures flatter it."
         logger.warning(message, f"{n_seen:,}", f"{len(y):,}")
     source_only_error = float(np.mean(source_only != y)) if model.baseline else None
-    return score(y, predicted, scores, about)._replace(source_only_error=source_only_error, n_trained_on=n_seen)
+    found = score(y, scores.argmax(axis=1), scores, about)
+    return found._replace(source_only_error=source_only_error, n_trained_on=n_seen)
 
 
 def _n_trained_on(model: Model, given: Memory) -> int:
