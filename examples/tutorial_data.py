@@ -22,17 +22,17 @@ LOCAL = {
 
 
 def comment(region: str, leaves: bool) -> str:
-    remarks = [EVERYWHERE if random.random() < 0.2 else LOCAL[region] for _ in range(3)]
-    return ", ".join(dict.fromkeys(random.choice(each[int(leaves == (random.random() < 0.12))]) for each in remarks))
+    remarks = [EVERYWHERE if random.random() < 1 / 3 else LOCAL[region] for _ in range(4)]
+    return ", ".join(dict.fromkeys(random.choice(each[int(leaves == (random.random() < 0.1))]) for each in remarks))
 
 
 def customers(region: str, n: int, first: int) -> pd.DataFrame:
     leaves = random.random(n) < 0.5
-    spend = np.exp(random.normal(6.5 + 0.1 * leaves, 0.4)).round(2)
+    spend = np.exp(random.normal(6.5 + 0.04 * leaves, 0.4)).round(2)
     return pd.DataFrame(
         {
             "customer_id": [f"C{first + k:04}" for k in range(n)],
-            "months": random.poisson(30 - 2 * leaves),
+            "months": random.poisson(30 - 0.5 * leaves),
             "spend": np.where(random.random(n) < 0.05, np.nan, spend),
             "plan": random.choice(["basic", "plus", "family"], n),
             "comment": [comment(region, each) for each in leaves],

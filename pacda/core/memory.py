@@ -39,7 +39,7 @@ def row_hashes(X: Matrix) -> np.ndarray:
     """64 bits for each row. Dense or sparse, in single or double precision, they are the same."""
     parts = []
     for rows in _chunks(X):
-        if sparse.issparse(rows):
+        if not isinstance(rows, np.ndarray):
             parts.append(np.diff(np.r_[np.uint64(0), np.cumsum(_entry_hashes(rows.indices, rows.data))][rows.indptr]))
         else:
             parts.append(_entry_hashes(np.arange(rows.shape[1]), rows).sum(axis=1))
