@@ -180,7 +180,7 @@ def test_mistakes_are_named(network, monkeypatch):
     with pytest.raises(UserError, match="needs an `encoder`"):
         library.load_task("amazon_text", encoder_only=True)
     monkeypatch.setattr(pretrained, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"pip install 'pacda\[text\]'"):
+    with pytest.raises(UserError, match=r'pip install ".\[text\]"'):
         fit(texts(1), texts(2))
 
 

@@ -1,5 +1,6 @@
 """A user's file in memory, whatever its format."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -12,12 +13,13 @@ from pacda.core.errors import UserError, unknown
 from pacda.io import cells
 from pacda.io.notation import Notation
 
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns of floats or of text, some of which may be `TypedNumber`s, and for a sparse format its `matrix`."""
+    """Columns of floats of either precision, or of text with perhaps `TypedNumber`s, and a sparse format's `matrix`."""
 
     origin: str
     names: list[str]
@@ -37,6 +39,8 @@ class Table:
     notices: tuple[str, ...] = ()
     whole: list[Notation] | None = None
     """If this is only part of a file, each column's notation in the whole file."""
+    spelled: np.ndarray | None = None
+    """If a library parsed a text file's numbers, each row's line, which still has their spelling."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -57,6 +61,7 @@ class Table:
             lines=self.lines[rows],
             matrix=None if self.matrix is None else self.matrix[rows],
             whole=self.notations,
+            spelled=None if self.spelled is None else self.spelled[rows],
         )
 
     @cached_property
@@ -78,6 +83,8 @@ class Table:
 
     def texts(self, position: int) -> list[str]:
         column = self.columns[position]
+        if column.dtype.kind == "f" and self.spelled is not None:
+            column = cells_at(self.spelled, self.separator, position, len(self.names))
         return list(map(cells.show_number, column.tolist())) if column.dtype.kind == "f" else column.tolist()
 
     def categories(self, position: int) -> list[str]:
@@ -86,13 +93,14 @@ class Table:
         return [spellings[text] for text in texts]
 
     def parsed(self, position: int, parse: Callable[[str], T | None], kind: str) -> list[T | None]:
-        """What `parse` makes of each cell, with None where it is missing. A cell that is not `kind` is an error."""
+        """What `parse` makes of each cell. One that is not `kind` counts as missing, with a warning, unless all do."""
         texts = self.texts(position)
         values = {text: parse(text) for text in dict.fromkeys(texts)}
-        for text, value in values.items():
-            if value is None and not cells.is_no_number(text):
-                place = self.where(texts.index(text), position)
-                raise UserError(f"{place}: {text[:40]!r} is not {kind}; correct it, or leave the cell empty")
+        if odd := [text for text, value in values.items() if value is None and not cells.is_no_number(text)]:
+            fault = f"{self.where(texts.index(odd[0]), position)}: {odd[0][:40]!r} is not {kind}"
+            if all(value is None for value in values.values()):
+                raise UserError(f"{fault}; correct it, or leave the cell empty")
+            logger.warning("%s. Taken as missing%s.", fault, f", like {len(odd) - 1:,} more" * (len(odd) > 1))
         return [values[text] for text in texts]
 
     def day_first(self, position: int) -> bool | None:
@@ -123,7 +131,7 @@ class Table:
         if np.isinf(values).any():
             place = self.where(int(np.isinf(values).argmax()), position)
             raise UserError(f"{place}: the value is infinite; give a finite one, or leave the cell empty")
-        return values
+        return values.astype(float, copy=False)
 
     @cached_property
     def notations(self) -> list[Notation]:
@@ -163,6 +171,13 @@ def numbered(n_columns: int) -> list[str]:
 
 def text_column(texts: Iterable[str]) -> np.ndarray:
     return np.array(list(texts), dtype=object)
+
+
+def cells_at(lines: Iterable[str], separator: str, position: int, width: int) -> np.ndarray:
+    """One column of lines that have no quotes. They are split from the nearer end."""
+    if 2 * position < width:
+        return text_column(line.split(separator, position + 1)[position].lstrip(" ") for line in lines)
+    return text_column(line.rsplit(separator, width - position)[1].lstrip(" ") for line in lines)
 
 
 def checked_names(origin: str, header: list[str]) -> list[str]:

@@ -1,17 +1,24 @@
 """Using a model file on a user's file."""
 
 import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.utils import gen_batches
 
 from pacda.core.errors import UserError
 from pacda.core.memory import Memory
+from pacda.encoding.numbers import Number
 from pacda.guarantees.certificate import Certificate, certify
+from pacda.io.readers.parts import joined, rows_in_part
 from pacda.io.samples import announced
 from pacda.io.sheets import Sheet, is_sheet
-from pacda.io.table import Table
+from pacda.io.table import Table, text_column
 from pacda.model.model import Model
 from pacda.model.scoring import Score, leads, score
 from pacda.model.seen import learned_rows
@@ -35,16 +42,22 @@ def load_model(path: Path) -> Model:
 
 def score_file(model: Model, path: Path, label: str | None, decimal: str | None, positive: str | None = None) -> Score:
     about, n_classes = model.positive_class(positive), len(model.classes.names)
-    table, y = _labelled_rows(model, path, label, decimal)
-    if n_new := int((y == n_classes).sum()):
+    measured, memories, first_new = [], [], None
+    for table, y in _labelled_parts(model, path, label, decimal):
+        X = model.transform(table)
+        source_only = model.baseline.predict(X) if model.baseline else y
+        measured.append((y, leads(model.estimator.decision_function(X)), source_only))
+        memories.append(Memory.of(X, y))
+        first_new = first_new or (table.where(int(y.argmax())) if y.max() == n_classes else None)
+    y, scores, source_only = map(np.concatenate, zip(*measured, strict=True))
+    if first_new:
         message = "%d rows have a label that the source lacked, and count as errors; the first is at %s"
-        logger.warning(message, n_new, table.where(int(y.argmax())))
-    X = model.transform(table)
-    if n_seen := int(learned_rows(model, Memory.of(X, y)).sum()):
+        logger.warning(message, (y == n_classes).sum(), first_new)
+    if n_seen := int(learned_rows(model, Memory.joined(memories)).sum()):
         message = "The model was trained on %s of these %s rows and their labels, so the figures flatter it."
         logger.warning(message, f"{n_seen:,}", f"{len(y):,}")
-    found = score(y, model.estimator.predict(X), leads(model.estimator.decision_function(X)), about)
-    source_only_error = float(np.mean(model.baseline.predict(X) != y)) if model.baseline else None
+    source_only_error = float(np.mean(source_only != y)) if model.baseline else None
+    found = score(y, scores.argmax(axis=1), scores, about)
     return found._replace(source_only_error=source_only_error, n_trained_on=n_seen)
 
 
@@ -57,15 +70,15 @@ def certify_files(
     target_labels: Path | None = None,
     **options: Any,
 ) -> Certificate:
-    def sample(data: object) -> tuple[Table, np.ndarray]:
-        table, y = _labelled_rows(model, data, label, decimal, unlabelled)
+    def sample(path: Path) -> tuple[Table, np.ndarray]:
+        table, y = _labelled_rows(model, path, label, decimal, target)
         if y.max() == len(names := model.classes.names):
             raise UserError(f"{table.where(int(y.argmax()))}: this label is none of the model's, {', '.join(names)}")
         return table, model.classes_[y]
 
-    unlabelled = announced(model.table(target, decimal)) if target else None
+    unlabelled = _whole(model, _parts(model, target, decimal)) if target else None
     known = model.table(target_labels, decimal) if target_labels else None
-    found = certify(model, *sample(source), unlabelled, labelled_target=sample(known) if known else None, **options)
+    found = certify(model, *sample(source), unlabelled, labelled_target=sample(target_labels) if target_labels else None, **options)
     if not (known and is_sheet(known)):
         return found
     if not (sheet := Sheet.of(known, model.encoder.schema)).is_whole:
@@ -74,11 +87,58 @@ def certify_files(
 
 
 def _labelled_rows(
-    model: Model, data: object, column: str | None, decimal: str | None, target: Table | None = None
+    model: Model, path: Path, column: str | None, decimal: str | None, target: Path | None
 ) -> tuple[Table, np.ndarray]:
-    if is_sheet(table := announced(model.table(data, decimal))):
-        table, _ = Sheet.of(table, model.encoder.schema).as_sample(target, model.encoder.schema)
-    y = model.labels(table, column)
-    if (y < 0).any():
-        logger.info("%d of the %d rows of %s have no label, and are left out.", (y < 0).sum(), len(y), table.origin)
-    return table.take((y >= 0).nonzero()[0]), y[y >= 0]
+    table = _whole(model, (part for part, _ in _labelled_parts(model, path, column, decimal, target)))
+    return table, model.labels(table, column)
+
+
+def _parts(model: Model, path: Path, decimal: str | None) -> Iterator[Table]:
+    """Small ones, also of a format that is read whole, since predicting takes several times the rows' room."""
+    said: set[str] = set()
+    for part in model.encoder.schema.read_parts(path, decimal):
+        announced(replace(part, notices=tuple(notice for notice in part.notices if notice not in said)))
+        said.update(part.notices)
+        n_cells = len(part.names) if part.matrix is None else part.matrix.nnz / len(part)
+        yield from (
+            part.take(np.arange(rows.start, rows.stop)) for rows in gen_batches(len(part), rows_in_part(n_cells))
+        )
+
+
+def _labelled_parts(
+    model: Model, path: Path, column: str | None, decimal: str | None, target: Path | None = None
+) -> Iterator[tuple[Table, np.ndarray]]:
+    n_rows, n_labelled, fault, any_known = 0, 0, None, False
+    schema, parts = model.encoder.schema, _parts(model, path, decimal)
+    if is_sheet_file := is_sheet(first := next(parts)):  # it is judged whole, and gets its cells from any target
+        first, _ = Sheet.of(model.table(path, decimal), schema).as_sample(model.table(target, decimal) if target else None, schema)
+    for part in chain([first], () if is_sheet_file else parts):
+        position = model.encoder.schema.label_in(part, column)
+        y = np.full(len(part), -1) if position is None else model.classes.codes(part, position)
+        any_known |= bool(((y >= 0) & (y < len(model.classes.names))).any())
+        fault = part if fault is None or (y.max() >= 0 and not n_labelled) else fault
+        n_rows, n_labelled = n_rows + len(y), n_labelled + len(rows := np.flatnonzero(y >= 0))
+        if len(rows):
+            yield part.take(rows), y[rows]
+    if fault and not any_known:
+        model.labels(fault, column)  # which says what is wrong
+    if n_labelled < n_rows:
+        logger.info("%d of the %d rows of %s have no label, and are left out.", n_rows - n_labelled, n_rows, path)
+
+
+def _whole(model: Model, parts: Iterable[Table]) -> Table:
+    """With the model's numbers as floats, and one string for all equal cells of any other column of a text file."""
+    numeric = {feature.position for feature in model.encoder.features if type(feature) is Number}
+
+    def compact(part: Table) -> Table:
+        parsed = {at for own, at in model.encoder.schema.match(part).items() if own in numeric} if numeric else ()
+        columns = list(part.columns)
+        for at, column in enumerate(columns):
+            if at in parsed:
+                columns[at] = column if column.dtype.kind == "f" else part.numbers(at)
+            elif part.separator:
+                codes, cells = pd.factorize(text_column(part.texts(at)))
+                columns[at] = cells[codes]
+        return replace(part, columns=columns, spelled=None)
+
+    return joined(list(map(compact, parts)))
