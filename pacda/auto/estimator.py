@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
@@ -31,7 +31,7 @@ from pacda.estimators.checks import check_choice, check_class_weight, check_coun
 from pacda.estimators.kernels import only_columns, used_columns
 from pacda.io.readers.in_memory import as_table
 
-_MOST_ROWS = 100_000
+_MOST_ROWS, _BATCH = 100_000, 4000
 _LEAST = 1e-12
 
 
@@ -111,7 +111,7 @@ class AutoAdapt(LogitClassifier):
     cautious: bool = True
     random_state: Seed = 0
 
-    is_all_prior = True
+    is_all_prior = keeps_float32 = True
     free_params = ("random_state",)
 
     def check_params(self) -> None:
@@ -220,6 +220,9 @@ class AutoAdapt(LogitClassifier):
     def _logits(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "vote_")
         X = only_columns(self.checked_rows(X), self.columns_)
+        return np.vstack([self._batch_logits(X[rows].astype(float)) for rows in gen_batches(X.shape[0], _BATCH)])
+
+    def _batch_logits(self, X: Matrix) -> np.ndarray:
         X = self.unit_rows_(X) if self.unit_rows_ else X
         features = self.features_.transform(X)
         return self.vote_.logits(X, self.landmarks_.extend(features) if self.landmarks_ else features)

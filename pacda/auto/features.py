@@ -1,5 +1,6 @@
 """A representation that is learned from the unlabelled rows of both domains."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import normalize
-from sklearn.utils import Tags, resample
+from sklearn.utils import Tags, gen_batches, resample
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,6 +25,7 @@ _FEWEST_COUNTS = 100
 _FLOOR_SHARE = 0.05
 _MOST_TOPIC_TERMS, _MOST_TOPIC_ROWS = 5000, 50_000
 _ROWS_A_TOPIC = 20
+_COLUMNS_A_BATCH = 64
 _TOPIC_LENGTH = 0.6
 
 
@@ -61,6 +63,8 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
     _: KW_ONLY
     random_state: Seed = 0
 
+    keeps_float32 = True
+
     def fit(
         self, X: Rows, y: object = None, X_target: Rows | None = None, feature_info: FeatureInfo | None = None
     ) -> Self:
@@ -71,10 +75,11 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         X = X if X_target is None else stack([X, check_rows(self, X_target)])
         self._sort_columns(X, feature_info)
 
-        numbers = dense(only_columns(X, self.numbers_)) if len(self.numbers_) else np.empty((X.shape[0], 0))
-        size = np.abs(numbers).max(axis=0, initial=np.finfo(float).tiny)  # keeps the squares finite
-        self.centre_ = (numbers / size).mean(axis=0) * size
-        self.spread_ = (numbers / size).std(axis=0) * size * np.sqrt(len(self.numbers_))
+        self.centre_, self.spread_ = np.empty((2, len(self.numbers_)))
+        for batch, numbers in self._numbers(X):
+            size = np.abs(numbers).max(axis=0, initial=np.finfo(float).tiny)  # keeps the squares finite
+            self.centre_[batch] = (numbers / size).mean(axis=0) * size
+            self.spread_[batch] = (numbers / size).std(axis=0) * size * np.sqrt(len(self.numbers_))
 
         counts = self._above_floors(X)
         frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
@@ -87,8 +92,9 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         """Sparse if there are counts, and otherwise dense."""
         check_is_fitted(self, "topics_")
         X = check_rows(self, X)
-        numbers = dense(only_columns(X, self.numbers_)) if len(self.numbers_) else np.empty((X.shape[0], 0))
-        numbers = numbers / self.spread_ - self.centre_ / self.spread_
+        numbers = np.empty((X.shape[0], len(self.numbers_)), X.dtype)
+        for batch, given in self._numbers(X):
+            numbers[:, batch] = given / self.spread_[batch] - self.centre_[batch] / self.spread_[batch]
         if not len(self.counts_):
             return numbers if numbers.size else np.zeros((X.shape[0], 1))
         counts = self._damped(self._above_floors(X))
@@ -106,10 +112,16 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         """The number of output columns before the topics."""
         return max(1, len(self.counts_) + len(self.numbers_))
 
+    def _numbers(self, X: Matrix) -> Iterator[tuple[slice, np.ndarray]]:
+        """In double precision, and so a few columns at a time."""
+        for batch in gen_batches(len(self.numbers_), _COLUMNS_A_BATCH) if len(self.numbers_) else ():
+            yield batch, dense(only_columns(X, self.numbers_[batch])).astype(float, copy=False)
+
     def _sort_columns(self, X: Matrix, info: FeatureInfo | None) -> None:
         used = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else np.unique(X.indices)
         kinds = np.full(len(used), Kind.NUMBER) if info is None else info.kinds[used]
-        X = only_columns(X, used) if len(used) else np.empty((X.shape[0], 0))
+        if len(used) < X.shape[1]:
+            X = only_columns(X, used) if len(used) else np.empty((X.shape[0], 0))
         lowest, highest = (dense(extreme(axis=0)).ravel() for extreme in (X.min, X.max))
         floors = np.where((X != 0).sum(axis=0) <= (1 - _FLOOR_SHARE) * X.shape[0], 0, lowest)
         off_floor = (minus(X, floors) != 0).sum(axis=0)
@@ -127,7 +139,7 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
     def _above_floors(self, X: Matrix) -> sparse.csr_array:
         if not len(self.counts_):
             return sparse.csr_array((X.shape[0], 0))
-        counts = sparse.csr_array(minus(only_columns(X, self.counts_), self.floors_), copy=True)
+        counts = sparse.csr_array(minus(only_columns(X, self.counts_), self.floors_), dtype=float, copy=True)
         counts.eliminate_zeros()
         return counts
 

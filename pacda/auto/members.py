@@ -38,7 +38,7 @@ def source_only(problem: Problem, features: DomainFeatures, seed: int) -> tuple[
     """A logistic regression for the rows as given, and its cross-validated error. It standardises their numbers."""
     X, y, weights = problem.rows[problem.source], problem.y[problem.source], problem.weights[problem.source]
     centres, scales = _standardisation(X, features)
-    X = minus(X, centres) @ sparse.diags_array(1 / scales)
+    X = minus(X, centres) @ sparse.diags_array(1 / scales) if sparse.issparse(X) else (X - centres) / scales
     models = [
         (LogisticRegression(warm_start=True, tol=1e-3), kept, held_out)
         for kept, held_out in source_folds(problem, seed)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils import gen_batches
 
 from pacda.core.problem import Problem
 from pacda.core.stored import stored
@@ -14,7 +15,7 @@ from pacda.shift.ridge import Ridge, Scored
 
 _PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _GAMMAS = (0.5, 2.0, 8.0)
-_N_LANDMARKS = 400
+_N_LANDMARKS, _ROWS_A_BATCH = 400, 2000
 _CLEAR_GAIN = 0.7
 
 
@@ -57,7 +58,10 @@ class Landmarks:
     whitening: np.ndarray
 
     def extend(self, X: np.ndarray) -> np.ndarray:
-        return np.c_[X, rbf_kernel(X, self.rows, gamma=self.gamma) @ self.whitening]
+        rows = np.pad(X, [(0, 0), (0, len(self.rows))])
+        for batch in gen_batches(len(X), _ROWS_A_BATCH):
+            rows[batch, X.shape[1] :] = rbf_kernel(X[batch].astype(float), self.rows, gamma=self.gamma) @ self.whitening
+        return rows
 
 
 def with_rbf_features(linear: Start, seed: int) -> tuple[Start, Landmarks | None]:
@@ -73,4 +77,5 @@ def with_rbf_features(linear: Start, seed: int) -> tuple[Start, Landmarks | None
             start.error, linear.error, len(problem.distinct(problem.source))
         ):
             best = start, landmarks
+        del start  # or its rows would be held beside the next one's
     return best

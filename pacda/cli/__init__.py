@@ -22,9 +22,16 @@ from pacda.core.errors import UserError
 
 
 class _StandardError(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr)
+        if record.levelno < logging.WARNING:
+            print(record.getMessage(), file=sys.stderr)
+        elif (message := record.getMessage()) not in self.warned:  # a column may be read many times
+            self.warned.add(message)
+            print(f"Warning: {message}", file=sys.stderr)
 
 
 class _Commands(click.Group):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.notes import collected
 from pacda.estimators.checks import check_count
@@ -99,6 +101,8 @@ def fit(
 
 
 def _name(column: Column | None) -> str | None:
+    if not isinstance(column, Column | np.integer | None):
+        raise UserError(f"a column is given by its name or its number, and not as a {type(column).__name__}")
     return None if column is None else str(column)
 
 

@@ -148,13 +148,7 @@ class Model(ClassifierMixin, BaseEstimator):
         """A table's class numbers, as `Classes.codes` gives them. By default the column is the source's."""
         schema = self.encoder.schema
         assert schema.label is not None
-        position = (
-            table.find(column)
-            if column
-            else table.label
-            if table.matrix is not None
-            else schema.match(table).get(schema.label)
-        )
+        position = schema.label_in(table, column)
         if position is None or table.is_empty(position):
             raise UserError(f"{table.origin} has no labels in {column or schema.names[schema.label]!r}; try --label")
         return self._codes(table, position)

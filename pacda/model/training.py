@@ -65,7 +65,8 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     predicted = estimator.predict(target)
     shares = np.bincount(predicted, minlength=len(problem.classes)) / problem.n_unlabelled
     drift = np.abs(shares - samples.problem.source_shares).max()
-    if drift > _SUSPECT_DRIFT and not options.target_shares and not problem.n_target_labels:
+    is_told = options.target_shares or problem.n_target_labels or getattr(learner, "class_weight", None)
+    if drift > _SUSPECT_DRIFT and not is_told:
         logger.warning("the predicted class shares are far from the source's; check the model on some target labels")
 
     model = Model(encoder, samples.classes, estimator, _memories(problem, shown), weight, baseline=baseline)

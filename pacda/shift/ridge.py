@@ -28,10 +28,13 @@ class Ridge:
         self.problem, rows = problem, problem.rows
         indicators = np.eye(problem.domains.max() + 2)[problem.domains]
         self.folds = np.random.default_rng(seed).permutation(len(indicators))[problem.first_copies] % _N_FOLDS
-        stacking: Any = sparse.hstack if sparse.issparse(rows) else np.hstack
-        self._design = stacking([rows, indicators])
-        self._is_narrow = not sparse.issparse(rows) and rows.shape[1] <= _WIDEST_GRAM
-        self._outputs, self._combination = product(self._design), product(self._design.T)
+        self._indicators, self._is_narrow = indicators, not sparse.issparse(rows) and rows.shape[1] <= _WIDEST_GRAM
+        if self._is_narrow:  # the rows are not copied, and keep their precision
+            self._outputs = lambda vectors: vectors[:, : rows.shape[1]].astype(rows.dtype) @ rows.T
+        else:
+            stacking: Any = sparse.hstack if sparse.issparse(rows) else np.hstack
+            design = stacking([rows, indicators])
+            self._outputs, self._combination = product(design), product(design.T)
 
     def on_source(self, penalty: float) -> Scored:
         return self.on_labels(self.problem.scaled(labelled_target=0).weights, penalty)
@@ -43,7 +46,7 @@ class Ridge:
     def fit(self, targets: np.ndarray, weights: np.ndarray, penalty: float | np.ndarray) -> Scored:
         """`targets` are the rows' class probabilities. `penalty` is a number, or one for each feature."""
         n_features = self.problem.rows.shape[1]
-        penalties = np.full(self._design.shape[1], 1e-6)
+        penalties = np.full(n_features + self._indicators.shape[1], 1e-6)
         penalties[:n_features] = penalty
         # The last class's scores are minus the sum of the others'.
         centred = (targets - np.average(targets, axis=0, weights=weights))[:, :-1]
@@ -78,9 +81,10 @@ class Ridge:
         grams, sides = [], []
         for fold in range(_N_FOLDS):
             rows = (self.folds == fold) & (weights > 0)
-            weighted = self._design[rows].T * weights[rows]
-            grams.append(weighted @ self._design[rows])
-            sides.append(weighted @ targets[rows])
+            roots = np.sqrt(weights[rows])[:, None]
+            weighted = np.c_[self.problem.rows[rows], self._indicators[rows]] * roots
+            grams.append(weighted.T @ weighted)
+            sides.append(weighted.T @ (roots * targets[rows]))
         gram, side = sum(grams) + np.diag(penalties), sum(sides)
         return np.array(
             [
