@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.notes import collected
 from pacda.encoding.free_text import FreeText
@@ -109,6 +111,8 @@ def fit(
 
 
 def _name(column: Column | None) -> str | None:
+    if not isinstance(column, Column | np.integer | None):
+        raise UserError(f"a column is given by its name or its number, and not as a {type(column).__name__}")
     return None if column is None else str(column)
 
 
