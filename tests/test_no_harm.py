@@ -110,6 +110,16 @@ def test_a_rare_class_in_text_keeps_its_ranking():
     assert adapted > plain - 0.01
 
 
+def test_a_telling_number_beside_a_text_does_not_stop_self_training():
+    (X, y), (X_target, y_target) = topical(0, 0), topical(1, 1)
+    X, X_target = (
+        sparse.hstack([rows, np.random.default_rng(0).normal(0.6 * labels)[:, None]], format="csr")
+        for rows, labels in ((X, y), (X_target, y_target))
+    )
+    model = AutoAdapt().fit(X, y, X_target)
+    assert error(model, X_target, y_target) < error(model.baseline_, X_target, y_target) - 0.04
+
+
 def test_pixels_on_another_scale_are_recognised():
     X, y = load_digits(return_X_y=True)
     X, y, X_target, y_target = X[0:1200:2], y[0:1200:2], 0.3 * X[1:1200:2], y[1:1200:2]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pacda.auto.basis import Basis
 from pacda.core.problem import Problem
 from pacda.optim.spaces import inverse_root
 from pacda.shift import calibration
@@ -15,6 +16,7 @@ from pacda.shift import calibration
 # For each measure, the value at which it is no evidence, and that at which it is full evidence.
 _INFORMEDNESS = 0.25, 0.5
 _CUES = 20, 50
+_BESIDE_NUMBERS = 0.5, 1
 _AGREEMENT = 0.1, 0.35
 _NEAR_BOUNDARY = 0.08, 0.05
 _EXPLAINED = 0.6, 0.9
@@ -30,7 +32,21 @@ class Halves(NamedTuple):
     """Whether the halves' scores, which only a shared cause makes agree, do so in the target as in the source."""
 
     @classmethod
-    def of(cls, problem: Problem, seed: int) -> "Halves":
+    def of(cls, basis: Basis) -> "Halves":
+        """Beside a text, one number outweighs any word. So counts are judged alone, as far as they set the scores."""
+        problem, coef, n_counts = basis.without_topics(), basis.start.model.coef, basis.n_counts
+        if not 0 < n_counts < problem.rows.shape[1]:
+            return cls._of_all(problem, basis.seed)
+        found = cls._of_all(problem.with_rows(problem.rows[:, :n_counts]), basis.seed)
+        rows, numbers = basis.problem.rows[problem.source], slice(n_counts, problem.rows.shape[1])
+        from_numbers = rows[:, numbers] @ coef[:, numbers].T
+        own, other = (calibration.moments(scores)[1] for scores in (rows @ coef.T - from_numbers, from_numbers))
+        return found._replace(
+            are_independent=found.are_independent * _ramp(own / (other or own or 1), *_BESIDE_NUMBERS)
+        )
+
+    @classmethod
+    def _of_all(cls, problem: Problem, seed: int) -> "Halves":
         random, rows = np.random.default_rng(seed), problem.rows
         learning, judging = np.array_split(random.permutation(problem.distinct(problem.source)), 2)
         labels, weights = problem.one_hot[learning], problem.weights[learning, None] + 1e-12

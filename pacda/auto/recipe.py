@@ -42,7 +42,7 @@ class SelfTrained(NamedTuple):
 
 def adapt(basis: Basis, options: Options) -> Outcome:
     problem, stated = basis.problem, options.stated_shares
-    halves = evidence.Halves.of(basis.without_topics(), basis.seed)
+    halves = evidence.Halves.of(basis)
     outcome = source_vote(basis, options.trees and halves.are_independent < 1, options.members)
     if stated is not None:
         outcome = outcome.shifted(np.log(stated / problem.source_shares))

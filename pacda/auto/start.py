@@ -68,7 +68,8 @@ def with_rbf_features(linear: Start, seed: int) -> tuple[Start, Landmarks | None
     """The best start with landmarks, and those, if it is clearly better than `linear`. Otherwise that, and None."""
     problem = linear.ridge.problem
     best: tuple[Start, Landmarks | None] = linear, None
-    for gamma in _GAMMAS if linear.error > _LEAST_GAIN else ():
+    may_gain = linear.error > _LEAST_GAIN and problem.rows.shape[1] < _N_LANDMARKS  # or they would add little
+    for gamma in _GAMMAS if may_gain else ():
         found = Nystroem(gamma=gamma, n_components=min(_N_LANDMARKS, len(problem.domains)), random_state=seed)
         found.fit(problem.rows)
         landmarks = Landmarks(found.components_, gamma, found.normalization_.T)

@@ -12,10 +12,10 @@ from scipy import sparse
 
 from pacda.core.rows import canonical, dense
 from pacda.core.types import Matrix
+from pacda.encoding.embedding import Embedding
 from pacda.encoding.encoder import Feature
 from pacda.encoding.text import Text, without_word, words_of
 from pacda.io.table import Table, text_column
-from pacda.encoding.embedding import Embedding
 from pacda.model.model import Model
 
 _SPARE_WORDS = 5

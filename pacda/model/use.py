@@ -78,7 +78,9 @@ def certify_files(
 
     unlabelled = _whole(model, _parts(model, target, decimal)) if target else None
     known = model.table(target_labels, decimal) if target_labels else None
-    found = certify(model, *sample(source), unlabelled, labelled_target=sample(target_labels) if target_labels else None, **options)
+    found = certify(
+        model, *sample(source), unlabelled, labelled_target=sample(target_labels) if target_labels else None, **options
+    )
     if not (known and is_sheet(known)):
         return found
     if not (sheet := Sheet.of(known, model.encoder.schema)).is_whole:
@@ -111,7 +113,9 @@ def _labelled_parts(
     n_rows, n_labelled, fault, any_known = 0, 0, None, False
     schema, parts = model.encoder.schema, _parts(model, path, decimal)
     if is_sheet_file := is_sheet(first := next(parts)):  # it is judged whole, and gets its cells from any target
-        first, _ = Sheet.of(model.table(path, decimal), schema).as_sample(model.table(target, decimal) if target else None, schema)
+        first, _ = Sheet.of(model.table(path, decimal), schema).as_sample(
+            model.table(target, decimal) if target else None, schema
+        )
     for part in chain([first], () if is_sheet_file else parts):
         position = model.encoder.schema.label_in(part, column)
         y = np.full(len(part), -1) if position is None else model.classes.codes(part, position)
