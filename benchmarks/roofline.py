@@ -1,7 +1,7 @@
 """Time the sparse products of an Amazon fold against what one core can compute and read.
 
 A non-zero costs one multiply-add in each of 16 single-precision lanes, which reads 64 bytes of the vectors
-and 8 of the matrix. Each limit is the time that this work would take if nothing else held it up.
+and 6 of the matrix. Each limit is the time that this work would take if nothing else held it up.
 """
 
 import argparse
@@ -17,9 +17,10 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from pacda.core.rows import stack
-from pacda.optim.sparse import SparseProduct, by_frequency
+from pacda.optim.products import gram_product
+from pacda.optim.sparse import by_frequency
 
-LANES, BYTES = 16, 64 + 8
+LANES, BYTES = 16, 64 + 6
 WORKING_SETS = {"16 KiB": 2**14, "256 KiB": 2**18, "4 MiB": 2**22, "512 MiB": 2**29}
 
 
@@ -51,7 +52,7 @@ def flops_a_second(side: int = 1500) -> float:
 
 def seconds_a_nonzero(X: sparse.csr_array) -> float:
     """For X(Xᵀv), as the solver calls it: with the interleaving of the vectors, and the padding of the rows."""
-    gram, vectors = SparseProduct([X.T, X], np.float32), np.ones((LANES, X.shape[0]), np.float32)
+    gram, vectors = gram_product(X, np.float32), np.ones((LANES, X.shape[0]), np.float32)
     return fastest(lambda: gram(vectors), 200) / (2 * X.nnz)
 
 
@@ -75,7 +76,7 @@ def main() -> None:
 
     print(f"X(Xᵀv) on a fold of {options.pair}, on one core of {machine()}")
     print(f"{X.shape[0]:,} rows, {X.shape[1]:,} features and {X.nnz:,} non-zeros")
-    sizes = (f"{size // 1024:,} KiB" for size in (64 * X.shape[0], 64 * X.shape[1], 16 * X.nnz))
+    sizes = (f"{size // 1024:,} KiB" for size in (64 * X.shape[0], 64 * X.shape[1], 12 * X.nnz))
     print("The vectors take {} and {}, and the two matrices {}\n".format(*sizes))
     rows = [(name, rate, f"{seconds * 1e9:.2f}", f"{seconds / ours:.2f}") for name, rate, seconds in found]
     print(tabulate(rows, ["", "Rate", "ns a non-zero", "Times pacda's"], disable_numparse=True))

@@ -11,7 +11,7 @@ from sklearn.svm import SVC
 
 from pacda import CODA, DASVM, SVM, AdaptationWarning
 from pacda.estimators.coda import correlations
-from pacda.estimators.coda_solver import Views, expansion_shortfall
+from pacda.estimators.coda_solver import Design, Views, expansion_shortfall, solve
 from pacda.reporting.figures.toys import moon_samples
 
 X, y, X_TARGET, Y_TARGET = reviews(m=200, d=600)
@@ -150,19 +150,20 @@ def test_expansion_counts_confident_views_and_has_the_right_gradient():
     sure = np.array([[9.0, -9, 9, 0, 0, 0], [-9, 9, 0, 0, 0, 0]])
     assert expansion_shortfall(sure, 4.0, 3.0)[0] == pytest.approx((3 * 2 - 1) / 6, abs=1e-6)
     labels = np.resize([1.0, 0, -1, 0], 12)
-    views = Views(np.eye(12), np.zeros((2, 12)), threshold=1.0, epsilon=30.0, scale=1.0)
+    views = Views(Design(np.eye(12)), np.zeros((2, 12)), labels, threshold=1.0, epsilon=30.0, scale=1.0)
     for spread in (0.8, 3):
         margins = np.random.default_rng(0).normal(0, spread, (2, 12))
-        numeric = approx_fprime(margins.ravel(), lambda m: views.smooth_part(m.reshape(2, 12), labels)[0], 1e-7)
-        np.testing.assert_allclose(views.smooth_part(margins, labels)[1].ravel(), numeric, rtol=1e-4, atol=1e-5)
+        numeric = approx_fprime(margins.ravel(), lambda m: views.smooth_part(m.reshape(2, 12))[0], 1e-7)
+        np.testing.assert_allclose(views.smooth_part(margins)[1].ravel(), numeric, rtol=1e-4, atol=1e-5)
 
 
 def test_the_views_minimise_the_objective_on_their_features(monkeypatch):
     monkeypatch.setattr("pacda.estimators.coda_solver._TOLERANCE", 1e-8)
     rows, labels, _, _ = shifted(d=4)
     split, costs = np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]]), np.array([0.01, 0.02, 0.03, 0.04])
-    views = Views(rows, split.copy(), threshold=1.0, epsilon=0.5, scale=1e6)
-    views.solve(labels.astype(float), costs, 500)
+    views = Views(design := Design(rows), split, labels.astype(float), threshold=1.0, epsilon=0.5, scale=1e6)
+    views.costs = costs
+    solve(design, [views], 500)
 
     def objective(w):
         losses = np.log1p(np.exp(-labels * ((split * w) @ rows.T))).mean(axis=1)
@@ -171,6 +172,16 @@ def test_the_views_minimise_the_objective_on_their_features(monkeypatch):
     np.testing.assert_allclose(
         views.weights, split * minimize(objective, np.ones(4), bounds=[(0, None)] * 4).x, atol=2e-3
     )
+
+
+@pytest.mark.filterwarnings("ignore:CODA puts the whole target")
+def test_codas_fitted_together_are_those_fitted_alone():
+    settings, labels = [{"gamma": 1e-3}, {"gamma": 1e-2}, {"gamma": 3e-4}], np.array([y, -y, y])
+    model = CODA(share=0.4, max_iter=5)
+    batch = model.fit_batch(settings, X, labels, X_TARGET)
+    for setting, own, found in zip(settings, labels, batch.models, strict=True):
+        np.testing.assert_array_equal(found.views_, model.set_params(**setting).fit(X, own, X_TARGET).views_)
+    assert len(set(batch.n_iter)) > 1
 
 
 def test_correlations_are_pearsons():

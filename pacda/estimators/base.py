@@ -30,9 +30,9 @@ from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers, Kernel, KernelChoice
 from pacda.estimators.priors import prior_classifiers, rows_behind, shifted
 from pacda.estimators.training import OVERFLOW, train
-from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
 from pacda.optim.solvers import SOLVERS
+from pacda.optim.stopping import Stop
 
 LOW_WEIGHTS, HIGH_WEIGHTS = {"log": [1e-2, 1e6, 20]}, {"log": [1, 1e8, 20]}
 """The two axes of the paper's grids."""
@@ -134,7 +134,8 @@ class PACBayesClassifier(Classifier):
     _adapts: ClassVar[bool] = True
 
     @abstractmethod
-    def _objective(self, labels: np.ndarray, n_target: int) -> Objective: ...
+    def make_objective(self, labels: np.ndarray, n_target: int) -> Objective:
+        """What to minimise, on source rows with these ±1 labels followed by so many target rows."""
 
     def _study(self, source: Matrix, target: Matrix) -> None:
         """Called with the rows before the objectives are made, for a learner whose weights depend on them."""
@@ -275,14 +276,14 @@ class PACBayesClassifier(Classifier):
     ) -> tuple[Batch, Matrix]:
         """The fitted batch, and the rows that it was fitted on."""
         for setting in settings:
-            copy(self).set_params(**setting).check_params()
+            self._with(setting).check_params()
         rows = check_rows(self, X, reset=True)
         if self._adapts and X_target is not None:
             rows = stack([rows, check_rows(self, X_target)])
         classes, n_rows = several_classes(labels), rows.shape[0]
         positives = classes[1:] if len(classes) == 2 else classes
         self._study(rows[: labels.shape[1]], rows[labels.shape[1] :])
-        cells = [copy(self).set_params(**setting) for setting in settings]
+        cells = [self._with(setting) for setting in settings]
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
         names = getattr(self, "feature_names_in_", None)
         prior = None if self.prior is None else prior_classifiers(self.prior, kernel, classes, rows.shape[1], names)
@@ -293,7 +294,9 @@ class PACBayesClassifier(Classifier):
         )
         objectives = [
             replace(
-                cell._objective(np.where(y == label, 1.0, -1.0), n_rows - len(y)), prior_margins=centre, weights=counts
+                cell.make_objective(np.where(y == label, 1.0, -1.0), n_rows - len(y)),
+                prior_margins=centre,
+                weights=counts,
             )
             for cell, y in zip(cells, labels, strict=True)
             for counts in [self._row_weights(y, weights, n_rows)]
@@ -307,6 +310,13 @@ class PACBayesClassifier(Classifier):
         n_iter, stops = [run.n_iter for run in slowest], [run.stop.value for run in slowest]
         classifiers = shifted(prior, shifts, rows.shape[1]) if prior else shifts
         return Batch(self, classes, classifiers, shifts, objectives, n_iter, stops), rows
+
+    def _with(self, setting: Cell) -> Self:
+        """A copy with these `batch_params`. `set_params` would take as long as a small fit."""
+        cell = copy(self)
+        for name, value in setting.items():
+            setattr(cell, name, value)
+        return cell
 
     def _row_weights(self, y: np.ndarray, given: np.ndarray | None, n_rows: int) -> np.ndarray | None:
         if given is None and self.class_weight is None:

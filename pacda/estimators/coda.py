@@ -1,6 +1,8 @@
 """CODA, a baseline of the paper: co-training that learns its own two views."""
 
 import math
+from collections.abc import Sequence
+from copy import copy, deepcopy
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, NamedTuple, Self
 
@@ -17,10 +19,10 @@ from pacda.core.errors import UserError
 from pacda.core.problem import Problem
 from pacda.core.rows import check_rows
 from pacda.core.stored import stored
-from pacda.core.types import Matrix, Rows, Seed
+from pacda.core.types import Cell, Matrix, Rows, Seed
 from pacda.estimators.checks import check_count, check_flag, check_number, check_seed, check_share
 from pacda.estimators.classifier import Classifier
-from pacda.estimators.coda_solver import Views
+from pacda.estimators.coda_solver import Design, Residuals, Views, solve
 from pacda.estimators.kernels import only_columns, used_columns, with_constant
 from pacda.optim.spaces import inverse_root, squared_norms
 
@@ -33,6 +35,19 @@ class Round(NamedTuple):
     overlap: float
     expansion: float
     added: int
+
+
+class Batch(NamedTuple):
+    """Models fitted together, one for each setting."""
+
+    models: list["CODA"]
+    n_iter: list[int]
+    stop_reason: list[str]
+    failures: list[str | None]
+
+    def predict(self, X: Rows) -> np.ndarray:
+        """Labels, with a row per model."""
+        return np.array([model.predict(X) for model in self.models])
 
 
 @stored("CODA", "views_ coef_ intercept_ self_labels_ history_")
@@ -91,6 +106,7 @@ class CODA(Classifier):
     max_steps: int = 30
     random_state: Seed = 0
 
+    batch_params: ClassVar = ("gamma",)
     default_grid: ClassVar = {"gamma": [1e-5, 3e-5, 1e-4]}
 
     def check_params(self) -> None:
@@ -109,52 +125,84 @@ class CODA(Classifier):
         """The arguments are those of the other learners."""
         self.check_params()
         problem = Problem.of(X, y, X_target, sample_domain).checked(self)
-        rows, y, self.classes_ = normalize(problem.rows), problem.y, two_classes(problem.y)
-        labels = np.r_[np.where(y == self.classes_[1], 1.0, -1.0), np.zeros(rows.shape[0] - len(y))]
-
-        columns = used_columns(rows)
-        rows = only_columns(rows, columns)
-        weights = self._co_train(with_constant(rows) if self.fit_intercept else rows, labels, len(y))
-        self.views_ = np.zeros((2, self.n_features_in_))
-        self.views_[:, slice(None) if columns is None else columns], intercepts = np.hsplit(weights, [rows.shape[1]])
-        self.coef_, self.intercept_ = self.views_.sum(axis=0, keepdims=True), np.array([intercepts.sum()])
-        self.self_labels_, self.n_iter_ = labels[len(y) :].astype(int), len(self.history_)
-        self._warn_of_collapse(y, rows[len(y) :] @ weights.sum(axis=0)[: rows.shape[1]] + self.intercept_)
+        [scores] = self._fit_together([self], problem, problem.y[None])
+        self._warn_of_collapse(problem.y, scores)
         return self
 
-    def _co_train(self, rows: Matrix, labels: np.ndarray, n_source: int) -> np.ndarray:
-        """The views' weights. Target rows are labelled in place."""
-        n_target, threshold = len(labels) - n_source, logit(self.tau)
-        width = rows.shape[1] - self.fit_intercept
-        views = Views(rows, self._first_split(rows[:n_source], labels[:n_source]), threshold, self.epsilon, self.gamma)
-        margins = views.margins()
+    def fit_batch(self, settings: Sequence[Cell], X: Rows, labels: np.ndarray, X_target: Rows | None = None) -> Batch:
+        """Fit a model for each setting of `batch_params`, each on its own row of `labels`."""
+        if unshared := set().union(*settings) - set(self.batch_params):
+            raise UserError(f"only {self.batch_params} can differ within a batch, not {sorted(unshared)}")
+        template = copy(self)
+        problem = Problem.of(X, labels[0], X_target).checked(template)
+        models = [deepcopy(template).set_params(**setting) for setting in settings]
+        for model in models:
+            model.check_params()
+        self._fit_together(models, problem, labels)
+        n_iter, stops = [model.n_iter_ for model in models], [model.stop_reason_ for model in models]
+        return Batch(models, n_iter, stops, [None] * len(models))
+
+    def _fit_together(self, models: Sequence["CODA"], problem: Problem, labels: np.ndarray) -> list[np.ndarray]:
+        """Fit each model on its row of `labels`, and return its scores on the target."""
+        rows, n_source = normalize(problem.rows), labels.shape[1]
+        columns = used_columns(rows)
+        rows = only_columns(rows, columns)
+        rows = with_constant(rows) if self.fit_intercept else rows
+        design = Design(rows)
+        all_views = [model._start(design, rows, y) for model, y in zip(models, labels, strict=True)]
+
+        running = list(zip(models, all_views, strict=True))
+        while running:
+            for model, views in running:
+                views.costs = model._costs(rows, views, n_source)
+            residuals = solve(design, [views for _, views in running], self.max_steps)
+            rounds = zip(running, residuals, strict=True)
+            running = [(model, views) for (model, views), left in rounds if model._label(views, left, n_source)]
+
+        for model, views in zip(models, all_views, strict=True):
+            weights, intercepts = np.hsplit(views.weights, [rows.shape[1] - self.fit_intercept])
+            model.views_ = np.zeros((2, model.n_features_in_))
+            model.views_[:, slice(None) if columns is None else columns] = weights
+            model.coef_, model.intercept_ = model.views_.sum(axis=0, keepdims=True), np.array([intercepts.sum()])
+            model.self_labels_, model.n_iter_ = views.labels[n_source:].astype(int), len(model.history_)
+        return [views.margins.sum(axis=0)[n_source:] for views in all_views]
+
+    def _start(self, design: Design, rows: Matrix, y: np.ndarray) -> Views:
+        self.classes_ = two_classes(y)
         self.history_: list[Round] = []
+        labels = np.r_[np.where(y == self.classes_[1], 1.0, -1.0), np.zeros(rows.shape[0] - len(y))]
+        weights = self._first_split(rows[: len(y)], labels[: len(y)])
+        return Views(design, weights, labels, logit(self.tau), self.epsilon, self.gamma)
 
-        while True:
-            free = labels == 0
-            predictions = np.sign(margins.sum(axis=0))
-            costs = 1 - correlations(rows[~free], labels[~free]) * correlations(rows[free], predictions[free])
-            costs = np.maximum(costs, 1e-6) * self.gamma * self.decay ** (1 - free.sum() / n_target if n_target else 0)
-            costs[width:] = 0
-            residuals = views.solve(labels, costs, self.max_steps)
-            margins = views.margins()
+    def _costs(self, rows: Matrix, views: Views, n_source: int) -> np.ndarray:
+        """Each feature's cost in the next round."""
+        free, n_target = views.labels == 0, rows.shape[0] - n_source
+        predictions = np.sign(views.margins.sum(axis=0))
+        costs = 1 - correlations(rows[~free], views.labels[~free]) * correlations(rows[free], predictions[free])
+        costs = np.maximum(costs, 1e-6) * self.gamma * self.decay ** (1 - free.sum() / n_target if n_target else 0)
+        costs[len(costs) - self.fit_intercept :] = 0
+        return costs
 
-            # Each row is judged by whichever view is surer of it.
-            surer = np.where(np.abs(margins[0]) >= np.abs(margins[1]), *margins)
-            last = len(self.history_) + 1 == self.max_iter
-            for sign in () if last else (1, -1):
-                confident = np.flatnonzero(free & (sign * surer > threshold))
-                surest_first = confident[np.argsort(-sign * surer[confident], kind="stable")]
-                labels[surest_first[: math.ceil(self.share * n_target / 2)]] = sign
-            added = int(np.count_nonzero(labels[free]))
-            n_features = int(np.count_nonzero(views.weights[:, :width]))
-            self.history_.append(Round(n_features, *residuals, added))
-            if not added:
-                if free.any():
-                    self.stop_reason_ = "max_iter" if last else "none_confident"
-                else:
-                    self.stop_reason_ = "all_labelled" if n_target else "no_target"
-                return views.weights
+    def _label(self, views: Views, residuals: Residuals, n_source: int) -> bool:
+        """End a round by labelling the most confident target rows, and say whether there were any."""
+        labels, margins = views.labels, views.margins
+        free, n_target = labels == 0, len(labels) - n_source
+        # Each row is judged by whichever view is surer of it.
+        surer = np.where(np.abs(margins[0]) >= np.abs(margins[1]), *margins)
+        last = len(self.history_) + 1 == self.max_iter
+        for sign in () if last else (1, -1):
+            confident = np.flatnonzero(free & (sign * surer > logit(self.tau)))
+            surest_first = confident[np.argsort(-sign * surer[confident], kind="stable")]
+            labels[surest_first[: math.ceil(self.share * n_target / 2)]] = sign
+        added = int(np.count_nonzero(labels[free]))
+        n_features = int(np.count_nonzero(views.weights[:, : len(views.costs) - self.fit_intercept]))
+        self.history_.append(Round(n_features, *residuals, added))
+        if not added:
+            if free.any():
+                self.stop_reason_ = "max_iter" if last else "none_confident"
+            else:
+                self.stop_reason_ = "all_labelled" if n_target else "no_target"
+        return added > 0
 
     def _first_split(self, source: Matrix, labels: np.ndarray) -> np.ndarray:
         """A source-only model's weights, split at random between the views, since equal views would stay equal."""

@@ -5,9 +5,11 @@
                 exactly one view confident ≥ ε·min(both confident, neither confident)   (ε-expansion)
 
 The constraints enter an augmented Lagrangian, which accelerated proximal gradient steps minimise.
+Several models on the same rows take their steps in lockstep, so that one pass over the data serves them all.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,9 +17,11 @@ import numpy as np
 from scipy import sparse
 
 from pacda.core.types import Matrix
-from pacda.optim.losses import decay
-from pacda.optim.spaces import precision, product, squared_norms
-from pacda.optim.vectors import compiled, paired_dot
+from pacda.optim.compiling import allocating, compiled
+from pacda.optim.products import product
+from pacda.optim.spaces import precision, squared_norms
+from pacda.optim.special import decay
+from pacda.optim.vectors import dot
 
 _STEEPNESS = 5.0
 _FAR = 200.0  # the end of `decay`'s range
@@ -35,7 +39,7 @@ class Residuals(NamedTuple):
     """The share of unlabelled rows by which the smoothed ε-expansion falls short, after that assignment."""
 
 
-@compiled
+@allocating
 def expansion_shortfall(margins: np.ndarray, threshold: float, epsilon: float) -> tuple[float, np.ndarray]:
     """ε·min(both, neither) − exactly one, as shares of the rows, with its gradient in the two views' margins."""
     n_rows, odds = margins.shape[1], math.exp(_STEEPNESS * threshold)
@@ -49,7 +53,7 @@ def expansion_shortfall(margins: np.ndarray, threshold: float, epsilon: float) -
             near, far = 1 / (1 + falloff * odds), falloff / (falloff + odds)
             confident[view, i] = near + far
             slopes[view, i] = math.copysign(_STEEPNESS, margins[view, i]) * (near * (1 - near) - far * (1 - far))
-    both = paired_dot(confident[0], confident[1], 0) / n_rows
+    both = dot(confident[0], confident[1]) / n_rows
     neither = 1 - confident.sum() / n_rows + both
     for view in range(2):
         for i in range(n_rows):
@@ -61,7 +65,7 @@ def expansion_shortfall(margins: np.ndarray, threshold: float, epsilon: float) -
 @compiled
 def _logistic_loss(margins: np.ndarray, labels: np.ndarray, slopes: np.ndarray) -> float:
     """The mean of ln(1 + exp(−y·margin)) over the labelled rows. Its gradient goes in `slopes`."""
-    total, share = 0.0, 1 / paired_dot(labels, labels, 0)
+    total, share = 0.0, 1 / dot(labels, labels)
     for start in range(0, len(labels), _FACTORS):
         rows = slice(start, start + _FACTORS)
         some_margins, some_labels, some_slopes, factors = margins[rows], labels[rows], slopes[rows], 1.0
@@ -85,69 +89,127 @@ class _Multiplier:
         return max(0.0, self.value + self.penalty * residual)
 
 
-class Views:
-    """The two views' `weights`, as rows. They and the multipliers carry over from one `solve` to the next."""
+class Design:
+    """The rows, and their products with several pairs of views at once."""
 
-    def __init__(self, rows: Matrix, weights: np.ndarray, threshold: float, epsilon: float, scale: float) -> None:
-        self.weights, self._threshold, self._epsilon = weights.astype(float), float(threshold), float(epsilon)
-        self._dtype = dtype = precision(rows, squared_norms(rows)) if sparse.issparse(rows) else np.float64
-        self._outputs, self._combination = product(rows, dtype=dtype), product(rows.T, dtype=dtype)
+    def __init__(self, rows: Matrix) -> None:
+        self.dtype = precision(rows, squared_norms(rows)) if sparse.issparse(rows) else np.float64
+        self._outputs, self._combination = product(rows, self.dtype), product(rows.T, self.dtype)
         # Rare features have little curvature, and would hardly move with the step that frequent ones allow.
         curvatures = squared_norms(rows.T) / rows.shape[0]
-        self._unit_steps = 1 / np.maximum(curvatures, 1e-3 * curvatures.mean() + np.finfo(float).eps)
+        self.unit_steps = 1 / np.maximum(curvatures, 1e-3 * curvatures.mean() + np.finfo(float).eps)
+
+    def margins(self, weights: Sequence[np.ndarray]) -> np.ndarray:
+        return self._outputs(np.concatenate(weights, dtype=self.dtype)).reshape(len(weights), 2, -1).astype(float)
+
+    def gradients(self, slopes: Sequence[np.ndarray]) -> np.ndarray:
+        return self._combination(np.concatenate(slopes, dtype=self.dtype)).reshape(len(slopes), 2, -1)
+
+
+class Views:
+    """One model: its two views' `weights`, as rows, and their `margins`.
+
+    The weights and the multipliers carry over from one `solve` to the next, and `labels` and `costs` may change.
+    `labels` are ±1, and 0 on unlabelled rows. A feature with no cost may be in both views.
+    """
+
+    def __init__(
+        self, design: Design, weights: np.ndarray, labels: np.ndarray, threshold: float, epsilon: float, scale: float
+    ) -> None:
+        self.weights, self.labels, self.costs = weights.astype(float), labels, np.zeros(weights.shape[1])
+        self.margins = design.margins([self.weights])[0]
+        self._unit_steps, self._threshold, self._epsilon = design.unit_steps, float(threshold), float(epsilon)
         self._step = 1.0
         self._disjoint, self._expanding = _Multiplier(scale, scale), _Multiplier(0.0, 1.0)
+        self._new = np.empty_like(self.weights)
+        self._move: np.ndarray = np.empty_like(self.weights, design.dtype)
 
-    def margins(self) -> np.ndarray:
-        return self._outputs(self.weights).astype(float)
-
-    def solve(self, labels: np.ndarray, costs: np.ndarray, max_iter: int) -> Residuals:
-        """`labels` are ±1, and 0 on unlabelled rows. A feature with no cost may be in both views."""
-        for _ in range(_MULTIPLIER_STEPS):
-            self._minimise(labels, costs, max_iter)
-            overlap = _overlap(self.weights, costs)
-            self._disjoint.value = self._disjoint.pull(overlap)
-            self._expanding.value = self._expanding.pull(self._shortfall(labels))
-        weaker = np.argmin(np.abs(self.weights), axis=0)
-        self.weights[weaker, np.arange(len(costs))] *= costs == 0
-        return Residuals(overlap, max(0.0, self._shortfall(labels)))
-
-    def _shortfall(self, labels: np.ndarray) -> float:
-        return expansion_shortfall(self.margins().compress(labels == 0, axis=1), self._threshold, self._epsilon)[0]
-
-    def smooth_part(self, margins: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndarray]:
+    def smooth_part(self, margins: np.ndarray) -> tuple[float, np.ndarray]:
         """The soft maximum of the views' losses plus the expansion's term, and its gradient in the margins."""
         expanding = self._expanding
-        return _smooth_part(margins, labels, self._threshold, self._epsilon, expanding.value, expanding.penalty)
+        return _smooth_part(margins, self.labels, self._threshold, self._epsilon, expanding.value, expanding.penalty)
 
-    def _minimise(self, labels: np.ndarray, costs: np.ndarray, max_iter: int) -> None:
-        """FISTA with backtracking. Margins are linear in the weights, so the momentum costs no product."""
-        margins = self.margins()
-        ahead, ahead_margins = self.weights.copy(), margins
-        new = np.empty_like(ahead)
-        move: np.ndarray = np.empty_like(ahead, self._dtype)
-        self._step *= 2
-        for k in range(max_iter):
-            value, slopes = self.smooth_part(ahead_margins, labels)
-            gradient = self._combination(slopes)
-            pull = self._disjoint.pull(_overlap(self.weights, costs))
-            while True:
-                rise, distance = _proximal_step(ahead, gradient, self._unit_steps, self._step, costs, pull, new, move)
-                # A product's rounding is then in proportion to the move, and cannot upset the test below.
-                new_margins = ahead_margins + self._outputs(move)
-                if not self.smooth_part(new_margins, labels)[0] > value + rise + distance / 2 + 1e-12:
-                    break
-                self._step /= 2
+    def shortfall(self) -> float:
+        return expansion_shortfall(self.margins.compress(self.labels == 0, axis=1), self._threshold, self._epsilon)[0]
 
-            momentum, change = k / (k + 3), new_margins - margins
-            _advance(self.weights, ahead, new, momentum)
-            margins, ahead_margins = new_margins, new_margins + momentum * change
-            if k > 2 and np.vdot(change, change) <= _TOLERANCE**2 * np.vdot(margins, margins):
-                break
-        self._step = min(self._step, 1e3)  # a flat objective never shrinks it
+    def restart(self) -> None:
+        """Drop the momentum, and try a longer step."""
+        self._ahead, self._ahead_margins = self.weights.copy(), self.margins
+        self._step = 2 * min(self._step, 1e3)  # a flat objective never shrinks it
+
+    def slopes(self) -> np.ndarray:
+        """The gradient in the margins, at the point from which the next step is taken."""
+        self._value, slopes = self.smooth_part(self._ahead_margins)
+        self._pull = self._disjoint.pull(_overlap(self.weights, self.costs))
+        return slopes
+
+    def propose(self, gradient: np.ndarray) -> np.ndarray:
+        """The move of a proximal step."""
+        rise, distance = _proximal_step(
+            self._ahead, gradient, self._unit_steps, self._step, self.costs, self._pull, self._new, self._move
+        )
+        self._ceiling = self._value + rise + distance / 2 + 1e-12
+        return self._move
+
+    def accept(self, change: np.ndarray) -> bool:
+        """Whether the move, which changes the margins by so much, is short enough. If not, the step is halved."""
+        # A product of the move is rounded in proportion to it, and cannot upset this test.
+        self._new_margins = self._ahead_margins + change
+        if too_long := self.smooth_part(self._new_margins)[0] > self._ceiling:
+            self._step /= 2
+        return not too_long
+
+    def advance(self, momentum: float) -> bool:
+        """Make the move, and say if the margins have settled. They are linear, so the momentum costs no product."""
+        change, self.margins = self._new_margins - self.margins, self._new_margins
+        self._ahead_margins = self.margins + momentum * change
+        _advance(self.weights, self._ahead, self._new, momentum)
+        return bool(np.vdot(change, change) <= _TOLERANCE**2 * np.vdot(self.margins, self.margins))
+
+    def update_multipliers(self) -> float:
+        """Returns the overlap."""
+        overlap = _overlap(self.weights, self.costs)
+        self._disjoint.value = self._disjoint.pull(overlap)
+        self._expanding.value = self._expanding.pull(self.shortfall())
+        return overlap
+
+    def separate(self) -> None:
+        """Leave each feature to the view where its weight is larger."""
+        weaker = np.argmin(np.abs(self.weights), axis=0)
+        self.weights[weaker, np.arange(len(self.costs))] *= self.costs == 0
 
 
-@compiled
+def solve(design: Design, models: Sequence[Views], max_iter: int) -> list[Residuals]:
+    """The method of multipliers, for each model with its own labels and costs."""
+    for _ in range(_MULTIPLIER_STEPS):
+        _minimise(design, models, max_iter)
+        _recompute_margins(design, models)
+        overlaps = [views.update_multipliers() for views in models]
+    for views in models:
+        views.separate()
+    _recompute_margins(design, models)
+    return [Residuals(overlap, max(0.0, views.shortfall())) for views, overlap in zip(models, overlaps, strict=True)]
+
+
+def _minimise(design: Design, models: Sequence[Views], max_iter: int) -> None:
+    """FISTA with backtracking."""
+    for views in models:
+        views.restart()
+    for k in range(max_iter):
+        trying = list(zip(models, design.gradients([views.slopes() for views in models]), strict=True))
+        while trying:
+            changes = design.margins([views.propose(gradient) for views, gradient in trying])
+            trying = [pair for pair, change in zip(trying, changes, strict=True) if not pair[0].accept(change)]
+        if not (models := [views for views in models if not (views.advance(k / (k + 3)) and k > 2)]):
+            break
+
+
+def _recompute_margins(design: Design, models: Sequence[Views]) -> None:
+    for views, margins in zip(models, design.margins([views.weights for views in models]), strict=True):
+        views.margins = margins
+
+
+@allocating
 def _smooth_part(
     margins: np.ndarray, labels: np.ndarray, threshold: float, epsilon: float, multiplier: float, penalty: float
 ) -> tuple[float, np.ndarray]:

@@ -72,6 +72,6 @@ class DALC(PACBayesClassifier):
         if self.beta is not None and target.shape[0]:
             self.beta_ = estimate_beta(source, target) if self.beta == "estimate" else self.beta
 
-    def _objective(self, labels: np.ndarray, n_target: int) -> Objective:
+    def make_objective(self, labels: np.ndarray, n_target: int) -> Objective:
         B = 2 * float(self.beta_) * self.C * n_target / len(labels) if hasattr(self, "beta_") else self.B
         return DALCObjective(labels, n_target, float(B), float(self.C), self.convex)

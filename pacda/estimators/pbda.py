@@ -39,7 +39,7 @@ class PBDA(PACBayesClassifier):
         check_number("A", self.A, zero=True)
         super().check_params()
 
-    def _objective(self, labels: np.ndarray, n_target: int) -> Objective:
+    def make_objective(self, labels: np.ndarray, n_target: int) -> Objective:
         if not n_target:
             return PBGD3Objective(labels, n_target, float(self.omega))
         return PBDAObjective(labels, n_target, float(self.omega), float(self.A))

@@ -41,5 +41,5 @@ class PBGD3(PACBayesClassifier):
         check_flag("convex", self.convex)
         super().check_params()
 
-    def _objective(self, labels: np.ndarray, n_target: int) -> Objective:
+    def make_objective(self, labels: np.ndarray, n_target: int) -> Objective:
         return PBGD3Objective(labels, n_target, float(self.omega), self.convex)

@@ -11,11 +11,12 @@ from pacda.core.errors import UserError
 from pacda.core.types import Matrix
 from pacda.estimators.kernels import Classifiers, Kernel, only_columns, used_columns
 from pacda.estimators.nystroem import Nystroem, needs_landmarks
-from pacda.optim.batch import run_together
-from pacda.optim.lbfgs import Solution, Stop
+from pacda.optim.batch import Solution
 from pacda.optim.objectives import Objective
+from pacda.optim.products import gram_product, product
 from pacda.optim.solvers import solve
-from pacda.optim.spaces import Dual, FactoredGram, KernelFeatures, Primal, Space, Span, product
+from pacda.optim.spaces import Dual, FactoredGram, KernelFeatures, Primal, Space, Span
+from pacda.optim.stopping import Stop
 
 OVERFLOW = "the objective overflowed; scale the features or lower the hyperparameters"
 _GROUP_VARIABLES = 2**22  # a running solver holds about 200 bytes for each of its own
@@ -32,7 +33,7 @@ class _Form(NamedTuple):
         # On large data few objectives are solved at once, so that memory does not grow with the grid.
         length = max(self.space.size, len(self.space.inverse_norms))
         for group in gen_batches(len(objectives), max(1, _GROUP_VARIABLES // length)):
-            found = run_together(solve(self.space, objective, *options) for objective in objectives[group])
+            found = solve(self.space, objectives[group], *options)
             coefficients = self.coefficients(np.array([solution.x for solution in found]))
             yield from (solution._replace(x=x) for solution, x in zip(found, coefficients, strict=True))
 
@@ -49,7 +50,7 @@ def train(
     """A classifier for each objective, and how its solver ended. A solution's `x` is its row of coefficients."""
     columns = used_columns(rows) if kernel.is_linear else None
     used, options = only_columns(rows, columns), (solver, max_iter, n_restarts, seed)
-    with np.errstate(over="ignore", invalid="ignore"):  # reported as a failure of that cell
+    with np.errstate(all="ignore"):  # reported as a failure of that cell
         form = _form(kernel, used, solver, n_restarts)
         order = _slowest_first(objectives) if isinstance(form.space, Span) else np.arange(len(objectives))
         found = list(form.solve([objectives[k] for k in order.tolist()], *options))
@@ -63,7 +64,7 @@ def train(
 
 def _slowest_first(objectives: Sequence[Objective]) -> np.ndarray:
     """Heavier losses take more iterations to converge. If they ran last, they would run in a half-empty batch."""
-    heaviest = [max(objective.combine([0.0] * len(objective.terms()))[1]) for objective in objectives]
+    heaviest = [max(term.weight for term in objective.terms()) for objective in objectives]
     return np.argsort(np.negative(heaviest), kind="stable")
 
 
@@ -80,7 +81,7 @@ def _form(kernel: Kernel, rows: Matrix, solver: str, n_restarts: int) -> _Form:
 
 def _linear_form(features: Matrix, solver: str, n_restarts: int) -> _Form:
     if solver == "paper":
-        return _Form(Dual.of_features(features), product(features.T))
+        return _Form(Dual.of_features(features), product(features.T).__call__)
     # A random start lies outside the span.
     if sparse.issparse(features) and features.shape[1] > 2 * features.shape[0] and not n_restarts:
         span = Span(features)
@@ -104,5 +105,5 @@ def _landmark_form(kernel: Kernel, rows: Matrix, solver: str) -> _Form:
     features = nystroem.features
     if solver == "converged":
         return _Form(KernelFeatures(features, diagonal), nystroem.dual_coefficients, nystroem.landmarks)
-    space = Dual(product(features.T, features), diagonal)
+    space = Dual(gram_product(features), diagonal)
     return _Form(space, lambda alphas: nystroem.dual_coefficients(alphas @ features), nystroem.landmarks)

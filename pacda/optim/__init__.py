@@ -1,4 +1,4 @@
-"""Losses, objectives, and an L-BFGS that solves many of them in one pass over the data."""
+"""Losses, objectives, and a compiled L-BFGS that solves many of them in one pass over the data."""
 
 from pacda.optim.caching import ensure_cache_folder
 

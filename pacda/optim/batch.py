@@ -1,48 +1,129 @@
-"""Run many solvers side by side, so that one pass over the data serves them all.
+"""Keeps the compiled loop supplied with cells, so that one pass over the data serves as many as it can."""
 
-A solver is a generator. Where it needs a matrix-vector product it writes `result = yield product, vector`,
-and otherwise it reads as if it ran alone.
-"""
-
-from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-T = TypeVar("T")
-Vectors = Sequence[np.ndarray] | np.ndarray
-Product = Callable[[Vectors], np.ndarray]
-"""Multiplies each vector by one matrix, and returns the results as rows."""
-Solver = Generator[tuple[Product, np.ndarray], np.ndarray, T]
+from pacda.optim.history import MEMORY
+from pacda.optim.lbfgs import STATUS, Buffers, Cells, iterate
+from pacda.optim.line import TERM, Scratch
+from pacda.optim.losses import SUM_ALONG
+from pacda.optim.methods import Bound
+from pacda.optim.objectives import COMBINE, Objective
+from pacda.optim.products import WIDTH
+from pacda.optim.spaces import PRIMAL, Space
+from pacda.optim.stopping import REASONS, Stop
+from pacda.optim.vectors import aligned_zeros
 
-WIDTH = 16
-"""Solvers that run at once. More would push their histories out of the processor's cache."""
+_UNINTERRUPTED = 2**22  # rows times iterations. Compiled code does not notice Ctrl-C, so it has to return often.
 
 
-def run_together(solvers: Iterable[Solver[T]]) -> list[T]:
-    """The solvers' results, in order. When one finishes, a waiting one takes its place."""
-    waiting = enumerate(solvers)
-    requests: dict[Product, list[tuple[int, Solver[T], np.ndarray]]] = defaultdict(list)
-    results: dict[int, T] = {}
-    started = 0
+class Run(NamedTuple):
+    objective: Objective
+    start: np.ndarray
+    max_iter: int
 
-    def resume(index: int, solver: Solver[T], answer: np.ndarray | None) -> None:
-        try:
-            product, vector = next(solver) if answer is None else solver.send(answer)
-        except StopIteration as finished:
-            results[index] = finished.value
-        else:
-            requests[product].append((index, solver, vector))
 
-    while True:
-        while started - len(results) < WIDTH and (entry := next(waiting, None)):
-            started += 1
-            resume(*entry, None)
-        if not requests:
-            return [results[index] for index in range(started)]
-        # Solvers alternate between two products. Serving the longest queue first synchronises them.
-        product = max(requests, key=lambda product: len(requests[product]))
-        indices, served, vectors = zip(*requests.pop(product), strict=True)
-        for index, solver, answer in zip(indices, served, product(vectors), strict=True):
-            resume(index, solver, answer)
+class Solution(NamedTuple):
+    x: np.ndarray
+    value: float
+    n_iter: int
+    stop: Stop
+
+
+def minimise(space: Space, runs: Sequence[Run], is_paper: bool) -> list[Solution]:
+    """Each run's end, by the scale and stopping rule of `paper` or of `converged`.
+
+    When a cell stops, a waiting run takes its place.
+    """
+    if not runs:
+        return []
+    waiting = enumerate(zip(runs, *space.evaluate(np.array([run.start for run in runs])), strict=True))
+    batch = Batch(space, min(WIDTH, len(runs)), max(len(run.objective.terms()) for run in runs))
+    solutions: dict[int, Solution] = {}
+    while len(solutions) < len(runs):
+        while not batch.is_full() and (entry := next(waiting, None)):
+            batch.add(entry[0], *entry[1], is_paper)
+        batch.advance()
+        solutions |= batch.take_finished()
+    return [solutions[index] for index in range(len(runs))]
+
+
+class Batch:
+    """Room for `width` cells, of which the first ones are running."""
+
+    def __init__(self, space: Space, width: int, n_terms: int) -> None:
+        self.space = space
+        size, n_rows, dtype = space.size, len(space.inverse_norms), space.dtype
+        n_slopes = space.half or n_rows
+
+        def rows(*shape: int, dtype: type = np.float64) -> np.ndarray:
+            return aligned_zeros((width, *shape), dtype)
+
+        self.cells = Cells(
+            np.zeros(width, STATUS),
+            np.zeros((width, n_terms), TERM),
+            x=rows(size),
+            margins=rows(n_rows),
+            factors=rows(n_rows),
+            weights=rows(n_rows),
+            gradient=rows(size, dtype=dtype),
+            direction=rows(size, dtype=dtype),
+            history=rows(MEMORY, 2, size, dtype=dtype),
+        )
+        self._buffers = Buffers(
+            outputs=rows(n_rows, dtype=dtype),
+            slopes=rows(n_slopes, dtype=dtype),
+            combined=rows(size if space.kind == PRIMAL else n_slopes, dtype=dtype),
+            gradient=aligned_zeros((size,), dtype),
+        )
+        shapes = (n_rows,), (n_terms, n_rows), (3, n_terms), (n_rows,)
+        self._scratch = Scratch(*(aligned_zeros(shape, np.float64) for shape in shapes))
+        # Each running cell's index, and the methods that it calls, which have to be kept alive.
+        self._running: list[tuple[int, list[Bound]]] = []
+
+    def is_full(self) -> bool:
+        return len(self._running) == len(self.cells.x)
+
+    def add(self, index: int, run: Run, margins: np.ndarray, squared_norm: float, is_paper: bool) -> None:
+        """Start a run, whose start has these normalised margins and this ‖w‖²."""
+        cells, k, objective = self.cells, len(self._running), run.objective
+        terms, signs, combine = objective.terms(), objective.signs(), Bound(COMBINE, objective)
+        losses = [Bound(SUM_ALONG, term.loss) for term in terms]
+        self._running.append((index, [combine, *losses]))
+        for j, (term, loss) in enumerate(zip(terms, losses, strict=True)):
+            start, stop, stride = term.rows.indices(len(signs))
+            if stride != 1:
+                raise ValueError(f"a term's rows must be consecutive, not {term.rows}")
+            cells.terms[k, j] = *loss.handle, start, stop, term.weight
+
+        cells.x[k], cells.direction[k] = run.start, 0
+        cells.margins[k] = signs * (objective.prior_margins + margins)
+        cells.factors[k] = signs * self.space.inverse_norms
+        cells.weights[k] = 1 if objective.weights is None else objective.weights
+        cells.status[k] = 0
+        status = cells.status[k]
+        status["code"], status["fields"] = combine.handle
+        status["n_terms"], status["is_paper"], status["max_iter"] = len(terms), is_paper, min(run.max_iter, 2**31 - 1)
+        status["scale"], status["squared_norm"] = objective.scale() if is_paper else 1.0, squared_norm
+        status["n_iter"], status["value"] = -1, np.nan
+
+    def advance(self) -> None:
+        """Iterate until a cell stops, or for a while."""
+        space, n = self.space, len(self._running)
+        most = 1 + _UNINTERRUPTED // (n * max(space.size, len(space.inverse_norms)))
+        iterate(space.kind, space.forward, space.backward, self.cells, self._buffers, self._scratch, n, most)
+
+    def take_finished(self) -> dict[int, Solution]:
+        """The solutions of the cells that have stopped, by index. The last running cell fills each gap."""
+        cells, solutions = self.cells, {}
+        for k in np.flatnonzero(cells.status["stop"][: len(self._running)])[::-1]:
+            value, n_iter, stop = (cells.status[name][k].item() for name in ("value", "n_iter", "stop"))
+            solutions[self._running[k][0]] = Solution(cells.x[k].copy(), value, n_iter, REASONS[stop])
+            last = self._running.pop()
+            if k < len(self._running):
+                self._running[k] = last
+                for array in cells:
+                    array[k] = array[len(self._running)]
+        return solutions

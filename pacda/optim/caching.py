@@ -13,13 +13,13 @@ import numba
 _SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("[!.]*.py"))))).hexdigest()
 
 
-def cached_jit(function: Callable, **options: object) -> Callable:
-    """`njit(cache=True)`, compiled again after a change in any file of this package.
+def versioned(function: Callable) -> Callable:
+    """Renames a function, so that its cached code is stale after a change in any file of this package.
 
     numba watches only the function's own file, and not those whose code it inlines or calls.
     """
     function.__qualname__ += f"_{_SOURCES[:12]}"  # numba names its files after this
-    return numba.njit(function, cache=True, **options)
+    return function
 
 
 def ensure_cache_folder() -> None:

@@ -1,174 +1,161 @@
-"""L-BFGS, taking the steps that SciPy's L-BFGS-B takes on a problem without bounds."""
+"""L-BFGS on many cells in lockstep. Each takes the steps that SciPy's L-BFGS-B takes on a problem without bounds."""
 
 import math
-from collections.abc import Callable
-from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from pacda.optim.batch import Solver
-from pacda.optim.iterate import Iterate
+from pacda.optim import history
+from pacda.optim.compiling import compiled, jitable
+from pacda.optim.history import remember, two_loops
+from pacda.optim.line import Line, Scratch, add_up_slopes, probe
 from pacda.optim.linesearch import Trial, line_search
-from pacda.optim.spaces import Space
-from pacda.optim.vectors import aligned_zeros, compiled, paired_dot
+from pacda.optim.products import Product, multiply
+from pacda.optim.spaces import DUAL, PRIMAL, SPAN
+from pacda.optim.stopping import LINE_SEARCH, MAX_ITER, NOT_FINITE, RUNNING, converged_rule, paper_rule
+from pacda.optim.vectors import add_scaled, dot, set_scaled
 
-_MEMORY = 10
 _EPSILON = float(np.finfo(float).eps)
 
-
-class Stop(StrEnum):
-    GRADIENT = "gradient"
-    DECREASE = "decrease"
-    MAX_ITER = "max_iter"
-    LINE_SEARCH = "line_search"
-    NOT_FINITE = "not_finite"
-    DRIFT = "drift"
-    """Rounding errors built up in a `Span`'s margins, so the objective has to be solved in `Primal`."""
+_WHOLE = ["code", "fields", "n_terms", "is_paper", "max_iter", "n_iter", "stop"]
+_REAL = ["scale", "squared_norm", "value", "previous", "slope", "step", "curvature"]
+STATUS = np.dtype((np.record, [*((name, "p") for name in _WHOLE), *((name, "d") for name in _REAL), *history.FIELDS]))
+"""A cell's numbers. `code` and `fields` are the handle of its objective's `combine`. `n_iter` is −1 until the start
+has been evaluated. `slope` is along the direction, and `step` is NaN after a line search that failed."""
 
 
-class Solution(NamedTuple):
+class Cells(NamedTuple):
+    """The solver's state. Each array has a row per cell."""
+
+    status: np.ndarray
+    terms: np.ndarray
     x: np.ndarray
-    value: float
-    n_iter: int
-    stop: Stop
+    margins: np.ndarray
+    factors: np.ndarray
+    """What turns a row's output w·x into its margin: its sign over its length."""
+    weights: np.ndarray
+    gradient: np.ndarray
+    direction: np.ndarray
+    history: np.ndarray
 
 
-StoppingRule = Callable[[Iterate, np.ndarray, float, float], Stop | None]
-"""Decides from the point, the gradient, the value and the previous value, which is NaN at the start."""
+class Buffers(NamedTuple):
+    """What goes to and comes from the two products, with a row per cell, and room for one new gradient."""
+
+    outputs: np.ndarray
+    slopes: np.ndarray
+    combined: np.ndarray
+    gradient: np.ndarray
 
 
-def lbfgs(point: Iterate, start: np.ndarray, should_stop: StoppingRule, max_iter: int) -> Solver[Solution]:
-    """Minimise from `start`."""
-    value, previous = (yield from point.start_at(start)), math.nan
-    gradient = yield from point.gradient()
-    history = _History(point.space)
-    n_iter = 0
+@compiled
+def iterate(
+    kind: int, forward: Product, backward: Product, cells: Cells, buffers: Buffers, scratch: Scratch, n: int, most: int
+) -> None:
+    """Advance the first n cells, in a space of this kind, until one of them stops or for `most` iterations."""
+    status, terms, x, margins, factors, weights, gradient, direction, memory = cells
+    outputs, slopes, combined, new_gradient = buffers
+    half = x.shape[1] // 2 if kind == SPAN else 0
 
-    while not (stop := should_stop(point, gradient, value, previous)) and n_iter < max_iter:
-        direction = history.direction(gradient)
-        origin = Trial(0.0, value, paired_dot(gradient, direction, point.space.half))
-        if not math.isfinite(value + origin.slope):
-            return Solution(point.x, value, n_iter, Stop.NOT_FINITE)
-        yield from point.aim(direction)
-        first_step = 1 / math.sqrt(-origin.slope) if n_iter == 0 and origin.slope < 0 else 1.0
-        trial = line_search(point.probe, origin, first_step)
+    for _ in range(most):
+        if kind != SPAN:  # where a direction's outputs are its second half
+            multiply(forward, direction, outputs, n)
+        for k in range(n):
+            own_outputs, own_terms = direction[k][half:] if kind == SPAN else outputs[k], terms[k][: status[k].n_terms]
+            image = direction[k] if kind == PRIMAL else own_outputs  # its dot product with x is w·direction
+            _aim(scratch.change, own_outputs, factors[k])
+            line = Line(
+                status[k], own_terms, margins[k], weights[k], scratch, dot(x[k], image), dot(direction[k], image)
+            )
+            if _search(line):
+                add_scaled(x[k], status[k].step, direction[k])
+                add_scaled(margins[k], status[k].step, scratch.change)
+                add_up_slopes(own_terms, scratch)
+                _slopes(kind, x[k], scratch.total, factors[k], slopes[k])
+
+        multiply(backward, slopes, combined, n)
+        any_stopped = False
+        for k in range(n):
+            _gradient(kind, x[k], slopes[k], combined[k], status[k].scale, new_gradient)
+            status[k].stop = _turn(status[k], memory[k], gradient[k], new_gradient, direction[k], half)
+            any_stopped |= status[k].stop != RUNNING
+        if any_stopped:
+            return
+
+
+@jitable
+def _aim(change: np.ndarray, outputs: np.ndarray, factors: np.ndarray) -> None:
+    for i in range(len(change)):
+        change[i] = outputs[i] * factors[i]
+
+
+@jitable
+def _search(line: Line) -> bool:
+    """Choose the step, which at the start is 0, and say whether one was found."""
+    status = line.status
+    origin = Trial(0.0, status.value, status.slope)
+    if status.n_iter < 0:
+        step, value, slope = 0.0, probe(line, 0.0)[0], origin.slope
+    else:
+        trial = line_search(
+            line, origin, 1 / math.sqrt(-origin.slope) if not status.n_iter and origin.slope < 0 else 1.0
+        )
         if trial is None:
-            if not history.length:
-                return Solution(point.x, value, n_iter, Stop.LINE_SEARCH)
-            history.length = 0  # try once more, along the plain gradient
-            continue
-
-        point.move(trial.step)
-        new_gradient = yield from point.gradient()
-        curvature = trial.step * (trial.slope - origin.slope)
-        if curvature > -_EPSILON * trial.step * origin.slope:
-            history.remember(trial.step, direction, gradient, new_gradient, curvature)
-        gradient, previous, value = new_gradient, value, trial.value
-        n_iter += 1
-
-    return Solution(point.x, value, n_iter, stop or Stop.MAX_ITER)
+            status.step = math.nan
+            return False
+        step, value, slope = trial.step, trial.value, trial.slope
+    status.step, status.curvature = step, step * (slope - origin.slope)
+    status.previous, status.value = status.value, value
+    status.squared_norm += step * (2 * line.overlap + step * line.curvature)
+    status.n_iter += 1
+    return True
 
 
-class _History:
-    """The last steps s and changes of gradient y, in a ring buffer."""
+@jitable
+def _slopes(kind: int, x: np.ndarray, in_margins: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    """The gradient as a combination of the rows. On α, that includes the regulariser's part.
 
-    def __init__(self, space: Space) -> None:
-        self.steps, self.changes = aligned_zeros((2, _MEMORY, space.size), space.dtype)
-        self.half = space.half or None  # numba compiles the two cases separately
-        self.curvatures = np.empty(_MEMORY)
-        self.length = 0
-        self.scale = 1.0
-
-    def remember(
-        self, step: float, direction: np.ndarray, before: np.ndarray, after: np.ndarray, curvature: float
-    ) -> None:
-        slot = self.length % _MEMORY
-        self.curvatures[slot] = curvature
-        squared_change = _store(step, direction, before, after, self.steps[slot], self.changes[slot], self.half)
-        self.scale = curvature / squared_change if squared_change else 1.0
-        self.length += 1
-
-    def direction(self, gradient: np.ndarray) -> np.ndarray:
-        if not self.length:
-            return -gradient
-        return _two_loops(gradient, self.steps, self.changes, self.curvatures, self.length, self.scale, self.half)
+    The sum is taken before the product, so that single precision rounds it and not its far larger terms.
+    """
+    for i in range(len(factors)):
+        out[i] = in_margins[i] * factors[i] + (0.0 if kind == PRIMAL else x[i])
+    if kind == SPAN:
+        out[len(factors)] = x[len(factors)]  # the uniform start's coefficient
 
 
-@compiled
-def _store(
-    step: float,
-    direction: np.ndarray,
-    before: np.ndarray,
-    after: np.ndarray,
-    s: np.ndarray,
-    y: np.ndarray,
-    half: int | None,
-) -> float:
-    """Fill s and y, and return ‖y‖²."""
-    if half is not None:
-        for i in range(len(s)):
-            s[i], y[i] = s.dtype.type(step) * direction[i], after[i] - before[i]
-        return paired_dot(y, y, half)
-    squared_change = 0.0
-    for i in range(len(s)):
-        change = after[i] - before[i]
-        s[i], y[i] = step * direction[i], change
-        squared_change += change * change
-    return squared_change
+@jitable
+def _gradient(
+    kind: int, x: np.ndarray, slopes: np.ndarray, combined: np.ndarray, scale: float, out: np.ndarray
+) -> None:
+    if kind == PRIMAL:
+        for i in range(len(out)):
+            out[i] = scale * (x[i] + combined[i])
+    elif kind == DUAL:
+        set_scaled(out, scale, combined)
+    else:
+        set_scaled(out, scale, slopes)
+        set_scaled(out[len(slopes) :], scale, combined)
 
 
-@compiled
-def _two_loops(
-    gradient: np.ndarray,
-    steps: np.ndarray,
-    changes: np.ndarray,
-    curvatures: np.ndarray,
-    length: int,
-    scale: float,
-    half: int | None,
-) -> np.ndarray:
-    """Nocedal's two-loop recursion: minus the gradient, times the inverse Hessian that the history implies."""
-    direction = -gradient
-    shares = np.empty(_MEMORY)
-    oldest, newest = max(0, length - _MEMORY), (length - 1) % _MEMORY
-    overlap = _add_then_dot(direction, 0.0, steps[newest], steps[newest], half)
-    for age in range(length - 1, oldest - 1, -1):
-        k = age % _MEMORY
-        shares[k] = overlap / curvatures[k]
-        following = steps[(age - 1) % _MEMORY] if age > oldest else changes[k]
-        overlap = _add_then_dot(direction, -shares[k], changes[k], following, half)
-    direction *= direction.dtype.type(scale)
-    overlap *= scale
-    for age in range(oldest, length):
-        k = age % _MEMORY
-        following = changes[min(age + 1, length - 1) % _MEMORY]
-        overlap = _add_then_dot(direction, shares[k] - overlap / curvatures[k], steps[k], following, half)
-    return direction
+@jitable
+def _turn(
+    status: Any, memory: np.ndarray, gradient: np.ndarray, new_gradient: np.ndarray, direction: np.ndarray, half: int
+) -> int:
+    """Learn from the step, and then either stop or choose the next direction."""
+    if math.isnan(status.step):
+        if not status.n_remembered:
+            return LINE_SEARCH
+        status.n_remembered = 0  # try once more, along the plain gradient
+    else:
+        if status.curvature > -_EPSILON * status.step * status.slope:
+            remember(status, memory, direction, gradient, new_gradient, half)
+        set_scaled(gradient, 1.0, new_gradient)
+        stop = paper_rule(status, gradient) if status.is_paper else converged_rule(status, gradient, half)
+        if stop != RUNNING:
+            return stop
+        if status.n_iter >= status.max_iter:
+            return MAX_ITER
 
-
-@njit(inline="always")
-def _add_then_dot(
-    direction: np.ndarray, factor: float, added: np.ndarray, following: np.ndarray, half: int | None
-) -> float:
-    """One step of the recursion, and the next one's dot product, in a single pass."""
-    if half is not None:
-        return _add_then_paired_dot(direction, factor, added, following)
-    overlap = 0.0
-    for i in range(len(direction)):
-        direction[i] += factor * added[i]
-        overlap += direction[i] * following[i]
-    return overlap
-
-
-@njit(inline="always")
-def _add_then_paired_dot(direction: np.ndarray, factor: float, added: np.ndarray, following: np.ndarray) -> float:
-    """The same for a `Span`'s vectors, in their own precision, which is enough to choose a direction."""
-    half, overlap, rounded = len(direction) // 2, direction.dtype.type(0), direction.dtype.type(factor)
-    second, added_second, following_second = direction[half:], added[half:], following[half:]
-    for i in range(half):
-        direction[i] += rounded * added[i]
-        second[i] += rounded * added_second[i]
-        overlap += direction[i] * following_second[i]
-    return overlap
+    two_loops(status, memory, gradient, direction, half)
+    status.slope = dot(gradient, direction[half:])
+    return RUNNING if math.isfinite(status.value + status.slope) else NOT_FINITE

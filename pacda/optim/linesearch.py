@@ -5,8 +5,10 @@ other models.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
+
+from pacda.optim.compiling import jitable
+from pacda.optim.line import Line, probe
 
 _DECREASE = 1e-3
 _CURVATURE = 0.9
@@ -21,11 +23,9 @@ class Trial(NamedTuple):
     value: float
     slope: float
 
-    def tilted(self, slope: float) -> "Trial":
-        return Trial(self.step, self.value - slope * self.step, self.slope - slope)
 
-
-def line_search(probe: Callable[[float], tuple[float, float]], origin: Trial, step: float) -> Trial | None:
+@jitable
+def line_search(line: Line, origin: Trial, step: float) -> Trial | None:
     """An acceptable trial, which is the last one probed, or None if there is none."""
     if not origin.slope < 0:
         return None
@@ -37,24 +37,22 @@ def line_search(probe: Callable[[float], tuple[float, float]], origin: Trial, st
     bracketed = turned = exhausted = False
 
     for _ in range(_MAX_TRIALS):
-        trial = Trial(step, *probe(step))
-        if not math.isfinite(trial.value + trial.slope):
+        value, slope = probe(line, step)
+        trial = Trial(step, value, slope)
+        if not math.isfinite(value + slope):
             return None
         decreased = trial.value <= origin.value + step * required_slope
         flat = abs(trial.slope) <= -_CURVATURE * origin.slope
         if exhausted or (decreased and (flat or (step == _MAX_STEP and trial.slope <= required_slope))):
             return trial
+        if step == best.step:  # there is nothing to interpolate
+            return None
 
         # Until the function has turned upwards, interpolate its excess over the required decrease.
         turned = turned or (decreased and trial.slope >= 0)
-        if not turned and not decreased and trial.value <= best.value:
-            seen = [point.tilted(required_slope) for point in (best, other, trial)]
-        else:
-            seen = [best, other, trial]
-        try:
-            step = _next_step(seen[0], seen[1], seen[2], bracketed, low, high)
-        except ZeroDivisionError:  # the trials are too close to tell apart
-            return None
+        tilt = required_slope if not turned and not decreased and trial.value <= best.value else 0.0
+        seen = _tilted(best, tilt), _tilted(other, tilt), _tilted(trial, tilt)
+        step = _next_step(seen[0], seen[1], seen[2], bracketed, low, high)
 
         if seen[2].value > seen[0].value:
             other, bracketed = trial, True
@@ -64,25 +62,28 @@ def line_search(probe: Callable[[float], tuple[float, float]], origin: Trial, st
             best = trial
 
         if bracketed:
-            low, high = sorted((best.step, other.step))
+            low, high = min(best.step, other.step), max(best.step, other.step)
             if high - low >= _SHRINK * earlier_width:
                 step = (low + high) / 2
             earlier_width, width = width, high - low
         else:
             low, high = step + 1.1 * (step - best.step), step + 4 * (step - best.step)
-        step = min(max(step, 0.0), _MAX_STEP)
+        if step > _MAX_STEP:
+            step = _MAX_STEP
         exhausted = bracketed and (not low < step < high or high - low <= _NARROW * high)
         if exhausted:
             step = best.step
     return None
 
 
+@jitable
+def _tilted(trial: Trial, slope: float) -> Trial:
+    return Trial(trial.step, trial.value - slope * trial.step, trial.slope - slope)
+
+
+@jitable
 def _next_step(best: Trial, other: Trial, trial: Trial, bracketed: bool, low: float, high: float) -> float:
     """Moré and Thuente's four cases, in their order."""
-
-    def distance(step: float) -> float:
-        return abs(step - trial.step)
-
     if trial.value > best.value:
         span = trial.step - best.step
         cubic = _cubic_minimum(best, trial)
@@ -90,32 +91,35 @@ def _next_step(best: Trial, other: Trial, trial: Trial, bracketed: bool, low: fl
         return cubic if abs(cubic - best.step) < abs(quadratic - best.step) else (cubic + quadratic) / 2
 
     if trial.slope * best.slope < 0:
-        return max(_secant(trial, best), _cubic_minimum(trial, best), key=distance)
+        secant, cubic = _secant(trial, best), _cubic_minimum(trial, best)
+        return cubic if abs(cubic - trial.step) > abs(secant - trial.step) else secant
 
     limit = high if trial.step > best.step else low
     if abs(trial.slope) < abs(best.slope):
-        cubic = _cubic_minimum(trial, best)
+        secant, cubic = _secant(trial, best), _cubic_minimum(trial, best)
         if not (cubic - trial.step) * (trial.step - best.step) > 0:  # no minimum lies ahead
             cubic = limit
+        nearer, farther = (cubic, secant) if abs(cubic - trial.step) < abs(secant - trial.step) else (secant, cubic)
         if not bracketed:
-            return min(max(max(_secant(trial, best), cubic, key=distance), low), high)
+            return min(max(farther, low), high)
         reach = trial.step + _SHRINK * (other.step - trial.step)
-        step = min(_secant(trial, best), cubic, key=distance)
-        return min(step, reach) if trial.step > best.step else max(step, reach)
+        return min(nearer, reach) if trial.step > best.step else max(nearer, reach)
 
     return _cubic_minimum(trial, other) if bracketed else limit
 
 
+@jitable
 def _secant(a: Trial, b: Trial) -> float:
     return a.step + (b.step - a.step) * a.slope / (a.slope - b.slope)
 
 
+@jitable
 def _cubic_minimum(a: Trial, b: Trial) -> float:
     """Where the cubic through both trials has its local minimum. NaN if it has none."""
     span = b.step - a.step
     bend = 3 * (a.value - b.value) / span + a.slope + b.slope
     size = max(abs(bend), abs(a.slope), abs(b.slope))  # guards the squares against overflow
-    discriminant = (bend / size) ** 2 - (a.slope / size) * (b.slope / size)
+    discriminant = (bend / size) * (bend / size) - (a.slope / size) * (b.slope / size)
     if discriminant <= 0:
         return math.nan
     root = math.copysign(size * math.sqrt(discriminant), span)

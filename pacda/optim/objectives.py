@@ -1,22 +1,34 @@
-"""The objectives of PBGD3, PBDA and DALC. Each is ½‖w‖² plus a function of a few sums of losses."""
+"""Objectives, each ½‖w‖² plus a function of a few sums of losses, and those of PBGD3, PBDA and DALC."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numba import float64
 
-from pacda.optim.losses import Loss, sum_along
+from pacda.optim.compiling import inlined
+from pacda.optim.losses import ConvexJointError, ConvexRisk, Disagreement, GibbsRisk, JointError, Loss, loss_values
+from pacda.optim.methods import VECTOR, Method
 
-Term = tuple[Loss, slice]
-"""A loss, and the rows over which it is summed."""
+_KINK_TOLERANCE = 1e-7
+
+
+class Term(NamedTuple):
+    """weight·Σ loss(t), over the objective's `source` or `target` rows."""
+
+    weight: float
+    loss: Loss
+    rows: slice
 
 
 @dataclass(frozen=True)
 class Objective(ABC):
     """An objective on the source rows, which have the ±1 `labels`, followed by `n_target` target rows.
 
+    A subclass is a frozen dataclass that gives its `terms`. Everything else has a default.
     With a prior N(w₀, I), the variables stand for w − w₀, and `prior_margins` are w₀'s normalised margins.
     """
 
@@ -26,6 +38,40 @@ class Objective(ABC):
     weights: np.ndarray | None = field(default=None, kw_only=True)
     """How many times each row counts. None means once."""
 
+    starts_at_zero: ClassVar[bool] = True
+    """Otherwise `converged` starts from 1/d in each of the d weights, or with a kernel where `paper` does."""
+
+    @abstractmethod
+    def terms(self) -> list[Term]:
+        """The sums that the objective is made of. A loss gets y·t on the source, and t on the target."""
+
+    def combine(self, sums: np.ndarray, slopes: np.ndarray) -> float:
+        """The objective without its regulariser, from the terms' values. Its derivative in each goes in `slopes`.
+
+        numba compiles this, and `self` has only the `float` fields.
+        """
+        total = 0.0
+        for k in range(len(sums)):
+            total += sums[k]
+            slopes[k] = 1.0
+        return total
+
+    def scale(self) -> float:
+        """The factor on the objective that `paper` minimises. Its tolerances are absolute, so this moves its stop."""
+        return 1.0
+
+    def warm_up(self) -> "Objective | None":
+        """An easier objective, from whose minimum `converged` starts."""
+        return None
+
+    def smoothed(self) -> "Objective":
+        """What `converged` minimises first. An objective with a kink gives a smooth stand-in."""
+        return self
+
+    def tightened(self, smooth: Any, sums: np.ndarray, value: float) -> "Objective | None":
+        """The next stand-in, given this objective's sums and value at the last one's minimum. None if that will do."""
+        return None
+
     @property
     def source(self) -> slice:
         return slice(0, len(self.labels))
@@ -33,14 +79,6 @@ class Objective(ABC):
     @property
     def target(self) -> slice:
         return slice(len(self.labels), None)
-
-    @abstractmethod
-    def terms(self) -> list[Term]:
-        """The sums that the objective is made of."""
-
-    @abstractmethod
-    def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
-        """The objective without its regulariser, and its derivative in each of the sums."""
 
     @cached_property
     def sizes(self) -> tuple[float, float]:
@@ -50,20 +88,31 @@ class Objective(ABC):
         return float(self.weights[self.source].sum()), float(self.weights[self.target].sum())
 
     def signs(self) -> np.ndarray:
-        """The sign of t in each row's loss: y on the source, and 1 on the target (Φ_d is even)."""
+        """The sign of t in each row's loss."""
         return np.concatenate([self.labels, np.ones(self.n_target)])
 
-    def sums(self, margins: np.ndarray) -> list[float]:
-        """Each term's sum, given the normalised margins t of all rows."""
-        signed, scratch = self.signs() * (self.prior_margins + margins), np.empty(len(margins))
-        sums = []
-        for loss, rows in self.terms():
-            weights = None if self.weights is None else self.weights[rows]
-            sums.append(sum_along(int(loss), signed[rows], signed[rows], 0.0, scratch, weights)[0])
-        return sums
+    def sums(self, margins: np.ndarray) -> np.ndarray:
+        """Each term's value, given the normalised margins t of all rows."""
+        signed = self.signs() * (self.prior_margins + margins)
+        counts = np.ones(len(margins)) if self.weights is None else self.weights
+        return np.array(
+            [weight * counts[rows] @ loss_values(loss, signed[rows]) for weight, loss, rows in self.terms()]
+        )
 
     def value(self, margins: np.ndarray, squared_norm: float) -> float:
-        return self.combine(self.sums(margins))[0] + squared_norm / 2
+        sums = self.sums(margins)
+        return self.combine(sums, np.empty(len(sums))) + squared_norm / 2
+
+
+def _combining(method: Callable) -> Callable:
+    def combine(objective: Any, sums: np.ndarray, slopes: np.ndarray) -> float:
+        return method(objective, sums, slopes)
+
+    return combine
+
+
+COMBINE = Method("combine", _combining, float64(VECTOR, VECTOR))
+combine = COMBINE.call
 
 
 @dataclass(frozen=True)
@@ -74,16 +123,14 @@ class PBGD3Objective(Objective):
     convex: bool = True
 
     def terms(self) -> list[Term]:
-        return [(Loss.CONVEX_RISK if self.convex else Loss.GIBBS_RISK, self.source)]
-
-    def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
-        return self.omega * sums[0], (self.omega,)
+        return [Term(self.omega, ConvexRisk() if self.convex else GibbsRisk(), self.source)]
 
 
 @dataclass(frozen=True)
 class PBDAObjective(Objective):
     """Ω·Σ_S Φ̃(yt) + A·|gap| + ½‖w‖², where gap = Σ_S Φ_d(t) − (m/n)·Σ_T Φ_d(t).
 
+    The minimum usually lies on the kink of |gap|, where L-BFGS stalls, so `converged` uses the method of multipliers.
     A·|gap| is the maximum of λ·gap over |λ| ≤ A. A finite `penalty` smooths its kink, by subtracting
     (λ − multiplier)²/(2·penalty) inside that maximum.
     """
@@ -94,21 +141,40 @@ class PBDAObjective(Objective):
     penalty: float = np.inf
 
     def terms(self) -> list[Term]:
-        return [(Loss.CONVEX_RISK, self.source), (Loss.DISAGREEMENT, self.source), (Loss.DISAGREEMENT, self.target)]
+        m, n = self.sizes
+        return [
+            Term(self.omega, ConvexRisk(), self.source),
+            Term(1.0, Disagreement(), self.source),
+            Term(m / n, Disagreement(), self.target),
+        ]
 
-    def gap(self, sums: Sequence[float]) -> float:
-        return sums[1] - self.sizes[0] / self.sizes[1] * sums[2]
-
-    def best_multiplier(self, gap: float) -> float:
-        """The λ that reaches the maximum."""
-        return min(max(self.multiplier + (self.penalty * gap if gap else 0.0), -self.A), self.A)
-
-    def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
-        gap = self.gap(sums)
-        best = self.best_multiplier(gap)
+    def combine(self, sums: np.ndarray, slopes: np.ndarray) -> float:
+        gap = sums[1] - sums[2]
+        best = _best_multiplier(self, gap)
         moved = best - self.multiplier
-        value = self.omega * sums[0] + best * gap - moved / self.penalty * moved / 2
-        return value, (self.omega, best, -best * self.sizes[0] / self.sizes[1])
+        slopes[0], slopes[1], slopes[2] = 1.0, best, -best
+        return sums[0] + best * gap - moved / self.penalty * moved / 2
+
+    def warm_up(self) -> Objective:
+        shared: dict[str, Any] = {"prior_margins": self.prior_margins, "weights": self.weights}
+        return PBGD3Objective(self.labels, self.n_target, self.omega, **shared)
+
+    def smoothed(self) -> Objective:
+        # This first penalty curves the objective about as much as the source risk does.
+        return replace(self, penalty=100 * self.omega / self.sizes[0])
+
+    def tightened(self, smooth: "PBDAObjective", sums: np.ndarray, value: float) -> Objective | None:
+        gap = sums[1] - sums[2]
+        multiplier = _best_multiplier(smooth, gap)
+        if self.A * abs(gap) - multiplier * gap <= _KINK_TOLERANCE * value:
+            return None
+        return replace(smooth, multiplier=multiplier, penalty=10 * smooth.penalty)
+
+
+@inlined
+def _best_multiplier(objective: PBDAObjective, gap: float) -> float:
+    """The λ that reaches the maximum."""
+    return min(max(objective.multiplier + (objective.penalty * gap if gap else 0.0), -objective.A), objective.A)
 
 
 @dataclass(frozen=True)
@@ -119,9 +185,12 @@ class DALCObjective(Objective):
     C: float
     convex: bool = False
 
-    def terms(self) -> list[Term]:
-        joint_error = Loss.CONVEX_JOINT_ERROR if self.convex else Loss.JOINT_ERROR
-        return [(joint_error, self.source), (Loss.DISAGREEMENT, self.target)]
+    starts_at_zero = False
 
-    def combine(self, sums: Sequence[float]) -> tuple[float, Sequence[float]]:
-        return self.B * sums[0] + self.C * sums[1], (self.B, self.C)
+    def terms(self) -> list[Term]:
+        joint_error = ConvexJointError() if self.convex else JointError()
+        return [Term(self.B, joint_error, self.source), Term(self.C, Disagreement(), self.target)]
+
+    def scale(self) -> float:
+        """The authors divide by B·C."""
+        return 1 / self.B / (self.C if self.C and self.n_target else 1)

@@ -1,53 +1,56 @@
-"""The two solvers: where each starts, and when it stops.
+"""The two solvers, each for many objectives on the same rows.
 
 `paper` stops early, as the authors' code does, and that is part of the paper's method.
 `converged` finds a minimum of the objective.
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
-from pacda.optim.batch import Solver
-from pacda.optim.iterate import Iterate
-from pacda.optim.lbfgs import Solution, Stop, lbfgs
-from pacda.optim.objectives import DALCObjective, Objective, PBDAObjective, PBGD3Objective
+from pacda.optim.batch import Run, Solution, minimise
+from pacda.optim.objectives import Objective
 from pacda.optim.spaces import Dual, KernelFeatures, Primal, Space, Span
-from pacda.optim.vectors import is_within, paired_dot
+from pacda.optim.stopping import Stop
 
-_PAPER_GRADIENT = 1e-5
-_PAPER_DECREASE = 1e7 * np.finfo(float).eps
-_CONVERGED_GRADIENT = 1e-6
-_CONVERGED_DECREASE = 1e-13
-_CONVERGED_KINK = 1e-7
 _MAX_ROUNDS = 30
 _UNFINISHED = (Stop.MAX_ITER, Stop.NOT_FINITE, Stop.DRIFT)
 
 
-def paper(space: Space, objective: Objective, max_iter: int, start: np.ndarray | None) -> Solver[Solution]:
+def paper(space: Space, objectives: Sequence[Objective], max_iter: int, start: np.ndarray | None) -> list[Solution]:
     """L-BFGS on α from y/M, with SciPy's default tolerances."""
-    scale = 1.0
-    if isinstance(objective, DALCObjective):
-        # The tolerances are absolute, so the authors' division by B·C decides where DALC stops.
-        scale = 1 / objective.B / (objective.C if objective.C and objective.n_target else 1)
-    start = _label_start(objective) if start is None else start
-    return (yield from lbfgs(Iterate(space, objective, scale), start, _paper_rule, max_iter))
+    runs = [Run(each, _label_start(each) if start is None else start, max_iter) for each in objectives]
+    return minimise(space, runs, is_paper=True)
 
 
-def converged(space: Space, objective: Objective, max_iter: int, start: np.ndarray | None) -> Solver[Solution]:
-    """L-BFGS on w, to tolerances that do not depend on the objective's scale."""
+def converged(space: Space, objectives: Sequence[Objective], max_iter: int, start: np.ndarray | None) -> list[Solution]:
+    """L-BFGS on w, through each objective's warm-up and smooth stand-ins, which share `max_iter`."""
     assert not isinstance(space, Dual)
-    if isinstance(objective, PBDAObjective):
-        return (yield from _multiplier_method(space, objective, max_iter, start))
+    found = [
+        Solution(_start(space, each) if start is None else start, math.nan, 0, Stop.GRADIENT) for each in objectives
+    ]
+
+    def go_on(stages: dict[int, Objective]) -> None:
+        runs = [Run(stage, found[k].x, max_iter - found[k].n_iter) for k, stage in stages.items()]
+        for k, solution in zip(stages, _minima(space, runs), strict=True):
+            found[k] = solution._replace(n_iter=found[k].n_iter + solution.n_iter)
+
     if start is None:
-        if not isinstance(objective, DALCObjective):
-            start = np.zeros(space.size)
-        elif isinstance(space, KernelFeatures):
-            start = yield space.combination, _label_start(objective)
-        else:
-            start = space.uniform()
-    return (yield from _minimum(space, objective, start, max_iter))
+        go_on({k: easier for k, each in enumerate(objectives) if (easier := each.warm_up())})
+    stages = {k: each.smoothed() for k, each in enumerate(objectives) if found[k].stop != Stop.DRIFT}
+    for _ in range(_MAX_ROUNDS):
+        go_on(stages)
+        stand_ins = {k: stage for k, stage in stages.items() if stage is not objectives[k]}
+        if not stand_ins:
+            break
+        stages = {}
+        for k, margins, norm in zip(stand_ins, *space.evaluate(np.array([found[k].x for k in stand_ins])), strict=True):
+            found[k] = found[k]._replace(value=objectives[k].value(margins, norm))
+            tighter = objectives[k].tightened(stand_ins[k], objectives[k].sums(margins), found[k].value)
+            if tighter and found[k].stop not in _UNFINISHED:
+                stages[k] = tighter
+    return found
 
 
 SOLVERS = {"paper": (paper, 100), "converged": (converged, 2000)}
@@ -55,20 +58,19 @@ SOLVERS = {"paper": (paper, 100), "converged": (converged, 2000)}
 
 
 def solve(
-    space: Space, objective: Objective, solver: str, max_iter: int | None, n_restarts: int, seed: int
-) -> Solver[Solution]:
-    """The lowest of the runs from the solver's own start and from `n_restarts` random ones."""
-    minimise, default_max_iter = SOLVERS[solver]
+    space: Space, objectives: Sequence[Objective], solver: str, max_iter: int | None, n_restarts: int, seed: int
+) -> list[Solution]:
+    """For each objective, the lowest of the runs from the solver's own start and from `n_restarts` random ones."""
+    run, default_max_iter = SOLVERS[solver]
     max_iter = default_max_iter if max_iter is None else max_iter
-    best = yield from minimise(space, objective, max_iter, None)
+    best = run(space, objectives, max_iter, None)
     random = np.random.default_rng(seed)
     for _ in range(n_restarts):
         start = random.standard_normal(space.size)
-        margins = space.inverse_norms * (yield from space.images(start))[0]
         # The losses are flat far from 0, so a useful start has margins of about 1.
-        start /= math.sqrt(np.mean(margins**2)) or 1.0
-        solution = yield from minimise(space, objective, max_iter, start)
-        best = min(best, solution, key=lambda run: (run.stop == Stop.NOT_FINITE, run.value))
+        start /= math.sqrt(np.mean(space.evaluate(start[None])[0] ** 2)) or 1.0
+        pairs = zip(best, run(space, objectives, max_iter, start), strict=True)
+        best = [min(pair, key=lambda found: (found.stop == Stop.NOT_FINITE, found.value)) for pair in pairs]
     return best
 
 
@@ -77,69 +79,23 @@ def _label_start(objective: Objective) -> np.ndarray:
     return (start if objective.weights is None else start * objective.weights) / sum(objective.sizes)
 
 
-def _paper_rule(point: Iterate, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
-    if is_within(gradient, _PAPER_GRADIENT):
-        return Stop.GRADIENT
-    if previous - value <= _PAPER_DECREASE * max(abs(previous), abs(value), 1.0):
-        return Stop.DECREASE
-    return None
+def _start(space: Primal | Span, objective: Objective) -> np.ndarray:
+    if objective.starts_at_zero:
+        return np.zeros(space.size)
+    return space.backward(_label_start(objective)[None])[0] if isinstance(space, KernelFeatures) else space.uniform()
 
 
-def _converged_rule(point: Iterate, gradient: np.ndarray, value: float, previous: float) -> Stop | None:
-    # On a convex objective ‖w − w*‖ ≤ ‖gradient‖, so this bounds the relative error of w.
-    if paired_dot(gradient, gradient, point.space.half) <= _CONVERGED_GRADIENT**2 * point.squared_norm:
-        return Stop.GRADIENT
-    if previous - value <= _CONVERGED_DECREASE * abs(value):
-        return Stop.DECREASE
-    return None
-
-
-def _minimum(space: Primal | Span, objective: Objective, start: np.ndarray, max_iter: int) -> Solver[Solution]:
-    found = yield from lbfgs(Iterate(space, objective), start, _converged_rule, max_iter)
-    if not isinstance(space, Span):
-        return found
-    start = space.exact(found.x)
-    if not space.agree(found.x, start):
-        return found._replace(stop=Stop.DRIFT)
-    if space.dtype is np.float64 or found.stop in _UNFINISHED:
+def _minima(space: Primal | Span, runs: Sequence[Run]) -> list[Solution]:
+    found = minimise(space, runs, is_paper=False)
+    if not isinstance(space, Span) or not runs:
         return found
     # Single precision's error grows with the distance travelled, so a short second run from exact margins removes it.
-    refined = yield from lbfgs(Iterate(space, objective), start, _converged_rule, max_iter - found.n_iter)
-    return refined._replace(n_iter=found.n_iter + refined.n_iter)
-
-
-def _multiplier_method(
-    space: Primal | Span, objective: PBDAObjective, max_iter: int, start: np.ndarray | None
-) -> Solver[Solution]:
-    """Minimise PBDA's objective through a series of smooth ones, which share `max_iter`.
-
-    The minimum usually lies on the kink of |gap|, where L-BFGS alone stalls.
-    """
-    n_iter = 0
-    if start is None:
-        source_only = PBGD3Objective(
-            objective.labels,
-            objective.n_target,
-            objective.omega,
-            prior_margins=objective.prior_margins,
-            weights=objective.weights,
-        )
-        found = yield from converged(space, source_only, max_iter, None)
-        if found.stop == Stop.DRIFT:
-            return found
-        start, n_iter = found.x, found.n_iter
-
-    # This first penalty curves the objective about as much as the source risk does.
-    smooth = replace(objective, penalty=100 * objective.omega / objective.sizes[0])
-    for _ in range(_MAX_ROUNDS):
-        w, _, steps, stop = yield from _minimum(space, smooth, start, max_iter - n_iter)
-        n_iter += steps
-        margins = space.inverse_norms * (yield from space.images(w))[0]
-        value = objective.value(margins, paired_dot(w, w, space.half))
-        gap = objective.gap(objective.sums(margins))
-        multiplier = smooth.best_multiplier(gap)
-        rounded_off = objective.A * abs(gap) - multiplier * gap
-        if stop in _UNFINISHED or rounded_off <= _CONVERGED_KINK * value:
-            break
-        start, smooth = w, replace(smooth, multiplier=multiplier, penalty=10 * smooth.penalty)
-    return Solution(w, value, n_iter, stop)
+    again = {}
+    for k, exact in enumerate(space.exact(np.array([solution.x for solution in found]))):
+        if not space.agree(found[k].x, exact):
+            found[k] = found[k]._replace(stop=Stop.DRIFT)
+        elif space.dtype is np.float32 and found[k].stop not in _UNFINISHED:
+            again[k] = Run(runs[k].objective, exact, runs[k].max_iter - found[k].n_iter)
+    for k, refined in zip(again, minimise(space, list(again.values()), is_paper=False), strict=True):
+        found[k] = refined._replace(n_iter=found[k].n_iter + refined.n_iter)
+    return found

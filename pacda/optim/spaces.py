@@ -4,15 +4,14 @@ import numpy as np
 from scipy import linalg, sparse
 
 from pacda.core.types import Matrix
-from pacda.optim.batch import Product, Solver, Vectors
+from pacda.optim.products import Product, gram_product, product
 from pacda.optim.sparse import SparseProduct, by_frequency
-from pacda.optim.vectors import scaled_sum
 
 MOST_GRAM_ROWS = 8000
 """No Gram matrix is built on more rows. At this size it takes half a gigabyte."""
 
-Images = tuple[np.ndarray, np.ndarray]
-"""For a vector that represents w: the rows' outputs w·x_i, and the vector whose dot product with w′'s gives w·w′."""
+PRIMAL, DUAL, SPAN = range(3)
+"""How compiled code tells the spaces apart."""
 
 _SINGLE_PRECISION_NONZEROS = 50_000
 _SINGLE_PRECISION_NORMS = (1e-4, 1e4)
@@ -20,26 +19,15 @@ _MOST_DRIFT = 2e-5
 
 
 def squared_norms(X: Matrix) -> np.ndarray:
-    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else np.asarray(X.multiply(X).sum(axis=1)).ravel()
+    if isinstance(X, np.ndarray):
+        return np.einsum("ij,ij->i", X, X)
+    squares = X.power(2) if getattr(X, "has_canonical_format", False) else X.multiply(X)  # the first is far quicker
+    return np.asarray(squares.sum(axis=1)).ravel()
 
 
 def inverse_root(squares: np.ndarray) -> np.ndarray:
     """1/√squares, with 0 for 0, so that a row with no features has a normalised margin of 0."""
     return np.divide(1, np.sqrt(squares), out=np.zeros(len(squares)), where=squares > 0)
-
-
-def product(*matrices: Matrix, dtype: type = np.float64) -> Product:
-    """Applies the matrices, first to last."""
-    if sparse.issparse(matrices[0]):
-        return SparseProduct(matrices, dtype)
-
-    def dense_product(vectors: Vectors) -> np.ndarray:
-        rows = np.asarray(vectors)
-        for matrix in matrices:
-            rows = rows @ matrix.T
-        return rows
-
-    return dense_product
 
 
 def precision(X: sparse.csr_array, diagonal: np.ndarray) -> type:
@@ -48,9 +36,16 @@ def precision(X: sparse.csr_array, diagonal: np.ndarray) -> type:
     return np.float32 if X.nnz >= _SINGLE_PRECISION_NONZEROS and np.all((low < norms) & (norms < high)) else np.float64
 
 
-class Primal:
-    """The variables are w."""
+def _for_blas(X: Matrix) -> Matrix:
+    if not isinstance(X, np.ndarray):
+        return X
+    return np.asarray(X, dtype=float, order="F" if X.flags.f_contiguous else "C")
 
+
+class Primal:
+    """The variables are w. `forward` gives the rows' outputs w·x_i, and `backward` a combination of the rows."""
+
+    kind = PRIMAL
     dtype: type = np.float64
     half = 0
     """Where a vector's second half starts, if it has two. See `Span`."""
@@ -59,15 +54,12 @@ class Primal:
         """`diagonal` holds the rows' squared lengths, if X has only a projection of each row."""
         self.size = X.shape[1]
         self.inverse_norms = inverse_root(squared_norms(X) if diagonal is None else diagonal)
-        self.outputs = product(X)
-        self.combination = product(X.T)
+        X = _for_blas(X)
+        self.forward, self.backward = product(X), product(X.T)
 
-    def images(self, v: np.ndarray) -> Solver[Images]:
-        return (yield self.outputs, v), v
-
-    def gradient(self, x: np.ndarray, slopes: np.ndarray, scale: float) -> Solver[np.ndarray]:
-        """`scale` times the gradient of ½‖w‖² plus a loss that has these `slopes` in the rows' outputs."""
-        return scaled_sum(x, (yield self.combination, slopes), scale, np.empty(self.size))
+    def evaluate(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The normalised margins and ‖w‖² that each vector stands for."""
+        return self.forward(vectors) * self.inverse_norms, np.vecdot(vectors, vectors)
 
     def uniform(self) -> np.ndarray:
         """1/d in each of the d weights."""
@@ -75,19 +67,20 @@ class Primal:
 
 
 class Dual:
-    """The variables are α, and `outputs` multiplies them by the Gram matrix K."""
+    """The variables are α, and both products multiply by the Gram matrix K."""
 
+    kind = DUAL
     half = 0
 
-    def __init__(self, outputs: Product, diagonal: np.ndarray, dtype: type = np.float64) -> None:
+    def __init__(self, gram: Product, diagonal: np.ndarray, dtype: type = np.float64) -> None:
         self.size = len(diagonal)
         self.inverse_norms = inverse_root(diagonal)
-        self.outputs = outputs
+        self.forward = self.backward = gram
         self.dtype = dtype
 
     @classmethod
     def of_gram(cls, gram: np.ndarray) -> "Dual":
-        return cls(product(gram), gram.diagonal())
+        return cls(product(_for_blas(gram)), gram.diagonal())
 
     @classmethod
     def of_features(cls, X: Matrix) -> "Dual":
@@ -95,19 +88,14 @@ class Dual:
         diagonal = squared_norms(X)
         if not sparse.issparse(X):
             gram_is_cheaper = X.shape[0] <= min(2 * X.shape[1], MOST_GRAM_ROWS)
-            return cls.of_gram(X @ X.T) if gram_is_cheaper else cls(product(X.T, X), diagonal)
+            return cls.of_gram(X @ X.T) if gram_is_cheaper else cls(gram_product(X), diagonal)
 
         dtype = precision(X, diagonal)
-        X = by_frequency(X, dtype)
-        return cls(product(X.T, X, dtype=dtype), diagonal, dtype)
+        return cls(gram_product(by_frequency(X, dtype), dtype), diagonal, dtype)
 
-    def images(self, v: np.ndarray) -> Solver[Images]:
-        outputs = yield self.outputs, v
-        return outputs, outputs
-
-    def gradient(self, x: np.ndarray, slopes: np.ndarray, scale: float) -> Solver[np.ndarray]:
-        gradient = yield self.outputs, scaled_sum(x, slopes, 1.0, np.empty(self.size, self.dtype))
-        return np.multiply(gradient, scale, dtype=np.float64)
+    def evaluate(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outputs = self.forward(vectors)
+        return outputs * self.inverse_norms, np.vecdot(vectors, outputs)
 
 
 class Span:
@@ -118,6 +106,8 @@ class Span:
     L-BFGS takes the same steps that it takes on w, at the same two products an iteration.
     """
 
+    kind = SPAN
+
     def __init__(self, X: sparse.csr_array) -> None:
         diagonal = squared_norms(X)
         self.inverse_norms, self.dtype = inverse_root(diagonal), precision(X, diagonal)
@@ -126,28 +116,20 @@ class Span:
         self.half = n_rows + 16 - n_rows % 16  # empty rows fill up the last cache line
         self.size, self._rows = 2 * self.half, slice(self.half, self.half + n_rows)
         basis.resize(self.half, n_features)
-        self._basis, self._combination = product(basis), product(basis.T)
-        ordered = by_frequency(basis, self.dtype)
-        self._gram = product(ordered.T, ordered, dtype=self.dtype)
-        self._uniform = self.exact(np.eye(1, self.size, n_rows)[0])
+        self._exact_gram = SparseProduct.of(basis.T, basis)
+        self._combination = self._exact_gram._replace(chained=False, shape=(n_features, self.half))
+        self.forward = self.backward = gram_product(by_frequency(basis, self.dtype), self.dtype)
+        self._uniform = self.exact(np.eye(1, self.size, n_rows))[0]
 
-    def images(self, v: np.ndarray) -> Solver[Images]:
-        yield from ()  # no matrix product is needed
-        return v[self._rows], v[self.half :]
-
-    def gradient(self, x: np.ndarray, slopes: np.ndarray, scale: float) -> Solver[np.ndarray]:
-        # The sum is taken first, so that single precision rounds it and not its far larger terms.
-        gradient = scaled_sum(x, slopes, scale, np.zeros(self.size, self.dtype))
-        gradient[len(slopes)] = scale * x[len(slopes)]
-        gradient[self.half :] = yield self._gram, gradient[: self.half]
-        return gradient
+    def evaluate(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return vectors[:, self._rows] * self.inverse_norms, np.vecdot(*np.hsplit(vectors, 2))
 
     def uniform(self) -> np.ndarray:
         return self._uniform
 
-    def exact(self, v: np.ndarray) -> np.ndarray:
-        """v with its second half computed anew in double precision, free of the rounding that steps have added."""
-        return np.r_[v[: self.half], self._basis(self.weights(v[None]))[0]]
+    def exact(self, vectors: np.ndarray) -> np.ndarray:
+        """The vectors with their second halves computed anew in double precision, free of the steps' rounding."""
+        return np.hstack([vectors[:, : self.half], self._exact_gram(vectors[:, : self.half])])
 
     def agree(self, v: np.ndarray, exact: np.ndarray) -> bool:
         """Whether v has nearly the exact margins. That fails where huge α cancel, as on a row with both labels."""

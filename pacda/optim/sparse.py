@@ -5,121 +5,55 @@ matrix then costs a few vector instructions, and no vector's result depends on i
 uses only part of a line, so that more of its entries stay in the cache.
 """
 
-from collections.abc import Callable, Sequence, Sized
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import base, cgutils, typing
-from numba.core.types import Type
-from numba.extending import intrinsic
 from scipy import sparse
 
-from pacda.optim.batch import Vectors
-from pacda.optim.caching import cached_jit
+from pacda.optim.compiling import compiled, jitable
+from pacda.optim.simd import SLICE, sum_slice, transpose_square, widths
 from pacda.optim.vectors import CACHE_LINE, aligned_zeros
 
-_CHAINS = 4  # partial sums, so that an addition need not wait for the one before
-_TILE = 128  # rows of a block that stay in the first-level cache
 
+class Sliced(NamedTuple):
+    """A matrix in the sliced ELLPACK format: its rows, longest first, are interleaved `SLICE` at a time.
 
-@intrinsic
-def _weighted_sum(
-    _: object, out: Type, row: Type, block: Type, indices: Type, data: Type, start: Type, stop: Type, shape: Sized
-) -> tuple[typing.Signature, Callable]:
-    """out[row] = Σ data[k]·block[indices[k]] for k in range(start, stop). The tuple `shape` is as long as a row.
-
-    Written in LLVM's vector types, which keeps the sum in registers on any processor.
-    The same loop in plain numba keeps it in memory, and takes twice as long.
+    Zeros make a slice's rows equally long.
     """
 
-    def generate(
-        context: base.BaseContext, builder: ir.IRBuilder, signature: typing.Signature, arguments: tuple
-    ) -> None:
-        lanes = len(shape)
-        vector = ir.VectorType(context.get_value_type(signature.args[0].dtype), lanes)
-        out, row, block, indices, data, start, stop, _ = (
-            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        out, block = (builder.bitcast(rows, vector.as_pointer()) for rows in (out, block))
-        lane_zero = ir.VectorType(ir.IntType(32), lanes)(None)
+    rows: np.ndarray
+    starts: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
 
-        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(_CHAINS)]
-        with cgutils.for_range_slice(builder, start, stop, start.type(_CHAINS)) as (first, _):
-            for offset, total in enumerate(totals):
-                k = builder.add(first, first.type(offset))
-                index, weight = (builder.load(builder.gep(array, [k])) for array in (indices, data))
-                weight = builder.insert_element(vector(None), weight, ir.IntType(32)(0))
-                weight = builder.shuffle_vector(weight, weight, lane_zero)
-                entries = builder.load(builder.gep(block, [builder.zext(index, k.type)]), align=4)
-                term = builder.fmul(weight, entries, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        builder.store(reduce(builder.fadd, map(builder.load, totals)), builder.gep(out, [row]), align=4)
-
-    return types.void(out, types.intp, block, indices, data, types.intp, types.intp, shape), generate
+    @classmethod
+    def of(cls, matrix: sparse.sparray, dtype: type) -> "Sliced":
+        """Filled straight from a CSR or CSC matrix, since SciPy's conversions would each hold a copy."""
+        by_column = matrix.format == "csc"
+        matrix = matrix if by_column else matrix.tocsr()
+        lengths = _counts(matrix.indices, matrix.shape[0]) if by_column else np.diff(matrix.indptr)
+        lengths = np.r_[lengths, np.zeros(-len(lengths) % SLICE, np.intp)]  # empty rows fill the last slice
+        rows = np.argsort(-lengths, kind="stable")
+        starts = np.r_[0, np.cumsum(SLICE * lengths[rows[::SLICE]])]
+        places = np.empty_like(rows)
+        places[rows] = (starts[:-1, None] + np.arange(SLICE)).ravel()
+        # A matrix and its transpose get one type of index, so that the solver is compiled for fewer types.
+        indices = np.zeros(starts[-1], np.uint16 if max(matrix.shape) <= 2**16 else np.uint32)
+        sliced = cls(rows, starts, indices, np.zeros(starts[-1], dtype))
+        _fill(sliced, places, matrix.indptr, matrix.indices, matrix.data, by_column)
+        return sliced
 
 
-@cached_jit
-def _multiply(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, block: np.ndarray, out: np.ndarray, shape: tuple
+@compiled
+def _fill(
+    sliced: Sliced, places: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, by_column: bool
 ) -> None:
-    for row in range(len(out)):
-        _weighted_sum(out, row, block, indices, data, indptr[row], indptr[row + 1], shape)
-
-
-@cached_jit
-def _interleave(vectors: np.ndarray, block: np.ndarray) -> None:
-    for start in range(0, len(block), _TILE):
-        tile = block[start : start + _TILE]
-        for lane in range(len(vectors)):
-            piece = vectors[lane, start : start + _TILE]
-            for j in range(len(tile)):
-                tile[j, lane] = piece[j]
-
-
-@cached_jit
-def _separate(block: np.ndarray, vectors: np.ndarray) -> None:
-    for start in range(0, len(block), _TILE):
-        tile = block[start : start + _TILE]
-        for lane in range(len(vectors)):
-            out = vectors[lane, start : start + _TILE]
-            for j in range(len(tile)):
-                out[j] = tile[j, lane]
-
-
-def _padded(matrix: sparse.sparray, dtype: type) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The CSR arrays, with zeros added so that each row's length is a multiple of `_CHAINS`.
-
-    They are filled straight from a CSR or CSC matrix, since SciPy's conversions would each hold a copy.
-    """
-    by_column = matrix.format == "csc"
-    matrix = matrix if by_column else matrix.tocsr()
-    lengths = _counts(matrix.indices, matrix.shape[0]) if by_column else np.diff(matrix.indptr)
-    indptr = np.r_[0, np.cumsum(lengths + -lengths % _CHAINS, dtype=np.intp)]
-    indices = np.zeros(indptr[-1], np.uint16 if matrix.shape[1] <= 2**16 else np.uint32)
-    data: np.ndarray = np.zeros(indptr[-1], dtype)
-    _fill_rows(matrix.indptr, matrix.indices, matrix.data, by_column, indptr.copy(), indices, data)
-    return indptr, indices, data
-
-
-@cached_jit
-def _fill_rows(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    by_column: bool,
-    ends: np.ndarray,
-    new_indices: np.ndarray,
-    new_data: np.ndarray,
-) -> None:
-    """Append each entry to its row, which so far stops at `ends[row]`."""
+    """Append each entry to its row, whose next free place is `places[row]`."""
     for line in range(len(indptr) - 1):
         for k in range(indptr[line], indptr[line + 1]):
             row, column = (indices[k], line) if by_column else (line, indices[k])
-            new_indices[ends[row]], new_data[ends[row]] = column, data[k]
-            ends[row] += 1
+            sliced.indices[places[row]], sliced.data[places[row]] = column, data[k]
+            places[row] += SLICE
 
 
 def _counts(indices: np.ndarray, length: int) -> np.ndarray:
@@ -138,26 +72,78 @@ def by_frequency(X: sparse.csr_array, dtype: type) -> sparse.csr_array:
     return ordered
 
 
-class SparseProduct:
-    """Applies sparse `matrices`, first to last, to several vectors, computing in `dtype`."""
+class SparseProduct(NamedTuple):
+    """Applies a sparse matrix to several vectors, and then the `second` if it is `chained`."""
 
-    def __init__(self, matrices: Sequence[sparse.sparray], dtype: type) -> None:
-        self.dtype = dtype
-        self._matrices = [_padded(matrix, dtype) for matrix in matrices]
-        heights = [matrices[0].shape[1], *(matrix.shape[0] for matrix in matrices)]
-        lanes = CACHE_LINE // np.dtype(dtype).itemsize
-        # A block takes no memory until it is first written to.
-        self._blocks = {width: [aligned_zeros((n, width), dtype) for n in heights] for width in (1, lanes // 4, lanes)}
+    first: Sliced
+    second: Sliced
+    chained: bool
+    blocks: tuple[np.ndarray, ...]
+    """Room for the interleaved vectors before and after each matrix. Only the part that is used takes memory."""
+    shape: tuple[int, int]
+    widths: tuple[int, ...]
 
-    def __call__(self, vectors: Vectors) -> np.ndarray:
-        lanes = max(self._blocks)
-        results: np.ndarray = np.empty((len(vectors), len(self._blocks[1][-1])), self.dtype)
-        for first in range(0, len(vectors), lanes):
-            some: np.ndarray = np.ascontiguousarray(vectors[first : first + lanes], dtype=self.dtype)
-            width = min(width for width in self._blocks if width >= len(some))
-            blocks, shape = self._blocks[width], (0,) * width  # the compiler knows a tuple's length from its type
-            _interleave(some, blocks[0])
-            for matrix, block, out in zip(self._matrices, blocks, blocks[1:], strict=False):
-                _multiply(*matrix, block, out, shape)
-            _separate(blocks[-1], results[first : first + lanes])
+    @classmethod
+    def of(cls, first: sparse.sparray, second: sparse.sparray = None, dtype: type = np.float64) -> "SparseProduct":
+        matrices = [first] if second is None else [first, second]
+        sliced, lanes = [Sliced.of(matrix, dtype) for matrix in matrices], widths(np.dtype(dtype).itemsize)
+        heights = first.shape[1], len(sliced[0].rows), len(sliced[-1].rows)
+        blocks = tuple(aligned_zeros((height * lanes[-1],), dtype) for height in heights)
+        shape = int(matrices[-1].shape[0]), int(first.shape[1])
+        return cls(sliced[0], sliced[-1], second is not None, blocks, shape, lanes)
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        """The results, as rows."""
+        if vectors.shape[1] != self.shape[1]:
+            raise ValueError(f"a matrix with {self.shape[1]} columns cannot multiply vectors of {vectors.shape[1]}")
+        dtype, step = self.first.data.dtype, self.widths[-1]
+        results = np.empty((len(vectors), self.shape[0]), dtype)
+        for start in range(0, len(vectors), step):
+            some = np.ascontiguousarray(vectors[start : start + step], dtype=dtype)
+            _multiply(self, some, results[start : start + step])
         return results
+
+
+@compiled
+def _multiply(product: SparseProduct, vectors: np.ndarray, out: np.ndarray) -> None:
+    multiply_sparse(product, vectors, out, len(vectors))
+
+
+@jitable
+def multiply_sparse(product: SparseProduct, vectors: np.ndarray, out: np.ndarray, n: int) -> None:
+    blocks, (n_out, n_in) = product.blocks, product.shape
+    for start in range(0, n, product.widths[-1]):
+        for width in product.widths:
+            if width >= n - start:
+                break
+        count = min(width, len(vectors) - start)  # spare vectors are taken along, since whole squares go faster
+        _transpose(vectors[start:].reshape(-1), n_in, blocks[0], width, count, n_in)
+        _apply(product.first, blocks[0], blocks[1], width)
+        if product.chained:
+            _apply(product.second, blocks[1], blocks[2], width)
+        _transpose(blocks[2 if product.chained else 1], width, out[start:].reshape(-1), n_out, n_out, count)
+
+
+@jitable
+def _apply(matrix: Sliced, block: np.ndarray, out: np.ndarray, width: int) -> None:
+    for k in range(len(matrix.starts) - 1):
+        entries, rows = slice(matrix.starts[k], matrix.starts[k + 1]), matrix.rows[k * SLICE : (k + 1) * SLICE]
+        sum_slice(matrix.indices[entries], matrix.data[entries], block, width, rows, out)
+
+
+@jitable
+def _transpose(source: np.ndarray, source_width: int, out: np.ndarray, out_width: int, height: int, width: int) -> None:
+    """Transpose the top left height × width entries of a flattened matrix into another."""
+    side = CACHE_LINE // source.itemsize
+    rows, columns = height - height % side, width - width % side  # as far as whole squares go
+    for i in range(0, rows, side):
+        for j in range(0, columns, side):
+            transpose_square(source[i * source_width + j :], source_width, out[j * out_width + i :], out_width)
+    if height > width:
+        for j in range(width):
+            for i in range(rows if j < columns else 0, height):
+                out[np.uintp(j * out_width + i)] = source[np.uintp(i * source_width + j)]
+    else:
+        for i in range(height):
+            for j in range(columns if i < rows else 0, width):
+                out[np.uintp(j * out_width + i)] = source[np.uintp(i * source_width + j)]
