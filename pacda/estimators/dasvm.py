@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import config_context
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 from sklearn.utils.validation import check_is_fitted
@@ -111,7 +112,8 @@ class DASVM(Classifier):
         nystroem = Nystroem(kernel, rows) if needs_landmarks(kernel, rows) else None
         # Once, for all rounds.
         features = nystroem.features if nystroem else normalize(rows) if kernel.is_linear else kernel.gram(rows, rows)
-        self.stop_reason_ = self._adapt(features, np.where(y == self.classes_[1], 1, -1))
+        with config_context(assume_finite=True, skip_parameter_validation=True):  # both were checked above
+            self.stop_reason_ = self._adapt(features, np.where(y == self.classes_[1], 1, -1))
         svm, used, scores = self._last_fit
         del self._last_fit
         self.machine_ = Machine.of([svm], kernel, rows[used], nystroem)
@@ -134,9 +136,10 @@ class DASVM(Classifier):
             f = self._fit_svm(features, labels, np.where(in_target, target_costs, source_cost))
 
             returned = np.flatnonzero(target & ((f >= 0) != (labels > 0)))
-            added = _farthest(f, free & (np.abs(f) <= 1), per_side, per_side)
+            order = np.argsort(-np.abs(f), kind="stable")
+            added = _farthest(f, order, free & (np.abs(f) <= 1), per_side, per_side)
             quotas = map(len, added) if any(map(len, added)) else (per_side, per_side)
-            removed = np.concatenate(_farthest(f, source, *quotas))
+            removed = np.concatenate(_farthest(f, order, source, *quotas))
             labels[returned] = labels[removed] = 0
             labels[added[0]], labels[added[1]] = 1, -1
             ages = np.where(labels != 0, np.minimum(ages + 1, self.n_steps), 0)
@@ -160,7 +163,8 @@ class DASVM(Classifier):
         linear = self.kernel == "linear" or features.shape[0] > spaces.MOST_GRAM_ROWS
         svm = self._baseline().solver(on_features=True) if linear else SVC(C=self.C, kernel="precomputed")
         features = features if linear else features[:, used]
-        scores = svm.fit(features[used], labels[used], sample_weight=costs[used] / self.C).decision_function(features)
+        svm.fit(features[used], labels[used], sample_weight=costs[used] / self.C)
+        scores = features @ svm.coef_[0] + svm.intercept_ if linear else svm.decision_function(features)
         self._last_fit = svm, used, scores
         return scores
 
@@ -173,8 +177,9 @@ class DASVM(Classifier):
         return self.machine_.scores(check_rows(self, X))
 
 
-def _farthest(f: np.ndarray, eligible: np.ndarray, n_positive: int, n_negative: int) -> tuple[np.ndarray, np.ndarray]:
-    """The eligible rows farthest from the boundary, on each side."""
-    order = np.argsort(-np.abs(f), kind="stable")
+def _farthest(
+    f: np.ndarray, order: np.ndarray, eligible: np.ndarray, n_positive: int, n_negative: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The eligible rows farthest from the boundary, on each side. `order` lists all rows, farthest first."""
     order = order[eligible[order]]
     return order[f[order] >= 0][:n_positive], order[f[order] < 0][:n_negative]
