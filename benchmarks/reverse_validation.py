@@ -3,11 +3,13 @@
 All run on one core, on the same folds and grid, with the same start, tolerances and `max_iter`.
 The dense baselines are slow, so they run a random sample of the cells. Their totals are the sparse
 baseline's total, times their ratio to it on that sample.
+The learner of docs/losses.md then searches a grid of the same size.
 """
 
 import argparse
+import re
 import time
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 from common import amazon_pair, machine, verdict
@@ -26,22 +28,15 @@ from pacda.tasks.task import Task
 N_FOLDS, N_TURNS = 5, 3
 GOOD_ERROR = 0.3
 SPARSE = "SciPy, sparse"
-
-
-class Plan(NamedTuple):
-    baselines: dict[str, type[SparseFit]]
-    target: float
-
-
+TARGET, TUTORIAL_TARGET = 15, 0.5
 DENSE = {"SciPy, dense Gram, as the authors": AuthorsFit, "SciPy, dense Gram, lean": LeanDenseFit}
-PLANS = {"paper": Plan({SPARSE: SparseFit, **DENSE}, 8), "converged": Plan({SPARSE: ConvergedFit}, 15)}
+BASELINES = {"paper": {SPARSE: SparseFit, **DENSE}, "converged": {SPARSE: ConvergedFit}}
 
 
 def measure(task: Task, solver: str, cells: list[Cell], folds: list[Fold], sample: np.ndarray) -> dict[str, np.ndarray]:
     """Each method's figures by cell, in the order of `Baseline.validate`, as means over folds. NaN if not run."""
-    baselines = PLANS[solver].baselines
-    for n_cells in (1, 2, 4, 16):  # compiles the loops for every width of a batch
-        Step(DALC(solver=solver, max_iter=3), cells[:n_cells], "reverse_cv", folds[0]).validate(task.problem)
+    baselines = BASELINES[solver]
+    Step(DALC(solver=solver, max_iter=3), cells[:2], "reverse_cv", folds[0]).validate(task.problem)  # compiles
     found = {name: np.full((len(folds), 4, len(cells)), np.nan) for name in ("pacda", *baselines)}
     for k, fold in enumerate(folds):
         theirs = {name: Baseline(fit, task, fold, max_iter=SOLVERS[solver][1]) for name, fit in baselines.items()}
@@ -59,6 +54,20 @@ def measure(task: Task, solver: str, cells: list[Cell], folds: list[Fold], sampl
     return {name: values.mean(axis=0) for name, values in found.items()}
 
 
+def tutorial_speed(task: Task, solver: str, cells: list[Cell], fold: Fold) -> float:
+    """DALC's time over that of the tutorial's learner, which gets the same weights for its two terms."""
+    page, names = (Path(__file__).parent.parent / "docs/losses.md").read_text("utf-8"), {"__name__": __name__}
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
+    searches = (DALC, cells), (names["TSVM"], [{"C": cell["B"], "C_target": cell["C"]} for cell in cells])
+    seconds = np.zeros(2)
+    for k, (learner, grid) in [*enumerate(searches)] * 2:
+        Step(learner(solver=solver, max_iter=3), grid[:2], "reverse_cv", fold).validate(task.problem)  # compiles
+        start = time.process_time()
+        Step(learner(solver=solver), grid, "reverse_cv", fold).validate(task.problem)
+        seconds[k] += time.process_time() - start
+    return seconds[0] / seconds[1]
+
+
 def error_difference(a: np.ndarray, b: np.ndarray) -> str:
     good = np.minimum(a, b) < GOOD_ERROR
     return f"{np.abs(a - b)[good].mean():.4f} over {good.sum()} cells" if good.any() else "no such cell"
@@ -66,7 +75,7 @@ def error_difference(a: np.ndarray, b: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--solver", choices=PLANS, default="paper")
+    parser.add_argument("--solver", choices=BASELINES, default="paper")
     parser.add_argument("--pair", default="books->electronics")
     parser.add_argument("--side", type=int, default=10, help="values on each axis of the grid")
     parser.add_argument(
@@ -75,7 +84,7 @@ def main() -> None:
     parser.add_argument("--sample", type=int, default=4, help="cells for the dense baselines")
     options = parser.parse_args()
 
-    plan, task = PLANS[options.solver], amazon_pair(options.pair)
+    task = amazon_pair(options.pair)
     cells = list(ParameterGrid({"B": np.logspace(0, 8, options.side), "C": np.logspace(-2, 6, options.side)}))
     folds = make_folds(task.source.y, task.target.shape[0], N_FOLDS, random_state=0)[: options.folds]
     sample = np.random.default_rng(0).permutation(len(cells))[: options.sample]
@@ -96,9 +105,10 @@ def main() -> None:
     print("\nIterations: the mean of a forward fit. Seconds: processor time for the whole grid on one fold.")
     print(f"Errors: mean absolute difference, where either target error is under {GOOD_ERROR}.")
     gain = sparse_seconds.sum() / our_seconds.sum()
-    print(
-        f"pacda is {gain:.1f} times as fast as sparse SciPy {verdict(gain >= plan.target, f'at least {plan.target}')}"
-    )
+    print(f"pacda is {gain:.1f} times as fast as sparse SciPy {verdict(gain >= TARGET, f'at least {TARGET}')}")
+    speed = tutorial_speed(task, options.solver, cells, folds[0])
+    met = verdict(speed >= TUTORIAL_TARGET, f"at least {TUTORIAL_TARGET}")
+    print(f"The tutorial's learner searches {speed:.2f} times as fast as DALC {met}")
 
 
 if __name__ == "__main__":
