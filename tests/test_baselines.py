@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from pacda import CODA, DASVM, SVM, AdaptationWarning
-from pacda.estimators.coda import correlations
+from pacda.estimators.coda import Correlations
 from pacda.estimators.coda_solver import Design, Views, expansion_shortfall, solve
 from pacda.reporting.figures.toys import moon_samples
 
@@ -186,8 +186,10 @@ def test_codas_fitted_together_are_those_fitted_alone():
 
 def test_correlations_are_pearsons():
     rows = np.c_[X[:, :30].toarray(), np.full(200, 0.3), np.zeros(200)]
-    expected = [np.corrcoef(column, y)[0, 1] if np.ptp(column) else 0 for column in rows.T]
-    np.testing.assert_allclose(correlations(sparse.csr_array(rows), y), expected, atol=1e-12)
+    among = np.arange(200) % 3 > 0
+    expected = [np.corrcoef(column, y[among])[0, 1] if np.ptp(column) else 0 for column in rows[among].T]
+    for matrix in (rows, sparse.csr_array(rows)):
+        np.testing.assert_allclose(Correlations(matrix)(y, among), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(

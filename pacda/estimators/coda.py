@@ -24,6 +24,7 @@ from pacda.estimators.checks import check_count, check_flag, check_number, check
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.coda_solver import Design, Residuals, Views, solve
 from pacda.estimators.kernels import only_columns, used_columns, with_constant
+from pacda.optim.products import product
 from pacda.optim.spaces import inverse_root, squared_norms
 
 
@@ -148,13 +149,13 @@ class CODA(Classifier):
         columns = used_columns(rows)
         rows = only_columns(rows, columns)
         rows = with_constant(rows) if self.fit_intercept else rows
-        design = Design(rows)
+        design, correlations = Design(rows), Correlations(rows)
         all_views = [model._start(design, rows, y) for model, y in zip(models, labels, strict=True)]
 
         running = list(zip(models, all_views, strict=True))
         while running:
             for model, views in running:
-                views.costs = model._costs(rows, views, n_source)
+                views.costs = model._costs(correlations, views, n_source)
             residuals = solve(design, [views for _, views in running], self.max_steps)
             rounds = zip(running, residuals, strict=True)
             running = [(model, views) for (model, views), left in rounds if model._label(views, left, n_source)]
@@ -174,11 +175,11 @@ class CODA(Classifier):
         weights = self._first_split(rows[: len(y)], labels[: len(y)])
         return Views(design, weights, labels, logit(self.tau), self.epsilon, self.gamma)
 
-    def _costs(self, rows: Matrix, views: Views, n_source: int) -> np.ndarray:
+    def _costs(self, correlations: "Correlations", views: Views, n_source: int) -> np.ndarray:
         """Each feature's cost in the next round."""
-        free, n_target = views.labels == 0, rows.shape[0] - n_source
+        free, n_target = views.labels == 0, len(views.labels) - n_source
         predictions = np.sign(views.margins.sum(axis=0))
-        costs = 1 - correlations(rows[~free], views.labels[~free]) * correlations(rows[free], predictions[free])
+        costs = 1 - correlations(views.labels, ~free) * correlations(predictions, free)
         costs = np.maximum(costs, 1e-6) * self.gamma * self.decay ** (1 - free.sum() / n_target if n_target else 0)
         costs[len(costs) - self.fit_intercept :] = 0
         return costs
@@ -215,10 +216,20 @@ class CODA(Classifier):
         return normalize(check_rows(self, X)) @ self.coef_[0] + self.intercept_[0]
 
 
-def correlations(X: Matrix, y: np.ndarray) -> np.ndarray:
-    """Each column's Pearson correlation with y, from sparse sums. It is 0 where either is constant."""
-    if not len(y):
-        return np.zeros(X.shape[1])
-    centred, squares = y - y.mean(), squared_norms(X.T)
-    spreads = squares - (np.ones(len(y)) @ X) ** 2 / len(y)
-    return (centred @ X) * inverse_root(np.where(spreads > 1e-10 * squares, spreads, 0) * (centred @ centred))
+class Correlations:
+    """Each column's Pearson correlation with labels, on some of the rows. It is 0 where either is constant."""
+
+    def __init__(self, X: Matrix) -> None:
+        self._X, self._sums = X, product(X.T)
+        # The squares of dense rows would take too much room to keep.
+        self._sums_of_squares = None if isinstance(X, np.ndarray) else product(X.power(2).T)
+
+    def __call__(self, y: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """On the rows where `among` is true."""
+        if not among.any():
+            return np.zeros(self._X.shape[1])
+        centred = np.where(among, y - y[among].mean(), 0)
+        sums, covariances = self._sums(np.array([among, centred]))
+        squares = self._sums_of_squares(among[None])[0] if self._sums_of_squares else squared_norms(self._X[among].T)
+        spreads = squares - sums**2 / among.sum()
+        return covariances * inverse_root(np.where(spreads > 1e-10 * squares, spreads, 0) * (centred @ centred))

@@ -19,10 +19,7 @@ _MOST_DRIFT = 2e-5
 
 
 def squared_norms(X: Matrix) -> np.ndarray:
-    if isinstance(X, np.ndarray):
-        return np.einsum("ij,ij->i", X, X)
-    squares = X.power(2) if getattr(X, "has_canonical_format", False) else X.multiply(X)  # the first is far quicker
-    return np.asarray(squares.sum(axis=1)).ravel()
+    return np.einsum("ij,ij->i", X, X) if isinstance(X, np.ndarray) else np.asarray(X.multiply(X).sum(axis=1)).ravel()
 
 
 def inverse_root(squares: np.ndarray) -> np.ndarray:
