@@ -1,6 +1,7 @@
 """Keeps the compiled loop supplied with cells, so that one pass over the data serves as many as it can."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def minimise(space: Space, runs: Sequence[Run], is_paper: bool) -> list[Solution
 
 
 class Batch:
-    """Room for `width` cells, of which the first ones are running."""
+    """Room for `width` cells."""
 
     def __init__(self, space: Space, width: int, n_terms: int) -> None:
         self.space = space
@@ -80,18 +81,18 @@ class Batch:
         )
         shapes = (n_rows,), (n_terms, n_rows), (3, n_terms), (n_rows,)
         self._scratch = Scratch(*(aligned_zeros(shape, np.float64) for shape in shapes))
-        # Each running cell's index, and the methods that it calls, which have to be kept alive.
-        self._running: list[tuple[int, list[Bound]]] = []
+        # For each place in use, its run's index and the methods that it calls, which have to be kept alive.
+        self._running: dict[int, tuple[int, list[Bound]]] = {}
 
     def is_full(self) -> bool:
         return len(self._running) == len(self.cells.x)
 
     def add(self, index: int, run: Run, margins: np.ndarray, squared_norm: float, is_paper: bool) -> None:
         """Start a run, whose start has these normalised margins and this ‖w‖²."""
-        cells, k, objective = self.cells, len(self._running), run.objective
+        cells, k, objective = self.cells, self._first_gap(), run.objective
         terms, signs, combine = objective.terms(), objective.signs(), Bound(COMBINE, objective)
         losses = [Bound(SUM_ALONG, term.loss) for term in terms]
-        self._running.append((index, [combine, *losses]))
+        self._running[k] = index, [combine, *losses]
         for j, (term, loss) in enumerate(zip(terms, losses, strict=True)):
             start, stop, stride = term.rows.indices(len(signs))
             if stride != 1:
@@ -112,18 +113,21 @@ class Batch:
     def advance(self) -> None:
         """Iterate until a cell stops, or for a while."""
         space, n = self.space, len(self._running)
+        while (last := max(self._running)) >= n:  # the loop works on the first n places
+            gap = self._first_gap()
+            self._running[gap] = self._running.pop(last)
+            for array in self.cells:
+                array[gap] = array[last]
         most = 1 + _UNINTERRUPTED // (n * max(space.size, len(space.inverse_norms)))
         iterate(space.kind, space.forward, space.backward, self.cells, self._buffers, self._scratch, n, most)
 
     def take_finished(self) -> dict[int, Solution]:
-        """The solutions of the cells that have stopped, by index. The last running cell fills each gap."""
+        """The solutions of the cells that have stopped, by index. Their places become free."""
         cells, solutions = self.cells, {}
-        for k in np.flatnonzero(cells.status["stop"][: len(self._running)])[::-1]:
+        for k in np.flatnonzero(cells.status["stop"][: len(self._running)]).tolist():
             value, n_iter, stop = (cells.status[name][k].item() for name in ("value", "n_iter", "stop"))
-            solutions[self._running[k][0]] = Solution(cells.x[k].copy(), value, n_iter, REASONS[stop])
-            last = self._running.pop()
-            if k < len(self._running):
-                self._running[k] = last
-                for array in cells:
-                    array[k] = array[len(self._running)]
+            solutions[self._running.pop(k)[0]] = Solution(cells.x[k].copy(), value, n_iter, REASONS[stop])
         return solutions
+
+    def _first_gap(self) -> int:
+        return next(k for k in count() if k not in self._running)
