@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pacda.optim.compiling import without_collections
 from pacda.optim.history import MEMORY
 from pacda.optim.lbfgs import STATUS, Buffers, Cells, iterate
 from pacda.optim.line import TERM, Scratch
@@ -119,7 +120,8 @@ class Batch:
             for array in self.cells:
                 array[gap] = array[last]
         most = 1 + _UNINTERRUPTED // (n * max(space.size, len(space.inverse_norms)))
-        iterate(space.kind, space.forward, space.backward, self.cells, self._buffers, self._scratch, n, most)
+        with without_collections():
+            iterate(space.kind, space.forward, space.backward, self.cells, self._buffers, self._scratch, n, most)
 
     def take_finished(self) -> dict[int, Solution]:
         """The solutions of the cells that have stopped, by index. Their places become free."""

@@ -1,6 +1,8 @@
 """The ways in which this package has numba compile a function. With NUMBA_DISABLE_JIT=1 each runs as Python."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -27,3 +29,15 @@ jitable = register_jitable(no_cfunc_wrapper=True, **OPTIONS)
 """For a function that compiled code calls. From Python it is still the plain function."""
 inlined = register_jitable(no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
 """The same for part of a loop's body, since a loop that makes a call gets no vector instructions."""
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """For a call that may compile a lot. numba's many objects would make Python search all others for garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
