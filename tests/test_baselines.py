@@ -10,8 +10,8 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from pacda import CODA, DASVM, SVM, AdaptationWarning
-from pacda.estimators.coda import correlations
-from pacda.estimators.coda_solver import Views, expansion_shortfall
+from pacda.estimators.coda import Correlations
+from pacda.estimators.coda_solver import Design, Views, expansion_shortfall, solve
 from pacda.reporting.figures.toys import moon_samples
 
 X, y, X_TARGET, Y_TARGET = reviews(m=200, d=600)
@@ -150,19 +150,20 @@ def test_expansion_counts_confident_views_and_has_the_right_gradient():
     sure = np.array([[9.0, -9, 9, 0, 0, 0], [-9, 9, 0, 0, 0, 0]])
     assert expansion_shortfall(sure, 4.0, 3.0)[0] == pytest.approx((3 * 2 - 1) / 6, abs=1e-6)
     labels = np.resize([1.0, 0, -1, 0], 12)
-    views = Views(np.eye(12), np.zeros((2, 12)), threshold=1.0, epsilon=30.0, scale=1.0)
+    views = Views(Design(np.eye(12)), np.zeros((2, 12)), labels, threshold=1.0, epsilon=30.0, scale=1.0)
     for spread in (0.8, 3):
         margins = np.random.default_rng(0).normal(0, spread, (2, 12))
-        numeric = approx_fprime(margins.ravel(), lambda m: views.smooth_part(m.reshape(2, 12), labels)[0], 1e-7)
-        np.testing.assert_allclose(views.smooth_part(margins, labels)[1].ravel(), numeric, rtol=1e-4, atol=1e-5)
+        numeric = approx_fprime(margins.ravel(), lambda m: views.smooth_part(m.reshape(2, 12))[0], 1e-7)
+        np.testing.assert_allclose(views.smooth_part(margins)[1].ravel(), numeric, rtol=1e-4, atol=1e-5)
 
 
 def test_the_views_minimise_the_objective_on_their_features(monkeypatch):
     monkeypatch.setattr("pacda.estimators.coda_solver._TOLERANCE", 1e-8)
     rows, labels, _, _ = shifted(d=4)
     split, costs = np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]]), np.array([0.01, 0.02, 0.03, 0.04])
-    views = Views(rows, split.copy(), threshold=1.0, epsilon=0.5, scale=1e6)
-    views.solve(labels.astype(float), costs, 500)
+    views = Views(design := Design(rows), split, labels.astype(float), threshold=1.0, epsilon=0.5, scale=1e6)
+    views.costs = costs
+    solve(design, [views], 500)
 
     def objective(w):
         losses = np.log1p(np.exp(-labels * ((split * w) @ rows.T))).mean(axis=1)
@@ -173,10 +174,22 @@ def test_the_views_minimise_the_objective_on_their_features(monkeypatch):
     )
 
 
+@pytest.mark.filterwarnings("ignore:CODA puts the whole target")
+def test_codas_fitted_together_are_those_fitted_alone():
+    settings, labels = [{"gamma": 1e-3}, {"gamma": 1e-2}, {"gamma": 3e-4}], np.array([y, -y, y])
+    model = CODA(share=0.4, max_iter=5)
+    batch = model.fit_batch(settings, X, labels, X_TARGET)
+    for setting, own, found in zip(settings, labels, batch.models, strict=True):
+        np.testing.assert_array_equal(found.views_, model.set_params(**setting).fit(X, own, X_TARGET).views_)
+    assert len(set(batch.n_iter)) > 1
+
+
 def test_correlations_are_pearsons():
     rows = np.c_[X[:, :30].toarray(), np.full(200, 0.3), np.zeros(200)]
-    expected = [np.corrcoef(column, y)[0, 1] if np.ptp(column) else 0 for column in rows.T]
-    np.testing.assert_allclose(correlations(sparse.csr_array(rows), y), expected, atol=1e-12)
+    among = np.arange(200) % 3 > 0
+    expected = [np.corrcoef(column, y[among])[0, 1] if np.ptp(column) else 0 for column in rows[among].T]
+    for matrix in (rows, sparse.csr_array(rows)):
+        np.testing.assert_allclose(Correlations(matrix)(y, among), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize(
