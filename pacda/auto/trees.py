@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
@@ -11,7 +12,7 @@ from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifie
 from pacda.core.rows import dense
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
-from pacda.optim.caching import cached_jit
+from pacda.optim.caching import versioned
 
 LEAST_PROBABILITY = 0.01
 _MOST_LEAVES = 1000
@@ -130,7 +131,8 @@ def _boosted_trees(boosting: HistGradientBoostingClassifier) -> list[Nodes]:
     ]
 
 
-@cached_jit
+@numba.njit(cache=True)
+@versioned
 def _leaf_sums(
     X: np.ndarray,
     roots: np.ndarray,

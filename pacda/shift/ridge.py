@@ -1,5 +1,6 @@
 """Cross-fitted ridge regression on the classes: no row's score comes from a model that saw its label."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class Ridge:
         indicators = np.eye(problem.domains.max() + 2)[problem.domains]
         self.folds = np.random.default_rng(seed).permutation(len(indicators))[problem.first_copies] % _N_FOLDS
         self._indicators, self._is_narrow = indicators, not sparse.issparse(rows) and rows.shape[1] <= _WIDEST_GRAM
+        self._outputs: Callable[[np.ndarray], np.ndarray]
         if self._is_narrow:  # the rows are not copied, and keep their precision
             self._outputs = lambda vectors: vectors[:, : rows.shape[1]].astype(rows.dtype) @ rows.T
         else:
