@@ -20,6 +20,8 @@ _MODULES = {
     "source_weights": "pacda.shift.sources",
     "BoundSearch": "pacda.guarantees.bound_search",
     "certify": "pacda.guarantees.certificate",
+    "check": "pacda.model.checking",
+    "Check": "pacda.model.verdict",
     "fit": "pacda.model.fitting",
     "Model": "pacda.model.model",
     "load": "pacda.model.storage",

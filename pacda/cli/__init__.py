@@ -10,6 +10,7 @@ import click
 
 from pacda import __version__
 from pacda.cli.bound import bound
+from pacda.cli.check import check
 from pacda.cli.data import data
 from pacda.cli.fit import fit
 from pacda.cli.plot import plot
@@ -67,7 +68,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, restore, table, report, plot, bound, data, fit, predict, score, certify],
+    commands=[run, restore, table, report, plot, bound, data, fit, check, predict, score, certify],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pacda")

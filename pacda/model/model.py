@@ -21,11 +21,12 @@ from pacda.guarantees.weights import Weighting
 from pacda.io.labels import Classes
 from pacda.io.readers.in_memory import as_table
 from pacda.io.table import Table
+from pacda.model.reference import Reference
 
 logger = logging.getLogger(__name__)
 
 
-@stored("Model", "encoder classes estimator preprocessed weight positive baseline target_labels notes_")
+@stored("Model", "encoder classes estimator preprocessed weight positive baseline target_labels notes_ reference")
 @dataclass(eq=False, repr=False)
 class Model(ClassifierMixin, BaseEstimator):
     """What `pacda.fit` makes. Its methods take a file's path, a DataFrame or a matrix, with the source's columns.
@@ -58,6 +59,8 @@ class Model(ClassifierMixin, BaseEstimator):
     """The labelled target rows that it learned from."""
     notes_: list[str] = field(default_factory=list)
     report_: str = ""
+    reference: Reference | None = None
+    """What `check` compares a batch with. Files of version 1 have none."""
 
     def fit(self, X: object, y: object = None, **params: object) -> Self:
         """Changes nothing, so that a wrapper such as FixedThresholdClassifier can be fitted around the model."""

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pacda.core.errors import UserError
+from pacda.io.reservoir import Reservoir
 from pacda.io.samples import announced
 from pacda.io.table import Table
+from pacda.model.checking import warn_if_broken
 from pacda.model.explain import explain
 from pacda.model.model import Model
 from pacda.model.scoring import leads
@@ -35,6 +37,7 @@ def predictions(
     if wanted.threshold is not None and positive is None:
         raise UserError(f"--threshold is about one class; name one of {', '.join(model.classes.names)} with --positive")
     said: set[str] = set()
+    sample = Reservoir()
     for number, part in enumerate(model.encoder.schema.read_parts(path, decimal)):
         announced(replace(part, notices=tuple(notice for notice in part.notices if notice not in said)))
         said.update(part.notices)
@@ -43,6 +46,8 @@ def predictions(
             names, taken = (part.names[position] for position in kept), set(map(str.lower, own))
             yield [[*(f"{name} (kept)" if name.lower() in taken else name for name in names), *own]]
         yield list(zip(*map(part.texts, kept), *own.values(), strict=True))
+        sample.add(part)
+    warn_if_broken(model, sample.table)
 
 
 def _columns(model: Model, part: Table, wanted: Wanted, positive: int | None) -> dict[str, Sequence[object]]:

@@ -7,6 +7,7 @@ import numpy as np
 from pacda.core.words import one_line
 from pacda.io.samples import Samples
 from pacda.model.model import Model
+from pacda.model.verdict import CAVEAT, Check
 
 
 class Report(NamedTuple):
@@ -20,6 +21,8 @@ class Report(NamedTuple):
     adapted: bool
     changed: float
     """The share of the target on which the model and the source-only one disagree."""
+    check: Check
+    """Of the target."""
 
     def __str__(self) -> str:
         return "\n".join(f"{title:10}{one_line(text)}" for title, text in self.lines())
@@ -54,7 +57,13 @@ class Report(NamedTuple):
             ("Adapted", self.adaptation()),
             ("Predicts", f"on the target: {self._by_class(self.target_shares)}"),
         ]
-        return lines + [("" if k else "How", note) for k, note in enumerate(getattr(estimator, "notes_", []))]
+        lines += [("" if k else "How", note) for k, note in enumerate(getattr(estimator, "notes_", []))]
+        return [
+            *lines,
+            ("Estimate", f"on the target, {self.check.estimate()}"),
+            ("", CAVEAT),
+            *self.check.verdict_lines(),
+        ]
 
     def _by_class(self, shares: np.ndarray) -> str:
         return ", ".join(f"{name} {share:.0%}" for name, share in zip(self.model.classes.names, shares, strict=True))

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator
 from pacda.encoding.encoder import Encoder
 from pacda.io.table import Table, text_column
 from pacda.model.model import Model
+from pacda.model.verdict import judge
 
 
 def check_model(model: Model) -> None:
-    """Raises unless the model can predict a row."""
+    """Raises unless the model can predict a row, and check it."""
     schema, classes = model.encoder.schema, model.classes.names
     for names in (schema.names, classes):
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
@@ -29,6 +30,14 @@ def check_model(model: Model) -> None:
             scores = model.decision_function(sample := _sample(model.encoder))
             if model.baseline:
                 model.baseline.predict(model.transform(sample))
+            if model.reference:
+                judge(
+                    model,
+                    model.reference,
+                    model.transform(sample),
+                    list(model.reference.compare(model.encoder, sample)),
+                    1,
+                )
     except ValueError as error:
         raise ValueError(str(error)) from None  # a UserError would blame the sample
     if scores.shape != ((1,) if len(classes) == 2 else (1, len(classes))) or scores.dtype.kind != "f":

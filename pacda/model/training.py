@@ -20,10 +20,13 @@ from pacda.estimators.classifier import Classifier
 from pacda.estimators.registry import LEARNERS
 from pacda.guarantees.bound_search import split_rows
 from pacda.io.cells import category
+from pacda.io.reservoir import Reservoir
 from pacda.io.samples import Samples
 from pacda.io.table import Table
 from pacda.model.model import Model, read_weights
+from pacda.model.reference import Reference
 from pacda.model.report import Report
+from pacda.model.verdict import Check, judge
 from pacda.selection.fitting import fit_one
 from pacda.selection.rules import BOUND
 from pacda.shift.density_ratio import domain_separability
@@ -74,7 +77,20 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
         model.target_labels = Memory.of(problem.between(known.start, known.stop), problem.y[known])
     changed = float(np.mean(predicted != baseline.predict(target)))
     adapted = getattr(estimator, "adapted_", learner.adapts or bool(problem.n_target_labels))
-    return model, Report(samples, model, options.holdout, separability, shares, source_weights, adapted, changed)
+    with threadpool_limits(1):
+        model.reference, check = _checked(model, samples, problem, options.seed)
+    return model, Report(samples, model, options.holdout, separability, shares, source_weights, adapted, changed, check)
+
+
+def _checked(model: Model, samples: Samples, problem: Problem, seed: int) -> tuple[Reference, Check]:
+    """What the model keeps for `check`, and what that says of the target."""
+    reference, sample = (
+        Reference.of(samples, problem, model.encoder, model.estimator, seed),
+        Reservoir().add(samples.target),
+    )
+    differences = list(reference.compare(model.encoder, sample.table))
+    reference = reference.with_target(differences)
+    return reference, judge(model, reference, problem.parts[-1][sample.rows], differences, sample.n_rows)
 
 
 def configured(estimator: BaseEstimator, samples: Samples, options: Options) -> BaseEstimator:

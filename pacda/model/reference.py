@@ -1,0 +1,100 @@
+"""What a model keeps of its source, so that a batch can be checked without the source's file. It holds no row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from pacda.core.problem import Problem
+from pacda.core.rows import canonical, dense, take
+from pacda.core.stored import stored
+from pacda.core.types import Matrix
+from pacda.encoding.encoder import Encoder
+from pacda.io.samples import Samples
+from pacda.io.table import Table
+from pacda.model.columns import column_values, kinds_and_columns
+from pacda.model.scoring import leads
+from pacda.model.summaries import FEWEST_ROWS, Difference, NumberSummary, Tokens, TokenSummary
+from pacda.shift.witness import Witness
+
+_MOST_ROWS, _MOST_PROBED, _MOST_GROUPS = 10_000, 2000, 200
+
+
+@stored("Reference", "witness summaries reliance predicted target_shifts target_faults")
+@dataclass(frozen=True)
+class Reference:
+    witness: Witness
+    summaries: list[Any]
+    """A `NumberSummary` or a `TokenSummary` for each of `column_names`."""
+    reliance: np.ndarray
+    """Each column's share of what moves the model's scores."""
+    predicted: np.ndarray
+    """How many of some source rows the model gives to each class."""
+    target_shifts: np.ndarray
+    target_faults: np.ndarray
+    """How each column differed in the target that the model was fitted for."""
+
+    def __post_init__(self) -> None:
+        by_column = np.array([self.reliance, self.target_shifts, self.target_faults], float)
+        if by_column.shape != (3, len(self.summaries)) or not ((by_column >= 0) & (by_column <= 1)).all():
+            raise ValueError("the summaries do not match the columns")
+        if self.predicted.shape != self.witness.offsets.shape or (self.predicted < 0).any() or not self.predicted.any():
+            raise ValueError("the summaries do not match the classes")
+
+    @classmethod
+    def of(
+        cls, samples: Samples, problem: Problem, encoder: Encoder, estimator: BaseEstimator, seed: int
+    ) -> "Reference":
+        """`problem` is that of the samples, encoded. `with_target` completes the result."""
+        order = np.random.default_rng(seed).permutation(problem.source.stop)
+        order = order[problem.weights[order] > 0]
+        rows = np.union1d(order[:_MOST_ROWS], order[np.unique(problem.y[order], return_index=True)[1]])
+        weights = problem.weights[rows] / problem.weights[rows].mean()
+        source = Problem((take(problem.X, rows),), problem.y[rows], np.zeros(len(rows), int), weights)
+        kinds, columns = kinds_and_columns(encoder, source.rows.shape[1])
+        witness = Witness.fit(source, kinds, seed)
+        if problem.n_target_labels >= FEWEST_ROWS:
+            witness = witness.on_labelled_target(problem)
+
+        sources = problem.domains[rows]
+        tables = [
+            table.take(rows[sources == k] - np.argmax(problem.domains == k)) for k, table in enumerate(samples.sources)
+        ]
+        summaries = [
+            TokenSummary.of(values) if isinstance(values, Tokens) else NumberSummary.of(values)
+            for values in column_values(encoder, tables)
+        ]
+        scores = leads(estimator.decision_function(probed := take(problem.X, order[:_MOST_PROBED])))
+        predicted = np.bincount(scores.argmax(axis=1), minlength=len(problem.classes))
+        return cls(
+            witness, summaries, _reliance(estimator, probed, scores, columns), predicted, *np.zeros((2, len(summaries)))
+        )
+
+    def with_target(self, differences: list[Difference]) -> "Reference":
+        shifts, faults = np.array([(each.shift, each.fault) for each in differences]).T
+        return replace(self, target_shifts=shifts, target_faults=faults)
+
+    def compare(self, encoder: Encoder, table: Table, words: bool = True) -> Iterator[Difference]:
+        for summary, values in zip(self.summaries, column_values(encoder, [table], words), strict=True):
+            yield summary.compare(values)
+
+
+def _reliance(estimator: BaseEstimator, X: Matrix, scores: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Permutation importance, in one call of the model: each of the shuffled rows takes one column from the next row.
+
+    In a very wide table it takes several, which then share their importance.
+    """
+    n_columns = columns.max() + 1
+    if n_columns == 1:
+        return np.ones(1)
+    n_groups = min(n_columns, _MOST_GROUPS, X.shape[0])
+    groups, rows = np.arange(X.shape[0]) % n_groups, canonical(X)
+    change = (rows[np.roll(np.arange(X.shape[0]), -1)] - rows).tocoo()
+    change.data *= columns[change.col] % n_groups == groups[change.row]
+    changed = canonical(rows + change)
+    moves = leads(estimator.decision_function(changed if sparse.issparse(X) else dense(changed))) - scores
+    found = (np.bincount(groups, np.abs(moves).mean(axis=1)) / np.bincount(groups))[np.arange(n_columns) % n_groups]
+    return found / (found.sum() or 1)

@@ -1,0 +1,195 @@
+"""What a model keeps of each of the source's columns, and how a batch's column differs from that."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtrc
+
+from pacda.core.stored import stored
+from pacda.encoding.numbers import unit_factor
+
+FEWEST_ROWS = 30
+"""In a smaller batch, ranks and quantiles are mostly noise."""
+_BROKEN, _BY_CHANCE = 0.25, 1e-4
+_MOST_COMPARED, _MOST_DRAWN, _MOST_NAMED = 100, 10, 5
+_UNCHANGED = "it is much as in the source"
+
+
+class Bar(NamedTuple):
+    label: str
+    source: float
+    batch: float
+
+
+class Difference(NamedTuple):
+    shift: float
+    """From 0 to 1: a distance between the two distributions, less what sampling alone would give."""
+    finding: str
+    fault: float
+    """The share of the column that looks broken, or 0 if it has only moved."""
+    bars: list[Bar]
+
+
+class Tokens(NamedTuple):
+    """A column of categories, words or sparse features: how many rows have each."""
+
+    noun: str
+    counts: Counter[str]
+    n_rows: int
+    n_missing: int
+
+
+@stored("NumberSummary", "edges counts median sizes")
+@dataclass(frozen=True)
+class NumberSummary:
+    edges: list[float]
+    """The distinct deciles, with the least and the greatest value."""
+    counts: list[int]
+    """Below the first edge, up to each edge, above the last, and missing."""
+    median: float
+    sizes: list[float]
+    """Quantiles of the values other than 0, which a change of unit scales."""
+
+    def __post_init__(self) -> None:
+        numbers = np.array([*self.edges, *self.sizes, self.median], float)
+        if len(self.counts) != len(self.edges) + 3 or not self.edges or not np.isfinite(numbers).all():
+            raise ValueError("a column's summary has the wrong bins")
+        _check_counts(self.counts)
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "NumberSummary":
+        filled = values[~np.isnan(values)]
+        deciles = _quantiles(filled, 10) or [0.0] * 11
+        edges = sorted(set(deciles))
+        return cls(edges, _binned(values, edges).tolist(), deciles[5], _quantiles(filled[filled != 0], 20))
+
+    def compare(self, values: np.ndarray) -> Difference:
+        ours, theirs, filled = np.array(self.counts), _binned(values, self.edges), values[~np.isnan(values)]
+        edges = list(map(_number, self.edges))
+        labels = [f"below {edges[0]}", edges[0], *(f"over {a}, to {b}" for a, b in pairwise(edges))]
+        bars = _bars([*labels, f"above {edges[-1]}", "missing"], ours, theirs)
+        missing = _missing(ours[-1], ours.sum(), theirs[-1], len(values))
+        n, m = ours[:-1].sum(), len(filled)
+        if missing.fault or not m or not n:
+            return missing._replace(bars=bars)
+
+        below = np.cumsum(ours[:-2]) / n, np.cumsum(theirs[:-2]) / m
+        at = int(np.abs(below[0] - below[1]).argmax())  # Kolmogorov and Smirnov's distance
+        shift = float(max(abs(below[0][at] - below[1][at]) - np.sqrt(1 / n + 1 / m), 0))
+        n_outside, nonzero = theirs[0] + theirs[-2], filled[filled != 0]
+        fault = _fault(2, n, n_outside, m)  # of n + 1 random values, two are the extremes
+        if self.sizes and len(nonzero) >= FEWEST_ROWS and (factor := unit_factor(np.array(self.sizes), nonzero)):
+            size = f"{_number(float(f'{max(factor, 1 / factor):.2g}'))} times as {'large' if factor > 1 else 'small'}"
+            finding, fault = f"its values are about {size} as the source's, as if in another unit", 1.0
+        elif m >= FEWEST_ROWS and not len(nonzero) and self.median:
+            finding, fault = f"it is 0 in every row, and its median in the source is {_number(self.median)}", 1.0
+        elif fault or not at or at == len(edges):
+            finding = f"{n_outside / m:.0%} of its values lie outside the source's range, {edges[0]} to {edges[-1]}"
+        elif (median := _number(_quantiles(filled, 2)[1])) != _number(self.median):
+            finding = f"its median is {median}, against {_number(self.median)} in the source"
+        else:
+            finding = f"it is above {edges[at - 1]} in " + _against(1 - below[1][at], 1 - below[0][at])
+        return _larger(Difference(shift, finding, fault, bars), missing)
+
+
+@stored("TokenSummary", "counts n_tokens n_rows n_missing")
+@dataclass(frozen=True)
+class TokenSummary:
+    counts: dict[str, int]
+    """Of the tokens that two rows or more have, the commonest first. Any other is called new."""
+    n_tokens: int
+    n_rows: int
+    n_missing: int
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(token, str) for token in self.counts):
+            raise ValueError("a category is not a text")
+        _check_counts([self.n_rows - self.n_missing, self.n_missing])
+        _check_counts([*self.counts.values(), self.n_tokens - sum(self.counts.values()), 1])
+
+    @classmethod
+    def of(cls, values: Tokens) -> "TokenSummary":
+        repeated = sorted(((t, n) for t, n in values.counts.items() if n > 1), key=lambda pair: (-pair[1], pair[0]))
+        return cls(dict(repeated), values.counts.total(), values.n_rows, values.n_missing)
+
+    def compare(self, values: Tokens) -> Difference:
+        missing = _missing(self.n_missing, self.n_rows, values.n_missing, values.n_rows)
+        if missing.fault or not (m := values.counts.total()) or not (n := self.n_tokens):
+            return missing
+        new = sorted(values.counts.keys() - self.counts.keys(), key=lambda token: (-values.counts[token], token))
+        # As in Good and Turing's estimate: a token that two rows have would be new to either of them.
+        usual, n_new = n - sum(k for k in self.counts.values() if k > 2), sum(values.counts[token] for token in new)
+        common = [token for token, k in self.counts.items() if k > 2][:_MOST_COMPARED]
+        ours, theirs = (
+            np.array([*(found := [counts[token] for token in common]), total - sum(found) - rest, rest])
+            for counts, total, rest in ((self.counts, n, usual), (values.counts, m, n_new))
+        )
+        gaps, pooled = theirs / m - ours / n, (ours + theirs) / (n + m)
+        noise = np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m)).sum()
+        shift = float(max(np.abs(gaps).sum() - noise, 0) / 2)  # total variation
+
+        fault = _fault(usual, n, n_new, m)
+        if fault or not common or gaps[-1] > np.abs(gaps[:-2]).max():
+            finding = f"{n_new / m:.0%} of its {values.noun} are new, where {usual / n:.0%} is usual"
+            finding += f": {', '.join(repr(token[:30]) for token in new[:_MOST_NAMED])}" * bool(new)
+        else:
+            token = common[np.abs(gaps[:-2]).argmax()]
+            shares = values.counts[token] / values.n_rows, self.counts[token] / self.n_rows
+            finding = f"{token[:30]!r} is in {_against(*shares)}"
+
+        drawn = [common[k] for k in np.sort(np.argsort(-np.abs(gaps[:-2]), kind="stable")[:_MOST_DRAWN])]
+        bars = [
+            Bar(token, self.counts.get(token, 0) / self.n_rows, values.counts[token] / values.n_rows)
+            for token in drawn + new[:_MOST_NAMED]
+        ]
+        return _larger(Difference(shift, finding, fault, bars + missing.bars[1:]), missing)
+
+
+def _check_counts(counts: list[int]) -> None:
+    if not all(type(count) is int and 0 <= count < 2**40 for count in counts) or not any(counts):
+        raise ValueError("a column's summary has impossible counts")
+
+
+def _quantiles(values: np.ndarray, n_steps: int) -> list[float]:
+    return np.sort(values)[np.arange(n_steps + 1) * (len(values) - 1) // n_steps].tolist() if len(values) else []
+
+
+def _binned(values: np.ndarray, edges: list[float]) -> np.ndarray:
+    bins = np.searchsorted(edges, values) + (values >= edges[0])
+    return np.bincount(np.where(np.isnan(values), len(edges) + 2, bins), minlength=len(edges) + 3)
+
+
+def _bars(labels: list[str], ours: np.ndarray, theirs: np.ndarray) -> list[Bar]:
+    shares = (ours / ours.sum()).tolist(), (theirs / theirs.sum()).tolist()
+    return [bar for bar in map(Bar, labels, *shares) if bar.source or bar.batch]
+
+
+def _fault(usual: int, n: int, found: int, m: int) -> float:
+    """The share of the sound values that a batch has lost, if it is large and no accident. `usual` of n are unsound."""
+    rate = (usual + 1) / (n + 3)
+    lost = (found / m - rate) / (1 - rate) if rate < 1 else 0
+    return float(lost) if lost >= _BROKEN and bdtrc(found - 1, m, rate) < _BY_CHANCE else 0.0
+
+
+def _missing(usual: int, n: int, found: int, m: int) -> Difference:
+    shift = float(max(abs(found / m - usual / n) - np.sqrt(1 / n + 1 / m), 0))
+    bars = _bars(["filled", "missing"], np.array([n - usual, usual]), np.array([m - found, found]))
+    fault = _fault(usual, n, found, m)
+    finding = f"it is empty in {_against(found / m, usual / n)}" if shift or fault else _UNCHANGED
+    return Difference(shift, finding, fault, bars)
+
+
+def _larger(values: Difference, missing: Difference) -> Difference:
+    """Of the change in a column's values and that in how many are missing, the one to report."""
+    return values if values.fault or values.shift > missing.shift else missing._replace(bars=values.bars)
+
+
+def _against(batch: float, source: float) -> str:
+    return f"{batch:.0%} of the rows, against {source:.0%} in the source"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
