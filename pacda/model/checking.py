@@ -45,14 +45,16 @@ def check(model: Model | str | Path, data: object, *, decimal: str | None = None
             encoder.encode(part.take(np.arange(1)))  # which names any column that is lacking
             list(column_values(encoder, [part], words=False))  # a cell that is no number may be outside the sample
     X = encoder.encode(announced(sample.table))
-    return judge(model, reference, X, list(reference.compare(encoder, sample.table)), sample.n_rows)
+    return judge(model, reference, X, list(column_values(encoder, [sample.table])), sample.n_rows)
 
 
 def warn_if_broken(model: Model, sample: Table) -> None:
     """Names the columns that look broken, as `pacda predict` does."""
     if not model.reference:
         return
-    found = zip(column_names(model.encoder), model.reference.compare(model.encoder, sample, words=False), strict=True)
+    values = column_values(model.encoder, [sample], words=False)
+    differences = (summary.compare(each) for summary, each in zip(model.reference.source, values, strict=True))
+    found = zip(column_names(model.encoder), differences, strict=True)
     broken = sorted((pair for pair in found if pair[1].fault), key=lambda pair: -pair[1].fault)
     for name, each in broken[:_MOST_WARNINGS]:
         logger.warning("%s, column %r: %s. `pacda check` says more.", sample.origin, name, each.finding)

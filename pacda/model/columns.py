@@ -16,7 +16,7 @@ from pacda.encoding.features import Category
 from pacda.encoding.numbers import Number
 from pacda.io.cells import is_missing, is_no_number
 from pacda.io.table import Table
-from pacda.model.summaries import Tokens
+from pacda.model.summaries import Tokens, Values
 
 _WORD = re.compile(rf"[^\s\d{re.escape(string.punctuation)}‘’“”…–—¿¡«»。、，！？।\ufeff\u200b]+")
 
@@ -40,7 +40,7 @@ def kinds_and_columns(encoder: Encoder, n_features: int) -> tuple[np.ndarray, np
     return np.full(n_features, Kind.NUMBER), np.arange(n_features)
 
 
-def column_values(encoder: Encoder, tables: Sequence[Table], words: bool = True) -> Iterator[np.ndarray | Tokens]:
+def column_values(encoder: Encoder, tables: Sequence[Table], words: bool = True) -> Iterator[Values]:
     """Each column of these tables together. Without `words`, all that is read of a text is whether it is missing."""
     if encoder.matrix:
         X = sparse.vstack(list(map(encoder.matrix.resized, tables)), format="csr")
@@ -57,7 +57,7 @@ def column_values(encoder: Encoder, tables: Sequence[Table], words: bool = True)
         yield _values(features[position], places, words)
 
 
-def _values(feature: Feature, places: list[tuple[Table, int]], words: bool) -> np.ndarray | Tokens:
+def _values(feature: Feature, places: list[tuple[Table, int]], words: bool) -> Values:
     if isinstance(feature, Number):
         values = np.concatenate([feature.read(*place) for place in places])
         return np.where(np.isin(values, feature.codes), np.nan, values)

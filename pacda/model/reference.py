@@ -1,7 +1,6 @@
-"""What a model keeps of its source, so that a batch can be checked without the source's file. It holds no row."""
+"""What a model keeps of its domains, so that a batch can be checked without their files. It holds no row."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,42 +12,44 @@ from pacda.core.rows import canonical, dense, take
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.encoding.encoder import Encoder
-from pacda.io.samples import Samples
 from pacda.io.table import Table
 from pacda.model.columns import column_values, kinds_and_columns
 from pacda.model.scoring import leads
-from pacda.model.summaries import FEWEST_ROWS, Difference, NumberSummary, Tokens, TokenSummary
+from pacda.model.summaries import FEWEST_ROWS, Values, summary
 from pacda.shift.witness import Witness
 
 _MOST_ROWS, _MOST_PROBED, _MOST_GROUPS = 10_000, 2000, 200
 
 
-@stored("Reference", "witness summaries reliance predicted target_shifts target_faults")
+@stored("Reference", "witness source target reliance predicted")
 @dataclass(frozen=True)
 class Reference:
     witness: Witness
-    summaries: list[Any]
+    source: list[Any]
+    target: list[Any]
     """A `NumberSummary` or a `TokenSummary` for each of `column_names`."""
     reliance: np.ndarray
     """Each column's share of what moves the model's scores."""
     predicted: np.ndarray
     """How many of some source rows the model gives to each class."""
-    target_shifts: np.ndarray
-    target_faults: np.ndarray
-    """How each column differed in the target that the model was fitted for."""
 
     def __post_init__(self) -> None:
-        by_column = np.array([self.reliance, self.target_shifts, self.target_faults], float)
-        if by_column.shape != (3, len(self.summaries)) or not ((by_column >= 0) & (by_column <= 1)).all():
+        if self.reliance.shape != (len(self.source),) or not ((self.reliance >= 0) & (self.reliance <= 1)).all():
             raise ValueError("the summaries do not match the columns")
         if self.predicted.shape != self.witness.offsets.shape or (self.predicted < 0).any() or not self.predicted.any():
             raise ValueError("the summaries do not match the classes")
 
     @classmethod
     def of(
-        cls, samples: Samples, problem: Problem, encoder: Encoder, estimator: BaseEstimator, seed: int
+        cls,
+        sources: list[Table],
+        target: list[Values],
+        problem: Problem,
+        encoder: Encoder,
+        estimator: BaseEstimator,
+        seed: int,
     ) -> "Reference":
-        """`problem` is that of the samples, encoded. `with_target` completes the result."""
+        """From the sources' tables, the target's `column_values`, and the encoded problem."""
         order = np.random.default_rng(seed).permutation(problem.source.stop)
         order = order[problem.weights[order] > 0]
         rows = np.union1d(order[:_MOST_ROWS], order[np.unique(problem.y[order], return_index=True)[1]])
@@ -59,27 +60,12 @@ class Reference:
         if problem.n_target_labels >= FEWEST_ROWS:
             witness = witness.on_labelled_target(problem)
 
-        sources = problem.domains[rows]
-        tables = [
-            table.take(rows[sources == k] - np.argmax(problem.domains == k)) for k, table in enumerate(samples.sources)
-        ]
-        summaries = [
-            TokenSummary.of(values) if isinstance(values, Tokens) else NumberSummary.of(values)
-            for values in column_values(encoder, tables)
-        ]
+        domains = problem.domains[rows]
+        tables = [table.take(rows[domains == k] - np.argmax(problem.domains == k)) for k, table in enumerate(sources)]
+        ours, theirs = (list(map(summary, each)) for each in (column_values(encoder, tables), target))
         scores = leads(estimator.decision_function(probed := take(problem.X, order[:_MOST_PROBED])))
         predicted = np.bincount(scores.argmax(axis=1), minlength=len(problem.classes))
-        return cls(
-            witness, summaries, _reliance(estimator, probed, scores, columns), predicted, *np.zeros((2, len(summaries)))
-        )
-
-    def with_target(self, differences: list[Difference]) -> "Reference":
-        shifts, faults = np.array([(each.shift, each.fault) for each in differences]).T
-        return replace(self, target_shifts=shifts, target_faults=faults)
-
-    def compare(self, encoder: Encoder, table: Table, words: bool = True) -> Iterator[Difference]:
-        for summary, values in zip(self.summaries, column_values(encoder, [table], words), strict=True):
-            yield summary.compare(values)
+        return cls(witness, ours, theirs, _reliance(estimator, probed, scores, columns), predicted)
 
 
 def _reliance(estimator: BaseEstimator, X: Matrix, scores: np.ndarray, columns: np.ndarray) -> np.ndarray:

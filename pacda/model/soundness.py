@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from pacda.encoding.encoder import Encoder
 from pacda.io.table import Table, text_column
+from pacda.model.columns import column_values
 from pacda.model.model import Model
 from pacda.model.verdict import judge
 
@@ -31,13 +32,7 @@ def check_model(model: Model) -> None:
             if model.baseline:
                 model.baseline.predict(model.transform(sample))
             if model.reference:
-                judge(
-                    model,
-                    model.reference,
-                    model.transform(sample),
-                    list(model.reference.compare(model.encoder, sample)),
-                    1,
-                )
+                judge(model, model.reference, model.transform(sample), list(column_values(model.encoder, [sample])), 1)
     except ValueError as error:
         raise ValueError(str(error)) from None  # a UserError would blame the sample
     if scores.shape != ((1,) if len(classes) == 2 else (1, len(classes))) or scores.dtype.kind != "f":

@@ -1,4 +1,4 @@
-"""What a model keeps of each of the source's columns, and how a batch's column differs from that."""
+"""What a model keeps of each of a domain's columns, and how a batch's column differs from that."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -42,7 +42,10 @@ class Tokens(NamedTuple):
     n_missing: int
 
 
-@stored("NumberSummary", "edges counts median sizes")
+Values = np.ndarray | Tokens
+
+
+@stored("NumberSummary", "edges counts median sizes n_sizes")
 @dataclass(frozen=True)
 class NumberSummary:
     edges: list[float]
@@ -51,20 +54,22 @@ class NumberSummary:
     """Below the first edge, up to each edge, above the last, and missing."""
     median: float
     sizes: list[float]
-    """Quantiles of the values other than 0, which a change of unit scales."""
+    n_sizes: int
+    """Quantiles of the values other than 0, which a change of unit scales, and how many those values are."""
 
     def __post_init__(self) -> None:
         numbers = np.array([*self.edges, *self.sizes, self.median], float)
         if len(self.counts) != len(self.edges) + 3 or not self.edges or not np.isfinite(numbers).all():
             raise ValueError("a column's summary has the wrong bins")
         _check_counts(self.counts)
+        _check_counts([self.n_sizes, 1])
 
     @classmethod
     def of(cls, values: np.ndarray) -> "NumberSummary":
         filled = values[~np.isnan(values)]
         deciles = _quantiles(filled, 10) or [0.0] * 11
-        edges = sorted(set(deciles))
-        return cls(edges, _binned(values, edges).tolist(), deciles[5], _quantiles(filled[filled != 0], 20))
+        edges, nonzero = sorted(set(deciles)), filled[filled != 0]
+        return cls(edges, _binned(values, edges).tolist(), deciles[5], _quantiles(nonzero, 20), len(nonzero))
 
     def compare(self, values: np.ndarray) -> Difference:
         ours, theirs, filled = np.array(self.counts), _binned(values, self.edges), values[~np.isnan(values)]
@@ -79,13 +84,10 @@ class NumberSummary:
         below = np.cumsum(ours[:-2]) / n, np.cumsum(theirs[:-2]) / m
         at = int(np.abs(below[0] - below[1]).argmax())  # Kolmogorov and Smirnov's distance
         shift = float(max(abs(below[0][at] - below[1][at]) - np.sqrt(1 / n + 1 / m), 0))
-        n_outside, nonzero = theirs[0] + theirs[-2], filled[filled != 0]
+        n_outside = theirs[0] + theirs[-2]
         fault = _fault(2, n, n_outside, m)  # of n + 1 random values, two are the extremes
-        if self.sizes and len(nonzero) >= FEWEST_ROWS and (factor := unit_factor(np.array(self.sizes), nonzero)):
-            size = f"{_number(float(f'{max(factor, 1 / factor):.2g}'))} times as {'large' if factor > 1 else 'small'}"
-            finding, fault = f"its values are about {size} as the source's, as if in another unit", 1.0
-        elif m >= FEWEST_ROWS and not len(nonzero) and self.median:
-            finding, fault = f"it is 0 in every row, and its median in the source is {_number(self.median)}", 1.0
+        if rescaled := self._rescaled(filled, fault):
+            finding, fault = rescaled
         elif fault or not at or at == len(edges):
             finding = f"{n_outside / m:.0%} of its values lie outside the source's range, {edges[0]} to {edges[-1]}"
         elif (median := _number(_quantiles(filled, 2)[1])) != _number(self.median):
@@ -93,6 +95,24 @@ class NumberSummary:
         else:
             finding = f"it is above {edges[at - 1]} in " + _against(1 - below[1][at], 1 - below[0][at])
         return _larger(Difference(shift, finding, fault, bars), missing)
+
+    def _rescaled(self, filled: np.ndarray, outside: float) -> tuple[str, float] | None:
+        """Any fault in the values other than 0, which may be too few to show in the whole column."""
+        if not self.sizes or len(filled) < FEWEST_ROWS:
+            return None
+        if not len(nonzero := filled[filled != 0]):
+            return (
+                (f"it is 0 in every row, and the source's median is {_number(self.median)}", 1) if self.median else None
+            )
+        if len(nonzero) >= FEWEST_ROWS and (factor := unit_factor(np.array(self.sizes), nonzero)):
+            size = f"{_number(float(f'{max(factor, 1 / factor):.2g}'))} times as {'large' if factor > 1 else 'small'}"
+            return f"its values are about {size} as the source's, as if in another unit", 1
+        low, high = self.sizes[0], self.sizes[-1]
+        n_outside = int(np.sum((nonzero < low) | (nonzero > high)))
+        if outside or not (fault := _fault(2, self.n_sizes, n_outside, len(nonzero))):
+            return None
+        span = f"{_number(low)} to {_number(high)}"
+        return f"{n_outside / len(nonzero):.0%} of its values other than 0 lie outside the source's {span}", fault
 
 
 @stored("TokenSummary", "counts n_tokens n_rows n_missing")
@@ -146,6 +166,10 @@ class TokenSummary:
             for token in drawn + new[:_MOST_NAMED]
         ]
         return _larger(Difference(shift, finding, fault, bars + missing.bars[1:]), missing)
+
+
+def summary(values: Values) -> NumberSummary | TokenSummary:
+    return TokenSummary.of(values) if isinstance(values, Tokens) else NumberSummary.of(values)
 
 
 def _check_counts(counts: list[int]) -> None:

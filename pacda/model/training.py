@@ -23,6 +23,7 @@ from pacda.io.cells import category
 from pacda.io.reservoir import Reservoir
 from pacda.io.samples import Samples
 from pacda.io.table import Table
+from pacda.model.columns import column_values
 from pacda.model.model import Model, read_weights
 from pacda.model.reference import Reference
 from pacda.model.report import Report
@@ -84,13 +85,10 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
 
 def _checked(model: Model, samples: Samples, problem: Problem, seed: int) -> tuple[Reference, Check]:
     """What the model keeps for `check`, and what that says of the target."""
-    reference, sample = (
-        Reference.of(samples, problem, model.encoder, model.estimator, seed),
-        Reservoir().add(samples.target),
-    )
-    differences = list(reference.compare(model.encoder, sample.table))
-    reference = reference.with_target(differences)
-    return reference, judge(model, reference, problem.parts[-1][sample.rows], differences, sample.n_rows)
+    sample = Reservoir().add(samples.target)
+    values = list(column_values(model.encoder, [sample.table]))
+    reference = Reference.of(samples.sources, values, problem, model.encoder, model.estimator, seed)
+    return reference, judge(model, reference, problem.parts[-1][sample.rows], values, sample.n_rows)
 
 
 def configured(estimator: BaseEstimator, samples: Samples, options: Options) -> BaseEstimator:

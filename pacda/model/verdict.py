@@ -10,7 +10,7 @@ from pacda.core.words import one_line
 from pacda.model.columns import column_names
 from pacda.model.model import Model
 from pacda.model.reference import Reference
-from pacda.model.summaries import FEWEST_ROWS, Bar, Difference
+from pacda.model.summaries import FEWEST_ROWS, Bar, Values
 
 OK, DOUBTFUL, UNSAFE = "ok", "doubtful", "unsafe"
 CAVEAT = "The estimate is no guarantee: without labels, it cannot see a change in how the same rows are labelled."
@@ -94,18 +94,22 @@ class Check(NamedTuple):
         )
 
 
-def judge(model: Model, reference: Reference, X: Matrix, differences: list[Difference], n_rows: int) -> Check:
-    """From the features and the columns of a random sample of a batch."""
+def judge(model: Model, reference: Reference, X: Matrix, values: list[Values], n_rows: int) -> Check:
+    """From the features and the `column_values` of a random sample of a batch."""
     predicted = model.estimator.predict(X)
     probabilities = reference.witness.probabilities(X)
     if hasattr(model.estimator, "predict_proba"):  # it may know more than the witness, but is too sure of itself
         probabilities += _OWN_WEIGHT * (model.estimator.predict_proba(X) - probabilities)
     estimate = float(1 - probabilities[np.arange(len(predicted)), predicted].mean())
 
-    shifts, faults = np.array([(each.shift, each.fault) for each in differences]).T
-    # What has changed since the fit was not adapted to, and is suspect however little the model relies on it.
-    since_fit = np.maximum(shifts - reference.target_shifts, 0) + np.maximum(faults - reference.target_faults, 0)
-    suspicion = 2 * since_fit + faults + shifts * reference.reliance
+    differences, from_target = (
+        [summary.compare(each) for summary, each in zip(summaries, values, strict=True)]
+        for summaries in (reference.source, reference.target)
+    )
+    sizes = np.array([[(each.shift, each.fault) for each in found] for found in (differences, from_target)])
+    (shifts, faults), (new_shifts, new_faults) = sizes[0].T, sizes.min(axis=0).T
+    # What is like neither domain came after the fit, and is suspect however little the model relies on it.
+    suspicion = 2 * (new_shifts + new_faults) + faults + shifts * reference.reliance
     names = column_names(model.encoder)
     columns = [
         Column(names[k], each.shift, each.finding, float(reference.reliance[k]), bool(each.fault), each.bars)
@@ -117,8 +121,9 @@ def judge(model: Model, reference: Reference, X: Matrix, differences: list[Diffe
     source_error = model.baseline.error if model.baseline else None
     found = Check(OK, estimate, source_error, [], "", columns, shares, n_rows, len(predicted))
 
-    newly_broken = reference.reliance @ ((faults > 0) & (faults > 2 * reference.target_faults))
-    doubts = _doubts(found, newly_broken, noise=np.sqrt(1 / counts[0].sum() + 1 / len(predicted)))
+    doubts = _doubts(
+        found, reference.reliance @ (new_faults > 0), noise=np.sqrt(1 / counts[0].sum() + 1 / len(predicted))
+    )
     verdict = UNSAFE if UNSAFE in doubts.values() else DOUBTFUL if doubts else OK
     return found._replace(verdict=verdict, reasons=list(doubts), advice=_advice(verdict, columns))
 

@@ -42,7 +42,7 @@ class Witness:
     def fit(cls, source: Problem, kinds: np.ndarray, seed: int) -> "Witness":
         """From labelled rows, whose labels are class numbers, and the kind of each feature."""
         X = source.rows
-        used = np.unique(np.r_[0, X.indices]) if sparse.issparse(X) else np.arange(X.shape[1])
+        used = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else np.unique(np.r_[0, X.indices])
         numbers, indicators = (used[kinds[used] == kind] for kind in (Kind.NUMBER, Kind.INDICATOR))
         terms = np.setdiff1d(used, np.r_[numbers, indicators])
         ranks, others = _ranks(X[:, numbers]), X[:, np.r_[indicators, terms]]

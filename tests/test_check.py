@@ -1,0 +1,222 @@
+"""`pacda check`, on made-up customers whose true labels the tests know."""
+
+import json
+import logging
+import zipfile
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.stats import ks_2samp
+
+from pacda import DALC, check, fit, load, save
+from pacda.core.errors import UserError
+from pacda.io.readers.in_memory import as_table
+from pacda.io.reservoir import Reservoir
+
+pytestmark = pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+FORMATS = Path(__file__).parent / "formats"
+
+
+def customers(n, seed):
+    """`spend` decides most, `months` and `plan` a little, and the others nothing."""
+    random = np.random.default_rng(seed)
+    spend, months, plan = random.normal(size=n), random.normal(size=n), random.choice(["basic", "plus", "family"], n)
+    left = 2 * spend - 0.7 * months + (plan == "basic") + random.logistic(size=n) > 0.3
+    return pd.DataFrame(
+        {
+            "spend": (100 + 20 * spend).round(2),
+            "months": (30 + 5 * months).round(),
+            "shoe": random.normal(40, 3, n).round(1),
+            "refund": np.where(random.random(n) < 0.1, random.uniform(5, 50, n), 0).round(2),
+            "plan": plan,
+            "comment": [" ".join(random.choice(["slow", "fine", "app", "price", "the", "router"], 3)) for _ in left],
+            "left": np.where(left, "yes", "no"),
+        }
+    )
+
+
+SOURCE, BATCH = customers(1200, 0), customers(1500, 2)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(SOURCE, customers(600, 1), label="left", text="comment")
+
+
+@pytest.fixture
+def files(model):
+    save(model, "model.pacda")
+    BATCH.drop(columns="left").to_csv("batch.csv", index=False)
+    BATCH.assign(spend=BATCH.spend * 100).to_csv("cents.csv", index=False)
+
+
+def test_batches_like_the_source_are_ok_and_their_error_is_estimated(model):
+    for seed in range(3, 8):
+        found = check(model, batch := customers(1000, seed))
+        assert (found.verdict, found.reasons) == ("ok", [])
+        assert found.estimated_error == pytest.approx(1 - model.score(batch), abs=0.04)
+
+
+@pytest.mark.parametrize("options", [{}, {"algorithm": "SVM", "params": {"C": 1}}])
+def test_the_estimate_follows_a_drift_that_misleads_the_model(options):
+    model = fit(SOURCE, customers(300, 1), label="left", drop="comment", **options)
+    found = check(model, drifted := BATCH.assign(spend=BATCH.spend + 45))
+    assert (error := 1 - model.score(drifted)) > found.source_error + 0.2
+    assert found.estimated_error == pytest.approx(error, abs=0.13)
+    assert found.verdict != "ok"
+
+
+def test_labels_in_the_batch_change_nothing(model):
+    assert check(model, BATCH.assign(left="yes")) == check(model, BATCH.drop(columns="left"))
+
+
+def test_target_labels_correct_the_estimate_for_other_class_shares():
+    target = customers(1500, 1)
+    target.loc[np.random.default_rng(0).random(1500) < 0.8, "left"] = "yes"
+    model = fit(SOURCE, target[300:], label="left", drop="comment", target_labels=target[:300])
+    assert check(model, target[300:]).estimated_error == pytest.approx(1 - model.score(target[300:]), abs=0.07)
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "finding"),
+    [
+        ("shoe", BATCH.shoe * 2.54, "about 2.5 times as large"),
+        ("refund", BATCH.refund / 100, "times as small"),
+        ("months", np.nan, "empty in 100% of the rows, against 0%"),
+        ("months", 0, "0 in every row"),
+        ("shoe", BATCH.shoe - 100, "100% of its values lie outside"),
+        ("plan", BATCH.plan.replace("plus", "gold"), "are new, where 0% is usual: 'gold'"),
+        ("comment", "", "empty in 100%"),
+        ("comment", BATCH.comment + " teuer langsam", "'langsam', 'teuer'"),
+    ],
+)
+def test_a_broken_column_comes_before_one_that_matters_more_and_has_moved(model, column, values, finding):
+    found = check(model, BATCH.assign(spend=BATCH.spend + 12, **{column: values}))
+    assert [each.name for each in found.columns[:2]] == [column, "spend"]
+    assert finding in found.columns[0].finding
+    assert [each.name for each in found.columns if each.broken] == [column]
+    assert found.verdict != "ok"
+
+
+def test_equal_shifts_are_ordered_by_how_much_the_model_relies_on_them():
+    target = BATCH.assign(spend=BATCH.spend + 14, months=BATCH.months + 4, shoe=BATCH.shoe + 2.7)
+    found = check(model := fit(SOURCE, target, label="left", drop="comment"), target)
+    assert [each.name for each in found.columns[:3]] == ["spend", "months", "shoe"]
+    for each in found.columns[:3]:
+        assert each.shift == pytest.approx(ks_2samp(SOURCE[each.name], target[each.name]).statistic, abs=0.06)
+    assert f"Estimate  on the target, an error of about {found.estimated_error:.2f}" in model.report_
+    assert f"Verdict   {found.verdict}" in model.report_
+
+
+def test_other_class_shares_are_a_reason(model):
+    found = check(model, batch := BATCH[BATCH.left == "yes"])
+    assert found.class_shares[1].batch == np.mean(model.predict(batch) == "yes")
+    assert any(reason.startswith("It predicts 'yes' for") for reason in found.reasons)
+
+
+def test_a_single_row_is_too_few(model):
+    found = check(model, BATCH[:1])
+    assert found.verdict == "doubtful"
+    assert "too few rows" in found.reasons[0]
+
+
+@pytest.mark.parametrize(("form", "name"), [(np.asarray, "column 2"), (sparse.csr_array, "feature 1")])
+def test_a_matrix_is_checked_by_its_columns(form, name):
+    rows = SOURCE[["spend", "months", "shoe"]].to_numpy()
+    lines = (f"{int(y)} 0:{a} 1:{b} 2:{c}" for y, (a, b, c) in zip(SOURCE.left == "yes", rows, strict=True))
+    Path("source.svm").write_text("\n".join(lines))
+    source = np.c_[rows, SOURCE.left == "yes"] if form is np.asarray else "source.svm"
+    model = fit(source, form(rows[:200]), label=4 if form is np.asarray else None)
+    assert check(model, form(rows[600:])).verdict == "ok"
+    assert check(model, form(rows[600:] * [1, 30, 1])).columns[0].name == name
+
+
+def test_new_features_of_a_sparse_format_are_named():
+    random = np.random.default_rng(0)
+    for name, first in (("source", 1), ("same", 1), ("other", 31)):
+        rows = np.sort([random.choice(40, 5, replace=False) for _ in range(300)]) + first
+        lines = (f"{int(row.mean() > 20)} " + " ".join(f"{k}:1" for k in row) for row in rows)
+        Path(f"{name}.svm").write_text("\n".join(lines))
+    model = fit("source.svm", "other.svm")
+    assert check(model, "same.svm").columns[0].shift < 0.03
+    found = check(model, "other.svm").columns[0]
+    assert found.broken
+    assert int(found.finding.split("'")[1].removeprefix("feature ")) > 40
+
+
+@pytest.mark.usefixtures("files")
+def test_the_command_gives_what_python_does_and_fails_on_request(pacda, model):
+    printed = json.loads(pacda("check", "model.pacda", "batch.csv", "--format=json", "--fail-on=doubtful").stdout)
+    assert printed == check(model, BATCH).as_dict()
+    assert {"name", "shift", "finding"} <= printed["columns"][0].keys()
+    assert "cannot see a change" in pacda("check", "model.pacda", "cents.csv").stdout
+    assert "Verdict   unsafe" in pacda("check", "model.pacda", "cents.csv", "--fail-on=doubtful", status=1).stdout
+    BATCH[:5].to_csv("few.csv", index=False)
+    pacda("check", "model.pacda", "few.csv", "--fail-on=unsafe")
+    pacda("check", "model.pacda", "few.csv", "--fail-on=doubtful", status=1)
+
+
+@pytest.mark.usefixtures("files")
+def test_the_page_needs_no_other_file_and_keeps_a_cell_as_text(pacda):
+    BATCH.assign(plan="<img src=x>").to_csv("odd.csv", index=False)
+    pacda("check", "model.pacda", "odd.csv", "-o", "page.html")
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), texts.append
+    parser.feed(Path("page.html").read_text("utf-8"))
+    assert "<img src=x>" in texts
+    assert not {"img", "script", "link"} & set(tags)
+    assert "odd.csv" in pacda("check", "model.pacda", "odd.csv", "-o", "odd.csv", status=2).stderr
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr("pacda.io.readers.parts._PART_BYTES", 1)
+    monkeypatch.setattr("pacda.io.reservoir._FEWEST_ROWS", 200)
+    monkeypatch.setattr("pacda.io.readers.parts._FEWEST_ROWS", 200)
+
+
+@pytest.mark.usefixtures("files", "small_parts")
+def test_predict_warns_once_of_a_column_that_breaks_far_down_the_file(pacda):
+    assert not pacda("predict", "model.pacda", "batch.csv").stderr
+    BATCH.assign(months=BATCH.months.where(BATCH.index < 900)).to_csv("late.csv", index=False)
+    result = pacda("predict", "model.pacda", "late.csv")
+    assert result.stderr.count("late.csv, column 'months': it is empty in") == 1
+    assert len(result.stdout.splitlines()) == 1 + len(BATCH)
+
+
+@pytest.mark.usefixtures("files", "small_parts")
+def test_a_long_file_is_sampled_but_all_its_cells_are_read(model):
+    found = check(model, "batch.csv")
+    assert (found.n, found.n_sampled) == (1500, 200)
+    assert found == check(model, BATCH)
+    unsampled = max(set(range(1500)) - set(Reservoir().add(as_table(BATCH)).rows))
+    BATCH.assign(shoe=BATCH.shoe.astype(object).where(BATCH.index != unsampled, "big")).to_csv("bad.csv", index=False)
+    with pytest.raises(UserError, match=f"line {unsampled + 2}, column 'shoe'"):
+        check(model, "bad.csv")
+    BATCH.drop(columns="shoe").to_csv("lacking.csv", index=False)
+    with pytest.raises(UserError, match="lacks columns that the model needs: shoe"):
+        check(model, "lacking.csv")
+
+
+def test_the_model_keeps_no_value_that_only_one_row_has(caplog):
+    source = SOURCE[:300].copy()
+    source.loc[0, ["plan", "comment"]] = "zebulon", "call ezekiel"
+    with caplog.at_level(logging.ERROR):
+        save(fit(source, BATCH[:100], label="left", text="comment"), "model.pacda")
+    with zipfile.ZipFile("model.pacda") as archive:
+        document = archive.read("model.json").decode()
+    assert "family" in document
+    assert "zebulon" not in document
+    assert "ezekiel" not in document
+
+
+def test_an_old_model_or_a_bare_estimator_is_told_what_to_do(pacda):
+    old = next(path for path in sorted(FORMATS.glob("model-v1/*.pacda")) if hasattr(load(path), "encoder"))
+    BATCH.to_csv("batch.csv", index=False)
+    assert "fit it again" in pacda("check", old, "batch.csv", status=2).stderr
+    with pytest.raises(UserError, match=r"from pacda\.fit"):
+        check(DALC(), BATCH)
