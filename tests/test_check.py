@@ -70,6 +70,15 @@ def test_the_estimate_follows_a_drift_that_misleads_the_model(options):
     assert found.verdict != "ok"
 
 
+def test_the_estimate_follows_classes_that_no_line_separates():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2400, 2)), columns=["a", "b"])
+    frame["label"] = frame.a * frame.b > 0
+    model = fit(frame[:1200], frame[1200:1500])
+    found = check(model, frame[1500:])
+    assert found.source_error > 0.3
+    assert found.estimated_error == pytest.approx(1 - model.score(frame[1500:]), abs=0.08)
+
+
 def test_labels_in_the_batch_change_nothing(model):
     assert check(model, BATCH.assign(left="yes")) == check(model, BATCH.drop(columns="left"))
 

@@ -16,7 +16,7 @@ from pacda.io.table import Table
 from pacda.model.columns import column_values, kinds_and_columns
 from pacda.model.scoring import leads
 from pacda.model.summaries import FEWEST_ROWS, Values, summary
-from pacda.shift.witness import Witness
+from pacda.model.witness import Witness
 
 _MOST_ROWS, _MOST_PROBED, _MOST_GROUPS = 10_000, 2000, 200
 

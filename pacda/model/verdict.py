@@ -40,7 +40,7 @@ class Check(NamedTuple):
     estimated_error : float
         An estimate, which cannot see a change in how the same rows are labelled.
     source_error : float or None
-        The source-only model's cross-validated error, unless the source was too small for that.
+        A logistic regression's cross-validated error on the source, unless the source was too small for that.
     reasons : list of str
     advice : str
     columns : list
@@ -67,7 +67,9 @@ class Check(NamedTuple):
         return self._asdict() | {"columns": columns, "class_shares": shares, "caveat": CAVEAT}
 
     def estimate(self) -> str:
-        known = "" if self.source_error is None else f", against {self.source_error:.2f} cross-validated on the source"
+        known = (
+            "" if self.source_error is None else f"; a logistic regression has {self.source_error:.2f} on the source"
+        )
         return f"an error of about {self.estimated_error:.2f}{known}"
 
     def verdict_lines(self) -> list[tuple[str, str]]:
