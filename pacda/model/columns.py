@@ -18,7 +18,7 @@ from pacda.io.cells import is_missing, is_no_number
 from pacda.io.table import Table
 from pacda.model.summaries import Tokens, Values
 
-_WORD = re.compile(rf"[^\s\d{re.escape(string.punctuation)}‘’“”…–—¿¡«»。、，！？।\ufeff\u200b]+")
+_WORD = re.compile(rf"[^\s{re.escape(string.punctuation)}‘’“”…–—¿¡«»。、，！？।\ufeff\u200b]+")
 
 
 def column_names(encoder: Encoder) -> list[str]:

@@ -92,7 +92,7 @@ class Witness:
         plain = _ranked(X, self.numbers, self.indicators)
         of_plain, of_terms = np.split(self.coef, [plain.shape[1]])
         mean, spread = calibration.moments(by_terms := X[:, self.terms] @ of_terms)
-        aligned = self.centre + (by_terms - mean) * (self.spread / spread if spread > 1e-12 else 0)
+        aligned = self.centre + (by_terms - mean) * self.spread * (1 / spread if spread > 1e-12 else 0)
         linear = self.slope * (plain @ of_plain + aligned)
         return linear + self.forest_slope * self.forest.logits(plain) if self.forest else linear
 
