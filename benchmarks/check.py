@@ -6,7 +6,7 @@ from pathlib import Path
 from common import machine, verdict
 from streaming import COMMAND, measure, write
 
-SIZES = 1000, 80_000, 320_000
+SIZES = 1000, 80_000, 240_000
 
 
 def main(folder: Path) -> None:

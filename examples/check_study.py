@@ -116,7 +116,10 @@ def words():
 
 
 def encoded(encoder):
-    errors = {row: shifted(samples, random, encoder=encoder)[1] for row, samples, random in tasks("amazon_text")}
+    errors = {}
+    for row, samples, random in tasks("amazon_text"):
+        errors[row] = shifted(samples, random, encoder=encoder)[1]
+        print(row, errors[row], flush=True)
     return [misses(pd.DataFrame.from_dict(errors, orient="index").assign(Tasks=f"review pairs, with `{encoder}`"))]
 
 
