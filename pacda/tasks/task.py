@@ -15,6 +15,7 @@ from pacda.core.errors import UserError
 from pacda.core.problem import Problem, domains_of
 from pacda.core.settings import Location, SettingError, Settings
 from pacda.core.types import Matrix
+from pacda.io.samples import Samples
 from pacda.tasks.sampling import subsample
 from pacda.tasks.shelf import Shelf
 from pacda.tasks.store import DataFile, Store
@@ -67,6 +68,8 @@ class Task:
     """What in the features was fitted on the two samples, if anything. It voids a bound on them."""
     classes: Sequence[str] = ()
     """Their names, where the task has any."""
+    samples: Samples | None = None
+    """The tables that it was encoded from, if any."""
     _inputs: dict[str, Inputs] = field(default_factory=dict, init=False)
 
     @property

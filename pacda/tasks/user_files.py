@@ -107,7 +107,7 @@ def task_of_samples(samples: Samples, test: Path | None = None, decimal: str | N
         problem = encoder.encoded(samples.problem)
         X_scored = problem.parts[-1] if tables[-1] is samples.target else encoder.encode(tables[-1])
     scored_on, fitted = "test" if test else "target", None if as_given else "preprocessing"
-    return Task(problem, Labelled(X_scored, y), scored_on, {}, fitted, samples.classes.names)
+    return Task(problem, Labelled(X_scored, y), scored_on, {}, fitted, samples.classes.names, samples)
 
 
 def _scored_labels(table: Table, schema: Schema, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
