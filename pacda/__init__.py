@@ -22,6 +22,8 @@ _MODULES = {
     "certify": "pacda.guarantees.certificate",
     "Audit": "pacda.guarantees.audit",
     "audit": "pacda.model.auditing",
+    "check": "pacda.model.checking",
+    "Check": "pacda.model.verdict",
     "fit": "pacda.model.fitting",
     "Model": "pacda.model.model",
     "load": "pacda.model.storage",

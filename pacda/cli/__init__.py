@@ -11,6 +11,7 @@ import click
 from pacda import __version__
 from pacda.cli.audit import audit
 from pacda.cli.bound import bound
+from pacda.cli.check import check
 from pacda.cli.data import data
 from pacda.cli.fit import fit
 from pacda.cli.plot import plot
@@ -75,7 +76,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, restore, table, report, plot, bound, data, fit, predict, score, certify, audit],
+    commands=[run, restore, table, report, plot, bound, data, fit, check, audit, predict, score, certify],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pacda")

@@ -134,7 +134,7 @@ def task_of_samples(
         is_fitted = not (free_text.encoder_only and all(isinstance(each, Embedding) for each in encoder.features))
     scored_on, fitted = "test" if test else "target", "preprocessing" if is_fitted else None
     checksums = {"encoder": free_text.encoder.revision} if free_text.encoder else {}
-    return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names)
+    return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples)
 
 
 def _scored_labels(table: Table, schema: Schema, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
