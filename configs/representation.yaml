@@ -1,5 +1,5 @@
 name: representation
-description: The paper's learners on a learned representation, the twelve pairs of reviews as an encoder's vectors.
+description: The paper's learners on a learned representation, the reviews as an encoder's vectors.
 # It needs the extra `text`. Nothing in the features is fitted on the rows, so the certificates may use them.
 seed: 0
 task:

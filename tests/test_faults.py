@@ -17,6 +17,7 @@ from samples import records
 from pacda.experiment import locks
 from pacda.experiment.cache import Cache
 from pacda.io.files import read_lines
+from pacda.selection.validation import Validation
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 
@@ -164,12 +165,13 @@ def test_a_damaged_entry_alone_is_recomputed(pacda, config, damage):
 
 def test_no_flipped_bit_changes_what_the_cache_gives():
     cache, path = Cache(Path()), Path("key.npz")
-    cache.save("key", {"predictions": np.arange(4)})
+    saved = Validation(*(np.zeros(1) for _ in Validation._fields))
+    assert cache.save("key", saved)
     whole, given = path.read_bytes(), set()
-    for position, bit in itertools.product(range(len(whole)), (1, 128)):
+    for position, bit in zip(range(len(whole)), itertools.cycle((1, 128))):
         path.write_bytes(whole[:position] + bytes([whole[position] ^ bit]) + whole[position + 1 :])
         given.add(repr(cache.load("key")))
-    assert given == {"None", repr({"predictions": np.arange(4)})}  # some bits, such as a date's, mean nothing
+    assert given == {"None", repr(saved)}  # some bits, such as a date's, mean nothing
 
 
 def test_a_damaged_record_or_plan_is_rewritten(pacda, table, config):

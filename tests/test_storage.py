@@ -137,12 +137,14 @@ def test_an_attribute_can_be_renamed_without_changing_the_file(monkeypatch):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_every_version_opens_whole(version):
-    folder = FORMATS / "model-v1"
-    expected = json.loads((folder / "scores.json").read_text())
+    folder, expected = FORMATS / "model-v1", {}
+    for earlier in range(1, version + 1):  # a version has samples of what it added, beside the earlier ones
+        scores = json.loads((FORMATS / f"model-v{earlier}" / "scores.json").read_text())
+        expected |= {name: (data and FORMATS / f"model-v{earlier}" / data, own) for name, (data, own) in scores.items()}
     assert expected.keys() == {path.stem for path in FORMATS.glob(f"model-v{version}/*.pacda")}
     for name, (data, scores) in expected.items():
         model = load(FORMATS / f"model-v{version}" / f"{name}.pacda")
-        np.testing.assert_allclose(model.decision_function(folder / data if data else np.eye(5)), scores, atol=1e-9)
+        np.testing.assert_allclose(model.decision_function(data or np.eye(5)), scores, atol=1e-9)
     assert (
         certify(load(folder / "table.pacda"), folder / "rows.csv", ["kept", "lost"] * 10).quantities["n_source"] == 10
     )

@@ -1,6 +1,7 @@
 """From a config to its trials. Whatever is wrong with the data is found here, before any fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sklearn.utils import get_tags
@@ -30,7 +31,7 @@ def make_trials(config: Config, store: Store) -> list[Trial]:
         for repeat in range(config.repeats):
             seed = task_seed(config.seed, family, row, repeat)
             if repeat == 0 or family.is_drawn(row):
-                task = family.task(row, seed, places)
+                task = replace(family.task(row, seed, places), samples=None)  # its tables take much room
                 algorithms = [algorithm.for_classes(task.classes) for algorithm in config.algorithms]
             trials += [_checked(Trial(config, row, repeat, seed, task, entry)) for entry in algorithms]
     family.release()

@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 from sklearn.utils import gen_batches
 
 from pacda.core.problem import Problem
+from pacda.optim.products import Product
 from pacda.optim.spaces import product
 
 _N_FOLDS = 8
@@ -30,7 +31,7 @@ class Ridge:
         indicators = np.eye(problem.domains.max() + 2)[problem.domains]
         self.folds = np.random.default_rng(seed).permutation(len(indicators))[problem.first_copies] % _N_FOLDS
         self._indicators, self._is_narrow = indicators, not sparse.issparse(rows) and rows.shape[1] <= _WIDEST_GRAM
-        self._outputs: Callable[[np.ndarray], np.ndarray]
+        self._outputs: Product | Callable[[np.ndarray], np.ndarray]
         if self._is_narrow:  # the rows are not copied, and keep their precision
             self._outputs = lambda vectors: vectors[:, : rows.shape[1]].astype(rows.dtype) @ rows.T
         else:
