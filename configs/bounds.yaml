@@ -2,6 +2,7 @@ name: bounds
 description: Models tuned for their bounds, on the twelve pairs of reviews.
 # Every term is kept, with a weight of 0 or 1, so that no feature is fitted on the rows of the bounds.
 seed: 0
+keep_scores: false
 task:
   name: processed_acl
   min_count: 1

@@ -1,6 +1,7 @@
 name: office_caltech
 description: Ten kinds of object in four image domains, each class against the rest, on coarse grids.
 seed: 0
+keep_scores: false
 task:
   name: office_caltech
 algorithms:

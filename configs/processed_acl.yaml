@@ -1,6 +1,7 @@
 name: processed_acl
 description: The paper's preprocessing, redone from Blitzer's original files, on coarse grids.
 seed: 0
+keep_scores: false
 task:
   name: processed_acl
 algorithms:

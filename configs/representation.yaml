@@ -2,6 +2,7 @@ name: representation
 description: The paper's learners on a learned representation, the reviews as an encoder's vectors.
 # It needs the extra `text`. Nothing in the features is fitted on the rows, so the certificates may use them.
 seed: 0
+keep_scores: false
 task:
   name: amazon_text
   encoder: intfloat/e5-small-v2

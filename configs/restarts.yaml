@@ -1,6 +1,7 @@
 name: restarts
 description: Whether restarts help non-convex PBGD3 to beat the convex one, and whether they help DALC.
 seed: 0
+keep_scores: false
 task:
   name: amazon
 algorithms:

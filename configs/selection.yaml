@@ -1,6 +1,7 @@
 name: selection
 description: The selection rules, on 9 × 9 versions of the paper's grids.
 seed: 0
+keep_scores: false
 task:
   name: amazon
 algorithms:

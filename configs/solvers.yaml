@@ -2,6 +2,7 @@ name: solvers
 description: What early stopping does to each learner, under both solvers on the same coarse grid.
 # Converged fits take many times as long, so this has three folds.
 seed: 0
+keep_scores: false
 task:
   name: amazon
 algorithms:

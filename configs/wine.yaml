@@ -1,6 +1,7 @@
 name: wine
 description: Good wines against the rest, from red to white and back.
 seed: 0
+keep_scores: false
 task:
   name: wine
 algorithms:

@@ -2,6 +2,7 @@ name: skada_suite
 description: The tasks of the standard suite, with three of skada's adapters.
 # This needs `pip install skada`.
 seed: 0
+keep_scores: false
 task:
   name: suite
 algorithms:

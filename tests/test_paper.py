@@ -137,7 +137,7 @@ def test_runs_join_on_some_rows_with_old_records_and_equal_labels_stay_apart(tab
     assert (found["averaged_over"], found["average"]["A (mine)"]) == (ROWS[:3], alone["average"]["A"])
     by_auc = table("e", "mine", "--metric", "auc")["e + mine"]
     assert list(by_auc["average"]) == ["A (mine)", "D"]
-    assert any(note.startswith("No AUC for A (e), B, C: the records are from before") for note in by_auc["notes"])
+    assert any(note.startswith("No AUC for A (e), B, C: the records give only the error") for note in by_auc["notes"])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Earlier module paths, which programs and pickles may still name. Each imports as the module that took its place."""
+"""Earlier module paths, which programs may still name. Each imports as the module that took its place."""
 
 import sys
 from importlib import import_module

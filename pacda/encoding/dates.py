@@ -53,8 +53,11 @@ class Date:
         same_period = low < high and all(np.mean((low <= each) & (each <= high)) > 0.5 for each in days)
         return cls(position, shown[0] if shown else None, cycles, (float(low), float(high)) if same_period else None)
 
+    def read(self, table: Table, position: int) -> pd.DatetimeIndex:
+        return _read(table, position, self.day_first)
+
     def encode(self, table: Table, position: int) -> np.ndarray:
-        dates = _read(table, position, self.day_first)
+        dates = self.read(table, position)
         blocks = [_levels(dates, cycle, width)[:, None] == levels for cycle, (width, levels) in self.cycles.items()]
         if self.span:
             low, high = self.span

@@ -142,7 +142,8 @@ def _fitted(model: BaseEstimator, inputs: Inputs, seconds: float, **options: Any
 
 def _scores(model: BaseEstimator, X: Matrix, n_classes: int) -> np.ndarray | None:
     """For the second of two classes, or else for each class. Log-probabilities keep apart what is close to 0 or 1."""
-    if hasattr(model, "decision_function"):
+    # With more classes, a row's logits have an arbitrary offset, and would not rank the rows.
+    if hasattr(model, "decision_function") and not (n_classes > 2 and hasattr(model, "predict_proba")):
         scores = np.asarray(model.decision_function(X), float)
     elif hasattr(model, "predict_proba"):
         scores = np.log(np.maximum(np.asarray(model.predict_proba(X), float), 1e-300))

@@ -22,6 +22,7 @@ from pacda.guarantees.headline import Headline, Wording, headline
 from pacda.guarantees.provenance import Preprocessed, Unwrapped, Usable
 from pacda.guarantees.weights import Weighting
 from pacda.io.cells import category
+from pacda.io.sheets import Sheet
 from pacda.shift.density_ratio import estimate_beta
 
 _BETAS = (1, 1.5, 2, 3, 5, 10)
@@ -38,6 +39,11 @@ _SEVERAL_SOURCES = "The model has several sources. Here, the source is the domai
 _ALL_PRIOR = (
     "The model is a weighted vote, whose Gibbs classifier draws a class from the vote's probabilities. The whole of it "
     "depends on its training rows, so it counts as the prior: the KL is 0, and only other rows can be used."
+)
+_NOT_WHOLE = "rows of {} are blank or deleted, or were added, so its labelled rows are no random sample"
+_SEVERAL_DRAWS = (
+    "The labels come from several draws. If you added one after seeing a result, these bounds do not hold, and those "
+    "of `pacda audit` do."
 )
 _ON_FILE = (
     "The model may have adapted to the labelled rows, without their labels. So the bounds from them are on the "
@@ -230,18 +236,29 @@ def certify(
         return certificate
 
     rows, labels = labelled_target
-    rows = model.transform(rows) if isinstance(model, Preprocessed) else rows
+    sheet, rows = (model.sheet(rows), model.transform(rows)) if isinstance(model, Preprocessed) else (None, rows)
     codes, _ = _class_numbers(model.classes_.tolist(), column_or_1d(labels).tolist(), positive)
     check_consistent_length(rows, codes)
     known = found.measure("labelled target", rows, codes, None, chosen, fresh)
     if target and not (known.void or fresh) and found.rounded_from(rows, X_target):
         known = known._replace(void="the labelled rows look like the target's own, rounded differently")
-    if known.void and target and found.drawn_from(rows, codes, X_target):
-        on_target, measured["n_target_rows"] = direct.on_file(known, target, by_hand), len(target.errors)
+    if known.void and target and found.drawn_from(rows, codes, X_target) and (new := found.had_no_label(rows)).any():
+        drawn, pool = known.errors[new], target.errors[found.had_no_label(X_target)]
+        on_target, measured["n_target_rows"] = direct.on_file(drawn, pool, by_hand), len(pool)
+        if n_learned := len(target.errors) - len(pool):
+            certificate = certificate.noting(f"The target's rows leave out {n_learned:,} whose labels the model had.")
     else:
         on_target = direct.on_domain(known, target, by_hand, found.n_priors)
         on_target = {name: bound.assuming(*conditions) for name, bound in on_target.items()}
-    return _with_labels(certificate, known, on_target, measured, on_source, beta)
+    certificate = _with_labels(certificate, known, on_target, measured, on_source, beta)
+    return from_sheet(certificate, sheet, len(codes)) if sheet else certificate
+
+
+def from_sheet(certificate: Certificate, sheet: Sheet, n_labels: int) -> Certificate:
+    """With what follows from how the target's labels were drawn."""
+    if n_labels != sum(stamp.n_rows for stamp in sheet.stamps):
+        return certificate.voided(_NOT_WHOLE.format(sheet.cells.origin), "target")
+    return certificate.noting(_SEVERAL_DRAWS) if sum(stamp.n_draws for stamp in sheet.stamps) > 1 else certificate
 
 
 def _with_labels(

@@ -60,12 +60,12 @@ def _to_quote(sample: Usable, errors: np.ndarray, wider: np.ndarray, delta: floa
     return {"sum_bound": sum_bound(*measured, sample.kl, delta / n_priors)}
 
 
-def on_file(known: Usable, target: Usable, delta: float) -> dict[str, Bound]:
-    """The risks on the given rows, which the model may have adapted to. It is its own prior there, so the KL is 0."""
-    n, N, risk = len(known.errors), len(target.errors), quantities(known.errors).gibbs_risk
+def on_file(drawn: np.ndarray, pool: np.ndarray, delta: float) -> dict[str, Bound]:
+    """From W on some rows of a `pool` that the model may have adapted to. It is its own prior, so the KL is 0."""
+    n, N, risk = len(drawn), len(pool), quantities(drawn).gibbs_risk
     highest = transductive(risk, n, N, 0, delta) if n < N else risk
-    c_bound = c_bound_of_limits(highest, quantities(target.errors).disagreement)  # which is known exactly
-    vote = {"error": hypergeometric(_n_wrong(known.errors), n, N, delta), "factor_two": min(1.0, 2 * highest)}
+    c_bound = c_bound_of_limits(highest, quantities(pool).disagreement)  # which is known exactly
+    vote = {"error": hypergeometric(_n_wrong(drawn), n, N, delta), "factor_two": min(1.0, 2 * highest)}
     bounds = _named("target", f"{{}} {ON_FILE}", highest, vote | {"c_bound": c_bound, "joint_c_bound": c_bound})
     return {name: bound.assuming(_FIXED, _FROM_FILE) for name, bound in bounds.items()}
 

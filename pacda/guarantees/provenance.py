@@ -20,13 +20,15 @@ from sklearn.utils.validation import check_is_fitted
 from pacda.bounds.empirical import vote_errors, vote_kl
 from pacda.bounds.ensembles import ensemble_votes
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
+from pacda.core.memory import Memory, row_hashes
 from pacda.core.protocols import Certifiable, PriorPart
 from pacda.core.rows import n_rows
 from pacda.core.types import Matrix, Rows
 from pacda.guarantees.bound_search import count_priors
 from pacda.guarantees.overlap import copies, n_repeats, seen_rows, share_rows
 from pacda.guarantees.weights import Weighting
+from pacda.io.identity import DISTINCT
+from pacda.io.sheets import Sheet
 
 _ENSEMBLES = AdaBoostClassifier, BaggingClassifier, RandomForestClassifier, ExtraTreesClassifier
 _UNKNOWN = (
@@ -53,6 +55,8 @@ class Preprocessed(Protocol):
     @property
     def target_labels(self) -> Memory | None:
         """The labelled target rows that it learned from. They are held out if no prior saw them, even unlabelled."""
+
+    def sheet(self, data: object) -> Sheet | None: ...
 
     def weighted_rows(self, data: object) -> tuple[Matrix, Weighting]: ...
 
@@ -136,6 +140,13 @@ class Unwrapped:
         return Usable(
             errors, kl, unseen, None, n_repeats(given.labelled), not isinstance(new, str) and new[unseen].all()
         )
+
+    def had_no_label(self, X: Rows) -> np.ndarray:
+        """Marks the rows that equal none whose label the model had. `pacda audit` draws among no fewer."""
+        sources = [each for each in self.preprocessed or self.learner.trained_on_ if each.has_labels]
+        samples = [each for each in sources if len(np.unique(each.hashes)) > DISTINCT * len(each)]
+        known = [each.hashes for each in filter(None, [*samples, self._labelled_target])]
+        return ~np.isin(row_hashes(self.features(X)), np.concatenate([np.zeros(0, np.uint64), *known]))
 
     def drawn_from(self, X: Rows, y: np.ndarray, X_target: Rows) -> bool:
         """Whether labelled rows are all among the target's, and nothing shows that the model had their labels."""

@@ -27,6 +27,7 @@ from pacda.io.sheets import COMPARE, RANDOM, ROW, STAMP, Sheet, Stamp, label_hea
 from pacda.io.table import Table
 from pacda.model.model import Model
 from pacda.model.seen import learned_rows, unseen_rows
+from pacda.model.use import load_model
 
 logger = logging.getLogger(__name__)
 _CONDITIONS = (
@@ -44,7 +45,7 @@ _MOST_DRAWS = 9999
 
 
 def audit(
-    model: Model,
+    model: Model | str | Path,
     target: object,
     *,
     rows: int | None = None,
@@ -63,7 +64,7 @@ def audit(
 
     Parameters
     ----------
-    model : Model
+    model : Model or path
         From `pacda.fit`.
     target : path or DataFrame
         The rows to make a statement about. Any labels in it are ignored.
@@ -82,6 +83,7 @@ def audit(
         Your word that the model never saw these rows, where equal rows leave that in doubt.
     decimal : {"point", "comma"}, optional
     """
+    model = load_model(Path(model)) if isinstance(model, str | Path) else model
     if not isinstance(model, Model):
         raise UserError(f"audit takes a model from pacda.fit, not a bare {type(model).__name__}")
     given = [] if labels is None else list(labels) if isinstance(labels, list | tuple) else [labels]

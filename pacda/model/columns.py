@@ -14,7 +14,7 @@ from pacda.encoding.dates import Date
 from pacda.encoding.encoder import Encoder, Feature
 from pacda.encoding.features import Category
 from pacda.encoding.numbers import Number
-from pacda.io.cells import is_missing, is_no_number
+from pacda.io.cells import is_missing
 from pacda.io.table import Table
 from pacda.model.summaries import Tokens, Values
 
@@ -64,9 +64,11 @@ def _values(feature: Feature, places: list[tuple[Table, int]], words: bool) -> V
     if isinstance(feature, Category):
         cells = [cell for table, at in places for cell in table.categories(at)]
         return Tokens("values", Counter(filter(None, cells)), len(cells), cells.count(""))
+    if isinstance(feature, Date):  # a later batch is expected to have other days, but the same hours
+        hours = np.concatenate([feature.read(*place).hour.to_numpy(float) for place in places])
+        known = hours[~np.isnan(hours)] if "hour" in feature.cycles else []
+        return Tokens("hours", Counter(f"{hour:.0f}:00" for hour in known), len(hours), int(np.isnan(hours).sum()))
     cells = [cell for table, at in places for cell in table.texts(at)]
-    if isinstance(feature, Date):  # a later batch is expected to have other dates
-        return Tokens("dates", Counter(), len(cells), sum(map(is_no_number, cells)))
     texts = [cell for cell in cells if len(cell.strip()) > 20 or not is_missing(cell)]
     found = (set(_WORD.findall(text.casefold())) for text in texts if words)
     return Tokens("words", Counter(chain.from_iterable(found)), len(cells), len(cells) - len(texts))

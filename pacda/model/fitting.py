@@ -97,6 +97,8 @@ def fit(
     notes: list[str] = []
     with collected(notes, AdaptationWarning):
         sources, mark = list(source) if isinstance(source, list | tuple) else [source], decimal and _MARKS[decimal]
+        if any(isinstance(each, Mapping) for each in sources):  # the rows of one table
+            sources = [source]
         if not sources:
             raise UserError("there is no source; give a labelled file or DataFrame")
         samples = read_samples(

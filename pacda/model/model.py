@@ -20,6 +20,7 @@ from pacda.encoding.encoder import Encoder
 from pacda.guarantees.weights import Weighting
 from pacda.io.labels import Classes
 from pacda.io.readers.in_memory import as_table
+from pacda.io.sheets import Sheet, is_sheet
 from pacda.io.table import Table
 from pacda.model.reference import Reference
 
@@ -85,6 +86,13 @@ class Model(ClassifierMixin, BaseEstimator):
     def transform(self, data: object) -> Matrix:
         return self.encoder.encode(self.table(data))
 
+    def sheet(self, data: object, decimal: str | None = None) -> Sheet | None:
+        """The data as a sheet of `pacda.audit`, if they are one. One that is no random sample is refused."""
+        if not is_sheet(table := self.table(data, decimal)):
+            return None
+        (sheet := Sheet.of(table, self.encoder.schema)).as_sample(None, self.encoder.schema)
+        return sheet
+
     def weighted_rows(self, data: object) -> tuple[Matrix, Weighting]:
         """The features of labelled rows, and how much each counts."""
         table, schema = self.table(data), self.encoder.schema
@@ -135,7 +143,7 @@ class Model(ClassifierMixin, BaseEstimator):
 
     def score(self, X: object, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
         """The share of the rows that it gets right. Without y, the labels are in X. Unlabelled rows do not count."""
-        table = self.table(X)
+        self.sheet(table := self.table(X))
         codes = self.labels(table) if y is None else self._codes(as_table(column_or_1d(y), origin="y"), 0)
         check_consistent_length(table.lines, codes, sample_weight)
         weights = (codes >= 0) * np.asarray(1 if sample_weight is None else sample_weight)

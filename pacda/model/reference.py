@@ -49,11 +49,26 @@ class Reference:
         estimator: BaseEstimator,
         seed: int,
     ) -> "Reference":
-        """From the sources' tables, the target's `column_values`, and the encoded problem."""
-        order = np.random.default_rng(seed).permutation(problem.source.stop)
-        order = order[problem.weights[order] > 0]
-        rows = np.union1d(order[:_MOST_ROWS], order[np.unique(problem.y[order], return_index=True)[1]])
-        weights = problem.weights[rows] / problem.weights[rows].mean()
+        """From the sources' tables, the target's `column_values`, and the encoded problem.
+
+        Where the target's class shares were stated, the source is taken at those shares.
+        """
+        random, shares = (
+            np.random.default_rng(seed),
+            getattr(estimator, "estimator", estimator).get_params().get("target_shares"),
+        )
+        stated = shares is not None and not isinstance(shares, str)
+        weights = problem.source_weights_at(np.maximum(shares, 1e-3)) if stated else problem.weights[problem.source]
+        order = random.permutation(problem.source.stop)
+        order = order[weights[order] > 0]
+        # Ranks and summaries count rows, so rows are kept in proportion to their weights.
+        weights = weights / np.quantile(weights[order], 0.95)
+        firsts, order = (
+            order[np.unique(problem.y[order], return_index=True)[1]],
+            order[random.random(len(order)) < weights[order]],
+        )
+        rows = np.union1d(order[:_MOST_ROWS], firsts)
+        weights = np.maximum(weights[rows], 1)
         source = Problem((take(problem.X, rows),), problem.y[rows], np.zeros(len(rows), int), weights)
         kinds, columns = kinds_and_columns(encoder, source.rows.shape[1])
         witness = Witness.fit(source, kinds, seed)

@@ -14,7 +14,7 @@ from sklearn.utils import gen_batches
 from pacda.core.errors import UserError
 from pacda.core.memory import Memory
 from pacda.encoding.numbers import Number
-from pacda.guarantees.certificate import Certificate, certify
+from pacda.guarantees.certificate import Certificate, certify, from_sheet
 from pacda.io.readers.parts import joined, rows_in_part
 from pacda.io.samples import announced
 from pacda.io.sheets import Sheet, is_sheet
@@ -25,11 +25,6 @@ from pacda.model.seen import learned_rows
 from pacda.model.storage import load
 
 logger = logging.getLogger(__name__)
-_NOT_WHOLE = "rows of {} are blank or deleted, or were added, so its labelled rows are no random sample"
-_SEVERAL_DRAWS = (
-    "The labels come from several draws. If you added one after seeing a result, these bounds do not hold, and those "
-    "of `pacda audit` do."
-)
 
 
 def load_model(path: Path) -> Model:
@@ -46,10 +41,12 @@ def score_file(model: Model, path: Path, label: str | None, decimal: str | None,
     for table, y in _labelled_parts(model, path, label, decimal):
         X = model.transform(table)
         source_only = model.baseline.predict(X) if model.baseline else y
-        measured.append((y, leads(model.estimator.decision_function(X)), source_only))
+        by_class = leads(model.estimator.decision_function(X))
+        ranking = model.estimator.predict_proba(X) if n_classes > 2 and hasattr(model, "predict_proba") else by_class
+        measured.append((y, by_class.argmax(axis=1), ranking, source_only))
         memories.append(Memory.of(X, y))
         first_new = first_new or (table.where(int(y.argmax())) if y.max() == n_classes else None)
-    y, scores, source_only = map(np.concatenate, zip(*measured, strict=True))
+    y, predicted, scores, source_only = map(np.concatenate, zip(*measured, strict=True))
     if first_new:
         message = "%d rows have a label that the source lacked, and count as errors; the first is at %s"
         logger.warning(message, (y == n_classes).sum(), first_new)
@@ -57,7 +54,7 @@ def score_file(model: Model, path: Path, label: str | None, decimal: str | None,
         message = "The model was trained on %s of these %s rows and their labels, so the figures flatter it."
         logger.warning(message, f"{n_seen:,}", f"{len(y):,}")
     source_only_error = float(np.mean(source_only != y)) if model.baseline else None
-    found = score(y, scores.argmax(axis=1), scores, about)
+    found = score(y, predicted, scores, about)
     return found._replace(source_only_error=source_only_error, n_trained_on=n_seen)
 
 
@@ -77,15 +74,11 @@ def certify_files(
         return table, model.classes_[y]
 
     unlabelled = _whole(model, _parts(model, target, decimal)) if target else None
-    known = model.table(target_labels, decimal) if target_labels else None
     found = certify(
         model, *sample(source), unlabelled, labelled_target=sample(target_labels) if target_labels else None, **options
     )
-    if not (known and is_sheet(known)):
-        return found
-    if not (sheet := Sheet.of(known, model.encoder.schema)).is_whole:
-        return found.voided(_NOT_WHOLE.format(known.origin), "target")
-    return found.noting(_SEVERAL_DRAWS) if sum(stamp.n_draws for stamp in sheet.stamps) > 1 else found
+    sheet = model.sheet(target_labels, decimal) if target_labels else None
+    return from_sheet(found, sheet, sheet.n_labels) if sheet else found
 
 
 def _labelled_rows(

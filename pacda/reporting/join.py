@@ -11,6 +11,8 @@ from pacda.experiment.records import Record
 from pacda.reporting.measures import outputs
 from pacda.reporting.results import Experiment, is_redrawn
 
+_LISTS_OF_COLUMNS = ("drop", "text", "categorical", "names")
+
 
 def join(runs: Mapping[str, Experiment]) -> Experiment:
     """The first run's rows and columns come first. A label that several runs have gains each run's name."""
@@ -86,6 +88,6 @@ def _other_settings(*records: Record) -> Iterator[str]:
     a, b = ({"seed": each.config.get("seed"), **each.config["task"]} for each in records)
     for key in a | b:
         x, y = a.get(key), b.get(key)
-        # A list only picks the rows. A setting that is off is the same as one that an older record lacks.
-        if x != y and (x or y) and list not in (type(x), type(y)):
+        # Other lists only pick the rows. A setting that is off is the same as one that an older record lacks.
+        if x != y and (x or y) and (key in _LISTS_OF_COLUMNS or list not in (type(x), type(y))):
             yield f"{key} is {x} in the first and {y} in the second"

@@ -90,7 +90,7 @@ def _tests(table: Table, intervals: bool) -> Iterator[tuple[str, Grid, int]]:
             f"the rows that only A or only B gets wrong{' in the first repeat' * (table.experiment.plan.repeats > 1)}."
         )
         if any(test.p_value is None for test in tests):
-            caption += " A dash needs predictions, which older records lack; run their config again."
+            caption += " A dash needs predictions, which records lack if they are older or had keep_scores: false."
         yield caption, [["B", "Task", "A − B", "95% interval", "Only A", "Only B", "p"], *rows], 2
 
 

@@ -38,7 +38,10 @@ def value(record: Record, metric: Metric) -> float | None:
 def lack(record: Record) -> str:
     """Why a finished record has no value of some metric."""
     if record.scores is None:
-        return "the records are from before pacda kept predictions, and give only the error; run the config again"
+        return (
+            "the records give only the error: they are from before pacda kept predictions, or their config has "
+            "keep_scores: false; run the config again, without that"
+        )
     if record.scores.values is None:
         return "the model has no decision_function or predict_proba that gives a score for each class"
     return "the scored rows are all of one class"

@@ -132,6 +132,8 @@ class Domains(FileTask):
                 raise self.mistake("give `files`, or `domains`, or a `file` of your own and its `domain` column")
             table, _ = self._read(self._shelf.folder / expand_home(self.file))
             given = {value: value for value in values_of(table, self.domain)}
+            if n_empty := table.categories(table.find(self.domain)).count(""):
+                logger.info("%s: %d rows have no %r, and are in no domain.", table.origin, n_empty, self.domain)
         if not 2 <= len(given) <= _MOST_DOMAINS:
             raise self.mistake(f"a task takes from 2 to {_MOST_DOMAINS} domains, and this gives {len(given):,}", key)
         return {name: self._domain(each, key, name) for name, each in given.items()}

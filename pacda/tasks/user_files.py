@@ -74,7 +74,7 @@ class FileTask(TextTask):
         samples = read_samples(
             sources, target, self.label, self.text or (), self.mark, drop=drop, categorical=categorical
         )
-        task = task_of_samples(samples, test, self.mark, self.free_text)
+        task = task_of_samples(samples, test, self.mark, self.free_text, self.positive is not None)
         return task if self.positive is None else with_positive(task, self.positive)
 
 
@@ -115,11 +115,15 @@ def by_role(checksums: Iterable[str], n_sources: int) -> dict[str, str]:
 
 
 def task_of_samples(
-    samples: Samples, test: Path | None = None, decimal: str | None = None, free_text: FreeText = WORDS_ALONE
+    samples: Samples,
+    test: Path | None = None,
+    decimal: str | None = None,
+    free_text: FreeText = WORDS_ALONE,
+    one_against_rest: bool = False,
 ) -> Task:
     """Without a test file, the target's own labels are scored on."""
     scored = announced(samples.schema.read(test, decimal)) if test else samples.target
-    known, y = _scored_labels(scored, samples.schema, samples.classes)
+    known, y = _scored_labels(scored, samples.schema, samples.classes, one_against_rest)
     tables = [*samples.problem.parts, scored.take(known)]
 
     if all(table.matrix is not None for table in tables):
@@ -137,13 +141,15 @@ def task_of_samples(
     return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples)
 
 
-def _scored_labels(table: Table, schema: Schema, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
+def _scored_labels(
+    table: Table, schema: Schema, classes: Classes, one_against_rest: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a label, and their classes."""
     position = schema.match(table).get(schema.label or 0)
     if position is None or table.is_empty(position):
         raise UserError(f"{table.origin}: there are no labels to score on; give a labelled `test` file")
     y = classes.codes(table, position)
-    if len(new := np.flatnonzero(y == len(classes.names))):
+    if len(new := np.flatnonzero(y == len(classes.names))) and not one_against_rest:
         label, known = table.texts(position)[new[0]], ", ".join(classes.names[:10])
         raise UserError(f"{table.where(int(new[0]))}: the source has no label {label!r}, only {known}")
     if (y < 0).any():
