@@ -1,7 +1,6 @@
 name: swapped_ranges
 description: PBDA on the paper's ranges of omega and A, and with the two ranges swapped, on 9 × 9 grids.
 seed: 0
-keep_scores: false
 task:
   name: amazon
 algorithms:

@@ -1,7 +1,6 @@
 name: wine
 description: Good wines against the rest, from red to white and back.
 seed: 0
-keep_scores: false
 task:
   name: wine
 algorithms:
