@@ -106,6 +106,25 @@ def test_a_column_of_embeddings_is_read_at_once_unless_they_differ(convert, last
         assert last != [5, 6] or table.columns[0].dtype == np.float32
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_certify_joins_the_weights_of_a_files_parts(pacda, monkeypatch, version):
+    monkeypatch.setattr("pacda.io.readers.parts._PART_BYTES", 1)
+    source, later = (orders(n, n).drop(columns=["note", "wait"]) for n in (200, 1000))
+    model = fit(source.assign(w=1 + source.index % 2), later, weight="w", **QUICK)
+    model.weight = "unknown" if version == 1 else model.weight
+    library.save(model, "m")
+    later["w"] = np.repeat([1, 3], 500)  # the same throughout each part
+    later.to_csv("t", index=False)
+    found = json.loads(pacda("certify", "m", "t", "--fresh", "--format=json").stdout)
+    assert found["quantities"] == pytest.approx(library.certify(model, later, later.label, fresh=True).quantities)
+    if version == 1:
+        assert "whether 'w' was its --weight" in str(found["notes"])
+        return
+    assert found["quantities"]["n_source"] == pytest.approx(500 / 3 + 500, abs=40)
+    later.assign(w=later.w.where(later.index >= 500)).to_csv("t", index=False)
+    assert "500 labelled rows have no 'w'" in pacda("certify", "m", "t", status=2).stderr
+
+
 def test_score_and_certify_in_parts_equal_the_whole(pacda):
     source, later = (orders(n, n).drop(columns="note").astype({"wait": str}) for n in (200, 1300))
     library.save(model := fit(source, later, **QUICK), "m")

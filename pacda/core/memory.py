@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from pacda.core.rows import canonical, canonical_if_sparse
+from pacda.core.rows import canonical_if_sparse
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 
@@ -53,10 +53,13 @@ def _with_labels(hashes: np.ndarray, y: np.ndarray | None) -> np.ndarray:
 def _sketches(X: Matrix) -> np.ndarray:
     """A fixed random projection of each row. Unlike a hash, it barely moves when the row is rounded."""
     parts = []
-    for rows in map(canonical, _chunks(X)):
-        columns, positions = np.unique(rows.indices, return_inverse=True)
+    for rows in _chunks(X):
+        if isinstance(rows, np.ndarray):
+            columns, narrow = np.arange(rows.shape[1]), rows
+        else:
+            columns, positions = np.unique(rows.indices, return_inverse=True)
+            narrow = sparse.csr_array((rows.data, positions, rows.indptr), (rows.shape[0], len(columns)))
         seeds = columns.astype(np.uint64)[:, None] * _SKETCH_SIZE + np.arange(1, _SKETCH_SIZE + 1, dtype=np.uint64)
-        narrow = sparse.csr_array((rows.data, positions, rows.indptr), (rows.shape[0], len(columns)))
         parts.append(narrow @ (_mix(seeds) / 2**63 - 1))
     return np.vstack(parts)
 
@@ -88,12 +91,18 @@ class Memory:
         )
 
     @classmethod
+    def in_full(cls, X: Matrix, y: np.ndarray | None = None) -> "Memory":
+        """With a sketch of every row, so that others can be looked for among them."""
+        hashes = row_hashes(X)
+        return cls(hashes, _with_labels(hashes, y), _sketches(X))
+
+    @classmethod
     def joined(cls, parts: Sequence["Memory"]) -> "Memory":
         """Of consecutive parts of a sample, with no weights and none held out."""
         hashes, labelled, sketches = (
             np.concatenate(each) for each in zip(*((p.hashes, p.labelled, p.sketches) for p in parts), strict=True)
         )
-        return cls(hashes, labelled, sketches[:_N_SKETCHES])
+        return cls(hashes, labelled, sketches)
 
     def __len__(self) -> int:
         return len(self.hashes)
@@ -127,10 +136,10 @@ class Memory:
     def is_copy_of(self, other: "Memory") -> bool:
         return other.positions(self) is not None
 
-    def is_rounded_in(self, other: "Memory", X: Matrix) -> bool:
-        """Whether the seen rows that `other`, the memory of X, lacks may be in X with other rounding."""
+    def is_rounded_in(self, other: "Memory") -> bool:
+        """Whether the seen rows that `other` lacks may be there with other rounding. It must be `in_full`."""
         lacking = ~np.isin(self.hashes[self.seen], other.hashes)
-        if not len(sketches := self.sketches[lacking[:_N_SKETCHES]]):
+        if not len(sketches := self.sketches[:_N_SKETCHES][lacking[:_N_SKETCHES]]):
             return bool(lacking.any())  # nearly all are there, and nothing shows what became of the rest
-        distances, _ = KDTree(np.unique(_sketches(X), axis=0)).query(sketches)
+        distances, _ = KDTree(np.unique(other.sketches, axis=0)).query(sketches)
         return bool(np.mean(distances <= _NEAR * np.linalg.norm(sketches, axis=1)) > 0.3)

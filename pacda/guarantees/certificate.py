@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import column_or_1d
-from sklearn.utils.validation import check_consistent_length
 from tabulate import tabulate
 
 from pacda.bounds import Quantities, checks, quantities, target_limits
@@ -16,12 +15,13 @@ from pacda.bounds.calculator import Bound, TwoSamples
 from pacda.bounds.describe import describe_bounds, paragraph, rounded_up
 from pacda.core.arguments import split_weights
 from pacda.core.errors import UserError
+from pacda.core.rows import n_rows, stack
 from pacda.core.types import Rows
 from pacda.guarantees import direct
 from pacda.guarantees.headline import Headline, Wording, headline
+from pacda.guarantees.measuring import Parts, measure
 from pacda.guarantees.provenance import Preprocessed, Unwrapped, Usable
 from pacda.guarantees.weights import Weighting
-from pacda.io.cells import category
 from pacda.io.sheets import Sheet
 from pacda.shift.density_ratio import estimate_beta
 
@@ -168,28 +168,59 @@ def certify(
     labelled_target : (rows, labels), optional
         Random rows of the target. Its risks are then bounded directly, and only Theorems 7 and 8 assume a shift.
     """
-    checks.confidence(0, delta, n_priors=n_priors)
-    checks.within(0, 1, lambda_rho=lambda_rho)
-    if (estimated := isinstance(beta, str)) and (beta != "estimate" or X_target is None):
-        raise UserError(f'beta must be a number or, if there is a target, "estimate"; not {beta!r}')
     if labelled_target is not None and (not isinstance(labelled_target, tuple | list) or len(labelled_target) != 2):
         raise UserError("labelled_target must be a pair: some rows of the target, and their labels")
+    sheet = model.sheet(labelled_target[0]) if labelled_target and isinstance(model, Preprocessed) else None
+    certificate = certify_parts(
+        model,
+        [(X, column_or_1d(y))],
+        None if X_target is None else [(X_target, None)],
+        labelled_target and [(labelled_target[0], column_or_1d(labelled_target[1]))],
+        delta=delta,
+        beta=beta,
+        eta=eta,
+        lambda_rho=lambda_rho,
+        n_priors=n_priors,
+        fresh=fresh,
+        positive=positive,
+        sample_weight=sample_weight,
+    )
+    return from_sheet(certificate, sheet, n_rows(labelled_target[1])) if sheet and labelled_target else certificate
+
+
+def certify_parts(
+    model: BaseEstimator,
+    source_parts: Parts,
+    target_parts: Parts | None,
+    labelled_parts: Parts | None,
+    *,
+    delta: float = 0.05,
+    beta: float | str = 1.0,
+    eta: float = 0.0,
+    lambda_rho: float = 0.0,
+    n_priors: int = 1,
+    fresh: bool = False,
+    positive: object = None,
+    sample_weight: ArrayLike | None = None,
+) -> Certificate:
+    """`certify` on samples that come in parts. It keeps their rows only to estimate β."""
+    checks.confidence(0, delta, n_priors=n_priors)
+    checks.within(0, 1, lambda_rho=lambda_rho)
+    if (estimated := isinstance(beta, str)) and (beta != "estimate" or target_parts is None):
+        raise UserError(f'beta must be a number or, if there is a target, "estimate"; not {beta!r}')
     found = Unwrapped.of(model)
-    weighting = Weighting.missing("pass sample_weight") if getattr(found.learner, "weighted_", False) else Weighting()
-    if isinstance(model, Preprocessed):
-        (X, weighting), X_target = model.weighted_rows(X), None if X_target is None else model.transform(X_target)
-    if isinstance(beta, str):
-        beta = float(f"{estimate_beta(found.features(X), found.features(X_target)):.3g}")
-    check_shift(beta, eta)
-    codes, chosen = _class_numbers(model.classes_.tolist(), column_or_1d(y).tolist(), positive)
-    check_consistent_length(X, codes)
-    if (weights := split_weights(sample_weight, len(codes))) is not None:
+    rows, weighting, features = measure(model, source_parts, positive, is_source=True, keep_features=estimated)
+    unlabelled = measure(model, target_parts, positive, keep_features=estimated) if target_parts else None
+    if estimated and unlabelled:
+        beta = f"{estimate_beta(stack(features), stack(unlabelled.features)):.3g}"
+    check_shift(beta := float(beta), eta)
+    if (weights := split_weights(sample_weight, len(rows.errors))) is not None:
         weighting = Weighting.by(weights)
-    source = found.measure("source", X, codes, weighting.weights, chosen, fresh)
-    target = None if X_target is None else found.measure("target", X_target, None, None, chosen, fresh)
+    source = found.usable("source", rows, fresh, weighting.weights)
+    target = found.usable("target", unlabelled.rows, fresh) if unlabelled else None
 
     by_hand, n_priors, kl = delta / n_priors, n_priors * found.n_priors, source.kl
-    if not (used := source.unseen & weighting.draw(len(codes))).any():
+    if not (used := source.unseen & weighting.draw(len(rows.errors))).any():
         used, source = source.unseen, source._replace(void="no row is left after drawing the rows by their weights")
     share, n = delta / n_priors, int(used.sum())
     on_source = quantities(source.errors[used])
@@ -232,26 +263,22 @@ def certify(
     for usable, names in ((source, ""), (target, "target")):
         if usable and usable.void:
             certificate = certificate.voided(usable.void, names)
-    if labelled_target is None:
+    if labelled_parts is None:
         return certificate
 
-    rows, labels = labelled_target
-    sheet, rows = (model.sheet(rows), model.transform(rows)) if isinstance(model, Preprocessed) else (None, rows)
-    codes, _ = _class_numbers(model.classes_.tolist(), column_or_1d(labels).tolist(), positive)
-    check_consistent_length(rows, codes)
-    known = found.measure("labelled target", rows, codes, None, chosen, fresh)
-    if target and not (known.void or fresh) and found.rounded_from(rows, X_target):
+    labelled = measure(model, labelled_parts, positive).rows
+    known, whole = found.usable("labelled target", labelled, fresh), unlabelled.rows if unlabelled else None
+    if whole and not (known.void or fresh) and found.rounded_from(labelled, whole):
         known = known._replace(void="the labelled rows look like the target's own, rounded differently")
-    if known.void and target and found.drawn_from(rows, codes, X_target) and (new := found.had_no_label(rows)).any():
-        drawn, pool = known.errors[new], target.errors[found.had_no_label(X_target)]
+    if known.void and whole and found.drawn_from(labelled, whole) and (new := found.had_no_label(labelled)).any():
+        drawn, pool = known.errors[new], whole.errors[found.had_no_label(whole)]
         on_target, measured["n_target_rows"] = direct.on_file(drawn, pool, by_hand), len(pool)
-        if n_learned := len(target.errors) - len(pool):
+        if n_learned := len(whole.errors) - len(pool):
             certificate = certificate.noting(f"The target's rows leave out {n_learned:,} whose labels the model had.")
     else:
         on_target = direct.on_domain(known, target, by_hand, found.n_priors)
         on_target = {name: bound.assuming(*conditions) for name, bound in on_target.items()}
-    certificate = _with_labels(certificate, known, on_target, measured, on_source, beta)
-    return from_sheet(certificate, sheet, len(codes)) if sheet else certificate
+    return _with_labels(certificate, known, on_target, measured, on_source, beta)
 
 
 def from_sheet(certificate: Certificate, sheet: Sheet, n_labels: int) -> Certificate:
@@ -286,18 +313,6 @@ def _with_labels(
     theorems = {name: kept.pop(name) for name in list(kept) if name.startswith("target")}
     return replace(
         certificate, quantities=measured, bounds=kept | bounds | theorems, by_beta={}, notes=(*notes, _NEGLECTED)
-    )
-
-
-def _class_numbers(classes: list[object], y: list[object], positive: object) -> tuple[np.ndarray, int]:
-    numbers = {label: number for number, label in enumerate(classes)}
-    if others := set(y) - numbers.keys():
-        raise UserError(f"y has the label {others.pop()!r}, but the model's are {classes}")
-    spellings = [category(str(label)) for label in classes]
-    if (len(classes) > 2 or positive is not None) and category(str(positive)) not in spellings:
-        raise UserError(f"the bounds are for one class against the rest; name one of {classes} (positive=…, --class)")
-    return np.array([numbers[label] for label in y]), 1 if len(classes) == 2 else spellings.index(
-        category(str(positive))
     )
 
 

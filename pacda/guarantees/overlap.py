@@ -11,7 +11,6 @@ import numpy as np
 from scipy.stats import binom, gamma
 
 from pacda.core.memory import Memory
-from pacda.core.types import Matrix
 
 _BY_CHANCE = 1e-4
 """The level of the tests below: how rarely independent rows may be taken for copies."""
@@ -25,8 +24,8 @@ class Seen(NamedTuple):
     """Why leaving out `rows` may not leave an unseen i.i.d. sample."""
 
 
-def seen_rows(memories: Sequence[Memory], given: Memory, X: Matrix, fresh: bool) -> Seen:
-    """Which rows of X, whose memory is `given`, were seen by a fit on the samples `memories`."""
+def seen_rows(memories: Sequence[Memory], given: Memory, fresh: bool) -> Seen:
+    """Which of the `given` rows, remembered in full, were seen by a fit on the samples `memories`."""
     seen, identified, others = np.zeros(len(given), bool), False, []
     for memory in memories:
         if (positions := memory.positions(given)) is not None and not (fresh and _could_recur(given, positions)):
@@ -34,7 +33,7 @@ def seen_rows(memories: Sequence[Memory], given: Memory, X: Matrix, fresh: bool)
         elif memory.seen.any():
             others.append(memory)
 
-    # If X is one of the fit's samples, or is said to be new, then the others were drawn apart from it.
+    # If they are one of the fit's samples, or are said to be new, then the others were drawn apart from it.
     apart, recognised = identified or fresh, identified
     for memory in others:
         theirs = memory.hashes[memory.seen]
@@ -48,7 +47,7 @@ def seen_rows(memories: Sequence[Memory], given: Memory, X: Matrix, fresh: bool)
             return Seen(seen, apart, f"{equal.sum():,} of them equal rows that it saw, too many for chance")
         elif equal.any() and not apart:
             return Seen(seen, doubt="some equal rows that it saw, but values repeat here, so new rows would too")
-    if not apart and any(memory.is_rounded_in(given, X) for memory in others):
+    if not apart and any(memory.is_rounded_in(given) for memory in others):
         return Seen(seen, doubt="they look like those it saw, rounded differently")
     return Seen(seen, recognised)
 

@@ -5,7 +5,7 @@ preprocessing are part of the prior.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -20,15 +20,15 @@ from sklearn.utils.validation import check_is_fitted
 from pacda.bounds.empirical import vote_errors, vote_kl
 from pacda.bounds.ensembles import ensemble_votes
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory, row_hashes
+from pacda.core.memory import Memory
 from pacda.core.protocols import Certifiable, PriorPart
-from pacda.core.rows import n_rows
 from pacda.core.types import Matrix, Rows
 from pacda.guarantees.bound_search import count_priors
 from pacda.guarantees.overlap import copies, n_repeats, seen_rows, share_rows
 from pacda.guarantees.weights import Weighting
 from pacda.io.identity import DISTINCT
 from pacda.io.sheets import Sheet
+from pacda.io.table import Table
 
 _ENSEMBLES = AdaBoostClassifier, BaggingClassifier, RandomForestClassifier, ExtraTreesClassifier
 _UNKNOWN = (
@@ -58,9 +58,29 @@ class Preprocessed(Protocol):
 
     def sheet(self, data: object) -> Sheet | None: ...
 
-    def weighted_rows(self, data: object) -> tuple[Matrix, Weighting]: ...
+    def table(self, data: object) -> Table: ...
+
+    def weight_columns(self, table: Table) -> dict[str, np.ndarray]: ...
+
+    def weighting(self, columns: dict[str, np.ndarray]) -> Weighting: ...
 
     def transform(self, data: object) -> Matrix: ...
+
+
+class Measured(NamedTuple):
+    """All that a certificate needs of some rows, which is a few numbers for each."""
+
+    errors: np.ndarray
+    """The values of W."""
+    kl: float
+    memory: Memory | None
+    """None for an ensemble, which remembers no rows to compare with."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Measured"]) -> "Measured":
+        memories = [part.memory for part in parts if part.memory is not None]
+        errors = np.concatenate([part.errors for part in parts])
+        return cls(errors, parts[0].kl, Memory.joined(memories) if memories else None)
 
 
 class Usable(NamedTuple):
@@ -121,39 +141,42 @@ class Unwrapped:
         X = self.transform(X)
         return X if isinstance(self.learner, _ENSEMBLES) else self.learner.checked_rows(X)
 
-    def measure(
-        self, sample: str, X: Rows, y: np.ndarray | None, weights: np.ndarray | None, positive: int, fresh: bool
-    ) -> Usable:
-        """W on rows with the class numbers y, or on unlabelled ones. `sample` is what messages call them."""
+    def measure(self, X: Rows, y: np.ndarray | None, positive: int) -> Measured:
+        """Rows with the class numbers y, or unlabelled ones."""
         X, signs = self.transform(X), 1 if y is None else np.where(y == positive, 1, -1)
-        every = np.ones(n_rows(X), bool)
         if isinstance(self.learner, _ENSEMBLES):
             votes, rho = ensemble_votes(self.learner, X)
-            # An ensemble learns from labelled rows only, and keeps no record of which.
-            void = None if fresh or (y is None and not self.fitted_steps) else _UNKNOWN.format("voters were", "")
-            return Usable(vote_errors(votes, rho, signs), vote_kl(rho), every, void, is_new=fresh)
+            return Measured(vote_errors(votes, rho, signs), vote_kl(rho), None)
         errors, kl = self.learner.gibbs_errors(X, signs, positive)
-        given = Memory.of(rows := self.learner.checked_rows(X), y, weights=weights)
-        if isinstance(unseen := self._unseen(self._prior_parts(given), given, rows, sample, fresh), str):
+        return Measured(errors, kl, Memory.in_full(self.learner.checked_rows(X), y))
+
+    def usable(self, sample: str, rows: Measured, fresh: bool, weights: np.ndarray | None = None) -> Usable:
+        """`sample` says which they are: "source", "target" or "labelled target"."""
+        (errors, kl, given), every, has_labels = rows, np.ones(len(rows.errors), bool), sample != "target"
+        if given is None:
+            # An ensemble learns from labelled rows only, and keeps no record of which.
+            void = None if fresh or not (has_labels or self.fitted_steps) else _UNKNOWN.format("voters were", "")
+            return Usable(errors, kl, every, void, is_new=fresh)
+        given = replace(given, weights=weights)
+        if isinstance(unseen := self._unseen(self._prior_parts(given), given, sample, fresh), str):
             return Usable(errors, kl, every, unseen)
-        new = sample if y is None else self._unseen(self._posterior_parts(given), given, rows, sample, fresh)
+        new = self._unseen(self._posterior_parts(given), given, sample, fresh) if has_labels else sample
         return Usable(
             errors, kl, unseen, None, n_repeats(given.labelled), not isinstance(new, str) and new[unseen].all()
         )
 
-    def had_no_label(self, X: Rows) -> np.ndarray:
+    def had_no_label(self, rows: Measured) -> np.ndarray:
         """Marks the rows that equal none whose label the model had. `pacda audit` draws among no fewer."""
         sources = [each for each in self.preprocessed or self.learner.trained_on_ if each.has_labels]
         samples = [each for each in sources if len(np.unique(each.hashes)) > DISTINCT * len(each)]
         known = [each.hashes for each in filter(None, [*samples, self._labelled_target])]
-        return ~np.isin(row_hashes(self.features(X)), np.concatenate([np.zeros(0, np.uint64), *known]))
+        assert rows.memory is not None
+        return ~np.isin(rows.memory.hashes, np.concatenate([np.zeros(0, np.uint64), *known]))
 
-    def drawn_from(self, X: Rows, y: np.ndarray, X_target: Rows) -> bool:
+    def drawn_from(self, labelled: Measured, unlabelled: Measured) -> bool:
         """Whether labelled rows are all among the target's, and nothing shows that the model had their labels."""
-        if isinstance(self.learner, _ENSEMBLES):
-            return False
-        given, target = Memory.of(self.features(X), y), Memory.of(self.features(X_target))
-        if not _seen([given]) <= _seen([target]):
+        given, target = labelled.memory, unlabelled.memory
+        if not (given and target and _seen([given]) <= _seen([target])):
             return False
         if (known := self._labelled_target) and np.isin(given.hashes, known.hashes).any():
             return False
@@ -165,23 +188,21 @@ class Unwrapped:
             if each.has_labels
         )
 
-    def rounded_from(self, X: Rows, X_target: Rows) -> bool:
+    def rounded_from(self, labelled: Measured, unlabelled: Measured) -> bool:
         """Whether rows look like some of a target that the model saw, in other rounding, so that they pass as new."""
-        if isinstance(self.learner, _ENSEMBLES):
+        given, target = labelled.memory, unlabelled.memory
+        if not (given and target):
             return False
-        given, target = Memory.of(self.features(X)), Memory.of(rows := self.features(X_target))
         was_seen = any(map(target.is_copy_of, self.preprocessed or self.learner.trained_on_))
-        return was_seen and not np.isin(given.hashes, target.hashes).all() and given.is_rounded_in(target, rows)
+        return was_seen and not np.isin(given.hashes, target.hashes).all() and given.is_rounded_in(target)
 
-    def _unseen(
-        self, parts: Iterable[PriorPart], given: Memory, X: Matrix, sample: str, fresh: bool
-    ) -> np.ndarray | str:
+    def _unseen(self, parts: Iterable[PriorPart], given: Memory, sample: str, fresh: bool) -> np.ndarray | str:
         """The rows that none of the parts saw, or why they cannot be found."""
         if times := copies(given.labelled):
             return _COPIES.format(sample, times)
         unseen = np.ones(len(given), bool)
         for part, samples, _ in parts:
-            seen = seen_rows(samples or [], given, X, fresh)
+            seen = seen_rows(samples or [], given, fresh)
             traceable = samples is not None and all(map(_transforms_repeatably, self.fitted_steps))
             if seen.doubt and (fresh or seen.recognised):
                 return f"these {sample} rows are not new to the model's {part}: {seen.doubt}"

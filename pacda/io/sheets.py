@@ -131,11 +131,6 @@ class Sheet:
     def n_labels(self) -> int:
         return sum(map(bool, self.cells.categories(-1)))
 
-    @property
-    def is_whole(self) -> bool:
-        """Whether it has as many labels as it listed rows."""
-        return self.n_labels == sum(stamp.n_rows for stamp in self.stamps)
-
     def as_sample(self, target: Table | None, schema: Schema) -> tuple[Table, np.ndarray | None]:
         """As labelled rows of the target's domain, each once, and their places if they were drawn from `target`."""
         if any(stamp.kind == COMPARE for stamp in self.stamps):

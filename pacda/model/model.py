@@ -93,22 +93,33 @@ class Model(ClassifierMixin, BaseEstimator):
         (sheet := Sheet.of(table, self.encoder.schema)).as_sample(None, self.encoder.schema)
         return sheet
 
-    def weighted_rows(self, data: object) -> tuple[Matrix, Weighting]:
-        """The features of labelled rows, and how much each counts."""
-        table, schema = self.table(data), self.encoder.schema
-        X, positions = self.transform(table), {} if self.encoder.matrix else schema.match(table)
-        if self.weight is None:
-            return X, Weighting()
+    def weight_columns(self, table: Table) -> dict[str, np.ndarray]:
+        """The rows' weights by their column's name, or each column that may hold them. NaN stands for none."""
+        schema = self.encoder.schema
+        positions = {} if self.encoder.matrix or self.weight is None else schema.match(table)
         if self.weight == "unknown":
-            used = {schema.label, *(feature.position for feature in self.encoder.features)}
-            names = [table.names[at] for own, at in positions.items() if own not in used and _may_weigh(table, at)]
+            used = {schema.label, *self.encoder.positions}
+            return {table.names[at]: _weights_or_nan(table, at) for own, at in positions.items() if own not in used}
+        if self.weight is None or (at := positions.get(self.weight)) is None:
+            return {}
+        return {table.names[at]: table.numbers(at) if table.is_empty(at) else read_weights(table, at)}
+
+    def weighting(self, columns: dict[str, np.ndarray]) -> Weighting:
+        """How much each row counts, from the `weight_columns` of a whole sample."""
+        if self.weight is None:
+            return Weighting()
+        if self.weight == "unknown":
+            names = [name for name, values in columns.items() if np.ptp(values) > 0 and not is_identifier(name, values)]
             void = (
                 f"this older model does not say whether {' or '.join(map(repr, names))} was its --weight; fit it again"
             )
-            return X, Weighting(void=void if names else None)
-        if self.weight not in positions or table.is_empty(positions[self.weight]):
-            return X, Weighting.missing(f"add {schema.names[self.weight]!r}")
-        return X, Weighting.by(read_weights(table, positions[self.weight]))
+            return Weighting(void=void if names else None)
+        name, weights = self.encoder.schema.names[self.weight], next(iter(columns.values()), np.empty(0))
+        if (absent := np.isnan(weights)).all():
+            return Weighting.missing(f"add {name!r}")
+        if absent.any():
+            raise UserError(f"{absent.sum():,} labelled rows have no {name!r}; a weight must be a number ≥ 0")
+        return Weighting.by(weights)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -181,9 +192,8 @@ def read_weights(table: Table, position: int) -> np.ndarray:
     return weights
 
 
-def _may_weigh(table: Table, position: int) -> bool:
+def _weights_or_nan(table: Table, position: int) -> np.ndarray:
     try:
-        weights = read_weights(table, position)
+        return read_weights(table, position)
     except UserError:  # `fit` would have refused it
-        return False
-    return np.ptp(weights) > 0 and not is_identifier(table.names[position], weights)
+        return np.full(len(table), np.nan)

@@ -38,11 +38,11 @@ def learned_rows(model: Model, given: Memory) -> np.ndarray:
 
 def unseen_rows(model: Model, X: Matrix, fresh: bool) -> np.ndarray | str:
     """Marks the rows that it does not depend on, even without their labels, or says why there are none to trust."""
-    given, unseen = Memory.of(X), np.ones(X.shape[0], bool)
+    given, unseen = Memory.in_full(X), np.ones(X.shape[0], bool)
     if times := copies(given.hashes):
         return f"too many rows occur exactly {times} times to be independent draws from it"
     for samples in (_as_fitted(model), [replace(each, labelled=each.hashes) for each in _labelled_target(model)]):
-        seen = seen_rows(samples, given, X, fresh)
+        seen = seen_rows(samples, given, fresh)
         if seen.doubt:
             remedy = "" if fresh or seen.recognised else ". If they are new, say so (fresh=True, --fresh)"
             return f"these rows may not be new to the model: {seen.doubt}{remedy}"

@@ -1,24 +1,23 @@
 """Using a model file on a user's file."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.utils import gen_batches
 
 from pacda.core.errors import UserError
 from pacda.core.memory import Memory
-from pacda.encoding.numbers import Number
-from pacda.guarantees.certificate import Certificate, certify, from_sheet
-from pacda.io.readers.parts import joined, rows_in_part
+from pacda.guarantees.certificate import Certificate, certify_parts, from_sheet
+from pacda.guarantees.measuring import Parts
+from pacda.io.readers.parts import rows_in_part
 from pacda.io.samples import announced
 from pacda.io.sheets import Sheet, is_sheet
-from pacda.io.table import Table, text_column
+from pacda.io.table import Table
 from pacda.model.model import Model
 from pacda.model.scoring import Score, leads, score
 from pacda.model.seen import learned_rows
@@ -67,25 +66,19 @@ def certify_files(
     target_labels: Path | None = None,
     **options: Any,
 ) -> Certificate:
-    def sample(path: Path) -> tuple[Table, np.ndarray]:
-        table, y = _labelled_rows(model, path, label, decimal, target)
-        if y.max() == len(names := model.classes.names):
-            raise UserError(f"{table.where(int(y.argmax()))}: this label is none of the model's, {', '.join(names)}")
-        return table, model.classes_[y]
+    def labelled(path: Path) -> Parts:
+        for table, y in _labelled_parts(model, path, label, decimal, target):
+            if y.max() == len(names := model.classes.names):
+                model.labels(table, label)  # which says so if it knows none of them
+                place = table.where(int(y.argmax()))
+                raise UserError(f"{place}: this label is none of the model's, {', '.join(names)}")
+            yield table, model.classes_[y]
 
-    unlabelled = _whole(model, _parts(model, target, decimal)) if target else None
-    found = certify(
-        model, *sample(source), unlabelled, labelled_target=sample(target_labels) if target_labels else None, **options
-    )
+    unlabelled = ((part, None) for part in _parts(model, target, decimal)) if target else None
+    known = labelled(target_labels) if target_labels else None
+    found = certify_parts(model, labelled(source), unlabelled, known, **options)
     sheet = model.sheet(target_labels, decimal) if target_labels else None
     return from_sheet(found, sheet, sheet.n_labels) if sheet else found
-
-
-def _labelled_rows(
-    model: Model, path: Path, column: str | None, decimal: str | None, target: Path | None
-) -> tuple[Table, np.ndarray]:
-    table = _whole(model, (part for part, _ in _labelled_parts(model, path, column, decimal, target)))
-    return table, model.labels(table, column)
 
 
 def _parts(model: Model, path: Path, decimal: str | None) -> Iterator[Table]:
@@ -121,21 +114,3 @@ def _labelled_parts(
         model.labels(fault, column)  # which says what is wrong
     if n_labelled < n_rows:
         logger.info("%d of the %d rows of %s have no label, and are left out.", n_rows - n_labelled, n_rows, path)
-
-
-def _whole(model: Model, parts: Iterable[Table]) -> Table:
-    """With the model's numbers as floats, and one string for all equal cells of any other column of a text file."""
-    numeric = {feature.position for feature in model.encoder.features if type(feature) is Number}
-
-    def compact(part: Table) -> Table:
-        parsed = {at for own, at in model.encoder.schema.match(part).items() if own in numeric} if numeric else ()
-        columns = list(part.columns)
-        for at, column in enumerate(columns):
-            if at in parsed:
-                columns[at] = column if column.dtype.kind == "f" else part.numbers(at)
-            elif part.separator:
-                codes, cells = pd.factorize(text_column(part.texts(at)))
-                columns[at] = cells[codes]
-        return replace(part, columns=columns, spelled=None)
-
-    return joined(list(map(compact, parts)))
