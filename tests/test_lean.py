@@ -15,6 +15,7 @@ from tables import QUICK, fit, orders
 import pacda as library
 from pacda.core.errors import UserError
 from pacda.core.memory import row_hashes
+from pacda.core.rows import times
 from pacda.io.readers import read_parts, read_table
 from pacda.io.readers.in_memory import as_table
 
@@ -138,3 +139,10 @@ def test_score_and_certify_in_parts_equal_the_whole(pacda):
     assert "has the labels odd" in pacda("score", "m", "t", status=2).stderr
     pd.read_csv("t").drop(columns="label").to_csv("t", index=False)
     assert "has no labels" in pacda("score", "m", "t", status=2).stderr
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (5, 3), (3000, 700), (3, 2**20 + 1)])
+def test_float32_rows_are_multiplied_in_double_precision(shape):
+    random = np.random.default_rng(0)
+    X, weights = random.standard_normal(shape, np.float32), random.standard_normal((shape[1], 2))
+    np.testing.assert_allclose(times(X, weights), X.astype(float) @ weights, rtol=0, atol=1e-9)

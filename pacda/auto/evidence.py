@@ -10,6 +10,7 @@ import numpy as np
 
 from pacda.auto.basis import Basis
 from pacda.core.problem import Problem
+from pacda.core.rows import times
 from pacda.optim.spaces import inverse_root
 from pacda.shift import calibration
 
@@ -57,7 +58,7 @@ class Halves(NamedTuple):
             return cls(are_independent, 0.0)
         splits = random.random((_N_SPLITS, len(cues), 1)) < 0.5
         on_source, on_target = (
-            np.mean([_correlation(sample @ (cues * half), sample @ (cues * ~half)) for half in splits])
+            np.mean([_correlation(times(sample, cues * half), times(sample, cues * ~half)) for half in splits])
             for sample in (rows[judging], rows[problem.target])
         )
         return cls(are_independent, _ramp(float(on_target / max(on_source, 2 / np.sqrt(len(judging)))), *_AGREEMENT))

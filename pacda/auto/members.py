@@ -19,6 +19,7 @@ from pacda.auto.vote import Candidate, Linear, Member
 from pacda.core.copies import stratified_splits
 from pacda.core.errors import UserError
 from pacda.core.problem import Problem
+from pacda.core.rows import times
 from pacda.core.types import Matrix
 from pacda.estimators.dalc import DALC
 from pacda.estimators.pbda import PBDA
@@ -38,7 +39,8 @@ def source_only(problem: Problem, features: DomainFeatures, seed: int) -> tuple[
     """A logistic regression for the rows as given, and its cross-validated error. It standardises their numbers."""
     X, y, weights = problem.rows[problem.source], problem.y[problem.source], problem.weights[problem.source]
     centres, scales = _standardisation(X, features)
-    X = minus(X, centres) @ sparse.diags_array(1 / scales) if sparse.issparse(X) else (X - centres) / scales
+    X = minus(X, centres)
+    X = X @ sparse.diags_array(1 / scales) if sparse.issparse(X) else np.divide(X, scales, out=X)
     models = [
         (LogisticRegression(warm_start=True, tol=1e-3), kept, held_out)
         for kept, held_out in source_folds(problem, seed)
@@ -128,7 +130,7 @@ def pac_bayes(name: str, problem: Problem, shares: np.ndarray, seed: int) -> Can
         warnings.simplefilter("ignore", ConvergenceWarning)
         search.fit(source, problem.y[problem.source], target, sample_weight=problem.weights[problem.source])
     coef = _by_class(search.best_estimator_.coef_)
-    member = Linear.calibrated(coef, calibration.on_target(problem, problem.rows @ coef.T, shares))
+    member = Linear.calibrated(coef, calibration.on_target(problem, times(problem.rows, coef.T), shares))
     return Candidate(member, member.logits(problem.rows))
 
 

@@ -14,7 +14,7 @@ from pacda.auto.shares import stated_shares
 from pacda.auto.start import Start
 from pacda.auto.vote import Linear, LogitClassifier
 from pacda.core.problem import Problem
-from pacda.core.rows import check_rows
+from pacda.core.rows import check_rows, times
 from pacda.core.stored import stored
 from pacda.core.types import Rows, Seed
 from pacda.estimators.checks import check_count, check_seed
@@ -97,6 +97,6 @@ def _relevance(problem: Problem, targets: np.ndarray, weights: np.ndarray) -> np
         centred[rows] -= np.average(targets[rows], axis=0, weights=weights[rows] + 1e-12)
     centred *= weights[:, None]
     squares = squared_norms(problem.rows.T)
-    z = (centred.T @ problem.rows) * inverse_root(squares) * inverse_root(np.mean(centred**2, axis=0))[:, None]
+    z = times(problem.rows.T, centred).T * inverse_root(squares) * inverse_root(np.mean(centred**2, axis=0))[:, None]
     relevance = np.sqrt(1 + np.mean(z**2, axis=0))
     return relevance / (np.average(relevance, weights=squares) if squares.any() else 1)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import softmax
 
+from pacda.core.rows import times
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows
 from pacda.estimators.classifier import Classifier
@@ -50,7 +51,7 @@ class Linear:
         return cls(calibration.slope * coef, calibration.offsets)
 
     def logits(self, X: Matrix) -> np.ndarray:
-        return X @ self.coef.T + self.offsets
+        return times(X, self.coef.T) + self.offsets
 
     def shifted(self, offsets: np.ndarray) -> "Linear":
         return replace(self, offsets=self.offsets + offsets)

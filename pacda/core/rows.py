@@ -15,6 +15,8 @@ from pacda.core.errors import UserError
 from pacda.core.frames import as_frame, concatenated, unusable_column, with_names
 from pacda.core.types import Matrix, Rows
 
+_BLOCK_ENTRIES = 2**20
+
 array_output = config_context(transform_output="default")
 """Decorates what uses transformers inside, which `sklearn.set_config` could otherwise make return DataFrames."""
 
@@ -50,6 +52,14 @@ def canonical(X: Rows) -> sparse.csr_array:
 
 def dense(X: Matrix) -> np.ndarray:
     return np.asarray(X) if isinstance(X, np.ndarray) else X.toarray()
+
+
+def times(X: Matrix, weights: np.ndarray) -> np.ndarray:
+    """X @ weights, in double precision. NumPy would first make a float64 copy of a whole float32 X."""
+    if X.dtype != np.float32:
+        return X @ weights
+    step = 1 + _BLOCK_ENTRIES // max(X.shape[1], 1)
+    return np.concatenate([X[start : start + step] @ weights for start in range(0, max(X.shape[0], 1), step)])
 
 
 def n_rows(X: object) -> int:

@@ -99,5 +99,7 @@ class Witness:
 
 def _ranked(X: Matrix, numbers: np.ndarray, others: np.ndarray) -> Matrix:
     """The numbers' ranks, with mean 0 and variance 1 if there are no ties, and then the other features."""
-    ranks = np.sqrt(12) * ((rankdata(dense(X[:, numbers]), axis=0) - 0.5) / X.shape[0] - 0.5)
+    ranks = np.empty((X.shape[0], len(numbers)))
+    for column, values in enumerate(dense(X[:, numbers]).T):  # ranking all at once takes six times their room
+        ranks[:, column] = np.sqrt(12) * ((rankdata(values) - 0.5) / X.shape[0] - 0.5)
     return sparse.hstack([ranks, X[:, others]], format="csr") if sparse.issparse(X) else np.c_[ranks, X[:, others]]

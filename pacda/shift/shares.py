@@ -67,7 +67,8 @@ def _shared_features(problem: Problem, n_counts: int) -> Matrix:
         numbers = dense(rows[:, n_counts:])
         source, target = (numbers[part] for part in domains)
         gaps = (source.mean(axis=0) - target.mean(axis=0)) * inverse_root((source.var(axis=0) + target.var(axis=0)) / 2)
-        parts.append(0.3 * numbers * np.exp(-2 * gaps**2))
+        parts.append(0.3 * numbers)
+        parts[-1] *= np.exp(-2 * gaps**2)  # in place, so that float32 stays
     return sparse.hstack(list(map(sparse.csr_array, parts)), format="csr") if n_counts else parts[0]
 
 
