@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,12 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.tree import DecisionTreeClassifier
 
 from pacda import DALC, PBGD3, ReverseSearchCV, load, save
+from pacda.selection.folds import make_folds
 from pacda.selection.plan import SearchPlan
 from pacda.selection.rules import RULES
 from pacda.selection.smoothing import smoothed
 from pacda.selection.validation import Search
+from pacda.tasks.moons import Moons
 
 X, y, X_TARGET, _ = shifted()
 GRID = {"B": [0.1, 1, 10, 100], "C": [0.01, 0.1, 1]}
@@ -93,3 +96,22 @@ def test_every_rule_runs_from_a_config_and_shares_validations(pacda, table, conf
     )
     assert len(list(Path("results/.cache").glob("*.npz"))) <= 3 * 5 + len(RULES)
     pacda("report", "results", "-o", "report.html")
+
+
+@pytest.mark.parametrize("target_labels", [0, 10])
+def test_a_run_halves_on_the_folds_that_the_task_asks_for(pacda, monkeypatch, target_labels):
+    load, made = Moons.load, []
+
+    def in_pairs(*arguments):
+        task = load(*arguments)
+        return replace(task, problem=replace(task.problem, groups=np.arange(len(task.problem.domains)) // 2))
+
+    monkeypatch.setattr(Moons, "load", in_pairs)
+    monkeypatch.setattr("pacda.selection.plan.make_folds", lambda *given: made.append(make_folds(*given)) or made[-1])
+    column = f"{{name: DALC, select: halving, grid: {{B: [1, 10]}}, labels: {'both' if target_labels else 'source'}}}"
+    task = f"{{name: moons, angles: [20], n_samples: 60, target_labels: {target_labels}}}"
+    Path("c.yaml").write_text(f"task: {task}\nalgorithm: {column}")
+    pacda("run", "c.yaml", "--jobs=1")
+    planned, halved = ([(fold.held_out.tolist(), fold.target.tolist()) for fold in made[k]] for k in (0, -1))
+    assert len(made) > 1
+    assert halved == planned

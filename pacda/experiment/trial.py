@@ -71,8 +71,11 @@ class Trial:
             return BoundUnit(key, inputs, search, len(algorithm.cells) * len(options["prior_scales"]))
         if plan and plan.rule.halves:
             options = {"cv": algorithm.folds, "random_state": self.seed, "select": algorithm.select}
-            key, whole = self._key(algorithm.grid, options), ReverseSearchCV(estimator, algorithm.grid, **options)
-            return RefitUnit(key, inputs, whole, [{}], 1, 4 * len(algorithm.cells))
+            # The task decides which rows share a fold, and `fit` would decide again.
+            n_source = inputs.problem.source.stop
+            splits = [(fold.source[fold.source < n_source], fold.held_out) for fold in plan.folds]
+            whole = ReverseSearchCV(estimator, algorithm.grid, **options).set_params(cv=splits)
+            return RefitUnit(self._key(algorithm.grid, options), inputs, whole, [{}], 1, 4 * len(algorithm.cells))
         cells = [algorithm.cells[k] for k in (plan.picks(Search.gather(plan.blocks, validations)) if plan else [0])]
         n_priors = count_priors(algorithm.cells, getattr(estimator, "free_params", ()))
         return RefitUnit(self._key("refit", cells, n_priors), inputs, estimator, cells, n_priors, len(cells))
