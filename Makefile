@@ -54,6 +54,9 @@ bench: $(TEXT)
 	$(BIN)/python benchmarks/dasvm.py
 	$(BIN)/python benchmarks/roofline.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/fitting.py
+	$(BIN)/python benchmarks/streaming.py
+	$(BIN)/python benchmarks/check.py
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/encoding.py

@@ -21,6 +21,11 @@ LEARNER, SEARCH = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 X, y, X_TARGET, _ = shifted()
 
 
+def soft_hinges(w):
+    t = y * (normalize(X) @ w)
+    return np.where(t < 0, 1 - t, np.exp(-t)).sum()
+
+
 @pytest.fixture(scope="module")
 def tutorial():
     exec(LEARNER, names := {"__name__": __name__})
@@ -29,8 +34,7 @@ def tutorial():
 
 def test_each_cell_of_a_batch_reaches_the_minimum_that_scipy_finds(tutorial):
     def formula(w, C, C_target, sharpness):
-        hinge, t = np.maximum(1 - y * (normalize(X) @ w), 0), normalize(X_TARGET) @ w
-        return C * hinge @ hinge + C_target * np.exp(-sharpness * t**2).sum() + w @ w / 2
+        return C * soft_hinges(w) + C_target * np.exp(-sharpness * (normalize(X_TARGET) @ w) ** 2).sum() + w @ w / 2
 
     cells = [{"C": 1, "C_target": 0.1, "sharpness": 3}, {"C": 5, "C_target": 1, "sharpness": 0.5}]
     batch = tutorial["TSVM"](solver="converged").fit_batch(cells, X, np.array([y, y]), X_TARGET)
@@ -51,14 +55,14 @@ def test_an_objective_can_combine_its_terms_in_its_own_way(tutorial):
         factor: float
 
         def terms(self):
-            return [Term(1.0, tutorial["SquaredHinge"](), self.source)]
+            return [Term(1.0, tutorial["SoftHinge"](), self.source)]
 
         def combine(self, sums, slopes):
             slopes[0] = 2 * self.factor * sums[0]
             return self.factor * sums[0] ** 2
 
     def formula(w):
-        return 0.01 * (np.maximum(1 - y * (normalize(X) @ w), 0) ** 2).sum() ** 2 + w @ w / 2
+        return 0.01 * soft_hinges(w) ** 2 + w @ w / 2
 
     [found] = solve(Primal(X), [Squared(y.astype(float), 0, 0.01)], "converged", None, 0, 0)
     np.testing.assert_allclose(found.x, minimize(formula, np.zeros(5)).x, atol=1e-4)
