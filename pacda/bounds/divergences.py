@@ -25,8 +25,10 @@ def last_true(holds: Callable[[Any], Any], inside: Any, outside: Any) -> Any:
     """
     for _ in range(60):
         middle = (inside + outside) / 2
-        kept = holds(middle)
-        inside, outside = np.where(kept, middle, inside), np.where(kept, outside, middle)
+        if isinstance(kept := holds(middle), np.ndarray):
+            inside, outside = np.where(kept, middle, inside), np.where(kept, outside, middle)
+        else:  # a certificate makes thousands of these steps, and np.where would take most of its time
+            inside, outside = (middle, outside) if kept else (inside, middle)
     return outside if np.ndim(outside) else float(outside)
 
 
@@ -44,7 +46,7 @@ def _invert(q: Values, epsilon: Values | float, end: float) -> Values:
     for extreme in (np.min, np.max):
         checks.within(0, 1, q=extreme(q))
     checks.within(0, math.inf, epsilon=np.min(epsilon))
-    mean = np.asarray(q, dtype=float)
+    mean = np.asarray(q, dtype=float) if np.ndim(q) else float(q)
     return last_true(lambda p: binary_kl(mean, p) <= epsilon, mean, end)
 
 

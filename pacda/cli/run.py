@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pacda.cli import completion, options
+from pacda.core.preloading import preload
 
 if TYPE_CHECKING:
     from pacda.experiment.config import Config
@@ -64,6 +65,7 @@ def run(
     if scheduler is not None and backend == "loky":
         raise click.UsageError("--scheduler joins a Dask cluster, so it cannot go with --backend loky")
 
+    preload("pacda.experiment.runner")
     from joblib import cpu_count
 
     from pacda.core.progress import progress

@@ -49,6 +49,8 @@ def check_share(name: str, value: float) -> None:
 
 
 def check_seed(value: object) -> None:
+    if isinstance(value, Integral) and 0 <= int(value) < 2**32:  # seeding a generator takes longer than a small fit
+        return
     try:
         check_random_state(value)
     except ValueError:

@@ -10,7 +10,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from pacda.core.errors import describe
 from pacda.experiment.backends.interrupts import deferring_interrupts
-from pacda.experiment.backends.remote import follow_parent
+from pacda.experiment.backends.remote import start_worker
 from pacda.experiment.units import Unit
 from pacda.experiment.workers import ONE_THREAD, Finished, Lost, Outcome, Workers, attempt
 
@@ -60,7 +60,7 @@ class LokyWorkers(Workers):
         self._held_end.close()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, initializer=follow_parent, initargs=(self._lifeline,), env=ONE_THREAD)
+        return ProcessPoolExecutor(1, initializer=start_worker, initargs=(self._lifeline,), env=ONE_THREAD)
 
 
 def _allow_open_files(count: int) -> None:

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any
 
 from pacda.core.errors import describe
+from pacda.core.preloading import preload
 
 if TYPE_CHECKING:
     from pacda.experiment.workers import Outcome
@@ -30,6 +31,11 @@ def follow_parent(lifeline: Connection) -> None:
     # Ctrl-C reaches the whole process group. The parent answers it, by ending the workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+
+
+def start_worker(lifeline: Connection) -> None:
+    follow_parent(lifeline)
+    preload("pacda.experiment.workers")
 
 
 def software() -> dict[str, str]:
