@@ -55,16 +55,16 @@ def measure(task: Task, solver: str, cells: list[Cell], folds: list[Fold], sampl
 
 
 def tutorial_speed(task: Task, solver: str, cells: list[Cell], fold: Fold) -> float:
-    """DALC's time over that of the tutorial's learner, which gets the same weights for its two terms."""
+    """DALC's least time over that of the tutorial's learner, which gets the same weights for its two terms."""
     page, names = (Path(__file__).parent.parent / "docs/losses.md").read_text("utf-8"), {"__name__": __name__}
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
     searches = (DALC, cells), (names["TSVM"], [{"C": cell["B"], "C_target": cell["C"]} for cell in cells])
-    seconds = np.zeros(2)
-    for k, (learner, grid) in [*enumerate(searches)] * 2:
+    seconds = np.full(2, np.inf)
+    for k, (learner, grid) in [*enumerate(searches)] * N_TURNS:
         Step(learner(solver=solver, max_iter=3), grid[:2], "reverse_cv", fold).validate(task.problem)  # compiles
         start = time.process_time()
         Step(learner(solver=solver), grid, "reverse_cv", fold).validate(task.problem)
-        seconds[k] += time.process_time() - start
+        seconds[k] = min(seconds[k], time.process_time() - start)
     return seconds[0] / seconds[1]
 
 

@@ -39,7 +39,7 @@ def on_source(source: Usable, errors: np.ndarray, delta: float, n_priors: int) -
 
 
 def on_domain(known: Usable, target: Usable | None, delta: float, n_priors: int) -> dict[str, Bound]:
-    """The target's risks. Its unlabelled rows sharpen the disagreement, as in the talk's semi-supervised C-bound."""
+    """The target's risks. Its unlabelled rows sharpen the disagreement, as in the semi-supervised C-bound."""
     errors = known.errors[known.unseen]
     (risk, disagreement, *_), n, kl, share = quantities(errors), len(errors), known.kl, delta / n_priors
     wider = max(errors, target.errors[target.unseen] if target and not target.void else errors, key=len)
