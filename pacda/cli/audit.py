@@ -9,6 +9,7 @@ import click
 
 from pacda.cli import options
 from pacda.cli.use import delta, fresh, model_file
+from pacda.core.preloading import preload
 
 
 @click.command()
@@ -32,6 +33,7 @@ def audit(
     First draw a sheet with --rows and -o. Fill in its empty column, and give it back with --labels. With both options,
     the new sheet continues those that you have.
     """
+    preload("pacda.model.auditing")
     from pacda.core.words import one_line
     from pacda.guarantees.audit import Audit
     from pacda.io.files import check_output

@@ -8,6 +8,7 @@ import click
 
 from pacda.cli import options
 from pacda.cli.use import model_file
+from pacda.core.preloading import preload
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ def check(
     model_path: Path, file: Path, output: Path | None, fail_on: str | None, style: str, decimal: str | None
 ) -> None:
     """Estimate the model's error on the unlabelled FILE, and say what has shifted."""
+    preload("pacda.model.checking")
     from pacda.io.files import check_output
     from pacda.model.checking import check
     from pacda.reporting.check_page import write_page

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from pacda.cli import options
+from pacda.core.preloading import preload
 from pacda.estimators.registry import LEARNERS
 from pacda.selection.rules import BOUND, RULES
 
@@ -65,6 +66,7 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 @options.decimal
 def fit(sources: tuple[Path, ...], target: Path, output: Path, settings: tuple[str, ...], **given: Any) -> None:
     """Learn from one or more labelled SOURCE files a classifier for the unlabelled TARGET."""
+    preload("pacda.model.fitting")
     from pacda.core.errors import AdaptationWarning
     from pacda.core.words import one_line
     from pacda.experiment.document import parse_setting

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from pacda.cli import options
+from pacda.core.preloading import preload
 
 model_file = click.argument("model_path", metavar="MODEL", type=options.FILE)
 label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
@@ -31,6 +32,7 @@ def _beta(context: click.Context, option: click.Parameter, value: str) -> float 
 @options.decimal
 def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
     """Measure the model's error on the labelled FILE."""
+    preload("pacda.model.use")
     from pacda.model.use import load_model, score_file
     from pacda.reporting.scores import describe_score
 
@@ -65,6 +67,7 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
 @options.decimal
 def certify(model_path: Path, style: str, **given: Any) -> None:
     """Bound the model's risks, from the labelled SOURCE, the unlabelled TARGET and any --target-labels."""
+    preload("pacda.model.use")
     from pacda.model.use import certify_files, load_model
 
     found = certify_files(load_model(model_path), **given)
