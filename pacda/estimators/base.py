@@ -4,7 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -128,7 +128,7 @@ class PACBayesClassifier(Classifier):
     n_restarts: int = 0
     random_state: Seed = None
 
-    batch_params: ClassVar[tuple[str, ...]]
+    batch_params: ClassVar[tuple[str, ...]] = ()
     """The weights of the objective's terms, which may differ within one call of `fit_batch`."""
     many_classes = True
 
@@ -140,6 +140,8 @@ class PACBayesClassifier(Classifier):
         """Called with the rows before the objectives are made, for a learner whose weights depend on them."""
 
     def check_params(self) -> None:
+        if shared := _SHARED.intersection(self.batch_params):
+            raise UserError(f"{min(shared)} is a parameter of every learner, and cannot be among batch_params")
         check_kernel(self)
         check_class_weight(self.class_weight)
         check_choice("solver", self.solver, SOLVERS)
@@ -343,6 +345,10 @@ class PACBayesClassifier(Classifier):
         # A boundary through the origin leaves each class half of the plane, however the classes are weighted.
         tags.classifier_tags.poor_score = not self.fit_intercept
         return tags
+
+
+_SHARED = {field.name for field in fields(PACBayesClassifier)} - {"class_weight"}
+"""The parameters that all the cells of a batch have in common."""
 
 
 def gibbs_vote(margins: np.ndarray) -> np.ndarray:

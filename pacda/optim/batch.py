@@ -11,7 +11,7 @@ from pacda.optim.history import MEMORY
 from pacda.optim.lbfgs import STATUS, Buffers, Cells, iterate
 from pacda.optim.line import TERM, Scratch
 from pacda.optim.losses import SUM_ALONG
-from pacda.optim.methods import Bound
+from pacda.optim.methods import Bound, raising
 from pacda.optim.objectives import COMBINE, Objective
 from pacda.optim.products import WIDTH
 from pacda.optim.spaces import PRIMAL, Space
@@ -120,7 +120,7 @@ class Batch:
             for array in self.cells:
                 array[gap] = array[last]
         most = 1 + _UNINTERRUPTED // (n * max(space.size, len(space.inverse_norms)))
-        with without_collections():
+        with without_collections(), raising():
             iterate(space.kind, space.forward, space.backward, self.cells, self._buffers, self._scratch, n, most)
 
     def take_finished(self) -> dict[int, Solution]:

@@ -1,4 +1,4 @@
-"""Pointwise losses, as functions of the normalised margin t, and the paper's five.
+"""Pointwise losses, as functions of the normalised margin t, and the five built-in ones.
 
 Φ(t) = ½·erfc(t/√2) is the chance that a voter drawn from the posterior errs, and φ = −Φ′.
 """
@@ -14,7 +14,7 @@ from numba import float64, types
 from scipy.special import ndtr
 
 from pacda.optim.compiling import compiled
-from pacda.optim.methods import VECTOR, Bound, Method
+from pacda.optim.methods import VECTOR, Bound, Method, raising
 from pacda.optim.special import PEAK, gaussian_risk, gaussian_tail
 
 _INFLECTION = -0.50605447
@@ -24,8 +24,9 @@ _INFLECTION_SLOPE = float(-2 * PEAK * math.exp(-(_INFLECTION**2) / 2) * ndtr(-_I
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """A loss of one row's margin. A subclass is a frozen dataclass, whose `float` fields are its parameters."""
+    """A loss of one row's margin. A subclass with parameters is a frozen dataclass, and they are its fields."""
 
+    # The names of the built-in losses from when this was an enum, which programs may still use.
     GIBBS_RISK: ClassVar["Loss"]
     CONVEX_RISK: ClassVar["Loss"]
     DISAGREEMENT: ClassVar["Loss"]
@@ -33,7 +34,7 @@ class Loss(ABC):
 
     @abstractmethod
     def at(self, t: float) -> tuple[float, float]:
-        """The loss at the margin t, and its derivative. numba compiles this, and `self` has only the `float` fields."""
+        """The loss at the margin t, and its derivative. numba compiles this, and `self` has only its numbers."""
 
 
 class GibbsRisk(Loss):
@@ -104,7 +105,8 @@ sum_along = SUM_ALONG.call
 
 def loss_values(loss: Loss, margins: np.ndarray) -> np.ndarray:
     bound, flat = Bound(SUM_ALONG, loss), np.array(margins, dtype=float).ravel()
-    _replace_by_losses(*bound.handle, flat, np.ones(1), np.empty(1))
+    with raising():
+        _replace_by_losses(*bound.handle, flat, np.ones(1), np.empty(1))
     return flat.reshape(np.shape(margins))
 
 

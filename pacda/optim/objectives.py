@@ -48,7 +48,7 @@ class Objective(ABC):
     def combine(self, sums: np.ndarray, slopes: np.ndarray) -> float:
         """The objective without its regulariser, from the terms' values. Its derivative in each goes in `slopes`.
 
-        numba compiles this, and `self` has only the `float` fields.
+        numba compiles this, and `self` has only the fields that are numbers.
         """
         total = 0.0
         for k in range(len(sums)):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pacda.optim.batch import Run, Solution, minimise
+from pacda.optim.checking import check_own_code
 from pacda.optim.objectives import Objective
 from pacda.optim.spaces import Dual, KernelFeatures, Primal, Space, Span
 from pacda.optim.stopping import Stop
@@ -61,6 +62,7 @@ def solve(
     space: Space, objectives: Sequence[Objective], solver: str, max_iter: int | None, n_restarts: int, seed: int
 ) -> list[Solution]:
     """For each objective, the lowest of the runs from the solver's own start and from `n_restarts` random ones."""
+    check_own_code(objectives)
     run, default_max_iter = SOLVERS[solver]
     max_iter = default_max_iter if max_iter is None else max_iter
     best = run(space, objectives, max_iter, None)

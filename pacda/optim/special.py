@@ -39,7 +39,12 @@ def _polynomial(c: np.ndarray, x: float) -> float:
 
 @inlined
 def decay(x: float) -> float:
-    """exp(−x), for 0 ≤ x ≤ 200."""
+    """exp(−x), where an x beyond ±200 counts as ±200."""
+    return _decay(min(max(x, -200.0), 200.0))
+
+
+@inlined
+def _decay(x: float) -> float:
     power = _polynomial(_EXP, x * (-1 / 2**_SQUARINGS))
     for _ in range(_SQUARINGS):
         power *= power
@@ -50,7 +55,7 @@ def decay(x: float) -> float:
 def gaussian_tail(t: float) -> tuple[float, float]:
     """Φ(|t|) and the density φ(t)."""
     distance = _FAR if abs(t) > _FAR else abs(t)
-    density = decay(distance * distance * 0.5) * PEAK
+    density = _decay(distance * distance * 0.5) * PEAK
     # u is not written as one fraction, which the compiler would divide anew for each coefficient.
     return density * _polynomial(_MILLS, 1 - 2 * _PIVOT / (distance + _PIVOT)), density
 
