@@ -28,6 +28,7 @@ LINES = ["x,code,id,day,label"] + [
 CHANGES = {
     "none": (0, [], True),
     "missing values": (550, [",NA,1,,no", "", "-0,nan,2,,no"], True),
+    "the NaN of C": (550, ["-nan,+nan,1,,no"], True),
     "a percentage": (550, ["5%,1,1,,no"], True),
     "a word": (550, ["oops,1,1,,no"], True),
     "an infinity": (550, ["inf,1,1,,no"], True),
@@ -49,7 +50,8 @@ def small_parts(monkeypatch):
 
 def attempt(function, *arguments):
     try:
-        return np.asarray(function(*arguments)).tobytes()
+        values = np.asarray(function(*arguments))
+        return np.where(np.isnan(values), np.nan, values).tobytes()  # a NaN's sign means nothing
     except UserError as error:
         return str(error)
 
@@ -146,3 +148,50 @@ def test_float32_rows_are_multiplied_in_double_precision(shape):
     random = np.random.default_rng(0)
     X, weights = random.standard_normal(shape, np.float32), random.standard_normal((shape[1], 2))
     np.testing.assert_allclose(times(X, weights), X.astype(float) @ weights, rtol=0, atol=1e-9)
+
+
+def coded(n_rows, seed):
+    """Every column is numeric, so NumPy parses a long file. The label comes first, and follows a code."""
+    random = np.random.default_rng(seed)
+    x, code = random.normal(size=n_rows).round(3), random.integers(4, size=n_rows)
+    return pd.DataFrame(
+        {"label": (code % 2) ^ (x > 1.5), "x": x, "code": code, "other": random.integers(9, size=n_rows)}
+    )
+
+
+@pytest.mark.parametrize("n_rows", [100, 1100])
+def test_a_sheet_and_its_target_may_both_be_parsed_quickly(pacda, n_rows):
+    source, target = coded(300, 0), coded(1500, 1)
+    source.to_csv("s", index=False)
+    target.drop(columns="label").to_csv("t", index=False)
+    pacda("fit", "s", "t", "--label=label", "--categorical=code", "-o", "m")
+    pacda("audit", "m", "t", f"--rows={n_rows}", "-o", "sheet.csv")
+    sheet = pd.read_csv("sheet.csv")
+    rows = target.iloc[sheet.row - 1]
+    sheet.assign(label=rows.label.to_numpy()).to_csv("sheet.csv", index=False)
+    error = pytest.approx(1 - library.load("m").score(rows))
+    assert json.loads(pacda("audit", "m", "t", "--labels", "sheet.csv", "--format=json").stdout)["error"] == error
+    assert json.loads(pacda("score", "m", "sheet.csv", "--format=json").stdout)["error"] == error
+    found = json.loads(pacda("certify", "m", "s", "t", "--target-labels=sheet.csv", "--format=json").stdout)
+    assert found["quantities"]["target_vote_risk"] == error
+    by_sheet, by_rows = (
+        library.fit("s", "t", label="label", categorical="code", target_labels=each)
+        for each in ("sheet.csv", rows.sort_index())
+    )
+    np.testing.assert_allclose(by_sheet.decision_function("t"), by_rows.decision_function("t"))
+
+
+def test_a_part_with_no_readable_date_is_judged_with_the_rest_of_its_file(pacda):
+    rows = coded(1300, 0).assign(day=pd.date_range("2020-01-01", periods=1300).strftime("%Y-%m-%d"))
+    library.save(fit(rows, rows, **QUICK), "m")
+    rows.loc[400:, "day"] = None
+    rows.assign(day=rows.day.where(rows.index < 1299, "pending")).to_csv("t", index=False)
+    assert "'pending' is not a date like the others. Taken as missing" in pacda("score", "m", "t").stderr
+    rows.assign(day="pending").to_csv("t", index=False)
+    assert "'pending' is not a date" in pacda("score", "m", "t", status=2).stderr
+
+
+def test_certify_names_the_line_of_a_new_label_in_a_later_part(pacda):
+    library.save(fit(rows := coded(501, 0), rows, **QUICK), "m")
+    rows.assign(label=rows.label.where(rows.index < 500, 7)).to_csv("t", index=False)
+    assert "line 502: this label is none" in pacda("certify", "m", "t", status=2).stderr

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
-from pacda.io.cells import to_number, untyped
+from pacda.io.cells import is_no_number, to_number, untyped
 from pacda.io.times import day_comes_first
 
 # Most numbers look like this, and only three digits after the point could be thousands.
@@ -24,6 +25,8 @@ class Notation:
     has_integers: bool = False
     day_first: Counter[bool] = field(default_factory=Counter)
     """The numbers of dates that show their day to be first, and last."""
+    commonest: tuple[str, ...] = ()
+    """Each part's commonest text, which shows what the rest of the column holds."""
 
     @classmethod
     def of(cls, column: np.ndarray, lines: np.ndarray) -> "Notation":
@@ -42,8 +45,11 @@ class Notation:
                 elif doubt is None:
                     doubt = int(lines[texts.index(text)]), text
         orders = Counter(order for text, n in counts.items() for order in [day_comes_first(text)] * n)
-        return cls(marks, doubt, has_integers, Counter({order: n for order, n in orders.items() if order is not None}))
+        day_first = Counter({order: n for order, n in orders.items() if order is not None})
+        commonest = islice((text for text, _ in counts.most_common() if not is_no_number(text)), 1)
+        return cls(marks, doubt, has_integers, day_first, tuple(commonest))
 
     def __add__(self, later: "Notation") -> "Notation":
         doubt, has_integers = self.doubt or later.doubt, self.has_integers or later.has_integers
-        return Notation(self.marks + later.marks, doubt, has_integers, self.day_first + later.day_first)
+        day_first, commonest = self.day_first + later.day_first, dict.fromkeys(self.commonest + later.commonest)
+        return Notation(self.marks + later.marks, doubt, has_integers, day_first, tuple(commonest))

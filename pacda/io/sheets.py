@@ -74,7 +74,7 @@ class Sheet:
     @classmethod
     def of(cls, table: Table, schema: Schema) -> "Sheet":
         names = [as_it_was(name) for name in table.names]
-        table = replace(table, names=names)
+        table = replace(table.as_written(), names=names, whole=None)
         for name in (ROW, label_heading(schema), STAMP):
             if name_key(name) not in table.positions:
                 raise UserError(f"{table.origin} has no column {name!r}; keep every column that `pacda audit` wrote")
@@ -103,7 +103,7 @@ class Sheet:
         """These rows of their own file, with the sheet's labels. A spreadsheet may have rounded the sheet's cells."""
         if (last := self.rows.max()) >= len(target):
             raise UserError(f"{self.cells.where(int(self.rows.argmax()))}: {target.origin} has no row {last + 1}")
-        rows, labels, positions = target.take(self.rows), self.cells.columns[-1], schema.match(target)
+        rows, labels, positions = target.take(self.rows).as_written(), self.cells.columns[-1], schema.match(target)
         if target.matrix is None:
             self._check_order(*row_keys(schema, self.cells, rows))
         owns = sorted({*positions, label := schema.label or 0})

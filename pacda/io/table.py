@@ -87,6 +87,12 @@ class Table:
             column = cells_at(self.spelled, self.separator, position, len(self.names))
         return list(map(cells.show_number, column.tolist())) if column.dtype.kind == "f" else column.tolist()
 
+    def as_written(self) -> "Table":
+        """With text in place of any parsed numbers. `spelled` goes by position, so do this before moving columns."""
+        if self.spelled is None:
+            return self
+        return replace(self, columns=[text_column(self.texts(at)) for at in range(len(self.names))], spelled=None)
+
     def categories(self, position: int) -> list[str]:
         texts = self.texts(position)
         spellings = {text: cells.category(text) for text in set(texts)}
@@ -98,7 +104,8 @@ class Table:
         values = {text: parse(text) for text in dict.fromkeys(texts)}
         if odd := [text for text, value in values.items() if value is None and not cells.is_no_number(text)]:
             fault = f"{self.where(texts.index(odd[0]), position)}: {odd[0][:40]!r} is not {kind}"
-            if all(value is None for value in values.values()):
+            elsewhere = map(parse, self.whole[position].commonest if self.whole else ())
+            if all(value is None for value in (*values.values(), *elsewhere)):
                 raise UserError(f"{fault}; correct it, or leave the cell empty")
             logger.warning("%s. Taken as missing%s.", fault, f", like {len(odd) - 1:,} more" * (len(odd) > 1))
         return [values[text] for text in texts]

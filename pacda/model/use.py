@@ -1,7 +1,7 @@
 """Using a model file on a user's file."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -14,7 +14,7 @@ from pacda.core.errors import UserError
 from pacda.core.memory import Memory
 from pacda.guarantees.certificate import Certificate, certify_parts, from_sheet
 from pacda.guarantees.measuring import Parts
-from pacda.io.readers.parts import rows_in_part
+from pacda.io.readers.parts import joined, rows_in_part
 from pacda.io.samples import announced
 from pacda.io.sheets import Sheet, is_sheet
 from pacda.io.table import Table
@@ -37,7 +37,7 @@ def load_model(path: Path) -> Model:
 def score_file(model: Model, path: Path, label: str | None, decimal: str | None, positive: str | None = None) -> Score:
     about, n_classes = model.positive_class(positive), len(model.classes.names)
     measured, memories, first_new = [], [], None
-    for table, y in _labelled_parts(model, path, label, decimal):
+    for table, y in _labelled(model, _sample(model, path, decimal), label):
         X = model.transform(table)
         source_only = model.baseline.predict(X) if model.baseline else y
         by_class = leads(model.estimator.decision_function(X))
@@ -66,19 +66,42 @@ def certify_files(
     target_labels: Path | None = None,
     **options: Any,
 ) -> Certificate:
-    def labelled(path: Path) -> Parts:
-        for table, y in _labelled_parts(model, path, label, decimal, target):
+    def labelled(parts: Iterable[Table]) -> Parts:
+        for number, (table, y) in enumerate(_labelled(model, parts, label)):
             if y.max() == len(names := model.classes.names):
-                model.labels(table, label)  # which says so if it knows none of them
+                if not number:
+                    model.labels(table, label)  # which says so if it knows none of them
                 place = table.where(int(y.argmax()))
                 raise UserError(f"{place}: this label is none of the model's, {', '.join(names)}")
             yield table, model.classes_[y]
 
-    unlabelled = ((part, None) for part in _parts(model, target, decimal)) if target else None
-    known = labelled(target_labels) if target_labels else None
-    found = certify_parts(model, labelled(source), unlabelled, known, **options)
-    sheet = model.sheet(target_labels, decimal) if target_labels else None
+    # Each file is read once, since it may be a pipe.
+    unlabelled: Iterable[Table] | None = _parts(model, target, decimal) if target else None
+    sheet, known = _sheet_or_parts(model, target_labels, decimal) if target_labels else (None, None)
+    if sheet:
+        whole = joined(list(unlabelled)) if unlabelled else None
+        known, unlabelled = [sheet.as_sample(whole, model.encoder.schema)[0]], [whole] if whole else None
+    found = certify_parts(
+        model,
+        labelled(_sample(model, source, decimal)),
+        ((part, None) for part in unlabelled) if unlabelled else None,
+        labelled(known) if known else None,
+        **options,
+    )
     return from_sheet(found, sheet, sheet.n_labels) if sheet else found
+
+
+def _sheet_or_parts(model: Model, path: Path, decimal: str | None) -> tuple[Sheet | None, Iterable[Table]]:
+    """A sheet of `pacda audit` is judged whole."""
+    parts = _parts(model, path, decimal)
+    if is_sheet(first := next(parts)):
+        return Sheet.of(joined([first, *parts]), model.encoder.schema), ()
+    return None, chain([first], parts)
+
+
+def _sample(model: Model, path: Path, decimal: str | None) -> Iterable[Table]:
+    sheet, parts = _sheet_or_parts(model, path, decimal)
+    return [sheet.as_sample(None, model.encoder.schema)[0]] if sheet else parts
 
 
 def _parts(model: Model, path: Path, decimal: str | None) -> Iterator[Table]:
@@ -93,16 +116,9 @@ def _parts(model: Model, path: Path, decimal: str | None) -> Iterator[Table]:
         )
 
 
-def _labelled_parts(
-    model: Model, path: Path, column: str | None, decimal: str | None, target: Path | None = None
-) -> Iterator[tuple[Table, np.ndarray]]:
+def _labelled(model: Model, parts: Iterable[Table], column: str | None) -> Iterator[tuple[Table, np.ndarray]]:
     n_rows, n_labelled, fault, any_known = 0, 0, None, False
-    schema, parts = model.encoder.schema, _parts(model, path, decimal)
-    if is_sheet_file := is_sheet(first := next(parts)):  # it is judged whole, and gets its cells from any target
-        first, _ = Sheet.of(model.table(path, decimal), schema).as_sample(
-            model.table(target, decimal) if target else None, schema
-        )
-    for part in chain([first], () if is_sheet_file else parts):
+    for part in parts:
         position = model.encoder.schema.label_in(part, column)
         y = np.full(len(part), -1) if position is None else model.classes.codes(part, position)
         any_known |= bool(((y >= 0) & (y < len(model.classes.names))).any())
@@ -113,4 +129,5 @@ def _labelled_parts(
     if fault and not any_known:
         model.labels(fault, column)  # which says what is wrong
     if n_labelled < n_rows:
-        logger.info("%d of the %d rows of %s have no label, and are left out.", n_rows - n_labelled, n_rows, path)
+        message = "%d of the %d rows of %s have no label, and are left out."
+        logger.info(message, n_rows - n_labelled, n_rows, part.origin)
