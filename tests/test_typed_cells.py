@@ -86,7 +86,7 @@ def test_an_infinite_label_is_refused_wherever_labels_are_read(pacda, word):
     rows = "x,label\n" + "".join(f"{k % 7}.5,{k % 2}\n" for k in range(30))
     Path("good").write_text(rows)
     Path("bad").write_text(f"{rows}1.5,{word}\n", encoding="utf-8")
-    fit = ["fit", "-o", "m", "--algorithm=SVM", "--set=C=1"]
+    fit = ["fit", "-o", "m", "--algorithm=PBGD3", "--set=omega=1"]
     pacda(*fit, "good", "good")
     for command in (
         [*fit, "bad", "good"],

@@ -7,16 +7,8 @@ from functools import lru_cache
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 _MISSING = {"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", *_SPREADSHEET_ERRORS}
-_NO_NUMBER = {
-    "none",
-    "-",
-    "–",
-    "—",
-    ".",
-    "missing",
-    "-nan",
-    "+nan",
-}  # these can be real categories, but are never numbers
+# These can be real categories, but are never numbers.
+_NO_NUMBER = {"none", "-", "–", "—", ".", "missing", "-nan", "+nan"}
 _PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+|[1-9]\d?(\{mark}\d\d)+\{mark}\d{{3}}") for mark in ".,"}
 _SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
