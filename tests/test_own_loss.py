@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from samples import shifted
@@ -109,13 +110,24 @@ def square(x):
         (with_at(lambda self, t: (math.exp(-3 * t), -math.exp(-3 * t))), "but its values have a slope of"),
         (with_at(lambda self, t: ((1 - t) ** 2, 2 * t - 2) if t < 1 else None), r"Mine.at\(1.19\) gave None"),
         (with_at(lambda self, t: t * t), "must give the loss and its derivative"),
-        (with_at(lambda self, t: (self.k * t * t, 2 * self.k * t), k=2.0), "self.k, which is no field of a @dataclass"),
-        (with_at(lambda self, t: (square(t), 2 * t)), r"compile Mine.at \(.*test_own_loss.py, line \d+\): .*'square'"),
-        (with_at(lambda self, t: ((t - 50) ** 2, 2 * t - 100) if t < 10 else None), "a loss or an objective raised"),
         (GibbsRisk, "an instance of a Loss"),
     ],
 )
 def test_a_mistake_in_a_loss_is_named(loss, message):
+    with pytest.raises(UserError, match=message):
+        minimum(loss)
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="these are faults only in compiled code")
+@pytest.mark.parametrize(
+    ("loss", "message"),
+    [
+        (with_at(lambda self, t: (self.k * t * t, 2 * self.k * t), k=2.0), "self.k, which is no field of a @dataclass"),
+        (with_at(lambda self, t: (square(t), 2 * t)), r"compile Mine.at \(.*test_own_loss.py, line \d+\): .*'square'"),
+        (with_at(lambda self, t: ((t - 50) ** 2, 2 * t - 100) if t < 10 else None), "a loss or an objective raised"),
+    ],
+)
+def test_a_fault_in_a_compiled_loss_is_named(loss, message):
     with pytest.raises(UserError, match=message):
         minimum(loss)
 
