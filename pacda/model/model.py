@@ -86,9 +86,9 @@ class Model(ClassifierMixin, BaseEstimator):
     def transform(self, data: object) -> Matrix:
         return self.encoder.encode(self.table(data))
 
-    def sheet(self, data: object, decimal: str | None = None) -> Sheet | None:
+    def sheet(self, data: object) -> Sheet | None:
         """The data as a sheet of `pacda.audit`, if they are one. One that is no random sample is refused."""
-        if not is_sheet(table := self.table(data, decimal)):
+        if not is_sheet(table := self.table(data)):
             return None
         (sheet := Sheet.of(table, self.encoder.schema)).as_sample(None, self.encoder.schema)
         return sheet
