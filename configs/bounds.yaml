@@ -13,4 +13,5 @@ algorithms:
   - name: DALC
     select: bound
     bound: {minimise: target}
+    assume: {beta: 1, lambda_rho: 0}
     grid: {B: [1, 10, 100, 1000], C: [0.1, 1, 10, 100]}

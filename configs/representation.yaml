@@ -18,5 +18,6 @@ algorithms:
     label: DALC-bound
     select: bound
     bound: {minimise: target}
+    assume: {beta: 1}
     params: *solver
     grid: {B: [10, 100], C: [1, 10]}

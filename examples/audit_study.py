@@ -18,7 +18,7 @@ from scipy.stats import hypergeom
 from tabulate import tabulate
 
 import pacda
-from pacda.guarantees.draws import Draws
+from pacda.evidence.draws import Draws
 from pacda.tasks.amazon_text import AmazonText, reviews
 from pacda.tasks.store import Store
 

@@ -1,14 +1,11 @@
 """PAC-Bayesian domain adaptation: learners, and their tuning without target labels."""
 
-import sys
 from importlib import import_module
 from typing import Any
 
-from pacda.core.moved import Moved
 from pacda.estimators.registry import LEARNERS
 
 __version__ = "0.1.0"
-sys.meta_path.insert(0, Moved())
 
 # Loaded on first use, so that `pacda --help` does not wait for numba and scikit-learn.
 _MODULES = {
@@ -18,12 +15,13 @@ _MODULES = {
     "estimate_beta": "pacda.shift.density_ratio",
     "estimate_shares": "pacda.auto.shares",
     "source_weights": "pacda.shift.sources",
-    "BoundSearch": "pacda.guarantees.bound_search",
-    "certify": "pacda.guarantees.certificate",
-    "Audit": "pacda.guarantees.audit",
-    "audit": "pacda.model.auditing",
-    "check": "pacda.model.checking",
-    "Check": "pacda.model.verdict",
+    "BoundSearch": "pacda.auto.bound_search",
+    "certify": "pacda.model.certifying",
+    "Audit": "pacda.evidence.audit",
+    "audit": "pacda.model.use",
+    "check": "pacda.model.use",
+    "Check": "pacda.evidence.check",
+    "score": "pacda.model.use",
     "fit": "pacda.model.fitting",
     "Model": "pacda.model.model",
     "load": "pacda.model.storage",

@@ -16,6 +16,7 @@ from scipy.stats import binom
 import pacda as library
 from pacda.bounds.exact import binomial, hypergeometric, spent
 from pacda.core.errors import UserError
+from pacda.core.groups import split_groups
 
 QUICK = {"algorithm": "PBGD3", "params": {"omega": 1}}
 DELTA = 0.2
@@ -92,12 +93,12 @@ def test_the_best_strategy_for_choosing_sizes_and_stopping_fails_less_often_than
 
 
 def test_a_user_who_adds_sheets_until_the_result_pleases_keeps_the_confidence(user):
-    for seed in range(30):
+    for seed in range(60):
         user.fill(f"{seed}.csv", 25, "--seed", seed)
 
     random, misled = np.random.default_rng(0), []
     for _ in range(25):
-        names = [f"{seed}.csv" for seed in random.permutation(30)[:5]]
+        names = [f"{seed}.csv" for seed in random.permutation(60)[:5]]
         looks = [user.result(*names[:k], "--delta", DELTA) for k in range(1, 6)]
         uncorrected = [hypergeometric(round(each["error"] * each["n"]), each["n"], 400, DELTA) for each in looks]
         misled.append(np.less([min(each["upper_bound"] for each in looks), min(uncorrected)], user.wrong.mean()))
@@ -182,9 +183,8 @@ def test_text_stays_text_and_a_column_may_be_called_row(pacda):
 
     known = target.iloc[sheet.row - 1]
     pd.read_csv("a.csv").assign(y=known.y.to_numpy()).to_csv("a.csv", index=False)
-    for unlabelled in (target, target[::-1]):  # which gives the rows' cells, or does not
-        models = [library.fit(source, unlabelled, label="y", target_labels=each) for each in ("a.csv", known)]
-        np.testing.assert_array_equal(*(each.target_labels.labelled for each in models))
+    models = [library.fit(source, target, label="y", target_labels=each) for each in ("a.csv", known)]
+    assert len({each.ledger[-1].fingerprint for each in models}) == 1
 
 
 @pytest.mark.parametrize("kind", ["svmlight", "no header"])
@@ -201,7 +201,7 @@ def test_files_without_names_for_their_columns(pacda, kind):
     sheet.assign(**{label: truth[sheet.row - 1], "remark": "ok"}).iloc[:, ::-1].to_csv("a.csv", index=False)
     assert library.audit(model, "t", labels="a.csv").error == np.mean((model.predict("t") != truth)[sheet.row - 1])
     pacda("fit", "s", "t", "--target-labels=a.csv", "--algorithm=PBGD3", "--set=omega=[1,2]", "-o", "m")
-    assert len(library.load("m").target_labels) == 30
+    assert len(library.load("m").ledger[-1]) == 30
 
 
 def test_a_sheet_for_another_file_or_model_and_learned_rows_get_no_guarantee(user, pacda):
@@ -210,6 +210,11 @@ def test_a_sheet_for_another_file_or_model_and_learned_rows_get_no_guarantee(use
     for other, rows, reason in ((model, target[::-1], "another file"), (taught, target, "another model")):
         found = library.audit(other, rows, labels="a.csv")
         assert (found.guarantee, found.upper_bound, reason in str(found)) == (False, None, True)
+        assert reason in library.certify(other, source, None, rows, target_labels=sheet[:9]).headlines["target"].text
+    target[::-1].to_csv("other.csv", index=False)
+    assert "No guarantee" in pacda("audit", "m", "other.csv", "--labels=a.csv", status=1).stdout
+    with pytest.raises(UserError, match="no sample of this target"):
+        library.fit(source, "other.csv", label="y", target_labels="a.csv")
     own = library.audit(model, source, rows=20).assign(y=lambda rows: source.y.to_numpy()[rows.row - 1])
     assert not library.audit(model, source, labels=own).guarantee
     assert set(library.audit(taught, target, rows=400).row) == set(range(1, 401)) - set(sheet.row)
@@ -222,8 +227,9 @@ def test_a_bound_for_new_rows_needs_rows_that_the_model_never_saw():
 
     model, target = fitted(2)
     assert audited(model, target, 50).new_rows_bound is None
+    assert "--fresh" in str(audited(model, frame(40, 3), 40))
     risk = 1 - model.score(frame(20_000, 2))
-    found = [audited(model, frame(40, seed), 40) for seed in range(3, 33)]
+    found = [audited(model, frame(40, seed), 40, fresh=True) for seed in range(3, 33)]
     assert np.mean([each.new_rows_bound < risk for each in found]) <= DELTA
     assert np.mean([each.upper_bound < risk for each in found]) > DELTA  # which is about those 40 rows only
 
@@ -231,7 +237,7 @@ def test_a_bound_for_new_rows_needs_rows_that_the_model_never_saw():
         audited(library.fit(frame(60, 0), target, label="y", holdout=0.5, **QUICK), target, 50).new_rows_bound is None
     )
     held = library.fit(frame(300, 0), target, label="y", holdout=0.5)
-    wrong = (held.predict(target) != target.y)[held.preprocessed[-1].held_out]
+    wrong = (held.predict(target) != target.y)[split_groups(np.zeros(400), 0.5, 0)[1]]
     assert audited(held, target, 400).new_rows_bound == binomial(wrong.sum(), 200, DELTA / 2)
 
     coarse = library.fit(frame(200, 0).round(), target.round(), label="y", **QUICK)
@@ -264,7 +270,36 @@ def test_a_damaged_sheet_is_named(user, edit, message):
         library.audit(*fitted(2), labels=edit(user.fill("a.csv", 20)))
 
 
-def test_no_label_is_lost_to_a_repeated_command(user, pacda):
-    sheet = user.fill("a.csv", 20)
-    assert "copied to a.csv.1" in pacda("audit", "m", "t.csv", "--rows=20", "-o", "a.csv").stderr
-    pd.testing.assert_frame_equal(pd.read_csv("a.csv.1"), sheet)
+@pytest.mark.parametrize("damage", [bytes, lambda content: content[99:], lambda content: b"\0" + content])
+def test_no_file_is_lost_to_a_repeated_command(user, pacda, damage):
+    user.fill("a.csv", 20)
+    for name in ("a.csv.1", "a.csv.2"):
+        Path("a.csv").write_bytes(content := damage(Path("a.csv").read_bytes()) + name.encode())
+        assert f"copied to {name}" in pacda("audit", "m", "t.csv", "--rows=20", "-o", "a.csv").stderr
+        assert Path(name).read_bytes() == content
+    assert "copied" not in pacda("audit", "m", "t.csv", "--rows=20", "-o", "a.csv").stderr
+
+
+def test_certify_and_audit_give_one_number_and_every_sheet_counts(user, pacda):
+    frame(60, 0).to_csv("s.csv", index=False)
+    first, second = user.fill("a.csv", 40), user.fill("b.csv", 40, "--labels=a.csv")
+    user.fill("c.csv", 25, "--seed=1").assign(y=lambda rows: rows.y.mask(rows.index < 3)).to_csv("c.csv", index=False)
+    for sheets in (["a.csv"], ["b.csv"], ["a.csv", "b.csv"], ["a.csv", "b.csv", "c.csv"]):
+        for given in (["--target-labels", *sheets], [f"--target-labels={name}" for name in sheets]):
+            found = json.loads(pacda("certify", "m", "s.csv", "t.csv", "--format=json", *given).stdout)
+            assert found["bounds"]["target_error"]["value"] == user.result(*sheets)["upper_bound"]
+
+    frame(30, 5).to_csv("new.csv", index=False)
+    given = [f"--target-labels={name}.csv" for name in ("a", "b", "a", "new", "./new")]
+    said = pacda("fit", "s.csv", "t.csv", "--label=y", "-o", "n", *given).stdout
+    assert f"{len(first) + len(second) + 30} labelled ones in a.csv, b.csv" in said
+
+
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_sheets_of_the_first_version_give_what_they_gave(is_saved_again):
+    folder = Path(__file__).parent / "formats" / "sheet-v1"
+    library.save(library.load(folder / "model.pacda"), "m")
+    model, sheets = "m" if is_saved_again else folder / "model.pacda", [folder / "first.csv", folder / "second.csv"]
+    found = library.audit(model, folder / "target.csv", labels=sheets).as_dict()
+    assert found.items() >= json.loads((folder / "figures.json").read_text()).items()
+    assert library.certify(model, folder / "source.csv").bounds["source_error"].value == pytest.approx(0.279615166)

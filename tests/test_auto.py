@@ -155,7 +155,7 @@ def test_a_series_of_shares_is_read_by_label():
 def test_labelled_target_rows_do_not_hide_the_others_from_a_certificate():
     (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
     model = AutoAdapt(curved=False).fit(X[:100], y[:100], X_target, labelled_target=(X_target[:5], y_target[:5]))
-    bounds = certify(model, X[100:], y[100:], X_target[:150]).bounds
+    bounds = certify(model, X[100:], y[100:], X_target[:150], beta=2, fresh=True).bounds
     assert (bounds["source_gibbs_risk"].guarantee, bounds["target_gibbs_risk"].guarantee) == (True, False)
 
 
@@ -230,7 +230,8 @@ def test_only_unseen_rows_are_certified(texts, fitted):
     X, y, X_target, _ = texts
     assert not any(bound.guarantee for bound in certify(fitted, X, y, X_target).bounds.values())
     new, labels = topical(0, seed=5)
-    found = certify(fitted, sparse.vstack([X, new]), np.r_[y, labels])
+    assert "are copies" in str(certify(fitted, sparse.vstack([X[:3], new]), np.r_[y[:3], labels], fresh=True))
+    found = certify(fitted, new, labels, fresh=True)
     assert (found.quantities["n_source"], found.quantities["kl"]) == (len(labels), 0)
     assert found.quantities["source_vote_risk"] == pytest.approx(error(fitted, new, labels))
     bound, (big, truth) = found.bounds["source_gibbs_risk"], topical(0, seed=6, n=3000)

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import reference
-from samples import records, shifted
+from samples import blobs, records, shifted
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, ExtraTreesClassifier, RandomForestClassifier
@@ -13,9 +13,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler, normalize
 
-from pacda import DALC, PBDA, PBGD3, SVM, BoundSearch, ReverseSearchCV, bounds, certify
+from pacda import DALC, PBDA, PBGD3, SVM, AutoAdapt, BoundSearch, ReverseSearchCV, bounds, certify
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
+from pacda.core.groups import split_groups
+from pacda.core.ledger import HashedRows, TrainingSample, row_hashes
 from pacda.reporting.figures.boosting import boosting_course, stumps
 from pacda.tasks.labelled_csv import read_labelled_csv
 
@@ -29,7 +30,7 @@ def guarantees(certificate):
 
 def test_a_certificate_measures_the_posterior_by_sampling_its_voters():
     model = DALC().fit(X, np.where(y > 0, "yes", "no"), X_TARGET)
-    found = certify(model, X, np.where(y > 0, "yes", "no"), X_TARGET, delta=0.1)
+    found = certify(model, X, np.where(y > 0, "yes", "no"), X_TARGET, delta=0.1, beta=2)
     first, second = model.coef_ + np.random.default_rng(0).standard_normal((2, 20_000, 5))
     measured = found.quantities
     assert measured["source_gibbs_risk"] == pytest.approx(np.mean(first @ X.T * y < 0), abs=2e-3)
@@ -64,14 +65,12 @@ def fit_after(step):
     return pipeline.fit(np.r_[X, X_TARGET], np.r_[y, Y_TARGET], dalc__sample_domain=np.repeat([1, -1], [600, 400]))
 
 
-def test_rows_that_the_preprocessing_saw_are_left_out_or_void_the_bound():
+def test_rows_that_the_preprocessing_saw_get_a_reason_and_no_table():
     model = fit_after(StandardScaler())
-    assert guarantees(certify(model, X, y, X_TARGET)) == (False, False)
-    assert "NO GUARANTEE" in str(certify(model, X, y, X_TARGET))
-    assert guarantees(certify(model, NEW, NEW_Y, X_TARGET)) == (True, False)
-    mixed = certify(model, np.r_[X[:50], NEW], np.r_[y[:50], NEW_Y], np.r_[NEW_TARGET, X_TARGET])
-    assert mixed.bounds == certify(model, NEW, NEW_Y, NEW_TARGET).bounds
-    assert guarantees(mixed) == guarantees(certify(fit_after(Normalizer()), X, y, X_TARGET)) == (True, True)
+    assert guarantees(found := certify(model, X, y, X_TARGET, beta=2, fresh=True)) == (False, False)
+    assert ("fitted on these very source rows" in str(found), "gibbs_risk" in str(found)) == (True, False)
+    assert guarantees(certify(model, NEW, NEW_Y, X_TARGET, beta=2, fresh=True)) == (True, False)
+    assert guarantees(certify(fit_after(Normalizer()), X, y, X_TARGET, beta=2)) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -80,12 +79,13 @@ def test_rows_that_the_preprocessing_saw_are_left_out_or_void_the_bound():
         fit_after(PCA(2, svd_solver="randomized", iterated_power=0, n_oversamples=1, random_state=0)),
         make_pipeline(FrozenEstimator(StandardScaler().fit(NEW)), PBGD3()).fit(X, y),
         RandomForestClassifier(5, random_state=0).fit(X, y),
+        DALC().fit(X[:99], y[:99], X_TARGET),
     ],
 )
 def test_where_it_cannot_tell_what_was_seen_it_needs_the_users_word(model):
-    assert not guarantees(certify(model, X, y, X_TARGET))[0]
-    assert not guarantees(certify(model, NEW, NEW_Y, NEW_TARGET))[0]
-    assert guarantees(certify(model, NEW, NEW_Y, NEW_TARGET, fresh=True)) == (True, True)
+    assert not guarantees(certify(model, X, y, X_TARGET, beta=2))[0]
+    assert not guarantees(certify(model, NEW, NEW_Y, NEW_TARGET, beta=2))[0]
+    assert guarantees(certify(model, NEW, NEW_Y, NEW_TARGET, beta=2, fresh=True)) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -99,26 +99,57 @@ def test_an_ensembles_vote_is_its_prediction(model):
 
 def test_a_sample_is_recognised_in_any_container_and_order_but_only_whole():
     rows = np.array([[1.0, 0], [0, 1], [1, 0], [0, 0], [1, -0.0]])
-    memory = Memory.of(sparse.csr_array(rows.astype(np.float32)))
-    assert memory.positions(Memory.of(rows[[3, 4, 1, 0, 2]])).tolist() == [3, 0, 1, 2, 4]
-    assert memory.positions(Memory.of(rows[[0, 1, 1, 3, 4]])) is memory.positions(Memory.of(rows[:4])) is None
+    sample = TrainingSample.of("target", HashedRows(row_hashes(sparse.csr_array(rows.astype(np.float32)))), range(5))
+    found = [sample.recognised(HashedRows(row_hashes(rows[k]))) for k in ([3, 4, 1, 0, 2], [0, 1, 1, 3, 4], [0, 1, 2])]
+    assert (found[0].tolist(), *found[1:]) == ([3, 0, 1, 2, 4], None, None)
 
 
-@pytest.mark.parametrize("model", [BoundSearch(PBGD3()), make_pipeline(StandardScaler(), PBGD3())])
-def test_rounded_training_rows_do_not_pass_as_new(model):
+@pytest.mark.parametrize("model", [PBGD3(), BoundSearch(PBGD3()), make_pipeline(StandardScaler(), PBGD3())])
+def test_nothing_but_the_whole_training_sample_is_vouched_for(model):
     model.fit(X, y)
-    assert "rounded differently" in " ".join(certify(model, X.round(4), y).notes)
-    assert certify(model, NEW, NEW_Y).bounds["source_gibbs_risk"].guarantee
+    for rows, labels in ((X.round(4), y), (X[1:], y[1:]), (X, -y), (NEW, NEW_Y), (np.r_[X, NEW], np.r_[y, NEW_Y])):
+        assert "say so with --fresh" in certify(model, rows, labels).headlines["source"].text
+    assert "if these rows are new" in certify(model, NEW, NEW_Y, fresh=True).headlines["source"].text
     insisted = certify(model, X, y, fresh=True)
-    assert insisted.quantities["n_source"] == 300 or not insisted.bounds["source_gibbs_risk"].guarantee
+    assert "source_error" not in insisted.bounds or not insisted.bounds["source_error"].guarantee
 
 
 def test_new_rows_are_not_dropped_for_equalling_old_ones():
     blank, new_blank = (rows * (np.arange(len(rows)) % 5 > 1)[:, None] for rows in (X, NEW))
     model = BoundSearch(PBGD3()).fit(blank, y)
-    assert not certify(model, new_blank, NEW_Y).bounds["source_gibbs_risk"].guarantee
-    assert certify(model, new_blank, NEW_Y, fresh=True).quantities["n_source"] == 300
+    found = certify(model, new_blank, NEW_Y, fresh=True)
+    assert (found.bounds["source_error"].guarantee, found.quantities["n_source"]) == (True, 300)
     assert certify(model, blank, y).bounds["source_gibbs_risk"].value == pytest.approx(model.bound_)
+
+
+@pytest.mark.parametrize("model", [AutoAdapt(), PBGD3(), SVM(), RandomForestClassifier(5, min_samples_leaf=9)])
+@pytest.mark.parametrize("positive", [None, 2])
+def test_with_many_classes_every_bound_on_the_error_is_about_the_predictions(model, positive):
+    (rows, labels), (new, truth) = (
+        blobs([0.3, 0.25, 0.2, 0.15, 0.1], seed, n, 0.2) for seed, n in ((0, 300), (1, 3000))
+    )
+    predicted = model.fit(rows, labels).predict(new)
+    wrong = predicted != truth if positive is None else (predicted == 2) != (truth == 2)
+    found = certify(model, new, truth, fresh=True, positive=positive)
+    assert found.bounds["source_error"].value == bounds.binomial(wrong.sum(), 3000)
+    assert ("source_factor_two" in found.bounds) == (isinstance(model, AutoAdapt) and positive is not None)
+    if "source_factor_two" in found.bounds:
+        np.testing.assert_array_equal(model.votes(new, 2)[0] > 0.5, predicted == 2)
+    assert certify(model, rows, labels, positive=positive).headlines["source"].bound is None
+
+
+@pytest.mark.parametrize(
+    ("stated", "names"),
+    [
+        ({}, set()),
+        ({"lambda_rho": 0}, {"theorem_7"}),
+        ({"beta": 1}, {"gibbs_risk", "factor_two", "c_bound", "joint_c_bound", "theorem_8"}),
+    ],
+)
+def test_a_bound_that_rests_on_an_assumption_is_given_only_if_that_is_stated(stated, names):
+    found = certify(DALC().fit(X, y, X_TARGET), X, y, X_TARGET, **stated)
+    assert {name.removeprefix("target_") for name in found.bounds if name.startswith("target")} == names
+    assert bool(found.by_beta) == bool(found.headlines["target"].bound) == ("beta" in stated)
 
 
 def test_a_search_over_the_priors_split_is_paid_for():
@@ -162,10 +193,10 @@ def test_a_learner_regularises_towards_its_prior(solver):
 
 def test_the_prior_depends_only_on_the_rows_that_are_left_out():
     search = BoundSearch(PBGD3()).fit(X, y)
-    for_prior = search.prior_rows_.seen
+    for_prior = np.isin(np.arange(600), split_groups(np.zeros(600), 0.5, 0)[0])
     again = BoundSearch(PBGD3()).fit(np.where(for_prior[:, None], X, 2 - X), y)
     np.testing.assert_array_equal(again.posterior_.prior.coefficients, search.posterior_.prior.coefficients)
-    assert not certify(search, X[for_prior], y[for_prior]).bounds["source_gibbs_risk"].guarantee
+    assert not certify(search, X[for_prior], y[for_prior], fresh=True).bounds["source_gibbs_risk"].guarantee
 
 
 def test_a_learned_prior_beats_the_papers_in_many_dimensions():
@@ -176,21 +207,23 @@ def test_a_learned_prior_beats_the_papers_in_many_dimensions():
 
 
 def test_mistakes_are_named():
-    with pytest.raises(UserError, match="SVM has no posterior"):
-        certify(SVM().fit(X, y), X, y)
+    with pytest.raises(UserError, match="η bounds nothing without β"):
+        certify(PBGD3().fit(X, y), X, y, X_TARGET, eta=0.1)
     with pytest.raises(UserError, match="y has the label 0"):
         certify(PBGD3().fit(X, y), X, (y + 1) // 2)
 
 
 def test_the_runner_selects_by_bound_and_stores_certificates(pacda, table, config):
     assert "only PBGD3" in pacda("run", config, "--set=algorithm={name: SVM, select: bound}", status=2).stderr
-    pacda("run", config, "--set=algorithms.DALC.select=bound", "--set=algorithms.DALC.bound.prior_scales=[1, 4]")
+    keys = "select=bound", "bound.prior_scales=[1, 4]", "assume={beta: 2, lambda_rho: 0}"
+    pacda("run", config, *(f"--set=algorithms.DALC.{key}" for key in keys))
     searched, validated = records("results/own").values()
     assert searched["certificate"]["bounds"]["source_gibbs_risk"]["value"] == pytest.approx(
         min(searched["cells"]["risk"])
     )
     assert searched["error"] == pytest.approx(searched["cells"]["oracle"][searched["selected_cell"]])
     assert [record["certificate"]["quantities"]["n_source"] for record in (searched, validated)] == [30, 60]
+    assert ["target_theorem_7" in record["certificate"]["bounds"] for record in (searched, validated)] == [True, False]
     assert table()["own"]["selection"]["DALC"] == "bound"
     pacda("report", "results", "-o", "report.html")
     assert "Assumed for “r_T at most, if β”" in Path("report.html").read_text("utf-8")

@@ -11,6 +11,9 @@ from scipy.stats import binom
 
 import pacda as library
 from pacda import DALC, PBGD3, AutoAdapt, BoundSearch, bounds, certify
+from pacda.io.identity import fingerprint
+from pacda.io.matching import Schema
+from pacda.io.readers.in_memory import as_table
 
 X, y, X_TARGET, Y_TARGET = shifted(m=200, n=300)
 NEW, NEW_Y, NEW_TARGET, NEW_Y_TARGET = shifted(m=500, n=150, seed=1)
@@ -33,21 +36,19 @@ def customers(n, seed, turn):
 
 @pytest.mark.parametrize("model", [AutoAdapt(), DALC(), BoundSearch(PBGD3())])
 def test_on_rows_that_a_model_never_saw_the_headline_is_the_exact_bound(model):
-    found = certify(model.fit(X, y, X_TARGET), NEW, NEW_Y, NEW_TARGET)
+    found = certify(model.fit(X, y, X_TARGET), NEW, NEW_Y, NEW_TARGET, fresh=True)
     bound, n_wrong = found.bounds["source_error"].value, np.sum(model.predict(NEW) != NEW_Y)
     assert binom.cdf(n_wrong, 500, bound) == pytest.approx(0.05)
-    assert str(found).startswith(f"Source  With 95% confidence, the error is at most {np.ceil(bound * 1e3) / 1e3:.3f};")
-    for rows, labels in ((X, y), (np.r_[X[:9], NEW], np.r_[y[:9], NEW_Y])):
-        is_exact = "source_error" in certify(model, rows, labels).bounds
-        assert is_exact == (isinstance(model, AutoAdapt) and rows is not X)  # which leaves out every row that it saw
+    assert str(found).startswith(f"Source  With 95% confidence, the error is at most {np.ceil(bound * 1e3) / 1e3:.3f},")
+    assert certify(model, X, y, fresh=True).headlines["source"].bound != "source_error"
 
 
-def test_equal_domains_are_never_the_targets_headline():
+def test_the_targets_headline_says_what_was_assumed():
     model = DALC().fit(X, y, X_TARGET)
     headlines = certify(model, X, y, X_TARGET).as_dict()["headlines"]
     assert (headlines["source"]["bound"], headlines["target"]["bound"]) == ("source_sum_bound", None)
     assert "if β_∞ ≤ 2 and η ≤ 0" in certify(model, X, y, X_TARGET, beta=2).headlines["target"].text
-    assert certify(adapted(), X, y).headlines["source"].text.startswith("No guarantee: the model's vote was fitted")
+    assert certify(adapted(), X, y).headlines["source"].text.startswith("No guarantee: the model was fitted")
 
 
 def test_the_sum_bound_holds_for_any_voters_and_is_tight_when_they_agree():
@@ -59,8 +60,8 @@ def test_the_sum_bound_holds_for_any_voters_and_is_tight_when_they_agree():
 
 
 def test_new_target_labels_bound_the_target_and_measure_what_the_theorems_neglect():
-    model = DALC().fit(X, y, X_TARGET)
-    found = certify(model, X, y, X_TARGET, labelled_target=(NEW_TARGET, NEW_Y_TARGET))
+    model, stated = DALC().fit(X, y, X_TARGET), {"beta": 1, "lambda_rho": 0}
+    found = certify(model, X, y, X_TARGET, labelled_target=(NEW_TARGET, NEW_Y_TARGET), fresh=True, **stated)
     source, target = (
         np.choose(labels < 0, model.predict_proba(rows).T) for rows, labels in ((X, y), (NEW_TARGET, NEW_Y_TARGET))
     )
@@ -70,24 +71,30 @@ def test_new_target_labels_bound_the_target_and_measure_what_the_theorems_neglec
     assert binom.cdf(np.sum(target > 0.5), 150, found.bounds["target_error"].value) == pytest.approx(0.05)
     conditional = {name for name, bound in found.bounds.items() if {"β", "λ"} & set("".join(bound.assumes))}
     assert conditional == {"target_theorem_7", "target_theorem_8"}
-    assert found.bounds.keys() >= certify(model, X, y, X_TARGET).bounds.keys()
+    assert found.bounds.keys() >= certify(model, X, y, X_TARGET, **stated).bounds.keys()
 
 
-def test_rows_that_the_model_adapted_to_bound_only_their_own_file():
-    known, n_wrong = (X_TARGET[:100], Y_TARGET[:100]), np.sum((adapted().predict(X_TARGET) != Y_TARGET)[:100])
-    found = certify(adapted(), X, y, X_TARGET, labelled_target=known)
-    assert found.bounds["target_error"].value == bounds.hypergeometric(n_wrong, 100, 300)
-    assert "error on its 300 rows" in found.headlines["target"].text
-
-    taught = AutoAdapt().fit(X, y, X_TARGET, labelled_target=known)
-    for model, target, labelled in (
-        (adapted(), None, known),
-        (adapted(), X_TARGET, (known[0].round(4), known[1])),
-        (adapted(), X, (X[:100], y[:100])),
-        (taught, X_TARGET, known),
-        (taught, X_TARGET, (X_TARGET[95:], Y_TARGET[95:])),
+def test_labelled_rows_that_pacda_did_not_draw_need_to_be_new():
+    known, new = (X_TARGET[:100], Y_TARGET[:100]), (NEW_TARGET, NEW_Y_TARGET)
+    taught = AutoAdapt().fit(X, y, X_TARGET, labelled_target=new)
+    for model, labelled, fresh in (
+        (adapted(), new, False),
+        (adapted(), (known[0].round(4), known[1]), False),
+        (adapted(), known, True),
+        (adapted(), (X[:100], y[:100]), True),
+        (taught, new, True),
+        (taught, (NEW_TARGET[95:], NEW_Y_TARGET[95:]), True),
     ):
-        assert certify(model, X, y, target, labelled_target=labelled).headlines["target"].bound is None
+        assert certify(model, X, y, X_TARGET, labelled_target=labelled, fresh=fresh).headlines["target"].bound is None
+
+
+def test_new_rows_with_blank_labels_may_be_the_easy_ones():
+    source, new = customers(100, 1, turn=0), customers(200, 3, turn=1)
+    model = library.fit(source, customers(100, 2, turn=1), label="y", algorithm="PBGD3", params={"omega": 1})
+    found = certify(model, source, target_labels=[new[:80], new[80:]], fresh=True)
+    assert (found.headlines["target"].bound, found.quantities["n_target_labels"]) == ("target_error", 200)
+    found = certify(model, source, target_labels=new.assign(y=new.y.where(new.a.abs() > 0.5)), fresh=True)
+    assert "may be the easy ones" in found.headlines["target"].text
 
 
 def test_a_model_that_learns_from_a_sheet_is_certified_by_it(pacda):
@@ -111,27 +118,31 @@ def test_a_model_that_learns_from_a_sheet_is_certified_by_it(pacda):
     assert np.less(*np.mean(found, axis=0))  # the bound is below the error of the model without labels
 
     sheet[1:].to_csv("a.csv", index=False)
-    assert "blank or deleted" in json.loads(pacda(*command).stdout)["headlines"]["target"]["text"]
+    assert "another model" in json.loads(pacda(*command).stdout)["headlines"]["target"]["text"]
+    pacda("fit", "s.csv", "t.csv", *SELF_CERTIFIED, "-o", "m")
+    for flags, reason in (([], "cannot verify"), (["--fresh"], "have no label")):
+        assert reason in json.loads(pacda(*command, *flags).stdout)["headlines"]["target"]["text"]
 
 
 def test_neither_the_prior_nor_the_preprocessing_depends_on_the_labelled_rows():
-    def fit(target):
+    def fit(target, labels):
         options = {"label": "y", "select": "bound", "algorithm": "PBGD3", "params": {"omega": [10]}}
-        return library.fit(source, target, target_labels=target[::3], **options)
+        return library.fit(source, target, target_labels=labels, **options)
 
     source, target = customers(100, 1, turn=0), customers(150, 2, turn=1)
-    changed = target.copy()
-    changed.iloc[::3] = customers(50, 3, turn=-1)
-    models = fit(target), fit(changed)
+    sheet = library.audit(library.fit(source, target, label="y"), target, rows=50)
+    sheet["y"], changed = target.y.to_numpy()[sheet.row - 1], target.copy()
+    changed.iloc[sheet.row - 1] = customers(50, 3, turn=-1)
+    stamps = (fingerprint(as_table(each), Schema.of(as_table(source), 3)) for each in (target, changed))
+    same_rows = changed.iloc[sheet.row - 1].assign(
+        row=sheet.row.to_numpy(), audit_sheet=sheet.audit_sheet[0].replace(*stamps)
+    )
+    models = fit(target, sheet), fit(changed, same_rows)
     np.testing.assert_array_equal(*(each.estimator.posterior_.prior.margins(each.transform(source)) for each in models))
-    found = certify(models[0], source, source.y, target, labelled_target=(target[::3], target.y[::3]))
+    found = certify(models[0], source, source.y, target, labelled_target=(sheet, sheet.y))
     assert found.bounds["target_gibbs_risk"].value == pytest.approx(models[0].estimator.bound_)
     assert all(bound.guarantee for bound in found.bounds.values())
 
-    with pytest.warns(library.AdaptationWarning, match="nothing shows whether"):
-        model = fit(target := target.round())
-    assert (
-        not certify(model, source, source.y, target, labelled_target=(target[::3], target.y[::3]))
-        .headlines["target"]
-        .bound
-    )
+    for labels, with_word in ((target[::3], None), (customers(50, 4, turn=1), "target_sum_bound")):
+        found = [certify(fit(target, labels), source, None, target, target_labels=labels, fresh=k) for k in (0, 1)]
+        assert [each.headlines["target"].bound for each in found] == [None, with_word]

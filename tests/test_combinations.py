@@ -11,7 +11,6 @@ from sklearn.metrics import roc_auc_score
 import pacda
 from pacda.core.errors import UserError
 from pacda.experiment.units import _scores
-from pacda.model.use import score_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
 QUICK = {"curved": False, "trees": False}
@@ -33,7 +32,7 @@ def test_a_sheet_certifies_only_the_rows_that_it_was_drawn_among():
     hard = target.loc[np.abs(unlabelled.sum(axis=1) - 1.8).nsmallest(100).index]
     model = pacda.fit(source, unlabelled, target_labels=hard, params=QUICK)
     pacda.save(model, "m")
-    rows = target.iloc[pacda.audit("m", unlabelled, rows=200).row - 1]
+    rows = filled(pacda.audit("m", unlabelled, rows=200), target)
     found = pacda.certify(model, source, source.label, unlabelled, labelled_target=(rows, rows.label))
     assert found.quantities["n_target_rows"] == 200
     assert found.bounds["target_error"].value == pytest.approx(1 - model.score(rows))
@@ -49,10 +48,9 @@ def test_python_refuses_a_sheet_that_is_no_random_sample():
         model.score(sheet)
     later = table(2)
     sheet = filled(pacda.audit(model, later, rows=50), later)
-    whole, part = (
-        pacda.certify(model, source, source.label, labelled_target=(rows, rows.label)) for rows in (sheet, sheet[:40])
-    )
-    assert (whole.bounds["target_error"].guarantee, part.bounds["target_error"].guarantee) == (True, False)
+    whole, part = (pacda.certify(model, source, None, later, target_labels=rows) for rows in (sheet, sheet[:40]))
+    assert whole.bounds["target_error"].value < part.bounds["target_error"].value
+    assert "Give that as well" in pacda.certify(model, source, target_labels=sheet).headlines["target"].text
 
 
 @pytest.mark.parametrize("told", [{"target_shares": {1: 0.9}}, {"weight": "w"}])
@@ -87,7 +85,7 @@ def test_the_auc_of_three_classes_is_scikit_learns():
     model = pacda.fit(source.to_dict("records"), X, params=QUICK)
     target.to_csv("t.csv", index=False)
     expected = roc_auc_score(target.label, model.predict_proba(X), multi_class="ovr")
-    assert score_file(model, Path("t.csv"), None, None).auc == pytest.approx(expected)
+    assert pacda.score(model, Path("t.csv")).auc == pytest.approx(expected)
 
 
 def test_a_class_that_only_the_target_has_is_among_the_rest(caplog):

@@ -140,8 +140,6 @@ def test_a_splitter_serves_reverse_validation_too():
         for cv in (StratifiedKFold(3, shuffle=True, random_state=0), 3)
     )
     np.testing.assert_array_equal(found, expected)
-    with pytest.raises(ValueError, match="groups need a splitter"):
-        ReverseSearchCV(DALC(), {"B": [1]}).fit(X, y, groups=y)
 
 
 def test_set_output_names_the_features_and_survives_a_file():

@@ -6,7 +6,7 @@ from scipy import sparse
 from tables import QUICK, fit, people, said, source_only_error
 
 from pacda import SVM, ReverseSearchCV
-from pacda.core.copies import copy_groups, stratified_splits
+from pacda.core.groups import copy_groups, stratified_splits
 from pacda.shift.density_ratio import domain_separability
 
 X, y, X_TARGET, _ = shifted()

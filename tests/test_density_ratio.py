@@ -53,10 +53,7 @@ def test_a_certificate_calls_it_an_estimate():
     found = certify(model, X, y, X_target, beta="estimate")
     given = certify(model, X, y, X_target, beta=found.quantities["beta_estimate"])
     assert found.bounds["target_gibbs_risk"].value == given.bounds["target_gibbs_risk"].value
-    assert [
-        any("estimate" in text for text in found.bounds[name].assumes)
-        for name in ("target_gibbs_risk", "source_gibbs_risk")
-    ] == [True, False]
-    assert "is an estimate" in str(found)
+    assert [found.bounds[f"{name}_gibbs_risk"].guarantee for name in ("target", "source")] == [False, True]
+    assert "is an estimate" in found.headlines["target"].text
     with pytest.raises(ValueError, match="if there is a target"):
         certify(model, X, y, beta="estimate")

@@ -1,9 +1,7 @@
 """What the layout promises: one plan of a search, learners that describe themselves, and paths that keep working."""
 
-import pickle
 import re
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -70,23 +68,6 @@ def test_kinds_and_names_reach_autoadapt_from_the_files(pacda, flags):
     assert "colour is red" in names[features.counts_[features.damped_]]
 
 
-@pytest.mark.parametrize(
-    ("old", "name"),
-    [
-        ("pacda.domains", "stack"),
-        ("pacda.errors", "UserError"),
-        ("pacda.workflows.toys", "gaussian_samples"),
-        ("pacda.workflows.model", "Model"),
-        ("pacda.datasets.readers.parts", "joined"),
-        ("pacda.datasets.store", "Store"),
-    ],
-)
-def test_earlier_paths_give_the_same_objects(old, name):
-    found = getattr(import_module(old), name)
-    assert found.__module__ != old
-    assert found is getattr(sys.modules[found.__module__], name) is pickle.loads(f"c{old}\n{name}\n.".encode())
-
-
 @pytest.mark.parametrize(("learner", "grid"), [(AutoAdapt, {"n_rounds": [0, 2]}), (DALC, {"B": [1, 30]})])
 @pytest.mark.parametrize("select", ["reverse_cv", "vote"])
 def test_the_runner_and_the_search_give_one_model(learner, grid, select):
@@ -109,4 +90,4 @@ def test_the_runner_and_the_search_give_one_model(learner, grid, select):
     np.testing.assert_array_equal(final.predictions, search.predict(task.evaluation.X))
     if learner is AutoAdapt:  # which is told its sources and the target's labels apart, in both
         refitted = getattr(search.best_estimator_, "estimators_", [search.best_estimator_])[0]
-        assert (len(refitted.source_weights_), len(refitted.labelled_rows_)) == (2, 12)
+        assert (len(refitted.source_weights_), len(refitted.trained_on_[1])) == (2, 12)

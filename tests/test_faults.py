@@ -16,7 +16,7 @@ from samples import records
 
 from pacda.experiment import locks
 from pacda.experiment.cache import Cache
-from pacda.io.files import read_lines
+from pacda.io.files import read_lines, replacing
 from pacda.selection.validation import Validation
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
@@ -120,6 +120,21 @@ def test_files_that_a_killed_run_was_writing_are_removed(pacda, table, config):
         folder.mkdir(parents=True)
         (folder / ".0123abcd.part").write_text("half")
     assert_resumes(pacda, table, config, only(once("fine")))
+
+
+def test_any_command_removes_what_a_killed_one_was_writing_but_not_a_live_ones_file(pacda, config):
+    dead, own = Path(f".{'0' * 32}.part"), Path(".notes.part")
+    command = ["fit", "source.svm", "target.svm", "--algorithm=PBGD3", "--set=omega=1", "-o", "m"]
+    for path in (dead, own):
+        path.write_text("half")
+    pacda(*command)
+    assert (dead.exists(), own.exists()) == (False, True)
+    with replacing(Path("other")) as live, live.open("w") as file:
+        file.write("whole")
+        file.flush()
+        pacda(*command)
+        file.close()
+    assert Path("other").read_text() == "whole"
 
 
 def test_a_file_that_another_run_is_writing_is_not_removed(monkeypatch):

@@ -12,6 +12,7 @@ from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 import pacda as library
+from pacda.core.groups import split_groups
 
 SOURCE, LATER = customers(80, 0), customers(60, 1)
 TARGET = LATER.drop(columns="outcome")
@@ -125,8 +126,7 @@ def test_score_matches_scikit_learn_with_three_classes(pacda, predict):
     assert found["balanced_error"] == pytest.approx(1 - balanced_accuracy_score(later.outcome, predicted))
     assert found["confusion"] == confusion_matrix(later.outcome, predicted).tolist()
     assert stats.binom.cdf(wrong, 60, found["interval"][1]) == pytest.approx(0.025)
-    assert "--class" in pacda("certify", "m", "s", status=2).stderr
-    assert "telling BIG from the other classes" in pacda("certify", "m", "s", "--class", "BIG").stdout
+    assert "none of the model's classes" in pacda("certify", "m", "s", "--class", "huge", status=2).stderr
 
 
 def test_a_weight_column_counts_rows(pacda, predict):
@@ -150,16 +150,16 @@ def test_only_held_out_or_new_rows_give_a_guarantee(pacda, flags, n_source):
 
     write()
     pacda(*FIT, *flags)
-    assert certify("s", "t") == ({bool(n_source)}, n_source or 80)
+    assert certify("s", "t", "--beta=2") == ({bool(n_source)}, n_source or 80)
     customers(50, 2).to_csv("new", index=False)
-    assert certify("new") == ({True}, 50)
+    assert (certify("new"), certify("new", "--fresh")) == (({False}, 50), ({True}, 50))
 
 
 def test_held_out_rows_do_not_reach_the_preprocessing(pacda):
     write()
     pacda(*FIT, "--holdout", 0.5)
     before = library.load("m")
-    seen = before.preprocessed[0].seen
+    seen = np.isin(np.arange(80), split_groups(np.zeros(80), 0.5, 0)[0])
     write(SOURCE.assign(size=SOURCE["size"].where(seen, 99), note=SOURCE.note.where(seen, "a leak")))
     pacda(*FIT, "--holdout", 0.5)
     assert (library.load("m").transform("t") != before.transform("t")).nnz == 0

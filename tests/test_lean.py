@@ -14,7 +14,7 @@ from tables import QUICK, fit, orders
 
 import pacda as library
 from pacda.core.errors import UserError
-from pacda.core.memory import row_hashes
+from pacda.core.ledger import row_hashes
 from pacda.core.rows import times
 from pacda.io.readers import read_parts, read_table
 from pacda.io.readers.in_memory import as_table
@@ -109,20 +109,15 @@ def test_a_column_of_embeddings_is_read_at_once_unless_they_differ(convert, last
         assert last != [5, 6] or table.columns[0].dtype == np.float32
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_certify_joins_the_weights_of_a_files_parts(pacda, monkeypatch, version):
+def test_certify_joins_the_weights_of_a_files_parts(pacda, monkeypatch):
     monkeypatch.setattr("pacda.io.readers.parts._PART_BYTES", 1)
     source, later = (orders(n, n).drop(columns=["note", "wait"]) for n in (200, 1000))
-    model = fit(source.assign(w=1 + source.index % 2), later, weight="w", **QUICK)
-    model.weight = "unknown" if version == 1 else model.weight
+    model = fit(source.assign(w=1 + source.index % 2), source, weight="w", **QUICK)
     library.save(model, "m")
     later["w"] = np.repeat([1, 3], 500)  # the same throughout each part
     later.to_csv("t", index=False)
     found = json.loads(pacda("certify", "m", "t", "--fresh", "--format=json").stdout)
     assert found["quantities"] == pytest.approx(library.certify(model, later, later.label, fresh=True).quantities)
-    if version == 1:
-        assert "whether 'w' was its --weight" in str(found["notes"])
-        return
     assert found["quantities"]["n_source"] == pytest.approx(500 / 3 + 500, abs=40)
     later.assign(w=later.w.where(later.index >= 500)).to_csv("t", index=False)
     assert "500 labelled rows have no 'w'" in pacda("certify", "m", "t", status=2).stderr

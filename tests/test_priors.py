@@ -71,11 +71,9 @@ def test_a_certificate_leaves_out_the_rows_behind_a_prior():
         return found.bounds["source_gibbs_risk"].guarantee, found.quantities["n_source"]
 
     early = PBGD3().fit(X[:20], y[:20])
-    assert source_bound(PBGD3().fit(OLD, OLD_Y)) == (True, 60)
-    assert source_bound(early) == (True, 40)
-    assert source_bound(PBGD3(prior=early).fit(OLD, OLD_Y)) == (True, 40)
-    assert source_bound(PBGD3(prior=early).fit(X[10:30], y[10:30])) == (True, 30)
-    assert source_bound(PBGD3(prior=early).fit(np.r_[OLD, X[50:]], np.r_[OLD_Y, y[50:]])) == (True, 30)
+    assert [source_bound(PBGD3().fit(OLD, OLD_Y), fresh=fresh)[0] for fresh in (False, True)] == [False, True]
+    assert not source_bound(early, fresh=True)[0]
+    assert not source_bound(PBGD3(prior=early).fit(OLD, OLD_Y), fresh=True)[0]
     assert source_bound(PBGD3().fit(X, y)) == (False, 60)
     assert source_bound(W0) == (False, 60)
     assert source_bound(W0, fresh=True) == (True, 60)

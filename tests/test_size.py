@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
 
 from pacda import CODA, DALC, DASVM, PBDA, PBGD3, SVM, certify, load, save
-from pacda.core.memory import Memory
+from pacda.core.ledger import row_hashes
 
 X, y, X_TARGET, _ = shifted(m=300, n=200, d=2)
 LEARNERS = [PBGD3(omega=3), PBDA(omega=3, A=0.05), DALC(B=8, C=2)]
@@ -110,10 +110,9 @@ def test_a_grid_solved_a_few_cells_at_a_time_gives_the_same_models(monkeypatch, 
 
 def test_rows_hashed_a_few_at_a_time_are_remembered_alike(monkeypatch):
     rows = reviews(m=80, d=200)[0]
-    expected = Memory.of(rows.toarray())
-    monkeypatch.setattr("pacda.core.memory._CHUNK_ENTRIES", 50)
-    np.testing.assert_array_equal(Memory.of(rows).hashes, expected.hashes)
-    np.testing.assert_allclose(Memory.of(rows).sketches, expected.sketches)
+    expected = row_hashes(rows.toarray())
+    monkeypatch.setattr("pacda.core.ledger._CHUNK_ENTRIES", 50)
+    np.testing.assert_array_equal(row_hashes(rows), expected)
 
 
 def test_coda_trains_on_the_columns_in_use():

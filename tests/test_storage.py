@@ -114,12 +114,11 @@ def stored_states(path):
     return [(entry["class"], set(entry["state"])) for entry in found if "class" in entry]
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_there_is_a_sample_of_every_stored_class(version):
+def test_there_is_a_sample_of_every_stored_class():
     load(FORMATS / "model-v1" / "auto.pacda")
-    sampled = {name for path in FORMATS.glob(f"model-v{version}/*.pacda") for name, _ in stored_states(path)}
+    sampled = {name for path in FORMATS.glob("model-v*/*.pacda") for name, _ in stored_states(path)}
     concrete = {each.name for cls, each in STORED.items() if not inspect.isabstract(cls)}
-    assert concrete == sampled if version == VERSION else len(sampled & concrete) == 30
+    assert concrete == sampled - {"Memory"}
 
 
 @pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
@@ -135,16 +134,26 @@ def test_an_attribute_can_be_renamed_without_changing_the_file(monkeypatch):
     assert load("m").renamed_.coefficients.shape == (1, 5)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_every_version_opens_whole(version):
-    folder, expected = FORMATS / "model-v1", {}
-    for earlier in range(1, version + 1):  # a version has samples of what it added, beside the earlier ones
+    expected = {}
+    for earlier in range(1, version + 1):  # a version has the scores of what it added, beside the earlier ones
         scores = json.loads((FORMATS / f"model-v{earlier}" / "scores.json").read_text())
         expected |= {name: (data and FORMATS / f"model-v{earlier}" / data, own) for name, (data, own) in scores.items()}
-    assert expected.keys() == {path.stem for path in FORMATS.glob(f"model-v{version}/*.pacda")}
-    for name, (data, scores) in expected.items():
-        model = load(FORMATS / f"model-v{version}" / f"{name}.pacda")
-        np.testing.assert_allclose(model.decision_function(data or np.eye(5)), scores, atol=1e-9)
-    assert (
-        certify(load(folder / "table.pacda"), folder / "rows.csv", ["kept", "lost"] * 10).quantities["n_source"] == 10
-    )
+    paths = list(FORMATS.glob(f"model-v{version}/*.pacda"))
+    assert {path.stem for path in paths} >= scores.keys()
+    for path in paths:
+        data, scores = expected[path.stem]
+        save(load(path), "again")
+        for model in map(load, (path, "again")):
+            np.testing.assert_allclose(model.decision_function(data or np.eye(5)), scores, atol=1e-9)
+
+
+def test_an_older_model_gets_a_true_bound_or_none():
+    def headline(path, rows):
+        return certify(FORMATS / path, FORMATS / rows).headlines["source"].text
+
+    assert "of 10 groups" in headline("model-v3/grouped.pacda", "model-v2/customers.csv")
+    assert "only partly held out" in headline("model-v2/customers.pacda", "model-v2/customers.csv")
+    for name in ("repeating", "weighted"):  # version 1 has no held-out positions
+        assert headline(f"model-v1/{name}.pacda", f"model-v1/{name}.csv").startswith("No guarantee")

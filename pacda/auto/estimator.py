@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.class_weight import compute_class_weight
@@ -22,9 +23,8 @@ from pacda.auto.shares import stated_shares
 from pacda.auto.views import fit_views, has_two_views
 from pacda.auto.vote import LogitClassifier
 from pacda.core.errors import AdaptationWarning, UserError
-from pacda.core.memory import Memory
+from pacda.core.ledger import SeenBy, TrainingSample
 from pacda.core.problem import FeatureInfo, Problem
-from pacda.core.protocols import PriorPart
 from pacda.core.rows import array_output, check_rows
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows, Seed
@@ -38,7 +38,7 @@ _LEAST = 1e-12
 
 @stored(
     "AutoAdapt",
-    "columns_ features_ landmarks_ vote_ target_shares_ source_weights_ notes_ trained_on_ labelled_rows_ weighted_ "
+    "columns_ features_ landmarks_ vote_ target_shares_ source_weights_ notes_ trained_on_ weighted_ "
     "encoder_ unit_rows_ baseline_ adapted_",
 )
 @dataclass(eq=False, repr=False)
@@ -94,8 +94,8 @@ class AutoAdapt(LogitClassifier):
         Stated or estimated, in the order of `classes_`.
     source_weights_ : ndarray of shape (n_sources,)
     features_ : DomainFeatures
-    trained_on_ : list of Memory
-        Hashes of the rows, which `certify` must leave out.
+    trained_on_ : list
+        Hashes of the rows, on which `certify` gives no guarantee.
     """
 
     target_shares: Any = None
@@ -141,6 +141,7 @@ class AutoAdapt(LogitClassifier):
         sample_weight: ArrayLike | None = None,
         labelled_target: tuple[Rows, ArrayLike] | None = None,
         feature_info: FeatureInfo | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Learn from one or more labelled sources, and an unlabelled target.
 
@@ -157,14 +158,17 @@ class AutoAdapt(LogitClassifier):
             A Pipeline does not transform them.
         feature_info : FeatureInfo, optional
             Each column's name and kind, as `pacda fit` knows them. Without it, the kinds are guessed.
+        groups : array, optional
+            A value for each row of X, and perhaps then for each of `X_target`. Rows that share one stay in one fold.
         """
         self.check_params()
-        problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info)
+        problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info, groups)
         notes: list[str] = []
-        self.encoder_ = encoder_for(problem, notes)
-        problem = prepared(self, problem, self.encoder_)
+        self.encoder_, problem = encoder_for(problem, notes)
+        given_groups, problem = problem.groups, prepared(self, problem, self.encoder_)
         self.weighted_ = sample_weight is not None
-        self._remember(problem)
+        hashed = replace(problem, groups=given_groups).hashed()
+        self.trained_on_ = [TrainingSample.of(*each, SeenBy.PRIOR) for each in hashed.items()]
 
         seed, n_given = check_random_state(self.random_state).randint(2**31), len(problem.domains)
         self.columns_ = None if problem.feature_info else used_columns(problem.rows)
@@ -201,25 +205,19 @@ class AutoAdapt(LogitClassifier):
         costs = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         return np.log(np.maximum(costs, _LEAST))
 
-    def _remember(self, problem: Problem) -> None:
-        self.trained_on_ = [Memory.of(problem.rows[problem.source], problem.y[problem.source])]
-        self.trained_on_ += [Memory.of(problem.rows[len(problem.y) :])] if problem.n_unlabelled else []
-        self.labelled_rows_ = Memory.of(problem.rows[problem.labelled_target]) if problem.n_target_labels else None
-
     def summary(self) -> str:
         return "AutoAdapt"
 
     def checked_rows(self, X: Rows) -> Matrix:
         return self.encoder_.encode(as_table(X)) if self.encoder_ else check_rows(self, X)
 
-    def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
-        """A voter draws a class from the vote's probabilities. The posterior is the prior, so the KL is 0."""
-        share = self.predict_proba(X)[:, positive]
-        return np.where(signs > 0, 1 - share, share), 0.0
+    def votes(self, X: Rows, positive: int) -> tuple[np.ndarray, float]:
+        """A voter draws this class or its strongest rival, by their odds. So the majority is the prediction.
 
-    def prior_parts(self) -> list[PriorPart]:
-        """The whole model depends on its training rows, so a bound must use other rows."""
-        return [PriorPart("vote", self.trained_on_, self.labelled_rows_)]
+        The posterior is the prior, so the KL is 0.
+        """
+        logits = self._logits(X)
+        return expit(logits[:, positive] - np.delete(logits, positive, axis=1).max(axis=1)), 0.0
 
     @array_output
     def _logits(self, X: Rows) -> np.ndarray:

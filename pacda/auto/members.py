@@ -16,8 +16,8 @@ from sklearn.utils.validation import has_fit_parameter
 from pacda.auto.features import DomainFeatures, minus
 from pacda.auto.trees import LEAST_PROBABILITY
 from pacda.auto.vote import Candidate, Linear, Member
-from pacda.core.copies import stratified_splits
 from pacda.core.errors import UserError
+from pacda.core.groups import stratified_splits
 from pacda.core.problem import Problem
 from pacda.core.rows import times
 from pacda.core.types import Matrix
@@ -72,7 +72,7 @@ def source_folds(problem: Problem, seed: int) -> Splits:
     y, rows = problem.y[problem.source], np.flatnonzero(problem.weights[problem.source])
     if (n_folds := min(_N_FOLDS, int(np.bincount(y[rows]).min()))) < 2:
         return []
-    splits = stratified_splits(y[rows], problem.first_copies[rows], n_folds, seed)
+    splits = stratified_splits(y[rows], problem.first_in_group[rows], n_folds, seed)
     return [(rows[kept], np.setdiff1d(np.arange(len(y)), rows[kept])) for kept, _ in splits]
 
 

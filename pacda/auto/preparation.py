@@ -13,6 +13,7 @@ from pacda.core.notes import collected
 from pacda.core.problem import Problem
 from pacda.encoding.columns import fit_encoder
 from pacda.encoding.encoder import Encoder
+from pacda.encoding.groups import with_groups
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema
 from pacda.io.readers.in_memory import as_table
@@ -21,14 +22,16 @@ from pacda.io.samples import Samples
 _RARE_CLASS = 1000
 
 
-def encoder_for(problem: Problem, notes: list[str]) -> Encoder | None:
-    """For tables with strings, missing values or dates, the preprocessing of `pacda.fit`."""
+def encoder_for(problem: Problem, notes: list[str]) -> tuple[Encoder | None, Problem]:
+    """For tables with strings, missing values or dates, the preprocessing of `pacda.fit` and the groups it finds."""
     if not any(map(unusable_column, problem.parts)):
-        return None
+        return None, problem
     tables = problem.mapped(as_table)
     tables = replace(tables, domains=np.minimum(problem.domains, 0))  # the sources are all in the first table
     with collected(notes, AdaptationWarning):
-        return fit_encoder(Samples(tables, Schema.of(tables.parts[0], None), [], Classes([])))
+        samples = with_groups(Samples(tables, Schema.of(tables.parts[0], None), [], Classes([])))
+        encoder = fit_encoder(samples)
+    return encoder, replace(problem, groups=samples.problem.groups) if problem.groups is None else problem
 
 
 def prepared(estimator: BaseEstimator, problem: Problem, encoder: Encoder | None = None) -> Problem:

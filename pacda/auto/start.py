@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.kernel_approximation import Nystroem
+from scipy import linalg
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import gen_batches
 
@@ -16,6 +16,8 @@ from pacda.shift.ridge import Ridge, Scored
 _PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _GAMMAS = (0.5, 2.0, 8.0)
 _N_LANDMARKS, _ROWS_A_BATCH = 400, 2000
+_ROWS_A_LANDMARK = 5
+"""A model file holds its landmarks, so none may be a training row."""
 _CLEAR_GAIN, _LEAST_GAIN = 0.7, 0.02
 
 
@@ -69,10 +71,10 @@ def with_rbf_features(linear: Start, seed: int) -> tuple[Start, Landmarks | None
     problem = linear.ridge.problem
     best: tuple[Start, Landmarks | None] = linear, None
     may_gain = linear.error > _LEAST_GAIN and problem.rows.shape[1] < _N_LANDMARKS  # or they would add little
-    for gamma in _GAMMAS if may_gain else ():
-        found = Nystroem(gamma=gamma, n_components=min(_N_LANDMARKS, len(problem.domains)), random_state=seed)
-        found.fit(problem.rows)
-        landmarks = Landmarks(found.components_, gamma, found.normalization_.T)
+    centres = _neighbourhood_means(problem, seed) if may_gain else np.empty(0)
+    for gamma in _GAMMAS if len(centres) else ():
+        values, vectors = linalg.eigh(rbf_kernel(centres, gamma=gamma))
+        landmarks = Landmarks(centres, gamma, vectors / np.sqrt(np.maximum(values, 1e-12)) @ vectors.T)
         start = Start.tuned(problem.with_rows(landmarks.extend(problem.rows)), seed)
         if start.error < best[0].error and clearly_lower(
             start.error, linear.error, len(problem.distinct(problem.source))
@@ -80,3 +82,17 @@ def with_rbf_features(linear: Start, seed: int) -> tuple[Start, Landmarks | None
             best = start, landmarks
         del start  # or its rows would be held beside the next one's
     return best
+
+
+def _neighbourhood_means(problem: Problem, seed: int) -> np.ndarray:
+    """The means of disjoint sets of near rows, as in microaggregation. No set has two rows of one group."""
+    order = np.random.default_rng(seed).permutation(problem.distinct(slice(0, len(problem.domains))))
+    rows = problem.rows[order[: 2 * _ROWS_A_LANDMARK * _N_LANDMARKS]].astype(float)
+    means: list[np.ndarray] = []
+    free, lengths = np.arange(len(rows)), np.sum(rows**2, axis=1)
+    while len(free) >= _ROWS_A_LANDMARK and len(means) < _N_LANDMARKS:
+        distances = (lengths - rows @ (2 * rows[free[0]]))[free]
+        nearest = np.argsort(distances, kind="stable")[:_ROWS_A_LANDMARK]
+        means.append(rows[free[nearest]].mean(axis=0))
+        free = np.delete(free, nearest)
+    return np.array(means)

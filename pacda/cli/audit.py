@@ -31,14 +31,13 @@ def audit(
     """Prove the model's error on TARGET with a few labels, and no assumption about the shift.
 
     First draw a sheet with --rows and -o. Fill in its empty column, and give it back with --labels. With both options,
-    the new sheet continues those that you have.
+    the new sheet continues those that you have. Without a guarantee, the exit status is 1.
     """
-    preload("pacda.model.auditing")
+    preload("pacda.model.use")
     from pacda.core.words import one_line
-    from pacda.guarantees.audit import Audit
+    from pacda.evidence.audit import Audit
     from pacda.io.files import check_output
-    from pacda.model.auditing import audit
-    from pacda.model.use import load_model
+    from pacda.model.use import audit, load_model
 
     if more and not labels:
         raise click.UsageError(f"Got an unexpected argument ({more[0]}). A filled sheet comes after --labels.")
@@ -49,6 +48,8 @@ def audit(
     found = audit(model := load_model(model_path), target, labels=[*labels, *more], **given)
     if isinstance(found, Audit):
         click.echo(json.dumps(found.as_dict(), indent=1) if style == "json" else found)
+        if not found.guarantee:
+            raise click.exceptions.Exit(1)
     elif style == "json":
         click.echo(json.dumps({"n": len(found), "label": found.attrs["label"], "outlook": found.attrs["cases"]}))
     else:

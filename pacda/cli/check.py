@@ -28,9 +28,9 @@ def check(
     model_path: Path, file: Path, output: Path | None, fail_on: str | None, style: str, decimal: str | None
 ) -> None:
     """Estimate the model's error on the unlabelled FILE, and say what has shifted."""
-    preload("pacda.model.checking")
+    preload("pacda.model.use")
     from pacda.io.files import check_output
-    from pacda.model.checking import check
+    from pacda.model.use import check
     from pacda.reporting.check_page import write_page
 
     if output:

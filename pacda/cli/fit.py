@@ -40,6 +40,7 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 @click.option("--categorical", metavar="COLUMN", multiple=True, help="A column of codes. May be repeated.")
 @click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: the second of two]")
 @click.option("--weight", metavar="COLUMN", help="How many times each source row counts.")
+@click.option("--group", metavar="COLUMN", help="Rows that share its value, such as a customer's, stay together.")
 @click.option(
     "--target-shares",
     metavar="CLASS=SHARE,...",
@@ -47,7 +48,12 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
     callback=_shares,
     help="The target's class shares, if known.",
 )
-@click.option("--target-labels", type=options.FILE, help="A few labelled rows of the target, to learn and select with.")
+@click.option(
+    "--target-labels",
+    type=options.FILE,
+    multiple=True,
+    help="A few labelled rows of the target, to learn and select with. May be repeated.",
+)
 @click.option("--algorithm", help=f"One of {', '.join(LEARNERS)}.  [default: AutoAdapt]")
 @click.option(
     "--set", "settings", metavar="KEY=VALUE", multiple=True, help="Fix a parameter, or give a [list] to search."
@@ -74,7 +80,7 @@ def fit(sources: tuple[Path, ...], target: Path, output: Path, settings: tuple[s
     from pacda.model.fitting import fit
     from pacda.model.storage import save
 
-    check_output(output, filter(None, [*sources, target, given["target_labels"]]))
+    check_output(output, [*sources, target, *given["target_labels"]])
     with warnings.catch_warnings(action="ignore", category=AdaptationWarning):  # the log has shown them
         model = fit(sources, target, params=dict(map(parse_setting, settings)), **given)
     save(model, output)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from pacda.core import arguments
-from pacda.core.copies import copy_groups, first_of_group
+from pacda.core import arguments, ledger
+from pacda.core.groups import checked_groups, copy_groups, first_of_group
+from pacda.core.ledger import HashedRows, row_hashes
 from pacda.core.rows import check_rows, n_rows, row_range, stack, take
 from pacda.core.types import Matrix, Rows
 
@@ -52,7 +53,7 @@ class Problem:
     feature_info: FeatureInfo | None = None
     """What the columns are, unless the rows came as a bare matrix."""
     groups: np.ndarray | None = None
-    """Rows with the same number here stay in one fold. Unless it is given, `grouped` finds the copies."""
+    """Rows with the same number here, other than 0, stay in one fold. Without it, `grouped` finds the copies."""
 
     @classmethod
     def of(
@@ -64,6 +65,7 @@ class Problem:
         sample_weight: ArrayLike | None = None,
         labelled_target: tuple[Rows, ArrayLike] | None = None,
         feature_info: FeatureInfo | None = None,
+        groups: ArrayLike | None = None,
     ) -> "Problem":
         """From the arguments of `fit`. Rows keep their container, so that a DataFrame keeps its column names."""
         arguments.warn_if_untransformed(X_target)
@@ -79,7 +81,12 @@ class Problem:
         domains = np.pad(sources, (0, sum(map(n_rows, parts)) - len(sources)), constant_values=TARGET)
         if weights is not None:
             weights = np.pad(weights, (0, len(domains) - len(weights)), constant_values=1)
-        return cls(tuple(parts), y, domains, weights, feature_info)
+        if groups is not None:
+            if sample_domain is not None and np.shape(groups) == (n_rows(sample_domain),):
+                groups = take(groups, np.argsort(np.ravel(sample_domain) < 0, kind="stable"))
+            groups = checked_groups(groups, len(sources), len(domains) - len(y) + len(sources))
+            groups = np.insert(groups, len(sources), np.zeros(len(y) - len(sources), groups.dtype))
+        return cls(tuple(parts), y, domains, weights, feature_info, groups)
 
     @cached_property
     def source(self) -> slice:
@@ -159,23 +166,41 @@ class Problem:
         return float(np.average(wrong, weights=self.weights[self.source]))
 
     def grouped(self) -> "Problem":
-        """With each row in the group of its copies. The source's rows and the target's share no group."""
+        """Unless it has groups, with each row in the group of its copies."""
         if self.groups is not None:
             return self
         source = self.between(0, self.source.stop)
         if not self.n_target:
-            return replace(self, groups=copy_groups(source))
+            return replace(self, groups=1 + copy_groups(source))
         target = self.between(self.source.stop, len(self.domains))
-        return replace(self, groups=np.r_[copy_groups(source, target), self.source.stop + copy_groups(target, source)])
+        copies = np.r_[copy_groups(source, target), self.source.stop + copy_groups(target, source)]
+        return replace(self, groups=1 + copies)
 
     @cached_property
-    def first_copies(self) -> np.ndarray:
-        """For each row, the number of the first in its group."""
-        return first_of_group(np.asarray(self.grouped().groups))
+    def first_in_group(self) -> np.ndarray:
+        """For each row, the number of the first of its group. The source's rows and the target's are kept apart."""
+        source, target = np.split(np.asarray(self.grouped().groups), [self.source.stop])
+        return np.r_[first_of_group(source), self.source.stop + first_of_group(target)]
 
     def distinct(self, rows: slice) -> np.ndarray:
-        """The numbers of these rows, without their copies."""
-        return np.unique(self.first_copies[rows])
+        """The numbers of these rows, one for each group. A group of over √n rows is a population, and counts whole."""
+        first = self.first_in_group[rows]
+        is_large = np.bincount(first)[first] > np.sqrt(len(first))
+        return np.unique(np.where(is_large, np.arange(rows.start, rows.stop), first))
+
+    def hashed(self) -> dict[str, HashedRows]:
+        """The sample of each role that it has, for a ledger. Its parts must be checked."""
+        roles = {ledger.SOURCE: self.source, ledger.LABELLED_TARGET: self.labelled_target}
+        roles[ledger.TARGET] = slice(len(self.y), len(self.domains))
+        return {
+            role: HashedRows(
+                row_hashes(self.between(rows.start, rows.stop)),
+                None if role == ledger.TARGET else np.searchsorted(self.classes, self.y[rows]),
+                groups=self.groups[rows] if self.groups is not None and self.groups[rows].any() else None,
+            )
+            for role, rows in roles.items()
+            if rows.start < rows.stop
+        }
 
     def with_rows(self, *parts: Rows) -> "Problem":
         """The same problem in other features."""

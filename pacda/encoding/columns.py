@@ -30,9 +30,7 @@ _FEWEST_TO_JUDGE = 8
 _MOST_NAMED = 10
 
 
-def fit_encoder(
-    samples: Samples, shown: np.ndarray | None = None, ignored: Sequence[int] = (), free_text: FreeText = WORDS_ALONE
-) -> Encoder:
+def fit_encoder(samples: Samples, shown: np.ndarray | None = None, free_text: FreeText = WORDS_ALONE) -> Encoder:
     """An encoder fitted on the sources' and the target's features, or on the rows marked `shown`. It reads no label."""
     problem, schema = samples.problem, samples.schema
     ends = np.cumsum(list(map(len, problem.parts)))
@@ -55,7 +53,7 @@ def fit_encoder(
     doubts: list[str] = []
     left_out: dict[str, list[str]] = {}
     distinct = cache(lambda: _without_copies(source))
-    for own in sorted(set(range(len(source.names))) - {schema.label, *ignored, *samples.dropped}):
+    for own in sorted(set(range(len(source.names))) - {schema.label, samples.weight, samples.group, *samples.dropped}):
         places = [(source, own), *((table, at[own]) for table, at in zip(others, matches, strict=True) if own in at)]
         if len(places) <= len(others):
             found: Sequence[Feature] | str = "not in every source" if own in matches[0] else "not in the target"
@@ -99,10 +97,10 @@ def _without_copies(table: Table) -> Table:
 def _guessed(places: Places, distinct: Callable[[], Table], doubts: list[str]) -> Sequence[Feature] | str:
     """How to encode a column, or why not to. What looks wrong in it is added to `doubts`."""
     source, position = places[0]
-    if _holds(places, lambda text: to_date(text) or to_date(text, day_first=False)):
+    if holds_dates(places):
         date = Date.fit(position, places)
         return [date] if date.cycles or date.span else "dates, in which nothing recurs in both files"
-    if kind := Number if holds_numbers(places) else Duration if _holds(places, to_seconds) else None:
+    if kind := Number if holds_numbers(places) else Duration if holds_durations(places) else None:
         parts = [kind.read(table, at) for table, at in places]
         name = source.names[position] if source.has_header else ""
         if kind is Number and _are_whole(parts[0]) and is_identifier(name, distinct().numbers(position)):
@@ -166,6 +164,14 @@ def _holds(places: Places, parse: Callable[[str], object]) -> bool:
     return sum(parse(text) is not None for text in texts) > 0.8 * len(cells) > 0
 
 
+def holds_dates(places: Places) -> bool:
+    return _holds(places, lambda text: to_date(text) or to_date(text, day_first=False))
+
+
+def holds_durations(places: Places) -> bool:
+    return _holds(places, to_seconds)
+
+
 def _are_whole(values: np.ndarray) -> bool:
     return np.array_equal(values, values.round())
 
@@ -181,12 +187,14 @@ def holds_numbers(places: Places) -> bool:
     return words <= 0.2 * sum(len(table) for table, _ in places) and not few_numbers and any(verdicts.values())
 
 
+def names_an_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
+
+
 def is_identifier(name: str, values: np.ndarray) -> bool:
     if not _are_whole(values) or len(np.unique(values)) < len(values):
         return False
-    if _IDENTIFIER.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))) or name_key(name).startswith(
-        "column "
-    ):
+    if names_an_identifier(name) or name_key(name).startswith("column "):
         return True
     # Whole numbers that never repeat, in a range so tight that measurements would.
     return len(values) >= _FEWEST_TO_JUDGE and (np.ptp(values) < len(values) ** 2 / 20 or np.ptp(values) < len(values))

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,19 +17,17 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.bounds.empirical import gaussian_errors
 from pacda.core.arguments import several_classes, split_weights
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
+from pacda.core.ledger import SeenBy, TrainingSample
 from pacda.core.problem import Problem
-from pacda.core.protocols import PriorPart
 from pacda.core.rows import check_rows, stack
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Matrix, Rows, Seed
 from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_kernel, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers, Kernel, KernelChoice
-from pacda.estimators.priors import prior_classifiers, rows_behind, shifted
+from pacda.estimators.priors import prior_classifiers, samples_behind, shifted
 from pacda.estimators.training import OVERFLOW, train
 from pacda.optim.objectives import Objective
 from pacda.optim.solvers import SOLVERS
@@ -65,7 +64,7 @@ class Batch:
         return self.classes[margins.reshape(len(self.n_iter), len(self.classes), -1).argmax(axis=1)]
 
 
-@stored("PACBayesClassifier", "classifiers_ objective_ kl_ class_kl_ trained_on_ prior_trained_on_ weighted_")
+@stored("PACBayesClassifier", "classifiers_ objective_ kl_ class_kl_ trained_on_ weighted_")
 @dataclass(eq=False, repr=False, kw_only=True)
 class PACBayesClassifier(Classifier):
     """The majority vote sign(w·x) of a Gaussian posterior N(w, I) that minimises a PAC-Bayesian bound.
@@ -106,8 +105,8 @@ class PACBayesClassifier(Classifier):
         The objective at the fitted weights, unscaled.
     kl_ : float
         ½‖w − w₀‖², the posterior's divergence from the prior N(w₀, I).
-    trained_on_ : list of Memory
-        Hashes of the source's and the target's rows, which `certify` needs after fitted preprocessing.
+    trained_on_ : list
+        Hashes of the source's and the target's rows, by which `certify` knows them.
     n_iter_ : int
     stop_reason_ : {"gradient", "decrease", "max_iter", "line_search"}
 
@@ -179,9 +178,10 @@ class PACBayesClassifier(Classifier):
             raise UserError(batch.failures[0])
         self.classes_, self.classifiers_ = batch.classes, batch.classifiers
         self.n_iter_, self.stop_reason_ = batch.n_iter[0], batch.stop_reason[0]
-        self.trained_on_ = [Memory.of(rows[: len(y)], np.searchsorted(self.classes_, y))]
-        if X_target is not None:
-            self.trained_on_.append(Memory.of(check_rows(self, X_target)))
+        hashed = problem.mapped(partial(check_rows, self)).hashed()
+        # pacda cannot know all that a given prior depends on.
+        self.trained_on_ = [TrainingSample.of(*each, SeenBy.POSTERIOR, self.prior is None) for each in hashed.items()]
+        self.trained_on_ += samples_behind(self.prior)
 
         # Recomputed, since the solver's running value may come from single-precision products.
         squared_norms = batch.shifts.squared_norms()
@@ -189,7 +189,6 @@ class PACBayesClassifier(Classifier):
         self.objective_ = float(sum(objective.value(margins, norm) for objective, margins, norm in parts))
         self.kl_, self.class_kl_ = float(squared_norms.sum()) / 2, squared_norms / 2
         self.weighted_ = sample_weight is not None
-        self.prior_trained_on_ = [] if self.prior is None else rows_behind(self.prior)
 
         if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:
             message = f"{type(self).__name__} did not converge in {self.n_iter_} iterations; raise max_iter"
@@ -232,17 +231,11 @@ class PACBayesClassifier(Classifier):
         """The parameters that a search may tune at no cost to a bound."""
         return (*self.batch_params, "class_weight", "solver", "max_iter", "n_restarts", "random_state")
 
-    def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
-        """The chance that a voter errs on each row, and the KL, for class number `positive` against the rest."""
+    def votes(self, X: Rows, positive: int) -> tuple[np.ndarray, float]:
+        """The share of the voters for class number `positive` against the rest, and the KL."""
         if (margins := self.decision_function(X)).ndim == 1:
-            return gaussian_errors(margins, signs), self.kl_
-        return gaussian_errors(margins[:, positive], signs), float(self.class_kl_[positive])
-
-    def prior_parts(self) -> list[PriorPart]:
-        """The samples that a given `prior` was fitted on."""
-        if self.prior_trained_on_ is None:
-            return [PriorPart("prior", None)]
-        return [PriorPart("prior", [sample]) for sample in self.prior_trained_on_]
+            return ndtr(margins), self.kl_
+        return ndtr(margins[:, positive]), float(self.class_kl_[positive])
 
     @property
     def coef_(self) -> np.ndarray:

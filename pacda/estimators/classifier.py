@@ -68,7 +68,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return f"{type(self).__name__} with the given parameters, and no search"
 
     def checked_rows(self, X: Rows) -> Matrix:
-        """X as the matrix that the fitted model computes with, and that its memory of rows is about."""
+        """X as the matrix that the fitted model computes with, and that its ledger has hashes of."""
         return check_rows(self, X)
 
     def predict(self, X: Rows) -> np.ndarray:

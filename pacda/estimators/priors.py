@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
+from pacda.core.ledger import PRIOR, TrainingSample
 from pacda.core.rows import stack
 from pacda.estimators.kernels import Classifiers, Kernel
 
@@ -62,10 +62,6 @@ def shifted(prior: Classifiers, shifts: Classifiers, n_features: int) -> Classif
     return replace(prior, coefficients=centres + np.column_stack(shifts.weights(n_features))[:, : centres.shape[1]])
 
 
-def rows_behind(prior: Any) -> list[Memory] | None:
-    """The rows that a prior depends on, or None if that is not known."""
-    prior = getattr(prior, "best_estimator_", prior)
-    if not hasattr(prior, "trained_on_"):
-        return None
-    earlier = getattr(prior, "prior_trained_on_", [])
-    return None if earlier is None else [*prior.trained_on_, *earlier]
+def samples_behind(prior: Any) -> list[TrainingSample]:
+    """Those that a prior is known to depend on."""
+    return [each.as_prior(PRIOR) for each in getattr(getattr(prior, "best_estimator_", prior), "trained_on_", [])]

@@ -7,14 +7,22 @@ from typing import Any, Literal
 from pydantic import Field
 from sklearn.base import BaseEstimator
 
+from pacda.auto.bound_search import BoundSearch
 from pacda.core.errors import describe, unknown
 from pacda.core.settings import Location, SettingError, Settings, as_list
 from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.experiment.imports import Builder, build
-from pacda.guarantees.bound_search import BoundSearch
 from pacda.selection.parameters import full_name, meaning
 from pacda.selection.rules import BOUND, NONE
 from pacda.selection.tuning import Tuning, checked
+
+
+class Assumptions(Settings):
+    """What the certificates may assume of the shift."""
+
+    beta: float | None = Field(default=None, ge=1)
+    eta: float | None = Field(default=None, ge=0, le=1)
+    lambda_rho: float | None = Field(default=None, ge=0, le=1)
 
 
 class Entry(Settings):
@@ -25,6 +33,7 @@ class Entry(Settings):
     params: dict[str, Any] = Field(default={})
     grid: dict[str, Any] | None = None
     bound: dict[str, Any] | None = None
+    assume: dict[str, Any] | None = None
     labels: Literal["source", "target", "both"] = "source"
 
 
@@ -35,12 +44,16 @@ class Algorithm(Tuning):
     folds: int
     bound: dict[str, Any] | None
     """With `select: bound`, the options of `BoundSearch`."""
+    assume: dict[str, float] | None
+    """The entry's own `Assumptions`."""
+    assumed: dict[str, float]
+    """Those, and any β that it states among the options of `BoundSearch`."""
     labels: str
     """Whose labels it learns from. The target's are those that the task hands out."""
     builder: Builder
 
     def as_config(self) -> dict[str, object]:
-        return {key: getattr(self, key) for key in Entry.model_fields}
+        return {key: getattr(self, key) for key in Entry.model_fields if key != "assume" or self.assume}
 
 
 def resolve(given: object, location: Location) -> Algorithm:
@@ -72,6 +85,10 @@ def _resolved(given: object, location: Location) -> Algorithm:
     bound = (
         _bound_options(tuning.estimator, entry.bound or {}, (*location, "bound")) if tuning.select == BOUND else None
     )
+    assume = Assumptions.parse(entry.assume or {}, (*location, "assume")).model_dump(exclude_none=True)
+    assumed = ({"beta": bound["beta"]} if bound and "beta" in (entry.bound or {}) else {}) | assume
+    if "eta" in assumed and "beta" not in assumed:
+        raise SettingError((*location, "assume"), "eta bounds nothing without beta")
     name = known or entry.name
     return Algorithm(
         **vars(tuning),
@@ -79,12 +96,14 @@ def _resolved(given: object, location: Location) -> Algorithm:
         label=entry.label or name,
         folds=entry.folds,
         bound=bound,
+        assume=assume or None,
+        assumed=assumed,
         labels=entry.labels,
         builder=builder,
     )
 
 
-def _bound_options(estimator: BaseEstimator, given: dict[str, object], location: Location) -> dict[str, object]:
+def _bound_options(estimator: BaseEstimator, given: dict[str, object], location: Location) -> dict[str, Any]:
     parameters = inspect.signature(BoundSearch).parameters.values()
     options = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "random_state"}
     for name in given:

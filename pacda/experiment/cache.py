@@ -15,10 +15,9 @@ from typing import Any
 import numpy as np
 
 import pacda
-from pacda.experiment.folder import remove_partial_files
 from pacda.experiment.locks import locked
 from pacda.experiment.units import Fitted, Result
-from pacda.io.files import replacing
+from pacda.io.files import remove_partial_files, replacing
 from pacda.selection.validation import Validation
 from pacda.tasks.task import digest
 
@@ -77,7 +76,7 @@ class Cache:
             return False
         arrays = _arrays(result)
         sealed = {**arrays, _SEAL: np.array(_seal(key, arrays))}
-        with locked(self._writing), replacing(self._path(key)) as temporary, temporary.open("wb") as file:
+        with locked(self._writing), replacing(self._path(key), tidy=False) as temporary, temporary.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, **sealed)
         self._saved.add(key)
         return True

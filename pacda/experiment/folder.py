@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pacda.core.errors import UserError
 from pacda.experiment.locks import locked
+from pacda.io.files import remove_partial_files
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -25,9 +26,3 @@ def claimed(folder: Path) -> Iterator[None]:
             f"cannot write to {folder.parent}: {error.strerror}. "
             "Make room there, and the same command goes on from the finished work"
         ) from None
-
-
-def remove_partial_files(folder: Path) -> None:
-    """Remove the files that a killed process was writing. The caller's lock must keep live writers out."""
-    for path in folder.glob(".*.part"):
-        path.unlink(missing_ok=True)

@@ -96,7 +96,7 @@ def entry_name(row: str, label: str, repeat: int) -> str:
 
 
 def write(path: Path, content: Record | Plan) -> None:
-    with replacing(path) as temporary:
+    with replacing(path, tidy=False) as temporary:
         temporary.write_text(_layout(content.model_dump()) + "\n", encoding="utf-8")
 
 

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from pacda.auto.bound_search import BoundSearch, count_priors
 from pacda.experiment.algorithms import Algorithm
 from pacda.experiment.cache import code_fingerprint, fingerprint, versions
 from pacda.experiment.config import Config
 from pacda.experiment.records import Cells, Record
 from pacda.experiment.scores import Scores
 from pacda.experiment.units import BoundUnit, Fitted, RefitUnit, ValidationUnit
-from pacda.guarantees.bound_search import BoundSearch, count_priors
 from pacda.selection.plan import SearchPlan
 from pacda.selection.rules import RULES
 from pacda.selection.search import ReverseSearchCV
@@ -65,20 +65,23 @@ class Trial:
     def final_unit(self, validations: Sequence[Validation]) -> RefitUnit | BoundUnit:
         """The unit that gives the model to be scored. Raises UserError if every cell failed."""
         algorithm, inputs, estimator, plan = self.algorithm, self.inputs, self._estimator, self.plan
+        assumed = algorithm.assumed
         if (options := algorithm.bound) is not None:
             search = BoundSearch(estimator, algorithm.grid, random_state=self.seed, **options)
-            key = self._key("bound", algorithm.grid, options)
-            return BoundUnit(key, inputs, search, len(algorithm.cells) * len(options["prior_scales"]))
+            key = self._key("bound", algorithm.grid, options, assumed)
+            return BoundUnit(key, inputs, search, len(algorithm.cells) * len(options["prior_scales"]), assumed)
         if plan and plan.rule.halves:
             options = {"cv": algorithm.folds, "random_state": self.seed, "select": algorithm.select}
             # The task decides which rows share a fold, and `fit` would decide again.
             n_source = inputs.problem.source.stop
             splits = [(fold.source[fold.source < n_source], fold.held_out) for fold in plan.folds]
             whole = ReverseSearchCV(estimator, algorithm.grid, **options).set_params(cv=splits)
-            return RefitUnit(self._key(algorithm.grid, options), inputs, whole, [{}], 1, 4 * len(algorithm.cells))
+            key = self._key(algorithm.grid, options, assumed)
+            return RefitUnit(key, inputs, whole, [{}], 1, 4 * len(algorithm.cells), assumed)
         cells = [algorithm.cells[k] for k in (plan.picks(Search.gather(plan.blocks, validations)) if plan else [0])]
         n_priors = count_priors(algorithm.cells, getattr(estimator, "free_params", ()))
-        return RefitUnit(self._key("refit", cells, n_priors), inputs, estimator, cells, n_priors, len(cells))
+        key = self._key("refit", cells, n_priors, assumed)
+        return RefitUnit(key, inputs, estimator, cells, n_priors, len(cells), assumed)
 
     def record(self, validations: Sequence[Validation], final: Fitted | str) -> Record:
         """Score the predictions. `final` is the final unit's result, or the reason why there is none."""

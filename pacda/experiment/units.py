@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,13 +12,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 from threadpoolctl import threadpool_limits
 
+from pacda.auto.bound_search import BoundSearch
 from pacda.core.errors import UserError, describe
 from pacda.core.protocols import Certifiable
 from pacda.core.rows import dense, n_rows
 from pacda.core.types import Cell, Matrix
 from pacda.estimators import nystroem
-from pacda.guarantees.bound_search import BoundSearch
-from pacda.guarantees.certificate import certify
+from pacda.model.certifying import certify
 from pacda.selection.fitting import checked_predictions, diagnostics
 from pacda.selection.plan import refit
 from pacda.selection.search import ReverseSearchCV
@@ -77,12 +77,13 @@ class RefitUnit:
     cells: Sequence[Cell]
     n_priors: int
     n_fits: int
+    assumed: Mapping[str, float]
 
     def compute(self) -> Fitted:
         start = time.perf_counter()
         with warnings.catch_warnings(record=True, action="always") as caught, nystroem.notices_as_warnings():
             model = refit(self.estimator, self.cells, self.inputs.problem)
-        fitted = _fitted(model, self.inputs, time.perf_counter() - start, n_priors=self.n_priors)
+        fitted = _fitted(model, self.inputs, time.perf_counter() - start, n_priors=self.n_priors, **self.assumed)
         return fitted._replace(warnings=sorted({str(warning.message) for warning in caught or ()}))
 
 
@@ -94,6 +95,7 @@ class BoundUnit:
     inputs: Inputs
     estimator: BoundSearch
     n_fits: int
+    assumed: Mapping[str, float]
 
     def compute(self) -> Fitted:
         search, problem, scored, start = (
@@ -102,7 +104,7 @@ class BoundUnit:
             self.inputs.scored,
             time.perf_counter(),
         )
-        found = search.search(problem.X, problem.y, problem.X_target)
+        found = search.search(problem)
         margins = np.array(
             [each.posterior.margins(scored) if each.posterior else np.zeros(n_rows(scored)) for each in found]
         )
@@ -113,7 +115,7 @@ class BoundUnit:
         cells = Validation(
             search.results_["bound"], np.zeros(len(found), bool), n_iter, stop_reason, failure, margins > 0, 0
         )
-        fitted = _fitted(search, self.inputs, time.perf_counter() - start, delta=search.delta, beta=search.beta)
+        fitted = _fitted(search, self.inputs, time.perf_counter() - start, delta=search.delta, **self.assumed)
         return fitted._replace(cells=cells)
 
 
@@ -121,7 +123,8 @@ def _fitted(model: BaseEstimator, inputs: Inputs, seconds: float, **options: Any
     problem, learner, certificate = inputs.problem, getattr(model, "best_estimator_", model), None
     searched = isinstance(model, ReverseSearchCV | BoundSearch)  # a user's own search has cells of its own
     if isinstance(learner, Certifiable) and not getattr(learner, "is_all_prior", False) and len(problem.classes) == 2:
-        certificate = certify(model, problem.X, problem.y, problem.X_target, **options)
+        groups = None if problem.n_target_labels else problem.groups
+        certificate = certify(model, problem.X, problem.y, problem.X_target, groups=groups, **options)
         if problem.n_target_labels or problem.n_sources > 1:
             certificate = certificate.voided("the labelled rows are fixed numbers from several domains, not one sample")
         if inputs.fitted_features:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
+from pacda.core.errors import UserError
+
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 _MISSING = {"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", *_SPREADSHEET_ERRORS}
 # These can be real categories, but are never numbers.
@@ -67,6 +69,13 @@ def to_number(text: str, decimal: str = ".") -> float | None:
         whole = whole.replace(_OTHER_MARK[decimal], "")
     text = f"{whole}.{fraction}" if mark else whole
     return factor * float(text) + 0.0 if "." not in whole and _PLAIN.fullmatch(text) else None
+
+
+def decimal_mark(given: str | None) -> str | None:
+    """The mark that a user named."""
+    if given not in (None, "point", "comma", ".", ","):
+        raise UserError(f'decimal must be "point" or "comma", not {given!r}')
+    return given and {"point": ".", "comma": ","}.get(given, given)
 
 
 def is_number(text: str) -> bool:

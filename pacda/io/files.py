@@ -10,13 +10,14 @@ import math
 import os
 import re
 import shutil
+import sys
 import tempfile
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import IO
 
@@ -38,10 +39,11 @@ _LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://git-lfs\.github\.com
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, tidy: bool = True) -> Iterator[Path]:
     """A temporary file to write, which becomes `path` only if the block finishes.
 
     A link is followed, an old file's permissions are kept, and a pipe or a device is written to and not replaced.
+    With `tidy`, the temporary files that killed runs left in the folder are removed first.
     """
     if path.exists() and not path.is_file():
         with tempfile.TemporaryDirectory() as folder:
@@ -51,20 +53,54 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     path = path.resolve() if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
+    with _folder_lock(path.parent, exclusive=True) as is_alone, suppress(OSError):
+        if tidy and is_alone:
+            remove_partial_files(path.parent)
     temporary = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
-        with suppress(OSError):  # there is no old file, or the file system has no permissions
-            shutil.copymode(path, temporary)
-        temporary.replace(path)
+        with _folder_lock(path.parent, exclusive=False):
+            yield temporary
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            with suppress(OSError):  # there is no old file, or the file system has no permissions
+                shutil.copymode(path, temporary)
+            temporary.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(temporary)):
             error.filename = str(path)
         raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Remove the files that a killed process was writing. The caller's lock must keep live writers out."""
+    for path in folder.glob(".*.part"):
+        if re.fullmatch(r"\.[\da-f]{8,}\.part", path.name):
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _folder_lock(folder: Path, exclusive: bool) -> Iterator[bool]:
+    """Writers share it, so whoever holds it alone knows that there is none. Yields whether it is held."""
+    with ExitStack() as stack:
+        is_held = sys.platform == "win32"  # which refuses to remove an open file, and so needs no lock
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # another process has it, or the file system has no locks
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+                is_held = True
+        yield is_held
+
+
+def set_aside(path: Path) -> Path:
+    """Copy a file to the first free name of PATH.1, PATH.2 and so on."""
+    kept = next(other for k in count(1) if not os.path.lexists(other := Path(f"{path}.{k}")))
+    with replacing(kept) as temporary:
+        shutil.copy(path, temporary)
+    return kept
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:

@@ -2,18 +2,15 @@
 
 import hashlib
 import zlib
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from pacda.core.memory import row_hashes
+from pacda.core.groups import group_hashes
+from pacda.core.ledger import mix, row_hashes
 from pacda.io.cells import category, name_key, to_number
 from pacda.io.matching import Schema
 from pacda.io.table import Table
-
-DISTINCT = 0.9
-"""Where fewer of a sample's rows are distinct, an equal row is no sign of the same row."""
 
 
 def digest(parts: Iterable[bytes]) -> str:
@@ -33,17 +30,20 @@ def row_keys(schema: Schema, *tables: Table) -> list[list[bytes]]:
     return [_keys(table, [match[own] for own in common]) for table, match in zip(tables, matches, strict=True)]
 
 
-def places_in(target: Table, rows: Table, schema: Schema) -> np.ndarray | None:
-    """Where `rows` are in the target. Empty if they are not a part of it, and None if that cannot be told."""
-    keys, wanted = row_keys(schema, target, rows)
-    places = defaultdict(list)
-    for place in np.random.default_rng(0).permutation(len(keys)).tolist():  # any of equal rows is as likely
-        places[keys[place]].append(place)
-    n_distinct = len(places)
-    found = [places[key].pop() for key in wanted if places[key]]
-    if len(found) < len(wanted):
-        return np.zeros(0, int)
-    return np.array(found) if n_distinct > DISTINCT * len(keys) else None
+def cell_hashes(table: Table, schema: Schema, columns: Sequence[int]) -> np.ndarray:
+    """64 bits for each row, from its cells in these columns of the source, or from a sparse format's values."""
+    if table.matrix is not None:
+        return row_hashes(table.matrix)
+    positions, hashes = schema.match(table), np.zeros(len(table), np.uint64)
+    for own in columns:
+        hashes += mix(np.uint64(own << 32) | _codes(table.columns[positions[own]]).astype(np.uint64))
+    return hashes
+
+
+def groups_in(table: Table, schema: Schema, column: int | None) -> np.ndarray | None:
+    """The hash of each row's group, if the table has this column of the source."""
+    at = None if column is None else schema.match(table).get(column)
+    return None if at is None else group_hashes(table.categories(at))
 
 
 def _keys(table: Table, positions: list[int]) -> list[bytes]:

@@ -1,7 +1,7 @@
 """A user's source and target files, read together as one problem."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -16,11 +16,17 @@ from pacda.io.labels import Classes
 from pacda.io.matching import Schema, find_label
 from pacda.io.readers import read_table
 from pacda.io.readers.in_memory import as_table
-from pacda.io.sheets import Sheet, is_sheet
+from pacda.io.sheets import RANDOM, STAMP, Sheet, draws_of, filled_rows, is_sheet, other_file, stamps_of
 from pacda.io.table import Table
 
 logger = logging.getLogger(__name__)
-_ROLES = {"--label": "the label", "--text": "a text", "--drop": "left out", "--categorical": "a category"}
+_ROLES = {
+    "--label": "the label",
+    "--text": "a text",
+    "--drop": "left out",
+    "--categorical": "a category",
+    "--group": "the group",
+}
 
 
 class Samples(NamedTuple):
@@ -33,8 +39,12 @@ class Samples(NamedTuple):
     classes: Classes
     dropped: Sequence[int] = ()
     categorical: Sequence[int] = ()
-    labelled_at: np.ndarray | None = None
-    """The target's rows that are also among the labelled ones, if a sheet from `pacda audit` says so."""
+    group: int | None = None
+    weight: int | None = None
+    labelled_at: Sequence[int] = ()
+    """The target's rows that are also among the labelled ones, where sheets from `pacda audit` say so."""
+    is_one_draw: bool = False
+    """Whether the labelled target rows are verified to be one whole random draw from the target."""
 
     @property
     def sources(self) -> list[Table]:
@@ -51,22 +61,27 @@ def read_samples(
     label: str | None = None,
     texts: Sequence[str] = (),
     decimal: str | None = None,
-    target_labels: object = None,
+    target_labels: Sequence[object] = (),
     drop: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    group: str | None = None,
+    weight: str | None = None,
 ) -> Samples:
     """Each sample is a path, a `Table`, or a table or a matrix in memory."""
-    named = [name for name in (label, *texts, *drop, *categorical) if name and not name.lstrip("-").isdecimal()]
+    named = [name for name in (label, group, *texts, *drop, *categorical) if name and not name.lstrip("-").isdecimal()]
     if in_memory := not isinstance(first := sources[0], str | Path):
         source = announced(as_table(first, decimal, "the source"))
     else:
         source = announced(read_table(Path(first), named, decimal, quick=True))
     unlabelled = announced(Schema.of(source, None).read(target, decimal, "the target"))
-    roles = {"--text": texts, "--drop": drop, "--categorical": categorical}
+    roles = {"--text": texts, "--drop": drop, "--categorical": categorical, "--group": [group] if group else []}
     found = {option: list(map(source.find, names)) for option, names in roles.items()}
-    position = find_label(source, unlabelled, label, found["--drop"])
+    position = find_label(source, unlabelled, label, found["--drop"] + found["--group"])
     for (one, ours), (other, theirs) in combinations([("--label", [position]), *found.items()], 2):
-        if both := set(ours) & set(theirs):
+        if (both := set(ours) & set(theirs)) and (one, other) not in (
+            ("--drop", "--group"),
+            ("--categorical", "--group"),
+        ):
             raise UserError(
                 f"{source.names[min(both)]!r} cannot be both {_ROLES[one]} and {_ROLES[other]}; check {one} and {other}"
             )
@@ -81,15 +96,47 @@ def read_samples(
         )
     labelled = [_labelled_rows(table, at, classes, "source") for table, at in columns]
     sizes = [len(y) for _, y in labelled]
-    places = None
-    if target_labels is not None:
-        if is_sheet(known := schema.read(target_labels, decimal, "target_labels")):
-            known, places = Sheet.of(known, schema).as_sample(unlabelled, schema)
-        labelled.append(_labelled_rows(*_with_label(schema, known, decimal, "target_labels"), classes, "file"))
+    known, places, is_one_draw = _target_labels(target_labels, unlabelled, schema, decimal)
+    labelled += [
+        _labelled_rows(*_with_label(schema, each, decimal, "target_labels"), classes, "file") for each in known
+    ]
     tables, labels = zip(*labelled, strict=True)
     y = np.concatenate(labels)
     problem = Problem((*tables, unlabelled), y, domains_of(sizes, len(y) - sum(sizes) + len(unlabelled)))
-    return Samples(problem, schema, found["--text"], classes, found["--drop"], found["--categorical"], places)
+    samples = Samples(problem, schema, found["--text"], classes, found["--drop"], found["--categorical"])
+    group_at, weight_at = (None if name is None else source.find(name) for name in (group, weight))
+    return samples._replace(group=group_at, weight=weight_at, labelled_at=places, is_one_draw=is_one_draw)
+
+
+def several(given: object) -> list[object]:
+    """One sample or a list of them, as a list with no file twice. A list of dicts is the rows of one table."""
+    if not isinstance(given, list | tuple) or any(isinstance(each, Mapping) for each in given):
+        return [] if given is None else [given]
+    return list({Path(each).resolve() if isinstance(each, str | Path) else id(each): each for each in given}.values())
+
+
+def _target_labels(
+    given: Sequence[object], target: Table, schema: Schema, decimal: str | None
+) -> tuple[list[Table], list[int], bool]:
+    """Their tables, then `Samples.labelled_at` and `Samples.is_one_draw`."""
+    tables = [schema.read(each, decimal, "target_labels") for each in given]
+    others = [table for table in tables if not is_sheet(table)]
+    if not (sheets := [Sheet.of(announced(table), schema) for table in tables if is_sheet(table)]):
+        return others, [], False
+    for sheet in sheets:
+        sheet.check_random()
+    if reason := other_file(sheets, target, schema):
+        raise UserError(
+            f"{reason}, so it is no sample of this target. Draw a new sheet. If its rows stand for this target all the "
+            f"same, give a copy without the column {STAMP!r}."
+        )
+    filled = filled_rows(sheets, target, schema)
+    places = [place for _, own in filled for place in own.tolist()]
+    if (n_blank := sum(stamp.n_rows for stamp in set(stamps_of(sheets))) - len(places)) > 0:
+        logger.info("%s rows of the sheets have no new label, and are left out.", f"{n_blank:,}")
+    drawn, sizes = draws_of(stamps_of(sheets), RANDOM, np.ones(len(target), bool))
+    is_one_draw = len(sizes) == 1 and not others and set(places) == set(np.flatnonzero(drawn).tolist())
+    return [*(replace(table, notices=()) for table, _ in filled), *others], places, is_one_draw
 
 
 def announced(table: Table) -> Table:

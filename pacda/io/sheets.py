@@ -1,6 +1,7 @@
 """The sheet of rows to label that `pacda audit` writes, and reading it back."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -36,6 +37,25 @@ class Stamp(NamedTuple):
 
     def __str__(self) -> str:
         return "{}-{}x{}-seed{}-{}rows-{}-{}".format(*self)
+
+
+def draws_of(stamps: Sequence[Stamp], kind: str, pool: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Marks the rows of `pool` that the stamps' draws of this kind picked, and gives each draw's size.
+
+    The rows are drawn again, so one that was deleted from a sheet or added to it is known.
+    """
+    draws = {
+        (int(each.file, 16), int(each.model, 16), int(kind == COMPARE), each.size, each.seed, k): each.size
+        for each in stamps
+        if each.kind == kind
+        for k in range(each.n_draws)
+    }
+    rows = np.zeros(len(pool), bool)
+    for key, size in draws.items():
+        # NumPy promises never to change the numbers of RandomState, unlike those of its newer generators.
+        random = np.random.RandomState(np.random.SeedSequence(key).generate_state(4))
+        rows[random.permutation(np.flatnonzero(pool))[:size]] = True
+    return rows, list(draws.values())
 
 
 def sheet_columns(target: Table, rows: np.ndarray, schema: Schema, stamp: Stamp) -> dict[str, list[str]]:
@@ -127,23 +147,49 @@ class Sheet:
                 "Was part of the sheet sorted without the rest?"
             )
 
-    @property
-    def n_labels(self) -> int:
-        return sum(map(bool, self.cells.categories(-1)))
-
-    def as_sample(self, target: Table | None, schema: Schema) -> tuple[Table, np.ndarray | None]:
-        """As labelled rows of the target's domain, each once, and their places if they were drawn from `target`."""
+    def check_random(self) -> None:
         if any(stamp.kind == COMPARE for stamp in self.stamps):
             raise UserError(
                 f"{self.cells.origin} was drawn with --compare. It holds only rows on which two models disagree, so it "
                 "is no random sample of the target; give it to `pacda audit --labels`, or draw one without --compare"
             )
+
+    def as_sample(self) -> Table:
+        """Its own cells, with each row once, for use without the file that it was drawn from."""
+        self.check_random()
         once = np.argsort(np.array(self.cells.categories(-1)) == "", kind="stable")  # a label comes before a blank
-        once = once[np.unique(self.rows[once], return_index=True)[1]]
-        files = {stamp.file for stamp in self.stamps}
-        if target is None or files != {fingerprint(target, schema)}:
-            return self.cells.take(once) if len(files) == 1 else self.cells, None
-        return self.filled_from(target, schema).take(once), self.rows[once]
+        is_of_one_file = len({stamp.file for stamp in self.stamps}) == 1
+        return self.cells.take(once[np.unique(self.rows[once], return_index=True)[1]]) if is_of_one_file else self.cells
+
+
+def stamps_of(sheets: Sequence[Sheet]) -> list[Stamp]:
+    return [stamp for sheet in sheets for stamp in sheet.stamps]
+
+
+def other_file(sheets: Sequence[Sheet], target: Table, schema: Schema) -> str | None:
+    """Says which sheet was not drawn from the target, if one was not."""
+    own = fingerprint(target, schema)
+    for sheet in sheets:
+        if any(stamp.file != own for stamp in sheet.stamps):
+            return f"{sheet.cells.origin} was drawn from another file than {target.origin}, or that has changed since"
+    return None
+
+
+def filled_rows(sheets: Sequence[Sheet], target: Table, schema: Schema) -> list[tuple[Table, np.ndarray]]:
+    """The target's rows that the sheets label, each once: a table for each sheet that adds some, with their places."""
+    found, labels = [], dict[int, str]()
+    for sheet in sheets:
+        table, given, new = sheet.filled_from(target, schema), sheet.cells.categories(-1), []
+        if not any(given):
+            raise UserError(f"{table.origin} has no labels yet; fill in its column {label_heading(schema)!r}")
+        for line in np.argsort(sheet.rows, kind="stable").tolist():
+            if given[line] and (row := int(sheet.rows[line])) not in labels:
+                labels[row] = given[line]
+                new.append(line)
+            elif given[line] and labels[row] != given[line]:
+                raise UserError(f"{table.where(line)}: row {row + 1} already has another label; keep the right one")
+        found += [(table.take(np.array(new)), sheet.rows[new])] if new else []
+    return found
 
 
 def _parse(text: str) -> Stamp | None:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from sklearn.base import BaseEstimator
 
 import pacda
+from pacda.auto.bound_search import BoundSearch
 from pacda.core.errors import UserError, unknown
 from pacda.core.settings import SettingError
 from pacda.estimators.registry import LEARNERS, learner_name
-from pacda.guarantees.bound_search import BoundSearch
 from pacda.selection.parameters import accepts, full_name
 from pacda.selection.rules import BOUND, NONE
 from pacda.selection.search import ReverseSearchCV

@@ -14,9 +14,9 @@ from pacda.encoding.dates import Date
 from pacda.encoding.encoder import Encoder, Feature
 from pacda.encoding.features import Category
 from pacda.encoding.numbers import Number
+from pacda.evidence.summaries import Tokens, Values
 from pacda.io.cells import is_missing
 from pacda.io.table import Table
-from pacda.model.summaries import Tokens, Values
 
 _WORD = re.compile(rf"[^\s{re.escape(string.punctuation)}‘’“”…–—¿¡«»。、，！？।\ufeff\u200b]+")
 

@@ -9,15 +9,16 @@ import numpy as np
 from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.notes import collected
 from pacda.encoding.free_text import FreeText
+from pacda.encoding.groups import with_groups
 from pacda.estimators.checks import check_count
-from pacda.io.samples import read_samples
+from pacda.io.cells import decimal_mark
+from pacda.io.samples import read_samples, several
 from pacda.model.choice import choose_estimator
 from pacda.model.model import Model
 from pacda.model.training import Options, configured, fit_model
 from pacda.selection.rules import BOUND
 
 _BOUND_HOLDOUT, _BOUND_HOLDOUT_WITH_LABELS = 0.5, 0.2
-_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 Column = str | int
 
 
@@ -31,6 +32,7 @@ def fit(
     categorical: Column | Sequence[Column] = (),
     encoder: str | Path | None = None,
     weight: Column | None = None,
+    group: Column | None = None,
     positive: object = None,
     target_shares: Mapping[Any, float] | None = None,
     target_labels: object = None,
@@ -61,12 +63,15 @@ def fit(
         It needs the extra `text`.
     weight : column, optional
         How many times each source row counts.
+    group : column, optional
+        Rows that share its value, such as a customer's, stay together in folds and held-out parts, and bounds count
+        them as one. By default it is a category whose values the target hardly shares, if there is one.
     positive : class, optional
         The one that `pacda predict` and `pacda score` report on.
     target_shares : mapping, optional
         The target's share of each class, or of all but one.
-    target_labels : path or DataFrame, optional
-        A few random rows of the target, with their labels.
+    target_labels : path or DataFrame, or a list of them, optional
+        A few random rows of the target with their labels, or filled sheets that `pacda.audit` drew from it.
     algorithm : str, default="AutoAdapt"
     params : mapping, optional
         The learner's parameters, as for `--set`. A list of values is searched.
@@ -82,8 +87,7 @@ def fit(
     """
     if holdout is not None and not 0 < holdout < 1:
         raise UserError(f"holdout must lie between 0 and 1, not {holdout!r}")
-    if decimal not in (None, *_MARKS):
-        raise UserError(f'decimal must be "point" or "comma", not {decimal!r}')
+    mark = decimal_mark(decimal)
     if encoder is not None and not _names(text):
         raise UserError("--encoder is for columns of free text; name one with --text")
     check_count("seed", seed, least=0)
@@ -91,19 +95,19 @@ def fit(
     choose_estimator(*choice)  # so that a mistyped option is named before the files are read
     shares = None if target_shares is None else {str(name): share for name, share in dict(target_shares).items()}
     if holdout is None and select == BOUND:
-        holdout = _BOUND_HOLDOUT if target_labels is None else _BOUND_HOLDOUT_WITH_LABELS
+        holdout = _BOUND_HOLDOUT_WITH_LABELS if several(target_labels) else _BOUND_HOLDOUT
     options = Options(_name(weight), shares, select, holdout or 0, seed, jobs)
 
     notes: list[str] = []
     with collected(notes, AdaptationWarning):
-        sources, mark = list(source) if isinstance(source, list | tuple) else [source], decimal and _MARKS[decimal]
+        sources = list(source) if isinstance(source, list | tuple) else [source]
         if any(isinstance(each, Mapping) for each in sources):  # the rows of one table
             sources = [source]
         if not sources:
             raise UserError("there is no source; give a labelled file or DataFrame")
-        samples = read_samples(
-            sources, target, _name(label), _names(text), mark, target_labels, _names(drop), _names(categorical)
-        )
+        roles = _names(drop), _names(categorical), _name(group), _name(weight)
+        samples = read_samples(sources, target, _name(label), _names(text), mark, several(target_labels), *roles)
+        samples = with_groups(samples)
         positive_class = None if positive is None else samples.classes.number(positive)
         estimator = configured(choose_estimator(*choice, samples.classes.names), samples, options)
         model, report = fit_model(estimator, samples, options._replace(free_text=FreeText.of(encoder)))

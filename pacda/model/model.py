@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,22 +12,27 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from pacda.auto.baseline import Baseline
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
+from pacda.core.ledger import TrainingSample, row_hashes
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
-from pacda.encoding.columns import is_identifier
 from pacda.encoding.encoder import Encoder
-from pacda.guarantees.weights import Weighting
+from pacda.evidence.check import Check, Expected, judge
+from pacda.evidence.predictions import Predictions
+from pacda.evidence.score import leads
+from pacda.evidence.summaries import Values
+from pacda.io.identity import cell_hashes, groups_in
 from pacda.io.labels import Classes
 from pacda.io.readers.in_memory import as_table
 from pacda.io.sheets import Sheet, is_sheet
 from pacda.io.table import Table
+from pacda.model.columns import column_names
 from pacda.model.reference import Reference
 
 logger = logging.getLogger(__name__)
+_OWN_WEIGHT = 0.25
 
 
-@stored("Model", "encoder classes estimator preprocessed weight positive baseline target_labels notes_ reference")
+@stored("Model", "encoder classes estimator ledger weight group positive baseline notes_ reference feature_hashes")
 @dataclass(eq=False, repr=False)
 class Model(ClassifierMixin, BaseEstimator):
     """What `pacda.fit` makes. Its methods take a file's path, a DataFrame or a matrix, with the source's columns.
@@ -48,20 +53,21 @@ class Model(ClassifierMixin, BaseEstimator):
     classes: Classes
     estimator: BaseEstimator
     """Fitted on the encoder's features and on class numbers."""
-    preprocessed: list[Memory]
-    """Each source, then the target, with the rows that were held out from the encoder."""
-    weight: int | Literal["unknown"] | None = None
-    """The position of the source's column of weights, if it had one. Files of version 1 do not say."""
+    ledger: list[TrainingSample]
+    """Each source, the target, and any labelled target rows."""
+    weight: int | None = None
+    group: int | None = None
+    """The positions of the source's columns of weights and of groups, if it had them."""
     positive: int | None = None
     """The number of the class that the user named as the one that matters."""
     baseline: Baseline | None = None
     """Files of version 1 have none."""
-    target_labels: Memory | None = None
-    """The labelled target rows that it learned from."""
     notes_: list[str] = field(default_factory=list)
     report_: str = ""
     reference: Reference | None = None
     """What `check` compares a batch with. Files of version 1 have none."""
+    feature_hashes: np.ndarray | None = None
+    """From files of versions 1 and 2, whose ledger is of features and not of cells. Their sheets need these."""
 
     def fit(self, X: object, y: object = None, **params: object) -> Self:
         """Changes nothing, so that a wrapper such as FixedThresholdClassifier can be fitted around the model."""
@@ -86,40 +92,40 @@ class Model(ClassifierMixin, BaseEstimator):
     def transform(self, data: object) -> Matrix:
         return self.encoder.encode(self.table(data))
 
-    def sheet(self, data: object) -> Sheet | None:
-        """The data as a sheet of `pacda.audit`, if they are one. One that is no random sample is refused."""
-        if not is_sheet(table := self.table(data)):
-            return None
-        (sheet := Sheet.of(table, self.encoder.schema)).as_sample(None, self.encoder.schema)
-        return sheet
+    def predictions(
+        self, table: Table, X: Matrix | None = None, *, scores: bool = False, source_only: bool = False
+    ) -> Predictions:
+        """What `pacda.evidence` needs of a table, whose features may be given too."""
+        X, schema = self.transform(table) if X is None else X, self.encoder.schema
+        hashes = cell_hashes(table, schema, self.encoder.positions) if self.feature_hashes is None else row_hashes(X)
+        by_class = ranking = leads(self.estimator.decision_function(X))
+        if scores and len(self.classes.names) > 2 and hasattr(self, "predict_proba"):
+            ranking = self.estimator.predict_proba(X)
+        return Predictions(
+            by_class.argmax(axis=1),
+            hashes,
+            groups=groups_in(table, schema, self.group),
+            scores=ranking if scores else None,
+            source_only=self.baseline.predict(X) if source_only and self.baseline else None,
+        )
 
-    def weight_columns(self, table: Table) -> dict[str, np.ndarray]:
-        """The rows' weights by their column's name, or each column that may hold them. NaN stands for none."""
-        schema = self.encoder.schema
-        positions = {} if self.encoder.matrix or self.weight is None else schema.match(table)
-        if self.weight == "unknown":
-            used = {schema.label, *self.encoder.positions}
-            return {table.names[at]: _weights_or_nan(table, at) for own, at in positions.items() if own not in used}
-        if self.weight is None or (at := positions.get(self.weight)) is None:
-            return {}
-        return {table.names[at]: table.numbers(at) if table.is_empty(at) else read_weights(table, at)}
+    @property
+    def fitted_on(self) -> bytes:
+        """What the stamp of a sheet knows of the model's training rows."""
+        if self.feature_hashes is None:
+            return "".join(sample.fingerprint for sample in self.ledger).encode()
+        return self.feature_hashes.astype("<u8").tobytes()
 
-    def weighting(self, columns: dict[str, np.ndarray]) -> Weighting:
-        """How much each row counts, from the `weight_columns` of a whole sample."""
-        if self.weight is None:
-            return Weighting()
-        if self.weight == "unknown":
-            names = [name for name, values in columns.items() if np.ptp(values) > 0 and not is_identifier(name, values)]
-            void = (
-                f"this older model does not say whether {' or '.join(map(repr, names))} was its --weight; fit it again"
-            )
-            return Weighting(void=void if names else None)
-        name, weights = self.encoder.schema.names[self.weight], next(iter(columns.values()), np.empty(0))
-        if (absent := np.isnan(weights)).all():
-            return Weighting.missing(f"add {name!r}")
-        if absent.any():
-            raise UserError(f"{absent.sum():,} labelled rows have no {name!r}; a weight must be a number ≥ 0")
-        return Weighting.by(weights)
+    def checked(self, X: Matrix, values: list[Values], n_rows: int) -> Check:
+        """From the features and the `column_values` of a random sample of a batch."""
+        kept = self.reference
+        assert kept is not None
+        probabilities = kept.witness.probabilities(X)
+        if hasattr(self, "predict_proba"):  # it may know more than the witness, but is too sure of itself
+            probabilities += _OWN_WEIGHT * (self.estimator.predict_proba(X) - probabilities)
+        names, error = (column_names(self.encoder), self.classes.names), self.baseline.error if self.baseline else None
+        expected = Expected(*names, kept.source, kept.target, kept.reliance, kept.predicted, error)
+        return judge(expected, self.estimator.predict(X), probabilities, values, n_rows)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -154,7 +160,8 @@ class Model(ClassifierMixin, BaseEstimator):
 
     def score(self, X: object, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
         """The share of the rows that it gets right. Without y, the labels are in X. Unlabelled rows do not count."""
-        self.sheet(table := self.table(X))
+        if is_sheet(table := self.table(X)):
+            Sheet.of(table, self.encoder.schema).check_random()
         codes = self.labels(table) if y is None else self._codes(as_table(column_or_1d(y), origin="y"), 0)
         check_consistent_length(table.lines, codes, sample_weight)
         weights = (codes >= 0) * np.asarray(1 if sample_weight is None else sample_weight)
@@ -190,10 +197,3 @@ def read_weights(table: Table, position: int) -> np.ndarray:
     if not (weights >= 0).all():
         raise UserError(f"{table.where(int(np.argmin(weights >= 0)), position)}: a weight must be a number ≥ 0")
     return weights
-
-
-def _weights_or_nan(table: Table, position: int) -> np.ndarray:
-    try:
-        return read_weights(table, position)
-    except UserError:  # `fit` would have refused it
-        return np.full(len(table), np.nan)

@@ -1,5 +1,6 @@
 """The rows that `pacda predict` writes."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pacda.core.errors import UserError
+from pacda.evidence.score import leads
 from pacda.io.reservoir import Reservoir
 from pacda.io.samples import announced
 from pacda.io.table import Table
-from pacda.model.checking import warn_if_broken
+from pacda.model.columns import column_names, column_values
 from pacda.model.explain import explain
 from pacda.model.model import Model
-from pacda.model.scoring import leads
+
+logger = logging.getLogger(__name__)
+_MOST_WARNINGS = 5
 
 
 class Wanted(NamedTuple):
@@ -47,7 +51,7 @@ def predictions(
             yield [[*(f"{name} (kept)" if name.lower() in taken else name for name in names), *own]]
         yield list(zip(*map(part.texts, kept), *own.values(), strict=True))
         sample.add(part)
-    warn_if_broken(model, sample.table)
+    _warn_if_broken(model, sample.table)
 
 
 def _columns(model: Model, part: Table, wanted: Wanted, positive: int | None) -> dict[str, Sequence[object]]:
@@ -69,3 +73,16 @@ def _columns(model: Model, part: Table, wanted: Wanted, positive: int | None) ->
     for k in range(wanted.explain):
         found[f"reason_{k + 1}"] = [f"{row[k][0]} ({row[k][1]:+.2g})" if k < len(row) else "" for row in reasons]
     return found
+
+
+def _warn_if_broken(model: Model, sample: Table) -> None:
+    if not model.reference:
+        return
+    values = column_values(model.encoder, [sample], words=False)
+    differences = (summary.compare(each) for summary, each in zip(model.reference.source, values, strict=True))
+    found = zip(column_names(model.encoder), differences, strict=True)
+    broken = sorted((pair for pair in found if pair[1].fault), key=lambda pair: -pair[1].fault)
+    for name, each in broken[:_MOST_WARNINGS]:
+        logger.warning("%s, column %r: %s. `pacda check` says more.", sample.origin, name, each.finding)
+    if broken[_MOST_WARNINGS:]:
+        logger.warning("%d more columns may be broken.", len(broken) - _MOST_WARNINGS)

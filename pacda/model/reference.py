@@ -12,10 +12,10 @@ from pacda.core.rows import canonical, dense, take
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.encoding.encoder import Encoder
+from pacda.evidence.score import leads
+from pacda.evidence.summaries import FEWEST_ROWS, Values, summary
 from pacda.io.table import Table
 from pacda.model.columns import column_values, kinds_and_columns
-from pacda.model.scoring import leads
-from pacda.model.summaries import FEWEST_ROWS, Values, summary
 from pacda.model.witness import Witness
 
 _MOST_ROWS, _MOST_PROBED, _MOST_GROUPS = 10_000, 2000, 200

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pacda.core.words import one_line
+from pacda.evidence.check import CAVEAT, Check
 from pacda.io.samples import Samples
 from pacda.model.model import Model
-from pacda.model.verdict import CAVEAT, Check
 
 
 class Report(NamedTuple):
@@ -41,7 +41,8 @@ class Report(NamedTuple):
             for table, weight in zip(samples.sources, self.source_weights, strict=True)
             for several in [problem.n_sources > 1]
         ]
-        known = f", and {problem.n_target_labels:,} labelled ones in {problem.parts[-2].origin}"
+        files = dict.fromkeys(table.origin for table in problem.parts[problem.n_sources : -1])
+        known = f", and {problem.n_target_labels:,} labelled ones in {', '.join(files)}"
         lines += [
             (
                 "Target",
@@ -49,6 +50,7 @@ class Report(NamedTuple):
             ),
             ("Label", f"{samples.schema.names[samples.schema.label or 0]}: {self._by_class(problem.source_shares)}"),
             ("Features", self.model.encoder.describe()),
+            *[("Groups", self._groups())] * (samples.group is not None),
             *[("Held out", f"{self.holdout:.0%} of each domain, from the preprocessing and any prior")]
             * bool(self.holdout),
             ("Shift", _shift(self.separability)),
@@ -64,6 +66,11 @@ class Report(NamedTuple):
             ("", CAVEAT),
             *self.check.verdict_lines(),
         ]
+
+    def _groups(self) -> str:
+        problem, name = self.samples.problem, self.samples.schema.names[self.samples.group or 0]
+        n_groups = 0 if problem.groups is None else len(np.unique(problem.first_in_group[problem.source]))
+        return f"{name}: {n_groups:,} in the source, each kept whole in folds and held-out parts"
 
     def _by_class(self, shares: np.ndarray) -> str:
         return ", ".join(f"{name} {share:.0%}" for name, share in zip(self.model.classes.names, shares, strict=True))

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from pacda.core.ledger import TrainingSample
 from pacda.encoding.encoder import Encoder
 from pacda.io.table import Table, text_column
 from pacda.model.columns import column_values
 from pacda.model.model import Model
-from pacda.model.verdict import judge
 
 
 def check_model(model: Model) -> None:
@@ -25,6 +25,10 @@ def check_model(model: Model) -> None:
         raise ValueError("the decimal mark is unknown")
     if model.positive is not None and (type(model.positive) is not int or not 0 <= model.positive < len(classes)):
         raise ValueError("the positive class is none of the classes")
+    if not all(at is None or (type(at) is int and 0 <= at < len(schema.names)) for at in (model.weight, model.group)):
+        raise ValueError("the weight or the group is none of the columns")
+    if not all(isinstance(sample, TrainingSample) for sample in model.ledger):
+        raise ValueError("the ledger holds something else")
     _check_weights(getattr(model.estimator, "best_estimator_", model.estimator))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -32,7 +36,7 @@ def check_model(model: Model) -> None:
             if model.baseline:
                 model.baseline.predict(model.transform(sample))
             if model.reference:
-                judge(model, model.reference, model.transform(sample), list(column_values(model.encoder, [sample])), 1)
+                model.checked(model.transform(sample), list(column_values(model.encoder, [sample])), 1)
     except ValueError as error:
         raise ValueError(str(error)) from None  # a UserError would blame the sample
     if scores.shape != ((1,) if len(classes) == 2 else (1, len(classes))) or scores.dtype.kind != "f":

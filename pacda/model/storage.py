@@ -23,13 +23,16 @@ from pacda.core.stored import STORED
 from pacda.io.archives import check_indices, load_member, open_zip
 from pacda.io.files import opened, peek, replacing
 from pacda.io.limits import Allowance
-from pacda.model import version_1
+from pacda.model import migrations
 from pacda.model.model import Model
 from pacda.model.soundness import check_model
 
-FORMAT, VERSION = "pacda-model", 2
+FORMAT, VERSION = "pacda-model", 3
 _DOCUMENT = "model.json"
 _JSON_SWELLS = 10  # as Python objects
+_NUMBERS = float, np.floating, np.ndarray
+_MAY_BE_INFINITE = {"cv_results_", "results_", "best_params_", "limits", "tails"}
+"""A failed cell's risk, and the ends of a column that has none."""
 
 
 def save(model: BaseEstimator, path: str | Path) -> None:
@@ -92,6 +95,8 @@ def _encode(value: object, arrays: list[np.ndarray]) -> JsonValue:
         name, attributes = STORED[type(value)]
         params = value.get_params(deep=False) if isinstance(value, BaseEstimator) else {}
         state = {key: getattr(value, own) for key, own in attributes.items() if hasattr(value, own)}
+        if fault := _not_finite(name, state):
+            raise UserError(f"the model cannot be saved: {fault}; fit it again with other settings")
         encoded = ({key: _encode(item, arrays) for key, item in part.items()} for part in (params, state))
         return {"class": name, **dict(zip(("params", "state"), encoded, strict=True))}
     if isinstance(value, np.generic):
@@ -125,7 +130,10 @@ def _decode(value: Any, member: Callable[[str], np.ndarray], version: int) -> An
             params, state = (
                 {key: decode(item) for key, item in part.items()} for part in (value.get("params", {}), state)
             )
-            return _rebuild(name, *(version_1.split_state(name, state) if version == 1 else (params, state)))
+            if version < 3 and name == migrations.MEMORY:
+                return state
+            params, state = migrations.from_version_1(name, state) if version == 1 else (params, state)
+            return _rebuild(name, params, migrations.from_version_2(name, state) if version < 3 else state)
         case {"array": int(number)}:
             return member(f"{number}.npy")
         case {"objects": items}:
@@ -144,6 +152,8 @@ def _decode(value: Any, member: Callable[[str], np.ndarray], version: int) -> An
 
 
 def _rebuild(name: str, params: dict[str, object], state: dict[str, object]) -> object:
+    if fault := _not_finite(name, state):
+        raise ValueError(fault)
     cls = {each.name: cls for cls, each in STORED.items()}[name]
     attributes = {STORED[cls].attributes[key]: value for key, value in state.items()}
     if cls is Model or not issubclass(cls, BaseEstimator):
@@ -151,3 +161,16 @@ def _rebuild(name: str, params: dict[str, object], state: dict[str, object]) -> 
     estimator = cls(**params)
     vars(estimator).update(attributes)
     return estimator
+
+
+def _not_finite(name: str, state: dict[str, object]) -> str | None:
+    """Says which of an object's numbers are NaN or infinite, if any are. Every prediction would be one class."""
+
+    def is_finite(value: Any) -> bool:
+        if isinstance(value, dict | list | tuple):
+            return all(map(is_finite, value.values() if isinstance(value, dict) else value))
+        numbers = np.asarray(value.data if sparse.issparse(value) else value if isinstance(value, _NUMBERS) else 0)
+        return numbers.dtype.kind != "f" or bool(np.isfinite(numbers).all())
+
+    faults = (key for key, value in state.items() if key not in _MAY_BE_INFINITE and not is_finite(value))
+    return next((f"the values of {name}.{key} are not finite" for key in faults), None)

@@ -2,8 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +12,17 @@ from threadpoolctl import threadpool_limits
 import pacda
 from pacda.auto.baseline import Baseline
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
+from pacda.core.groups import split_groups
+from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample
 from pacda.core.problem import Problem
 from pacda.encoding.columns import fit_encoder
+from pacda.encoding.encoder import Encoder
 from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.registry import LEARNERS
-from pacda.guarantees.bound_search import split_rows
+from pacda.evidence.check import Check
 from pacda.io.cells import category
+from pacda.io.identity import cell_hashes, groups_in
 from pacda.io.reservoir import Reservoir
 from pacda.io.samples import Samples
 from pacda.io.table import Table
@@ -29,8 +30,6 @@ from pacda.model.columns import column_values
 from pacda.model.model import Model, read_weights
 from pacda.model.reference import Reference
 from pacda.model.report import Report
-from pacda.model.seen import hide_labelled_rows
-from pacda.model.verdict import Check, judge
 from pacda.selection.fitting import fit_one
 from pacda.selection.rules import BOUND
 from pacda.shift.density_ratio import domain_separability
@@ -57,17 +56,15 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     """Fit the preprocessing, and then the learner or its search."""
     learner = getattr(estimator, "estimator", estimator)
     shown = _shown(samples, options.holdout, options.seed, learner.is_all_prior)
-    self_certified = options.select == BOUND and bool(samples.problem.n_target_labels)
-    hidden = self_certified and hide_labelled_rows(samples, shown)
-    weight = None if options.weight is None else samples.sources[0].find(options.weight)
-    encoder = fit_encoder(samples, shown, [] if weight is None else [weight], options.free_text)
+    if self_certified := options.select == BOUND and bool(samples.problem.n_target_labels):
+        shown = _without_labelled_rows(samples, shown)
+    encoder = fit_encoder(samples, shown, options.free_text)
     problem = encoder.encoded(samples.problem)
     if options.weight is not None:
         problem = problem.scaled(*_weights(samples.sources, options.weight))
     labelled, unlabelled = map(np.flatnonzero, np.split(shown, [len(problem.y)]))
-    training = (
-        problem.take(labelled, unlabelled) if options.holdout and (learner.is_all_prior or self_certified) else problem
-    )
+    holds_out = bool(options.holdout) and (learner.is_all_prior or self_certified)
+    training = problem.take(labelled, unlabelled) if holds_out else problem
 
     source, target = problem.between(0, problem.source.stop), problem.parts[-1]
     with threadpool_limits(1):  # so that the model does not depend on the number of cores
@@ -81,25 +78,24 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     if drift > _SUSPECT_DRIFT and not is_told:
         logger.warning("the predicted class shares are far from the source's; check the model on some target labels")
 
-    model = Model(encoder, samples.classes, estimator, _memories(problem, shown), weight, baseline=baseline)
-    if problem.n_target_labels:
-        known = problem.labelled_target
-        model.target_labels = Memory.of(problem.between(known.start, known.stop), problem.y[known])
-        if hidden:
-            model.target_labels = replace(model.target_labels, held_out=np.ones(problem.n_target_labels, bool))
+    seen_by = np.where(shown, SeenBy.PRIOR, SeenBy.NOTHING if holds_out else SeenBy.POSTERIOR)
+    related = _with_labelled_rows(samples)
+    seen_by[related] = SeenBy.POSTERIOR if self_certified else SeenBy.PRIOR
+    ledger = _ledger(samples, problem, encoder, seen_by)
+    model = Model(encoder, samples.classes, estimator, ledger, samples.weight, samples.group, baseline=baseline)
     changed = float(np.mean(predicted != baseline.predict(target)))
     adapted = getattr(estimator, "adapted_", learner.adapts or bool(problem.n_target_labels))
     with threadpool_limits(1):
-        model.reference, check = _checked(model, samples, problem, options.seed)
+        check = _checked(model, samples, problem, options.seed)
     return model, Report(samples, model, options.holdout, separability, shares, source_weights, adapted, changed, check)
 
 
-def _checked(model: Model, samples: Samples, problem: Problem, seed: int) -> tuple[Reference, Check]:
-    """What the model keeps for `check`, and what that says of the target."""
+def _checked(model: Model, samples: Samples, problem: Problem, seed: int) -> Check:
+    """Gives the model what `check` needs, and returns what that says of the target."""
     sample = Reservoir().add(samples.target)
     values = list(column_values(model.encoder, [sample.table]))
-    reference = Reference.of(samples.sources, values, problem, model.encoder, model.estimator, seed)
-    return reference, judge(model, reference, problem.parts[-1][sample.rows], values, sample.n_rows)
+    model.reference = Reference.of(samples.sources, values, problem, model.encoder, model.estimator, seed)
+    return model.checked(problem.parts[-1][sample.rows], values, sample.n_rows)
 
 
 def configured(estimator: BaseEstimator, samples: Samples, options: Options) -> BaseEstimator:
@@ -156,14 +152,38 @@ def _shares_in_order(given: Mapping[str, float], names: list[str]) -> list[float
 def _shown(samples: Samples, holdout: float, seed: int, needs_every_class: bool) -> np.ndarray:
     """Marks the rows that the preprocessing and any prior may see. BoundSearch splits the source in the same way."""
     problem = samples.problem
+    groups = np.zeros(len(problem.domains)) if problem.groups is None else problem.groups
+    ours, theirs = groups[problem.source], groups[len(problem.y) :]
     source, target = (
-        np.isin(np.arange(n), split_rows(n, 1 - holdout, seed)[0]) for n in (problem.source.stop, problem.n_unlabelled)
+        np.isin(np.arange(len(each)), split_groups(each, 1 - holdout, seed)[0]) for each in (ours, theirs)
     )
+    target = np.where(np.isin(theirs, ours[ours != 0]), np.isin(theirs, ours[source]), target)  # a group in both
     if len(np.unique(problem.domains[problem.source][source])) < problem.n_sources or not target.any():
         raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
     if needs_every_class and len(np.unique(problem.y[problem.source][source])) < len(problem.classes):
         raise UserError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
     return np.r_[source, np.ones(problem.n_target_labels, bool), target]
+
+
+def _with_labelled_rows(samples: Samples) -> np.ndarray:
+    """Marks the labelled target rows, the same rows among the unlabelled ones, and all others of their groups."""
+    problem = samples.problem
+    marks = np.zeros(len(problem.domains), bool)
+    marks[problem.labelled_target] = marks[len(problem.y) + np.array(samples.labelled_at, int)] = True
+    return (
+        marks
+        if problem.groups is None
+        else marks | np.isin(problem.groups, problem.groups[marks & (problem.groups != 0)])
+    )
+
+
+def _without_labelled_rows(samples: Samples, shown: np.ndarray) -> np.ndarray:
+    """The rows that a prior may see, if the labelled target rows are to certify the model too."""
+    problem, hidden = samples.problem, _with_labelled_rows(samples)
+    hidden[problem.labelled_target] = False  # the posterior's, which the preprocessing never reads
+    if not all((shown & ~hidden)[rows].any() for rows in (problem.source, slice(len(problem.y), None))):
+        raise UserError(f"--select bound needs rows beside those of {samples.target.origin} that have labels")
+    return shown & ~hidden
 
 
 def _weights(sources: list[Table], column: str) -> tuple[np.ndarray, float]:
@@ -185,10 +205,25 @@ def _fit(estimator: BaseEstimator, learner: Classifier, problem: Problem) -> np.
     return getattr(getattr(estimator, "best_estimator_", estimator), "source_weights_", shares)
 
 
-def _memories(problem: Problem, shown: np.ndarray) -> list[Memory]:
-    ends, weights = np.cumsum([0, *np.bincount(problem.domains[problem.source])]).tolist(), problem.sample_weight
-    sources = [
-        Memory.of(problem.between(a, b), problem.y[a:b], ~shown[a:b], None if weights is None else weights[a:b])
-        for a, b in pairwise(ends)
-    ]
-    return [*sources, Memory.of(problem.parts[-1], held_out=~shown[len(problem.y) :])]
+def _ledger(samples: Samples, problem: Problem, encoder: Encoder, seen_by: np.ndarray) -> list[TrainingSample]:
+    """Of the files' cells, so that it depends on no feature's rounding and on no pretrained encoder."""
+    tables, schema = samples.problem.parts, samples.schema
+    hashes = np.concatenate([cell_hashes(table, schema, encoder.positions) for table in tables])
+    weights = None if samples.weight is None else problem.weights
+
+    def entry(role: str, rows: np.ndarray | slice, table: Table, is_vouched: bool = True) -> TrainingSample:
+        hashed = HashedRows(
+            hashes[rows],
+            None if role == TARGET else problem.y[rows],
+            weights[rows] if weights is not None and role == SOURCE else None,
+            None if problem.groups is None or groups_in(table, schema, samples.group) is None else problem.groups[rows],
+        )
+        return TrainingSample.of(role, hashed, seen_by[rows], is_vouched)
+
+    ledger = [entry(SOURCE, np.flatnonzero(problem.domains == k), tables[k]) for k in range(problem.n_sources)]
+    # Only a sheet says which of the target's rows the labelled ones are.
+    are_located = len(samples.labelled_at) == problem.n_target_labels
+    ledger.append(entry(TARGET, slice(len(problem.y), None), samples.target, are_located))
+    if problem.n_target_labels:
+        ledger.append(entry(LABELLED_TARGET, problem.labelled_target, tables[-2], samples.is_one_draw))
+    return ledger

@@ -1,133 +1,179 @@
-"""Using a model file on a user's file."""
+"""`pacda.score`, `check` and `audit`: each gives a model's predictions on a user's rows to `pacda.evidence`."""
 
+import filecmp
 import logging
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from sklearn.utils import gen_batches
+import pandas as pd
 
+from pacda.bounds.checks import confidence
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
-from pacda.guarantees.certificate import Certificate, certify_parts, from_sheet
-from pacda.guarantees.measuring import Parts
-from pacda.io.readers.parts import joined, rows_in_part
-from pacda.io.samples import announced
-from pacda.io.sheets import Sheet, is_sheet
+from pacda.estimators.checks import check_count
+from pacda.evidence.audit import Audit
+from pacda.evidence.auditing import AuditedFile
+from pacda.evidence.check import Check
+from pacda.evidence.grounds import learned_rows
+from pacda.evidence.predictions import Predictions
+from pacda.evidence.score import Score, measure
+from pacda.io.cells import decimal_mark
+from pacda.io.csv_text import as_csv
+from pacda.io.files import check_output, replacing, set_aside
+from pacda.io.reservoir import Reservoir
+from pacda.io.samples import announced, several
+from pacda.io.sheets import COMPARE, RANDOM, ROW, STAMP, Sheet
 from pacda.io.table import Table
+from pacda.model.columns import column_values
 from pacda.model.model import Model
-from pacda.model.scoring import Score, leads, score
-from pacda.model.seen import learned_rows
+from pacda.model.reading import labelled_parts, read_parts, sheet_or_parts
 from pacda.model.storage import load
 
 logger = logging.getLogger(__name__)
 
 
-def load_model(path: Path) -> Model:
-    if not isinstance(model := load(path), Model):
-        raise UserError(
-            f"{path} is a bare {type(model).__name__}, with no way to read a file; use pacda.load in Python"
-        )
-    return model
+def load_model(model: object) -> Model:
+    """A model from `pacda.fit`, from itself or from its file."""
+    found = load(model) if isinstance(model, str | Path) else model
+    if isinstance(found, Model):
+        return found
+    if found is model:
+        raise UserError(f"this takes a model from pacda.fit, and not a bare {type(found).__name__}")
+    raise UserError(f"{model} is a bare {type(found).__name__}, with no way to read a file; use pacda.load in Python")
 
 
-def score_file(model: Model, path: Path, label: str | None, decimal: str | None, positive: str | None = None) -> Score:
+def score(
+    model: Model | str | Path,
+    data: object,
+    *,
+    label: str | None = None,
+    positive: object = None,
+    decimal: str | None = None,
+) -> Score:
+    """Measure the model's error and other figures on labelled rows, as the command `pacda score` does.
+
+    Parameters
+    ----------
+    model : Model or path
+        What `pacda.fit` made.
+    data : path or DataFrame
+    label : str, optional
+        The labels' column, if it is not the source's.
+    positive : class, optional
+        The one that AUC, precision, recall and F1 are about.
+    decimal : {"point", "comma"}, optional
+    """
+    model = load_model(model)
     about, n_classes = model.positive_class(positive), len(model.classes.names)
-    measured, memories, first_new = [], [], None
-    for table, y in _labelled(model, _sample(model, path, decimal), label):
-        X = model.transform(table)
-        source_only = model.baseline.predict(X) if model.baseline else y
-        by_class = leads(model.estimator.decision_function(X))
-        ranking = model.estimator.predict_proba(X) if n_classes > 2 and hasattr(model, "predict_proba") else by_class
-        measured.append((y, by_class.argmax(axis=1), ranking, source_only))
-        memories.append(Memory.of(X, y))
+    found, parts, first_new = sheet_or_parts(model, data, decimal_mark(decimal)), [], None
+    for table, y, _ in labelled_parts(model, [found.as_sample()] if isinstance(found, Sheet) else found, label):
+        parts.append(replace(model.predictions(table, scores=True, source_only=True), labels=y))
         first_new = first_new or (table.where(int(y.argmax())) if y.max() == n_classes else None)
-    y, predicted, scores, source_only = map(np.concatenate, zip(*measured, strict=True))
+    predictions = Predictions.joined(parts)
     if first_new:
         message = "%d rows have a label that the source lacked, and count as errors; the first is at %s"
-        logger.warning(message, (y == n_classes).sum(), first_new)
-    if n_seen := int(learned_rows(model, Memory.joined(memories)).sum()):
+        logger.warning(message, np.sum(predictions.labels == n_classes), first_new)
+    if n_seen := int(learned_rows(model.ledger, predictions.hashes).sum()):
         message = "The model was trained on %s of these %s rows and their labels, so the figures flatter it."
-        logger.warning(message, f"{n_seen:,}", f"{len(y):,}")
-    source_only_error = float(np.mean(source_only != y)) if model.baseline else None
-    found = score(y, predicted, scores, about)
-    return found._replace(source_only_error=source_only_error, n_trained_on=n_seen)
+        logger.warning(message, f"{n_seen:,}", f"{len(predictions):,}")
+    return measure(predictions, about)._replace(n_trained_on=n_seen)
 
 
-def certify_files(
-    model: Model,
-    source: Path,
-    target: Path | None,
-    label: str | None,
-    decimal: str | None,
-    target_labels: Path | None = None,
-    **options: Any,
-) -> Certificate:
-    def labelled(parts: Iterable[Table]) -> Parts:
-        for number, (table, y) in enumerate(_labelled(model, parts, label)):
-            if y.max() == len(names := model.classes.names):
-                if not number:
-                    model.labels(table, label)  # which says so if it knows none of them
-                place = table.where(int(y.argmax()))
-                raise UserError(f"{place}: this label is none of the model's, {', '.join(names)}")
-            yield table, model.classes_[y]
+def check(model: Model | str | Path, data: object, *, decimal: str | None = None) -> Check:
+    """Estimate the model's error on unlabelled rows, say what has shifted, and give a verdict, as `pacda check` does.
 
-    # Each file is read once, since it may be a pipe.
-    unlabelled: Iterable[Table] | None = _parts(model, target, decimal) if target else None
-    sheet, known = _sheet_or_parts(model, target_labels, decimal) if target_labels else (None, None)
-    if sheet:
-        whole = joined(list(unlabelled)) if unlabelled else None
-        known, unlabelled = [sheet.as_sample(whole, model.encoder.schema)[0]], [whole] if whole else None
-    found = certify_parts(
-        model,
-        labelled(_sample(model, source, decimal)),
-        ((part, None) for part in unlabelled) if unlabelled else None,
-        labelled(known) if known else None,
-        **options,
-    )
-    return from_sheet(found, sheet, sheet.n_labels) if sheet else found
+    Parameters
+    ----------
+    model : Model or path
+        What `pacda.fit` made.
+    data : path, DataFrame or matrix
+        The target, or any later batch. Labels in it are ignored.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, for a file that leaves it in doubt.
+    """
+    if not (model := load_model(model)).reference:
+        raise UserError("this model is from an older pacda, and has no summary of its source to check by; fit it again")
+    encoder, mark, sample = model.encoder, decimal_mark(decimal), Reservoir()
+    is_file = isinstance(data, str | Path)
+    for part in encoder.schema.read_parts(Path(str(data)), mark) if is_file else [model.table(data, mark)]:
+        if sample.add(part).n_rows > len(sample.table):
+            encoder.encode(part.take(np.arange(1)))  # which names any column that is lacking
+            list(column_values(encoder, [part], words=False))  # a cell that is no number may be outside the sample
+    X = encoder.encode(announced(sample.table))
+    return model.checked(X, list(column_values(encoder, [sample.table])), sample.n_rows)
 
 
-def _sheet_or_parts(model: Model, path: Path, decimal: str | None) -> tuple[Sheet | None, Iterable[Table]]:
-    """A sheet of `pacda audit` is judged whole."""
-    parts = _parts(model, path, decimal)
-    if is_sheet(first := next(parts)):
-        return Sheet.of(joined([first, *parts]), model.encoder.schema), ()
-    return None, chain([first], parts)
+def audit(
+    model: Model | str | Path,
+    target: object,
+    *,
+    rows: int | None = None,
+    labels: object = None,
+    compare: bool = False,
+    seed: int = 0,
+    output: str | Path | None = None,
+    delta: float = 0.05,
+    fresh: bool = False,
+    decimal: str | None = None,
+) -> pd.DataFrame | Audit:
+    """Draw `rows` of the target to label, or find what their `labels` prove, as the command `pacda audit` does.
+
+    With `rows` it returns the sheet, whose `attrs["outlook"]` says what the labels can show. Without, it returns an
+    `Audit`. Neither assumes anything about the shift.
+
+    Parameters
+    ----------
+    model : Model or path
+        From `pacda.fit`.
+    target : path or DataFrame
+        The rows to make a statement about. Any labels in it are ignored.
+    rows : int, optional
+        How many to draw. With `labels` too, the sheet continues those, and leaves out the rows that they have.
+    labels : path or DataFrame, or a list of them, optional
+        Every sheet that was filled in for this model and target.
+    compare : bool, default=False
+        Draw among the rows on which the model and the source-only model disagree.
+    seed : int, default=0
+    output : path, optional
+        Also write the sheet as CSV, in which no text runs as a spreadsheet's formula. A file there is first copied.
+    delta : float, default=0.05
+        The chance that a statement may fail, however many sheets are added.
+    fresh : bool, default=False
+        Your word that the target's rows are new, independent draws, for a bound on further rows of their domain.
+    decimal : {"point", "comma"}, optional
+    """
+    given, mark = several(labels), decimal_mark(decimal)
+    if rows is None and not given:
+        raise UserError("give --rows to draw a sheet, or --labels with the filled one")
+    if rows is None and output is not None:
+        raise UserError("only a new sheet is written to a file; add --rows, or leave out the output")
+    if rows is not None:
+        check_count("rows", rows, least=1)
+    check_count("seed", seed, least=0)
+    confidence(0, delta)
+    if output is not None:
+        check_output(Path(output), [Path(each) for each in (model, target, *given) if isinstance(each, str | Path)])
+
+    table = announced((model := load_model(model)).table(target, mark))
+    parts = read_parts(model, table, None, announce=False)
+    file = audited_file(model, table, Predictions.joined([model.predictions(each, source_only=True) for each in parts]))
+    headings = replace(file.schema, names=[ROW, STAMP, *file.schema.names], has_header=True)
+    sheets = [Sheet.of(announced(headings.read(each, mark, "the sheet")), file.schema) for each in given]
+    if rows is None:
+        return file.audit(sheets, delta, fresh)
+    sheet = file.sheet(COMPARE if compare else RANDOM, rows, seed, sheets, delta)
+    if output is not None:
+        _write(sheet, Path(output))
+    return sheet
 
 
-def _sample(model: Model, path: Path, decimal: str | None) -> Iterable[Table]:
-    sheet, parts = _sheet_or_parts(model, path, decimal)
-    return [sheet.as_sample(None, model.encoder.schema)[0]] if sheet else parts
+def audited_file(model: Model, table: Table, predictions: Predictions) -> AuditedFile:
+    return AuditedFile(table, predictions, model.encoder.schema, model.classes, model.ledger, model.fitted_on)
 
 
-def _parts(model: Model, path: Path, decimal: str | None) -> Iterator[Table]:
-    """Small ones, also of a format that is read whole, since predicting takes several times the rows' room."""
-    said: set[str] = set()
-    for part in model.encoder.schema.read_parts(path, decimal):
-        announced(replace(part, notices=tuple(notice for notice in part.notices if notice not in said)))
-        said.update(part.notices)
-        n_cells = len(part.names) if part.matrix is None else part.matrix.nnz / len(part)
-        yield from (
-            part.take(np.arange(rows.start, rows.stop)) for rows in gen_batches(len(part), rows_in_part(n_cells))
-        )
-
-
-def _labelled(model: Model, parts: Iterable[Table], column: str | None) -> Iterator[tuple[Table, np.ndarray]]:
-    n_rows, n_labelled, fault, any_known = 0, 0, None, False
-    for part in parts:
-        position = model.encoder.schema.label_in(part, column)
-        y = np.full(len(part), -1) if position is None else model.classes.codes(part, position)
-        any_known |= bool(((y >= 0) & (y < len(model.classes.names))).any())
-        fault = part if fault is None or (y.max() >= 0 and not n_labelled) else fault
-        n_rows, n_labelled = n_rows + len(y), n_labelled + len(rows := np.flatnonzero(y >= 0))
-        if len(rows):
-            yield part.take(rows), y[rows]
-    if fault and not any_known:
-        model.labels(fault, column)  # which says what is wrong
-    if n_labelled < n_rows:
-        message = "%d of the %d rows of %s have no label, and are left out."
-        logger.info(message, n_rows - n_labelled, n_rows, part.origin)
+def _write(sheet: pd.DataFrame, path: Path) -> None:
+    """Labels cost someone's time, and no test could tell every file that holds some. So any other content is kept."""
+    with replacing(path) as temporary:
+        temporary.write_text(as_csv([list(sheet), *sheet.to_numpy().tolist()]) + "\n", "utf-8")
+        if path.is_file() and path.stat().st_size and not filecmp.cmp(path, temporary, shallow=False):
+            logger.warning("%s was there already, so it was copied to %s.", path, set_aside(path))

@@ -28,21 +28,24 @@ def certificate_tables(experiment: Experiment) -> list[CertificateTable]:
         records = [record for record in experiment.records if record.algorithm == label and record.repeat == 0]
         found = [(record, record.certificate) for record in records if record.certificate]
         if found:
+            # A bound that rests on an assumption is there only if the config states that.
+            names = [name for name in _BOUNDS if all(name in certificate["bounds"] for _, certificate in found)]
             rows = [
-                [record.task, *_cells(certificate, record.error or 0), f"{record.error:.3f}"]
+                [record.task, *_cells(certificate, names, record.error or 0), f"{record.error:.3f}"]
                 for record, certificate in found
             ]
-            notes = [note for _, certificate in found for note in _notes(certificate)]
+            notes = [note for _, certificate in found for note in _notes(certificate, names)]
             notes += ["These are from the first repeat."] * (experiment.plan.repeats > 1)
-            header = ["Task", *_QUANTITIES.values(), *_BOUNDS.values(), "Guarantee", "Target error"]
+            header = ["Task", *_QUANTITIES.values(), *map(_BOUNDS.__getitem__, names), "Guarantee", "Target error"]
             tables.append(CertificateTable(label, [header, *rows], list(dict.fromkeys(notes))))
     return tables
 
 
-def _cells(certificate: dict[str, Any], error: float) -> list[str]:
-    bounds = [certificate["bounds"][name] for name in _BOUNDS]
-    refuted = error > min(bounds[-1]["value"], 2 * bounds[1]["value"])
-    verdict = "source only: the error refutes β" if refuted else "as assumed"
+def _cells(certificate: dict[str, Any], names: list[str], error: float) -> list[str]:
+    bounds, values = [certificate["bounds"][name] for name in names], certificate["bounds"]
+    verdict = "as assumed" if names[1:] else "source only"
+    if "target_gibbs_risk" in names and error > min(bounds[-1]["value"], 2 * values["target_gibbs_risk"]["value"]):
+        verdict = "source only: the error refutes β"
     return [
         *(f"{certificate['quantities'][name]:{'.4g' if name == 'kl' else '.3f'}}" for name in _QUANTITIES),
         *("vacuous" if bound["vacuous"] else rounded_up(bound["value"]) for bound in bounds),
@@ -50,10 +53,10 @@ def _cells(certificate: dict[str, Any], error: float) -> list[str]:
     ]
 
 
-def _notes(certificate: dict[str, Any]) -> list[str]:
-    assumptions = {name: certificate["bounds"][name]["assumes"] for name in _BOUNDS}
+def _notes(certificate: dict[str, Any], names: list[str]) -> list[str]:
+    assumptions = {name: certificate["bounds"][name]["assumes"] for name in names}
     notes = [*certificate["notes"], f"Each bound, on its own, may fail with probability {certificate['delta']:g}."]
     for text in dict.fromkeys(text for texts in assumptions.values() for text in texts):
         users = [f"“{_BOUNDS[name]}”" for name, texts in assumptions.items() if text in texts]
-        notes.append(f"Assumed for {'every bound' if len(users) == len(_BOUNDS) else ', '.join(users)}: {text}.")
+        notes.append(f"Assumed for {'every bound' if len(users) == len(names) else ', '.join(users)}: {text}.")
     return notes

@@ -5,8 +5,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from pacda.core.words import one_line
+from pacda.evidence.check import CAVEAT, Check
 from pacda.io.files import replacing
-from pacda.model.verdict import CAVEAT, Check
 
 _MOST_DRAWN, _MOST_LISTED = 12, 200
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tabulate import tabulate
 
 from pacda.core.words import one_line
-from pacda.model.scoring import Score
+from pacda.evidence.score import Score
 
 
 def describe_score(found: Score, classes: Sequence[str], positive: str | None) -> str:

@@ -91,6 +91,8 @@ def fit_one(estimator: BaseEstimator, problem: Problem) -> BaseEstimator:
             given["sample_domain"] = problem.domains[problem.source]
     if problem.feature_info and takes("feature_info"):
         given["feature_info"] = problem.feature_info
+    if problem.groups is not None and problem.groups.any() and takes("groups"):
+        given["groups"] = problem.groups if takes("X_target") else problem.groups[: len(problem.y)]
     if problem.sample_weight is not None:
         given["sample_weight"] = problem.weights
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.model_selection import KFold
 
-from pacda.core.copies import stratified_splits
 from pacda.core.errors import UserError
+from pacda.core.groups import stratified_splits
 from pacda.core.types import Seed
 
 _WORTH_IN_LABELS = 100

@@ -37,7 +37,7 @@ class SearchPlan:
     ) -> "SearchPlan":
         """With no target, every rule measures by cross-validation."""
         rule = RULES[select] if problem.n_unlabelled else RULES[select]._replace(measure="cv")
-        folds = make_folds(problem.y, problem.n_unlabelled, cv, seed, problem.n_target_labels, problem.first_copies)
+        folds = make_folds(problem.y, problem.n_unlabelled, cv, seed, problem.n_target_labels, problem.first_in_group)
         return cls(estimator, cells, rule, folds)
 
     @cached_property

@@ -95,13 +95,15 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
         The source's `sample_weight` counts in the forward fits, in the held-out errors and in the refit.
         `labelled_target` is a pair of a few target rows and their labels. They are learned from, and the errors
-        on them, held out in turn, make up the share n/(n + 100) of each cell's risk. `groups` has a value for each row
-        of X, for a splitter such as GroupKFold. Tables with named columns are matched to X by name.
+        on them, held out in turn, make up the share n/(n + 100) of each cell's risk. Rows with one value in `groups`
+        stay in one fold, unless `cv` is a splitter that ignores them. Tables with named columns are matched to X by
+        name.
         """
         if self.select not in RULES:
             raise UserError(unknown("select", self.select, RULES))
         cells = grid_cells(self.estimator, self.param_grid)
-        problem = _matched(Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info))
+        problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info, groups)
+        problem = _matched(problem)
         cv = self._source_splits(problem, groups, sample_domain)
         plan = SearchPlan.of(self.estimator, cells, self.select, problem, cv, self.random_state)
         search = plan.run(lambda steps: Parallel(self.n_jobs)(delayed(_on_one_thread)(each, problem) for each in steps))
@@ -138,12 +140,11 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self, problem: Problem, groups: ArrayLike | None, sample_domain: ArrayLike | None
     ) -> int | Splits:
         if isinstance(self.cv, Integral) and int(self.cv) >= 2:
-            if groups is not None:
-                raise UserError("groups need a splitter that heeds them, such as cv=GroupKFold()")
             return int(self.cv)
         if groups is not None and sample_domain is not None:
             groups = np.asarray(groups)[np.ravel(sample_domain) >= 0]
         X, y = problem.between(0, problem.source.stop), problem.y[problem.source]
+        groups = None if groups is None else np.asarray(groups)[: len(y)]
         if self.cv is None or np.isscalar(self.cv) or not (splits := list(check_cv(self.cv).split(X, y, groups))):
             raise UserError(f"cv must be a whole number of folds ≥ 2, a splitter or a list of splits, not {self.cv!r}")
         rows = np.arange(len(y))

@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 from sklearn.utils import check_array, check_random_state
 
-from pacda.core.copies import copy_groups
 from pacda.core.errors import UserError
 from pacda.core.frames import matched_to
+from pacda.core.groups import copy_groups
 from pacda.core.rows import array_output, canonical_if_sparse, stack
 from pacda.core.types import Matrix, Rows, Seed
 

@@ -29,7 +29,7 @@ class Ridge:
     def __init__(self, problem: Problem, seed: int) -> None:
         self.problem, rows = problem, problem.rows
         indicators = np.eye(problem.domains.max() + 2)[problem.domains]
-        self.folds = np.random.default_rng(seed).permutation(len(indicators))[problem.first_copies] % _N_FOLDS
+        self.folds = np.random.default_rng(seed).permutation(len(indicators))[problem.first_in_group] % _N_FOLDS
         self._indicators, self._is_narrow = indicators, not sparse.issparse(rows) and rows.shape[1] <= _WIDEST_GRAM
         self._outputs: Product | Callable[[np.ndarray], np.ndarray]
         if self._is_narrow:  # the rows are not copied, and keep their precision

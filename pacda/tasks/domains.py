@@ -110,7 +110,14 @@ class Domains(FileTask):
 
     def _read(self, path: Path) -> tuple[Table, str]:
         if not self.names:
-            named = [self.label, self.domain, *(self.text or ()), *(self.drop or ()), *(self.categorical or ())]
+            named = [
+                self.label,
+                self.domain,
+                self.group,
+                *(self.text or ()),
+                *(self.drop or ()),
+                *(self.categorical or ()),
+            ]
             return self._shelf.read(path, [n for n in named if n and not n.lstrip("-").isdecimal()], self.mark)
         table, checksum = self._shelf.read(path, None, self.mark)
         if len(self.names) != len(table.names):

@@ -77,7 +77,7 @@ class DomainPairs(TaskFamily):
 
     def task(self, row: str, seed: int, places: Places) -> Task:
         task = super().task(row, seed, places)
-        groups = np.arange(len(task.problem.domains)) if self.folds_by_row else None
+        groups = np.zeros(len(task.problem.domains), np.uint64) if self.folds_by_row else None
         return replace(task, problem=replace(task.problem, groups=groups))
 
     def _files(self, row: str, tested: bool) -> list[DataFile]:

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field, PrivateAttr
 
 from pacda.core.errors import UserError
+from pacda.core.groups import split_groups
 from pacda.core.problem import Problem, domains_of
 from pacda.core.settings import Location, SettingError, Settings
 from pacda.core.types import Matrix
@@ -52,6 +53,7 @@ class Inputs:
         problem = self.problem
         roles = [problem.domains[problem.source]] * (problem.n_sources > 1)
         roles += [np.array(problem.n_target_labels)] * bool(problem.n_target_labels)
+        roles += [problem.groups] if problem.groups is not None and problem.groups.any() else []
         return digest(problem.X, problem.y, problem.parts[-1], self.scored, *roles)
 
 
@@ -70,6 +72,8 @@ class Task:
     """Their names, where the task has any."""
     samples: Samples | None = None
     """The tables that it was encoded from, if any."""
+    evaluation_groups: np.ndarray | None = None
+    """The group of each row of the evaluation, if the problem has groups."""
     _inputs: dict[str, Inputs] = field(default_factory=dict, init=False)
 
     @property
@@ -101,22 +105,34 @@ class Task:
         if count >= (n_rows := len(self.evaluation.y)):
             raise UserError(f"target_labels must leave some of the {n_rows:,} labelled rows to score on")
         given, kept = np.split(np.random.default_rng(seed).permutation(n_rows), [count])
-        problem, known = self.problem, self.evaluation.take(given)
+        problem, known, groups = self.problem, self.evaluation.take(given), self.evaluation_groups
         sources = problem.domains[problem.source]
         problem = Problem.of(*self.source, self.target, sources, None, known, problem.feature_info).pooled()
-        return replace(self, problem=problem, evaluation=self.evaluation.take(np.sort(kept)))
+        if groups is not None and self.problem.groups is not None:
+            problem = replace(problem, groups=np.insert(self.problem.groups, len(sources), groups[given]))
+            # Scoring on the other rows of a labelled group would reward memorising it.
+            if not len(kept := kept[~np.isin(groups[kept], groups[given][groups[given] != 0])]):
+                raise UserError("target_labels must leave some groups to score on")
+        return self._scored_on_rows(problem, np.sort(kept))
+
+    def _scored_on_rows(self, problem: Problem, rows: np.ndarray) -> "Task":
+        groups = None if self.evaluation_groups is None else self.evaluation_groups[rows]
+        return replace(self, problem=problem, evaluation=self.evaluation.take(rows), evaluation_groups=groups)
 
     def resplit(self, share: float, seed: int) -> "Task":
         """Scored on a random share of the target's labelled rows, while the learner sees only the others."""
         if self.scored_on != "target":
             raise UserError("resplit makes a test set of the target's rows, but this task has one already")
         order = np.random.default_rng([seed, 1]).permutation(len(self.evaluation.y))
-        tested, shown = map(np.sort, np.split(order, [round(share * len(order))]))
+        parts, groups = np.split(order, [round(share * len(order))]), self.evaluation_groups
+        tested, shown = map(np.sort, parts if groups is None else split_groups(groups, share, seed))
         if not len(tested) or not len(shown):
             raise UserError(f"resplit must leave some of the target's {len(order):,} rows on each side")
         domains = self.problem.domains[: len(self.problem.y) + len(shown)]
         problem = replace(self.problem, parts=(self.problem.X, self.evaluation.X[shown]), domains=domains)
-        return replace(self, problem=problem, evaluation=self.evaluation.take(tested), scored_on="test")
+        if groups is not None and problem.groups is not None:
+            problem = replace(problem, groups=np.r_[problem.groups[: len(problem.y)], groups[shown]])
+        return replace(self._scored_on_rows(problem, tested), scored_on="test")
 
 
 class Places(NamedTuple):

@@ -18,7 +18,10 @@ from pacda.encoding.columns import fit_encoder
 from pacda.encoding.embedding import Embedding
 from pacda.encoding.features import SparseScaling
 from pacda.encoding.free_text import WORDS_ALONE, FreeText
+from pacda.encoding.groups import with_groups
+from pacda.io.cells import decimal_mark
 from pacda.io.files import checksum, expand_home
+from pacda.io.identity import groups_in
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema
 from pacda.io.samples import Samples, announced, read_samples
@@ -57,11 +60,12 @@ class FileTask(TextTask):
     decimal: Literal["point", "comma"] | None = None
     drop: OneOrMore[str] | None = None
     categorical: OneOrMore[str] | None = None
+    group: str | None = None
     positive: Value | None = None
 
     @property
     def mark(self) -> str | None:
-        return {"point": ".", "comma": ",", None: None}[self.decimal]
+        return decimal_mark(self.decimal)
 
     def built(
         self, sources: Sequence[object], target: object, test: Path | None = None, cut_by: Sequence[str] = ()
@@ -72,7 +76,14 @@ class FileTask(TextTask):
         drop = [*(self.drop or ()), *cut_by]
         categorical = [name for name in self.categorical or () if name not in cut_by]
         samples = read_samples(
-            sources, target, self.label, self.text or (), self.mark, drop=drop, categorical=categorical
+            sources,
+            target,
+            self.label,
+            self.text or (),
+            self.mark,
+            drop=drop,
+            categorical=categorical,
+            group=self.group,
         )
         task = task_of_samples(samples, test, self.mark, self.free_text, self.positive is not None)
         return task if self.positive is None else with_positive(task, self.positive)
@@ -122,6 +133,7 @@ def task_of_samples(
     one_against_rest: bool = False,
 ) -> Task:
     """Without a test file, the target's own labels are scored on."""
+    samples = with_groups(samples)
     scored = announced(samples.schema.read(test, decimal)) if test else samples.target
     known, y = _scored_labels(scored, samples.schema, samples.classes, one_against_rest)
     tables = [*samples.problem.parts, scored.take(known)]
@@ -138,7 +150,8 @@ def task_of_samples(
         is_fitted = not (free_text.encoder_only and all(isinstance(each, Embedding) for each in encoder.features))
     scored_on, fitted = "test" if test else "target", "preprocessing" if is_fitted else None
     checksums = {"encoder": free_text.encoder.revision} if free_text.encoder else {}
-    return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples)
+    groups = groups_in(tables[-1], samples.schema, samples.group)
+    return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples, groups)
 
 
 def _scored_labels(

@@ -1,13 +1,13 @@
 """Selection by the bound itself, around a prior that is learned on a separate part of the source."""
 
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.auto.estimator import AutoAdapt
@@ -17,9 +17,9 @@ from pacda.bounds.divergences import kl_radius, kl_upper
 from pacda.bounds.empirical import gaussian_errors
 from pacda.core.arguments import two_classes
 from pacda.core.errors import UserError
-from pacda.core.memory import Memory
+from pacda.core.groups import independent_rows, split_groups
+from pacda.core.ledger import LABELLED_TARGET, SOURCE, SeenBy, TrainingSample
 from pacda.core.problem import FeatureInfo, Problem
-from pacda.core.protocols import PriorPart
 from pacda.core.rows import check_rows, stack
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Grid, Matrix, Rows, Seed
@@ -53,11 +53,6 @@ def _identity(value: object) -> Hashable:
     return repr(value) if value is None or isinstance(value, str | int | float) else id(value)
 
 
-def split_rows(n_rows: int, share: float, random_state: Seed) -> list[np.ndarray]:
-    """A random share of the rows, and the rest. A split that looked at labels would leave a biased sample."""
-    return np.split(check_random_state(random_state).permutation(n_rows), [int(share * n_rows)])
-
-
 @stored("Posterior", "prior prior_scale shift stretch kl")
 @dataclass(frozen=True)
 class Posterior:
@@ -88,11 +83,11 @@ class _Rows(NamedTuple):
     X: Matrix
     signs: np.ndarray
 
+    def take(self, rows: np.ndarray | slice) -> "_Rows":
+        return _Rows(self.X[rows], self.signs[rows])
 
-@stored(
-    "BoundSearch",
-    "posterior_ kl_ bound_ best_params_ best_index_ results_ n_priors_ prior_rows_ trained_on_ labelled_rows_",
-)
+
+@stored("BoundSearch", "posterior_ kl_ bound_ best_params_ best_index_ results_ n_priors_ trained_on_")
 @dataclass(eq=False, repr=False)
 class BoundSearch(Classifier):
     """Tunes PBGD3, PBDA or DALC for the lowest bound, so that `certify` gives one that is not vacuous.
@@ -141,9 +136,6 @@ class BoundSearch(Classifier):
     delta: float = 0.05
     random_state: Seed = 0
 
-    prior_rows_: Memory | None = field(init=False)
-    labelled_rows_: Memory | None = field(init=False)
-
     def check_params(self) -> None:
         if not isinstance(self.estimator, PACBayesClassifier):
             raise UserError(f"only PBGD3, PBDA and DALC have a bound to select by, not {type(self.estimator).__name__}")
@@ -170,47 +162,50 @@ class BoundSearch(Classifier):
         sample_domain: ArrayLike | None = None,
         labelled_target: tuple[Rows, ArrayLike] | None = None,
         feature_info: FeatureInfo | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """The arguments are those of `AutoAdapt.fit`. The rows of `labelled_target` must not be in `X_target`."""
-        problem = Problem.of(X, y, X_target, sample_domain, None, labelled_target, feature_info)
-        if problem.n_target_labels:
-            self._search_on_target(problem)
-        else:
-            self.search(problem.X, problem.y, problem.X_target)
+        self.search(Problem.of(X, y, X_target, sample_domain, None, labelled_target, feature_info, groups))
         return self
 
-    def _search_on_target(self, problem: Problem) -> None:
+    def search(self, problem: Problem) -> list[Candidate]:
+        """Fit, and return every cell's candidate."""
         self.check_params()
         problem = problem.checked(self)
-        self.classes_, self.prior_rows_ = two_classes(problem.y), None
-        signs, target = np.where(problem.y == self.classes_[1], 1, -1), problem.X_target
-        source, known = (_Rows(problem.rows[rows], signs[rows]) for rows in (problem.source, problem.labelled_target))
+        self.classes_ = two_classes(problem.y)
+        hashed, target = problem.hashed(), problem.X_target
+        labelled = _Rows(problem.X, np.where(problem.y == self.classes_[1], 1, -1))
+        if problem.n_target_labels:
+            self.trained_on_ = [
+                TrainingSample.of(role, rows, SeenBy.POSTERIOR if role == LABELLED_TARGET else SeenBy.PRIOR)
+                for role, rows in hashed.items()
+            ]
+            return self._search_on_target(
+                problem, labelled.take(problem.source), labelled.take(problem.labelled_target)
+            )
+        if target is None and self.minimise == "target":
+            raise UserError("a bound on the target needs X_target")
+
+        groups = np.zeros(len(problem.y)) if problem.groups is None else problem.groups[problem.source]
+        for_prior, others = split_groups(groups, self.prior_share, self.random_state)
+        seen_by = np.full(len(groups), SeenBy.POSTERIOR)
+        seen_by[for_prior] = SeenBy.PRIOR if any(self.prior_scales) else SeenBy.POSTERIOR
+        self.trained_on_ = [
+            TrainingSample.of(role, rows, seen_by if role == SOURCE else SeenBy.POSTERIOR)
+            for role, rows in hashed.items()
+        ]
+        if not len(for_bound := others[independent_rows(hashed[SOURCE])[others]]):
+            raise UserError("the groups are too few or too uneven to leave a row for the bound")
+        return self._search(labelled.take(for_prior), labelled.take(for_bound), target, self.minimise)
+
+    def _search_on_target(self, problem: Problem, source: _Rows, known: _Rows) -> list[Candidate]:
         if len(set(known.signs)) < 2:
             raise UserError("the target's labels are all of one class; label more rows")
-        self.trained_on_ = [Memory.of(source.X, source.signs > 0), *([] if target is None else [Memory.of(target)])]
-        self.labelled_rows_ = Memory.of(known.X, known.signs > 0)
-        if target is not None and any(self.prior_scales):
+        if (target := problem.X_target) is not None and any(self.prior_scales):
             teacher = fit_one(AutoAdapt(random_state=self.random_state), problem.take(np.arange(len(source.signs))))
             guessed = np.where(teacher.predict(target) == self.classes_[1], 1, -1)
             source = _Rows(stack([source.X, target]), np.r_[source.signs, guessed])
-        self._search(source, known, target, "source")
-
-    def search(self, X: Rows, y: np.ndarray, X_target: Rows | None) -> list[Candidate]:
-        """Fit, and return every cell's candidate."""
-        self.check_params()
-        X, self.classes_ = check_rows(self, X, reset=True), two_classes(y)
-        if X_target is None and self.minimise == "target":
-            raise UserError("a bound on the target needs X_target")
-        target = None if X_target is None else check_rows(self, X_target)
-
-        signs = np.where(y == self.classes_[1], 1, -1)
-        split = split_rows(len(y), self.prior_share, self.random_state)
-        for_prior, for_bound = (_Rows(X[rows], signs[rows]) for rows in split)
-        has_prior = len(for_prior.signs) and any(self.prior_scales)
-        self.prior_rows_ = Memory.of(X, signs > 0, np.isin(np.arange(len(y)), split[1])) if has_prior else None
-        self.trained_on_ = [Memory.of(X, signs > 0), *([] if target is None else [Memory.of(target)])]
-        self.labelled_rows_ = None
-        return self._search(for_prior, for_bound, target, self.minimise)
+        return self._search(source, known, target, "source")
 
     def _search(self, for_prior: _Rows, for_bound: _Rows, target: Matrix | None, minimise: str) -> list[Candidate]:
         """`minimise` is "source" for the bound on the domain of `for_bound`, whichever that is."""
@@ -306,27 +301,14 @@ class BoundSearch(Classifier):
     def free_params(self) -> list[str]:
         return [f"estimator__{name}" for name in self.estimator.free_params]
 
-    def gibbs_errors(self, X: Rows, signs: np.ndarray | int, positive: int) -> tuple[np.ndarray, float]:
-        return gaussian_errors(self.decision_function(X), signs), self.kl_
-
-    def checked_rows(self, X: Rows) -> Matrix:
-        return check_rows(self, X)
-
-    def prior_parts(self) -> list[PriorPart]:
-        """The prior saw a share of the source and none of the target, or with target labels all the other rows."""
-        if self._is_on_target:
-            return [PriorPart("prior", self.trained_on_)]
-        unseen = [replace(target, held_out=np.ones(len(target), bool)) for target in self.trained_on_[1:]]
-        return [PriorPart("prior", [self.prior_rows_, *unseen])] if self.prior_rows_ else []
-
-    @property
-    def _is_on_target(self) -> bool:
-        return getattr(self, "labelled_rows_", None) is not None  # files of version 1 lack it
+    def votes(self, X: Rows, positive: int) -> tuple[np.ndarray, float]:
+        return ndtr(self.decision_function(X)), self.kl_
 
     def summary(self) -> str:
         chosen = f"{type(self.estimator).__name__} with {describe_params(self.best_params_)}"
-        on = "target's Gibbs risk, from its own labels" if self._is_on_target else self.minimise
-        return f"{chosen}, for the lowest bound on the {on} ({self.bound_:.3f})"
+        has_labels = any(each.role == LABELLED_TARGET for each in self.trained_on_)
+        on = "target, from its own labels" if has_labels else self.minimise
+        return f"{chosen}, for the lowest bound on the {on}; see `pacda certify`"
 
     @property
     def coef_(self) -> np.ndarray:

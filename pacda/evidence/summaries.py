@@ -13,6 +13,8 @@ from pacda.encoding.numbers import unit_factor
 
 FEWEST_ROWS = 30
 """In a smaller batch, ranks and quantiles are mostly noise."""
+_FEWEST_TO_SHOW = 5
+"""A word or a category that fewer rows have could identify them, and is never named."""
 _BROKEN, _BY_CHANCE = 0.25, 1e-4
 _MOST_COMPARED, _MOST_DRAWN, _MOST_NAMED = 100, 10, 5
 _UNCHANGED = "it is much as in the source"
@@ -151,16 +153,21 @@ class TokenSummary:
         noise = np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m)).sum()
         shift = float(max(np.abs(gaps).sum() - noise, 0) / 2)  # total variation
 
-        fault = _fault(usual, n, n_new, m)
-        if fault or not common or gaps[-1] > np.abs(gaps[:-2]).max():
+        fault, new = _fault(usual, n, n_new, m), [token for token in new if values.counts[token] >= _FEWEST_TO_SHOW]
+        changed = [
+            k
+            for k in np.argsort(-np.abs(gaps[:-2]), kind="stable")
+            if max(self.counts[common[k]], values.counts[common[k]]) >= _FEWEST_TO_SHOW
+        ]
+        if fault or not changed or gaps[-1] > abs(gaps[changed[0]]):
             finding = f"{n_new / m:.0%} of its {values.noun} are new, where {usual / n:.0%} is usual"
             finding += f": {', '.join(repr(token[:30]) for token in new[:_MOST_NAMED])}" * bool(new)
         else:
-            token = common[np.abs(gaps[:-2]).argmax()]
+            token = common[changed[0]]
             shares = values.counts[token] / values.n_rows, self.counts[token] / self.n_rows
             finding = f"{token[:30]!r} is in {_against(*shares)}"
 
-        drawn = [common[k] for k in np.sort(np.argsort(-np.abs(gaps[:-2]), kind="stable")[:_MOST_DRAWN])]
+        drawn = [common[k] for k in sorted(changed[:_MOST_DRAWN])]
         bars = [
             Bar(token, self.counts.get(token, 0) / self.n_rows, values.counts[token] / values.n_rows)
             for token in drawn + new[:_MOST_NAMED]

@@ -1,20 +1,15 @@
 """What `pacda check` finds in a batch, and the rules of its verdict."""
 
 import textwrap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pacda.core.types import Matrix
 from pacda.core.words import one_line
-from pacda.model.columns import column_names
-from pacda.model.model import Model
-from pacda.model.reference import Reference
-from pacda.model.summaries import FEWEST_ROWS, Bar, Values
+from pacda.evidence.summaries import FEWEST_ROWS, Bar, Values
 
 OK, DOUBTFUL, UNSAFE = "ok", "doubtful", "unsafe"
 CAVEAT = "The estimate is no guarantee: without labels, it cannot see a change in how the same rows are labelled."
-_OWN_WEIGHT = 0.25
 _RISE, _SHARES_MOVED, _SHIFTED, _IGNORED = 0.1, 0.1, 0.1, 0.01
 _MOST_LISTED, _MOST_REASONS = 5, 3
 _AUDIT = "label 100 random rows with `pacda audit`"
@@ -96,14 +91,25 @@ class Check(NamedTuple):
         )
 
 
-def judge(model: Model, reference: Reference, X: Matrix, values: list[Values], n_rows: int) -> Check:
-    """From the features and the `column_values` of a random sample of a batch."""
-    predicted = model.estimator.predict(X)
-    probabilities = reference.witness.probabilities(X)
-    if hasattr(model.estimator, "predict_proba"):  # it may know more than the witness, but is too sure of itself
-        probabilities += _OWN_WEIGHT * (model.estimator.predict_proba(X) - probabilities)
-    estimate = float(1 - probabilities[np.arange(len(predicted)), predicted].mean())
+class Expected(NamedTuple):
+    """What a batch is compared with."""
 
+    columns: list[str]
+    classes: list[str]
+    source: list[Any]
+    target: list[Any]
+    """A `NumberSummary` or a `TokenSummary` for each column."""
+    reliance: np.ndarray
+    predicted: np.ndarray
+    """How many of some source rows the model gives to each class."""
+    source_error: float | None
+
+
+def judge(
+    reference: Expected, predicted: np.ndarray, probabilities: np.ndarray, values: list[Values], n_rows: int
+) -> Check:
+    """From a random sample of a batch: its predictions, a second opinion's probabilities, and its columns' values."""
+    estimate = float(1 - probabilities[np.arange(len(predicted)), predicted].mean())
     differences, from_target = (
         [summary.compare(each) for summary, each in zip(summaries, values, strict=True)]
         for summaries in (reference.source, reference.target)
@@ -112,16 +118,16 @@ def judge(model: Model, reference: Reference, X: Matrix, values: list[Values], n
     (shifts, faults), (new_shifts, new_faults) = sizes[0].T, sizes.min(axis=0).T
     # What is like neither domain came after the fit, and is suspect however little the model relies on it.
     suspicion = 2 * (new_shifts + new_faults) + faults + shifts * reference.reliance
-    names = column_names(model.encoder)
     columns = [
-        Column(names[k], each.shift, each.finding, float(reference.reliance[k]), bool(each.fault), each.bars)
+        Column(
+            reference.columns[k], each.shift, each.finding, float(reference.reliance[k]), bool(each.fault), each.bars
+        )
         for k in np.argsort(-suspicion, kind="stable")
         for each in [differences[k]]
     ]
     counts = reference.predicted, np.bincount(predicted, minlength=len(reference.predicted))
-    shares = list(map(Bar, model.classes.names, *((each / each.sum()).tolist() for each in counts)))
-    source_error = model.baseline.error if model.baseline else None
-    found = Check(OK, estimate, source_error, [], "", columns, shares, n_rows, len(predicted))
+    shares = list(map(Bar, reference.classes, *((each / each.sum()).tolist() for each in counts)))
+    found = Check(OK, estimate, reference.source_error, [], "", columns, shares, n_rows, len(predicted))
 
     doubts = _doubts(
         found, reference.reliance @ (new_faults > 0), noise=np.sqrt(1 / counts[0].sum() + 1 / len(predicted))

@@ -6,8 +6,12 @@ import numpy as np
 from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
+from pacda.evidence.predictions import Predictions
+
 
 class Score(NamedTuple):
+    """What `pacda.score` finds. Its fields are the keys of the command's JSON."""
+
     error: float
     n: int
     interval: tuple[float, float]
@@ -36,9 +40,17 @@ def leads(scores: np.ndarray) -> np.ndarray:
     return scores - np.where(scores == first[:, None], second[:, None], first[:, None])
 
 
-def score(y: np.ndarray, predicted: np.ndarray, leads: np.ndarray, positive: int | None) -> Score:
-    """`leads` has a score for each class. y may hold one more class, which the model lacks, and which is an error."""
-    n_classes = leads.shape[1]
+def measure(predictions: Predictions, positive: int | None) -> Score:
+    """The labels may hold one more class, which the model lacks, and which is an error."""
+    y, predicted, scores, theirs = (
+        predictions.labels,
+        predictions.predicted,
+        predictions.scores,
+        predictions.source_only,
+    )
+    assert y is not None
+    assert scores is not None
+    n_classes = scores.shape[1]
     confusion = np.zeros((max(n_classes, y.max() + 1), n_classes), int)
     np.add.at(confusion, (y, predicted), 1)
     wrong = y != predicted
@@ -46,7 +58,7 @@ def score(y: np.ndarray, predicted: np.ndarray, leads: np.ndarray, positive: int
     balanced = np.mean([wrong[y == label].mean() for label in np.unique(y)])
 
     about = np.union1d(y[y < n_classes], predicted) if positive is None else [positive]
-    aucs = [roc_auc_score(y == k, leads[:, k]) for k in about if 0 < np.mean(y == k) < 1]
+    aucs = [roc_auc_score(y == k, scores[:, k]) for k in about if 0 < np.mean(y == k) < 1]
     undefined = np.nan if positive is not None else 0
     rates = precision_recall_fscore_support(y, predicted, labels=about, average="macro", zero_division=undefined)[:3]
     precision, recall, f1 = (None if np.isnan(rate) else float(rate) for rate in rates)
@@ -61,4 +73,5 @@ def score(y: np.ndarray, predicted: np.ndarray, leads: np.ndarray, positive: int
         recall,
         f1,
         majority_error=float(1 - np.bincount(y).max() / len(y)),
+        source_only_error=None if theirs is None else float(np.mean(theirs != y)),
     )

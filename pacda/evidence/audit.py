@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from pacda.bounds.describe import confidence, paragraph, rounded_up
 from pacda.core.words import one_line
-from pacda.guarantees.draws import Draws, Gain, Interval, Share
+from pacda.evidence.draws import Draws, Gain, Interval, Share
 
 _VERDICTS = {
     "helped": "Adapting helped",
@@ -37,7 +37,8 @@ class Audit:
         For each class, the `value` and the `interval` of its share of the file.
     gain : Gain
         The source-only model's error minus the model's: its `value`, `interval` and `verdict`.
-    guarantee, assumes, notes
+    guarantee, refusal, assumes, notes
+        Without a guarantee, `refusal` has the reason and the remedy.
     """
 
     delta: float
@@ -50,6 +51,7 @@ class Audit:
     new_rows_bound: float | None = None
     shares: dict[str, Share] = field(default_factory=dict)
     gain: Gain | None = None
+    refusal: str | None = None
     assumes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 

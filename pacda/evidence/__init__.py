@@ -1,0 +1,1 @@
+"""What can be said of a classifier from its predictions: `score`, `check`, `audit` and `certify`."""

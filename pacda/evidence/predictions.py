@@ -1,0 +1,60 @@
+"""The one value that all evidence is computed from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from pacda.core.ledger import HashedRows
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """What a classifier makes of some rows, in a few numbers for each. Classes are numbered from 0."""
+
+    predicted: np.ndarray
+    """The very decisions that `predict` gives."""
+    hashes: np.ndarray
+    """Of each row's features, as the classifier's ledger has them."""
+    labels: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    scores: np.ndarray | None = None
+    """A column for each class, which ranks the rows."""
+    source_only: np.ndarray | None = None
+    """The decisions of a model that does not adapt."""
+    votes: np.ndarray | None = None
+    """The share of a posterior's voters for the class that a certificate is about."""
+    kl: float = 0.0
+    """That posterior's divergence from its prior."""
+    n_blank: int = 0
+    """How many more rows the file has, which were left out for having no label."""
+
+    def __len__(self) -> int:
+        return len(self.predicted)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """Of one part's rows after another's. What any part lacks, the whole lacks."""
+        columns = {each.name: [getattr(part, each.name) for part in parts] for each in fields(cls)}
+        del columns["kl"], columns["n_blank"]
+        whole = {name: None if any(a is None for a in each) else np.concatenate(each) for name, each in columns.items()}
+        return replace(parts[0], n_blank=sum(part.n_blank for part in parts), **whole)  # type: ignore[arg-type]
+
+    @property
+    def hashed(self) -> HashedRows:
+        return HashedRows(self.hashes, self.labels, self.weights, self.groups)
+
+    def wrong(self, positive: int | None = None) -> np.ndarray:
+        """Marks the errors, or those in telling one class from the others. A missing label, −1, is an error."""
+        assert self.labels is not None
+        if positive is None:
+            return self.predicted != self.labels
+        return ((self.predicted == positive) != (self.labels == positive)) | (self.labels < 0)
+
+    def gibbs_errors(self, positive: int) -> np.ndarray:
+        """W, the chance that a voter errs on each row. Without labels, only its disagreement means anything."""
+        assert self.votes is not None
+        if self.labels is None:
+            return self.votes
+        return np.where(self.labels < 0, 1, np.where(self.labels == positive, 1 - self.votes, self.votes))

@@ -1,1 +1,0 @@
-"""Certificates, the rows that they may use, and selection by a bound."""

@@ -1,0 +1,270 @@
+"""`pacda.certify`: a certificate for a model from `pacda fit` on files, or for any fitted classifier on arrays."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import column_or_1d
+from sklearn.utils.validation import check_consistent_length
+
+from pacda.bounds import checks
+from pacda.core.arguments import split_weights
+from pacda.core.errors import UserError
+from pacda.core.groups import checked_groups
+from pacda.core.ledger import LABELLED_TARGET, SOURCE, row_hashes
+from pacda.core.rows import n_rows, stack
+from pacda.core.types import Rows
+from pacda.evidence.certificate import Certificate
+from pacda.evidence.certifying import Certifier, Shift
+from pacda.evidence.predictions import Predictions
+from pacda.evidence.voters import Voters
+from pacda.io.cells import category, decimal_mark
+from pacda.io.readers.parts import joined
+from pacda.io.samples import several
+from pacda.io.sheets import Sheet, filled_rows, other_file
+from pacda.io.table import Table
+from pacda.model.model import Model, read_weights
+from pacda.model.reading import labelled_parts, read_parts, sheet_or_parts, with_labels
+from pacda.model.use import audited_file, load_model
+from pacda.shift.density_ratio import estimate_beta
+
+_SEVERAL_SOURCES = "The model has several sources. Here, the source is the domain of the labelled rows that were given."
+_UNWEIGHTED = (
+    "The model was fitted with weights, but these rows have none. The bounds count each row once; for the weighted "
+    "risk, {}."
+)
+
+
+def certify(
+    model: BaseEstimator | str | Path,
+    X: Rows,
+    y: ArrayLike | None = None,
+    X_target: Rows | None = None,
+    *,
+    delta: float = 0.05,
+    beta: float | str | None = None,
+    eta: float | None = None,
+    lambda_rho: float | None = None,
+    n_priors: int = 1,
+    fresh: bool = False,
+    positive: object = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    labelled_target: tuple[Rows, ArrayLike] | None = None,
+    target_labels: object = None,
+    label: str | None = None,
+    decimal: str | None = None,
+) -> Certificate:
+    """Bound a fitted model's risks on the source and, from its labels or under stated assumptions, on the target.
+
+    A guarantee needs a whole training sample, of which the rows that no prior or preprocessing saw are used; or a
+    sheet from `pacda.audit`; or `fresh=True`. Otherwise the certificate gives the reason and the remedy.
+
+    Parameters
+    ----------
+    model : a `Model` or its path, or any fitted classifier
+        AutoAdapt, PBGD3, PBDA, DALC, BoundSearch, AdaBoost, bagging and forests also get PAC-Bayesian bounds, even
+        inside a Pipeline or a grid search.
+    X, y : the labelled source
+        For a `Model`, X may be a path, and may hold the labels.
+    X_target : the unlabelled target, optional
+    delta : float, default=0.05
+        The chance that a bound may fail.
+    beta, eta, lambda_rho : float, optional
+        The β_∞, η and λ_ρ that you assume. A bound that rests on one is given only if you state it; `beta` alone
+        means that η is 0. `beta="estimate"` takes the value of `estimate_beta`, which gives no guarantee.
+    n_priors : int, default=1
+        How many kernels or preprocessings you compared by hand. Those that a search compared are counted for you.
+    fresh : bool, default=False
+        Your word that any rows which pacda cannot vouch for are new, independent draws.
+    positive : label, optional
+        With more than two classes, one to certify against the rest.
+    sample_weight : array of shape (n_rows,), optional
+        The source rows' weights, for bounds on the weighted risk. A `Model` reads them from its `--weight` column.
+    groups : array, optional
+        A value for each row of X, and perhaps then for each of `X_target`. The bounds count rows that share one as
+        one draw. A `Model` reads them from its `--group` column.
+    labelled_target : (rows, labels), optional
+        Random rows of the target. Its risks are then bounded directly, and only Theorems 7 and 8 assume a shift.
+    target_labels : path or DataFrame, or a list of them, optional
+        For a `Model`, the same as labelled tables or as every sheet that was filled in for `X_target`.
+    label, decimal : optional
+        For a `Model`, the labels' column if it is not the source's, and the decimal mark of a file that needs one.
+    """
+    model = load_model(model) if isinstance(model, str | Path) else model
+    if labelled_target is not None and (not isinstance(labelled_target, tuple | list) or len(labelled_target) != 2):
+        raise UserError("labelled_target must be a pair: some rows of the target, and their labels")
+    if (estimated := isinstance(beta, str)) and (beta != "estimate" or X_target is None):
+        raise UserError(f'beta must be a number or, if there is a target, "estimate"; not {beta!r}')
+    if X_target is None and (beta, eta, lambda_rho) != (None, None, None):
+        raise UserError("β, η and λ are assumptions about a target; give its unlabelled rows too")
+    if eta is not None and beta is None:
+        raise UserError("η bounds nothing without β; state that too (--beta)")
+    checks.within(0, 1, lambda_rho=lambda_rho or 0)
+
+    voters, classes = Voters.of(model.estimator if isinstance(model, Model) else model), model.classes_.tolist()
+    scope = f" in telling {positive} from the other classes" if positive is not None and len(classes) > 2 else ""
+    ledger = model.ledger if isinstance(model, Model) else voters.ledger
+    certifier = Certifier(voters, ledger, delta, fresh, n_priors, _positive_number(classes, positive), scope)
+    certifier.notes += [_SEVERAL_SOURCES] * (sum(sample.role == SOURCE for sample in ledger) > 1)
+    if isinstance(model, Model):
+        reader: _Arrays | _Files = _Files(model, certifier, estimated, label, decimal_mark(decimal))
+    elif y is None or target_labels is not None:
+        raise UserError("only a model from pacda.fit reads labels from a table; give y, and any labelled_target")
+    else:
+        reader = _Arrays(model, certifier, estimated)
+
+    # Each file is read once, since it may be a pipe. The labels come first, because a sheet needs the whole target.
+    reader.add_labels(
+        [*([labelled_target] if labelled_target else []), *((each, None) for each in several(target_labels))]
+    )
+    source, target = reader.source(X, y), None if X_target is None else reader.target(X_target)
+    if (weights := split_weights(sample_weight, len(source))) is not None:
+        source = replace(source, weights=weights)
+    elif source.weights is None and (remedy := reader.remedy_for_weights()):
+        certifier.notes.append(_UNWEIGHTED.format(remedy))
+    if groups is not None:
+        ours, theirs = np.split(checked_groups(groups, len(source), len(source) + len(target or ())), [len(source)])
+        source, target = replace(source, groups=ours), target and replace(target, groups=theirs)
+
+    certifier.on_source(source)
+    if target:
+        stated = float(f"{estimate_beta(*map(stack, reader.features[:2])):.3g}") if estimated else beta
+        certifier.on_shift(target, Shift(None if stated is None else float(stated), eta, lambda_rho, estimated))
+    reader.certify_labels()
+    return certifier.certificate()
+
+
+def _positive_number(classes: list[object], positive: object) -> int | None:
+    spellings = [category(str(label)) for label in classes]
+    if positive is not None and category(str(positive)) not in spellings:
+        raise UserError(f"{positive!r} is none of the model's classes, {classes} (positive=…, --class)")
+    return 1 if len(classes) == 2 else None if positive is None else spellings.index(category(str(positive)))
+
+
+class _Arrays:
+    """Gives a certifier a bare classifier's predictions. `features` keeps each sample's rows, to estimate β."""
+
+    def __init__(self, model: BaseEstimator, certifier: Certifier, keeps_features: bool) -> None:
+        self.model, self.certifier, self.keeps_features = model, certifier, keeps_features
+        self.features: list[list[Rows]] = []
+
+    def add_labels(self, given: Sequence[tuple[Rows, ArrayLike | None]]) -> None:
+        self.labelled = given
+
+    def source(self, X: Rows, y: ArrayLike | None) -> Predictions:
+        check_consistent_length(X, y)
+        voters, features = self.certifier.voters, self.certifier.voters.features(X)
+        self.features += [[features]] * self.keeps_features
+        votes, kl = voters.votes(X, self.certifier.positive)
+        labels = None if y is None else self._numbers(y)
+        return Predictions(self._numbers(self.model.predict(X)), row_hashes(features), labels, votes=votes, kl=kl)
+
+    def target(self, X: Rows) -> Predictions:
+        return self.source(X, None)
+
+    def remedy_for_weights(self) -> str | None:
+        return "pass sample_weight" if getattr(self.certifier.voters.learner, "weighted_", False) else None
+
+    def certify_labels(self) -> None:
+        for X, y in self.labelled:
+            is_grouped = any(sample.groups is not None for sample in self.certifier.ledger)
+            found = self.source(X, y)  # a random draw of rows, which `groups` does not cover
+            self.certifier.on_labels(replace(found, groups=np.zeros(n_rows(X), np.uint64)) if is_grouped else found)
+
+    def _numbers(self, y: ArrayLike) -> np.ndarray:
+        classes, labels = self.model.classes_.tolist(), column_or_1d(y).tolist()
+        numbers = {label: number for number, label in enumerate(classes)}
+        if others := set(labels) - numbers.keys():
+            raise UserError(f"y has the label {others.pop()!r}, but the model's are {classes}")
+        return np.array([numbers[label] for label in labels])
+
+
+class _Files:
+    """The same for a `Model`, which reads its files a part at a time."""
+
+    def __init__(
+        self, model: Model, certifier: Certifier, keeps_features: bool, label: str | None, decimal: str | None
+    ) -> None:
+        self.model, self.certifier, self.keeps_features = model, certifier, keeps_features
+        self.label, self.decimal = label, decimal
+        self.features: list[list[Rows]] = []
+        self.whole: tuple[Table, Predictions] | None = None
+
+    def add_labels(self, given: Sequence[tuple[object, ArrayLike | None]]) -> None:
+        self.labelled = [self._read(*each) for each in given]
+        self.sheets = [each for each in self.labelled if isinstance(each, Sheet)]
+
+    def source(self, X: object, y: ArrayLike | None) -> Predictions:
+        found = self._read(X, y)
+        parts = [found.as_sample()] if isinstance(found, Sheet) else found
+        return self._predictions(parts, has_labels=True, is_source=True)
+
+    def target(self, X: object) -> Predictions:
+        parts: Iterable[Table] = read_parts(self.model, X, self.decimal)
+        if not self.sheets:
+            return self._predictions(parts)
+        table = joined(list(parts))
+        self.whole = table, self._predictions(read_parts(self.model, table, None, announce=False), source_only=True)
+        return self.whole[1]
+
+    def remedy_for_weights(self) -> str | None:
+        return None if self.model.weight is None else f"add {self.model.encoder.schema.names[self.model.weight]!r}"
+
+    def certify_labels(self) -> None:
+        if len(self.sheets) < len(self.labelled):
+            parts = ([each.as_sample()] if isinstance(each, Sheet) else each for each in self.labelled)
+            self.certifier.on_labels(Predictions.joined([self._predictions(each, has_labels=True) for each in parts]))
+        elif self.sheets:
+            self._certify_sheets()
+
+    def _certify_sheets(self) -> None:
+        """Their audit, unless the model's posterior learned from these very sheets."""
+        if not any(stamp.kind == "random" for sheet in self.sheets for stamp in sheet.stamps):
+            self.sheets[0].check_random()
+        if self.whole is None:
+            self.certifier.refuse_labels("a sheet is evidence about the file that it was drawn from. Give that as well")
+            return
+        (table, predictions), schema = self.whole, self.model.encoder.schema
+        file = audited_file(self.model, table, predictions)
+        learned = [each for each in self.model.ledger if each.role == LABELLED_TARGET]
+        if learned and file.mismatch(self.sheets) and not other_file(self.sheets, table, schema):
+            tables = [table for table, _ in filled_rows(self.sheets, table, schema)]
+            found = self._predictions(tables, has_labels=True)
+            n_drawn = sum(stamp.n_rows for stamp in {stamp for sheet in self.sheets for stamp in sheet.stamps})
+            if learned[0].recognised(found.hashed) is not None:
+                self.certifier.on_labels(replace(found, n_blank=max(n_drawn - len(found), 0)))
+                return
+        self.certifier.on_sheets(file, self.sheets)
+
+    def _read(self, X: object, y: ArrayLike | None) -> Sheet | Iterable[Table]:
+        if y is None:
+            return sheet_or_parts(self.model, X, self.decimal)
+        return with_labels(self.model, self.model.table(X, self.decimal), y, self.label)
+
+    def _predictions(
+        self, parts: Iterable[Table], has_labels: bool = False, is_source: bool = False, source_only: bool = False
+    ) -> Predictions:
+        model, found, features = self.model, [], []
+        unlabelled = ((table, None, 0) for table in parts)
+        for table, labels, n_blank in labelled_parts(model, parts, self.label, True) if has_labels else unlabelled:
+            X = model.transform(table)
+            votes, kl = self.certifier.voters.votes(X, self.certifier.positive)
+            weights = self._weights(table) if is_source else None
+            part = model.predictions(table, X, source_only=source_only)
+            found.append(replace(part, labels=labels, weights=weights, votes=votes, kl=kl, n_blank=n_blank))
+            features += [X] * self.keeps_features
+        self.features.append(features)
+        if is_source and 0 < (n_absent := sum(len(part) for part in found if part.weights is None)) < sum(
+            map(len, found)
+        ):
+            name = model.encoder.schema.names[model.weight or 0]
+            raise UserError(f"{n_absent:,} labelled rows have no {name!r}; a weight must be a number ≥ 0")
+        return Predictions.joined(found)
+
+    def _weights(self, table: Table) -> np.ndarray | None:
+        at = None if self.model.weight is None else self.model.encoder.schema.match(table).get(self.model.weight)
+        return None if at is None or table.is_empty(at) else read_weights(table, at)
