@@ -280,6 +280,14 @@ def test_no_file_is_lost_to_a_repeated_command(user, pacda, damage):
     assert "copied" not in pacda("audit", "m", "t.csv", "--rows=20", "-o", "a.csv").stderr
 
 
+def test_a_sheet_in_another_place_keeps_its_checks(user, pacda):
+    user.fill("a.csv", 40)[5:].to_csv("a.csv", index=False)
+    frame(60, 7).to_csv("new.csv", index=False)
+    assert "5 source rows have no label" in pacda("certify", "m", "a.csv", "--fresh").stdout
+    for given, words in ((["t.csv", "--target-labels=new.csv"], "certify them in turn"), (["a.csv"], "is a sheet")):
+        assert words in pacda("certify", "m", "new.csv", "--target-labels=a.csv", *given, status=2).stderr
+
+
 def test_certify_and_audit_give_one_number_and_every_sheet_counts(user, pacda):
     frame(60, 0).to_csv("s.csv", index=False)
     first, second = user.fill("a.csv", 40), user.fill("b.csv", 40, "--labels=a.csv")

@@ -50,8 +50,8 @@ def test_dalc_takes_its_trade_off_from_the_estimate():
 def test_a_certificate_calls_it_an_estimate():
     X, X_target = narrowed(0, 300, 200)
     model, y = PBGD3().fit(X, X[:, 0] > 0), X[:, 0] > 0
-    found = certify(model, X, y, X_target, beta="estimate")
-    given = certify(model, X, y, X_target, beta=found.quantities["beta_estimate"])
+    found = certify(model, X, y, X_target, beta="estimate", fresh=True)
+    given = certify(model, X, y, X_target, beta=found.quantities["beta_estimate"], fresh=True)
     assert found.bounds["target_gibbs_risk"].value == given.bounds["target_gibbs_risk"].value
     assert [found.bounds[f"{name}_gibbs_risk"].guarantee for name in ("target", "source")] == [False, True]
     assert "is an estimate" in found.headlines["target"].text

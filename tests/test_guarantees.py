@@ -10,6 +10,7 @@ from samples import shifted
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from tables import fit as fit_frames
 
 from pacda import PBGD3, AutoAdapt, BoundSearch, certify, load
 from pacda.core.ledger import HashedRows, SeenBy, TrainingSample
@@ -167,12 +168,23 @@ def test_a_file_of_copies_gets_no_guarantee_unless_their_groups_are_named(pacda,
     pd.DataFrame(NEW[:100], columns=list("abcde")).to_csv("t.csv", index=False)
     pacda("fit", "s.csv", "t.csv", "--holdout=0.5", "--label=label", "-o", "m")
     for given in (["s.csv"], ["s.csv", "--fresh"], ["new.csv", "--fresh"]):
-        assert "rows are copies of others" in certificate(*given)["headlines"]["source"]["text"]
+        assert "rows repeat others" in certificate(*given)["headlines"]["source"]["text"]
     pd.read_csv("s.csv").drop_duplicates().to_csv("part.csv", index=False)
     assert "copies of source rows" in certificate("part.csv", "--fresh")["headlines"]["source"]["text"]
     pd.DataFrame(NEW[:100], columns=list("abcde")).assign(who=range(100)).to_csv("t.csv", index=False)
     pacda("fit", "s.csv", "t.csv", "--holdout=0.5", "--label=label", "--group=who", "-o", "m")
     assert "groups that it never saw" in certificate("s.csv")["headlines"]["source"]["text"]
+
+
+def test_a_coarse_table_is_not_taken_for_copies_however_small_or_shifted_its_target():
+    def coarse(n, seed, age=40):
+        random = np.random.default_rng(seed)
+        rows = pd.DataFrame(random.integers(0, [3, 4, 2], (n, 3)), columns=list("abc"))
+        return rows.assign(age=(ages := random.normal(age, 12, n).round()), label=ages + 9 * random.normal(size=n) > 40)
+
+    model = fit_frames(source := coarse(2000, 0), coarse(200, 1, age=58), holdout=0.3)
+    for rows, fresh in ((source, False), (coarse(500, 2), True)):
+        assert certify(model, rows, fresh=fresh).headlines["source"].bound == "source_error"
 
 
 def test_source_rows_that_were_also_the_target_are_not_new():

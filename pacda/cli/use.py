@@ -53,10 +53,9 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
 @label
 @click.option(
     "--target-labels",
-    metavar="SHEET...",
     type=options.FILE,
     multiple=True,
-    help="Every sheet of `audit` that you filled in for TARGET, or with --fresh new labelled rows.",
+    help="A sheet of `audit` that you filled in for TARGET, or with --fresh new labelled rows. May be repeated.",
 )
 @delta
 @click.option("--beta", metavar="FLOAT|estimate", callback=_beta, help="Assume this β_∞, for bounds without labels.")

@@ -1,7 +1,7 @@
 """A model's ledger: exact hashes of the samples that it was fitted on, and what in the model saw each row."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -113,6 +113,21 @@ def row_hashes(X: Rows) -> np.ndarray:
         else:
             parts.append(np.diff(np.r_[np.uint64(0), np.cumsum(_entry_hashes(rows.indices, rows.data))][rows.indptr]))
     return np.concatenate(parts)
+
+
+def chance_of_equal_rows(columns: Iterable[np.ndarray]) -> float:
+    """The chance that two rows are equal if the columns are independent. A lone column cannot tell, and gives 0."""
+    chances: list[float] = []
+    for column in columns:
+        chances.append(share_of_equal_pairs(column))
+        if np.prod(chances) < 1e-15:
+            break
+    return float(np.prod(chances)) if chances[1:] else 0.0
+
+
+def share_of_equal_pairs(values: np.ndarray) -> float:
+    counts = np.bincount(pd.factorize(values, use_na_sentinel=False)[0])
+    return float(counts @ (counts - 1)) / max(len(values) * (len(values) - 1), 1)
 
 
 def mix(x: np.ndarray) -> np.ndarray:

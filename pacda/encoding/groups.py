@@ -2,6 +2,8 @@
 
 import logging
 import re
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +18,11 @@ from pacda.io.samples import Samples
 logger = logging.getLogger(__name__)
 _FEWEST_GIVEN = 5
 """As many as a search has folds."""
-FEWEST_GUESSED = 10
+_FEWEST_GUESSED = 10
 """Fewer values, such as regions, more likely describe the domain than are drawn from it."""
 _FEWEST_CODES = 50
 """Fewer whole numbers, such as years or degrees, are more likely a measurement that has moved."""
-HARDLY_SHARED, _MOST_DISTINCT = 0.1, 0.9
+_MOST_DISTINCT = 0.9
 _MEMBERS = re.compile(r"customer|client|user|member|account|patient|subject|person|household|device|session")
 
 
@@ -31,12 +33,14 @@ def with_groups(samples: Samples) -> Samples:
     """
     source, group = samples.sources[0], samples.group
     unshared = _unshared(samples)
-    if group is None and (enough := [own for own, n_values in unshared.items() if n_values >= FEWEST_GUESSED]):
+    if group is None and (enough := [own for own, n_values in unshared.items() if n_values >= _FEWEST_GUESSED]):
         group = min(enough, key=unshared.__getitem__)
-    for own in unshared:
+    for own in (own for own in unshared if own == group or own in samples.schema.match(samples.target)):
         treatment = " Rows with the same value are treated as one group, as with --group." * (own == group)
         logger.info("Left out %r: the target hardly shares its values.%s", source.names[own], treatment)
-    samples = samples._replace(dropped=[*samples.dropped, *unshared], group=group)
+    samples = samples._replace(
+        dropped=[*samples.dropped, *unshared.keys() & samples.schema.match(samples.target)], group=group
+    )
     if group is None:
         return samples
 
@@ -54,22 +58,35 @@ def with_groups(samples: Samples) -> Samples:
     return samples._replace(problem=replace(samples.problem, groups=groups))
 
 
+def is_unshared(source: Mapping[str, int], target: Mapping[str, int]) -> bool:
+    """Whether the target hardly shares a category's values, from the counts of each in both domains.
+
+    It must have under a tenth of its cells in the source's values. Of a category with over √n values, which a model
+    could memorise, it is enough to have under half of what more source rows would.
+    """
+    n_rows, shared = sum(source.values()), sum(count for value, count in target.items() if value in source)
+    if not source or len(source) > _MOST_DISTINCT * n_rows:  # an identifier, which is no feature anyway
+        return False
+    if len(source) ** 2 > n_rows:
+        coverage = 1 - sum(count == 1 for count in source.values()) / n_rows  # Good and Turing's estimate
+        return shared <= coverage / 2 * sum(target.values())
+    return shared < sum(target.values()) / 10
+
+
 def _unshared(samples: Samples) -> dict[int, int]:
-    """The positions of those categories, each with its number of values in the sources."""
+    """The positions of those categories, each with its number of values in the sources. The target may lack one."""
     schema, tables = samples.schema, [*samples.sources, samples.target]
     if any(table.matrix is not None for table in tables) or not samples.problem.n_unlabelled:
         return {}
     matches, found = list(map(schema.match, tables)), {}
     taken = {schema.label, samples.group, samples.weight, *samples.dropped, *samples.texts}
-    for own in sorted(set.intersection(*map(set, matches)) - taken):
-        places = [(table, at[own]) for table, at in zip(tables, matches, strict=True)]
-        if own not in samples.categorical and not _holds_names(places):
-            continue
-        *sources, target = (table.categories(at) for table, at in places)
-        values = set().union(*sources)
-        repeat = len(values) <= _MOST_DISTINCT * sum(map(len, sources))
-        if repeat and any(values) and any(target) and np.mean([each in values for each in target]) < HARDLY_SHARED:
-            found[own] = len(values)
+    for own in sorted(set.intersection(*map(set, matches[:-1])) - taken):
+        places = [(table, at[own]) for table, at in zip(tables, matches, strict=True) if own in at]
+        if own in samples.categorical or _holds_names(places):
+            counts = [Counter(filter(None, table.categories(at))) for table, at in places]
+            source = sum(counts[: len(samples.sources)], Counter[str]())
+            if is_unshared(source, counts[-1] if own in matches[-1] else {}):
+                found[own] = len(source)
     return found
 
 

@@ -68,8 +68,11 @@ class Certificate:
         parts = ["\n".join(paragraph(text, f"{name.title():8}") for name, text in leads.items())]
         if not (bounds := {name: bound for name, bound in self.bounds.items() if bound.guarantee}):
             return parts[0]
+        refused = [domain for domain in leads if not any(name.startswith(domain) for name in bounds)]
         measured = [
-            [name, value if isinstance(value, int) else f"{value:.4f}"] for name, value in self.quantities.items()
+            [name, value if isinstance(value, int) else f"{value:.4f}"]
+            for name, value in self.quantities.items()
+            if not any(domain in name for domain in refused)
         ]
         parts += [
             tabulate(measured, ["Measured", ""], disable_numparse=True),

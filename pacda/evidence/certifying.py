@@ -29,12 +29,12 @@ _BETAS = (1, 1.5, 2, 3, 5, 10)
 _NOT_CHOSEN = "the model was not picked for doing well on these rows"
 _FIXED = "the target's labelled rows were drawn at random, in a number that was fixed before any label was seen"
 _NEEDS_LABELS = (
-    "Nothing is guaranteed of the error without labels from the target or a stated assumption about the shift "
+    "Nothing is guaranteed of the error without labels from the target, or a β that you assume of the shift "
     "(--beta). `pacda audit` picks the rows to label."
 )
 _NO_VOTE = (
     "this model's predictions are no majority vote of a posterior, so only labelled rows that it never saw can bound "
-    "their error. Draw a sheet with `pacda audit`, or give new rows with --fresh (fresh=True)"
+    "their error. Give new ones with --fresh (fresh=True), or for the target a sheet of `pacda audit`"
 )
 _ESTIMATED = (
     "β_∞ = {:g} is an estimate from unlabelled rows. It tends to be too low with many features, and is blind to a "
@@ -73,8 +73,8 @@ class Certifier:
     """Those that the user compared by hand. They cost every bound, whereas a search's cost no exact one."""
     positive: int | None = None
     """The class to tell from the others: the second of two, or one that the user named, or none."""
-    scope: str = ""
-    """Words for that, if there are more than two."""
+    against_rest: str | None = None
+    """The name of that class, if there are more than two."""
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -85,13 +85,14 @@ class Certifier:
         self.headlines = {SOURCE: Headline(None, ""), TARGET: Headline(None, _NEEDS_LABELS)}
         self._exact_delta = self.delta / self.n_priors
         self._delta = self._exact_delta / self.voters.n_priors
+        self._error = "error" + f" in telling {self.against_rest} from the other classes" * bool(self.against_rest)
         self._shift, self._unlabelled = Shift(), np.empty(0)
         self._on_source: Quantities | None = None
 
     def certificate(self) -> Certificate:
         notes = [_ALL_PRIOR] * self.voters.is_all_prior
-        if self.scope:
-            notes.append(f"These bounds are for{self.scope.removeprefix(' in')}, not for the whole model.")
+        if self.against_rest:
+            notes.append(f"These bounds are about the {self._error}, and not about the whole model.")
         if (G := self.n_priors * self.voters.n_priors) > 1 and self._on_source:
             notes.append(f"The model was chosen among {G} priors, so each PAC-Bayesian bound is computed at δ/{G}.")
         refusals = [f"No guarantee: {bound.void}." for bound in self.bounds.values() if bound.void]
@@ -115,7 +116,9 @@ class Certifier:
                 self.headlines[TARGET] = Headline.refusing(_NO_VOTE)
             return
         n, m, spread = int(self.measured["n_source"]), len(errors), quantities(errors).disagreement
-        gap, self._unlabelled = abs(source.disagreement - spread), errors[: 0 if found.refusal else None]
+        gap = abs(source.disagreement - spread)
+        if not found.refusal:
+            self._unlabelled = errors
         self.measured |= {"n_target": m, "target_disagreement": spread, "domain_disagreement": gap}
         samples = TwoSamples(source.gibbs_risk, source.disagreement, spread, n, m, target.kl)
         bounds: dict[str, Bound] = {}
@@ -137,7 +140,7 @@ class Certifier:
         if beta is not None:
             word = f", and if {FRESH}" * (FRESH in self._source.assumes + found.assumes)
             assumed = f", if β_∞ ≤ {beta:g} and η ≤ {eta:g}, which no unlabelled sample can check{word}."
-            self.headlines[TARGET] = self._headline(TARGET, ["factor_two"], refusal, f"error{self.scope}", assumed)
+            self.headlines[TARGET] = self._headline(TARGET, ["factor_two"], refusal, self._error, assumed)
         if beta == 1 and not eta:
             self.notes.append(_NO_SHIFT)
 
@@ -151,7 +154,7 @@ class Certifier:
 
     def on_sheets(self, file: AuditedFile, sheets: Sequence[Sheet]) -> None:
         """The risks on the target's own rows, from their audit."""
-        audit = file.audit(sheets, self._exact_delta, self.fresh, self.positive if self.scope else None)
+        audit = file.audit(sheets, self._exact_delta, self.fresh, self.positive if self.against_rest else None)
         if audit.upper_bound is None:
             self.refuse_labels(audit.refusal or "the sheets hold no random rows")
             return
@@ -171,7 +174,7 @@ class Certifier:
             bounds |= {name: Bound(value, "vote risk on the target's rows") for name, value in votes.items()}
         self._add(TARGET, bounds, None, audit.assumes)
         self.notes += audit.notes
-        error = f"error{self.scope} on its {audit.n_rows:,} rows"
+        error = f"{self._error} on its {audit.n_rows:,} rows"
         found = f"; the model errs on {audit.error:.3f} of {audit.n:,} rows drawn from them."
         self.headlines[TARGET] = self._headline(TARGET, ["error"], None, error, found)
 
@@ -203,7 +206,7 @@ class Certifier:
         self._add(domain, bounds, found.refusal, (*CONDITIONS, *found.assumes))
         self.notes += found.notes
 
-        error = "weighted " * (sample.weights is not None) + f"error{self.scope}"
+        error = "weighted " * (sample.weights is not None) + self._error
         units = "groups" if sample.groups is not None and sample.groups.any() else "rows"
         if FRESH in found.assumes:
             rest = f", if {FRESH}; the model errs on {wrong.mean():.3f} of {n:,} {units}."
@@ -220,11 +223,13 @@ class Certifier:
             return
         target, on_source = quantities(errors), self._on_source.joint_error
         self.measured |= {"target_gibbs_risk": target.gibbs_risk, "target_joint_error": target.joint_error}
+        self.by_beta = {}
+        if self._source.refusal:
+            return
         self.measured["lambda_rho"] = abs(target.joint_error - on_source)
         if on_source > 1e-12:
             self.measured["least_beta"] = target.joint_error / on_source
             self.measured["least_eta"] = max(0.0, target.joint_error - (self._shift.beta or 1) * on_source)
-        self.by_beta = {}
         self.notes.append(_NEGLECTED)
 
     def _gibbs_errors(self, sample: Predictions, rows: np.ndarray) -> np.ndarray | None:

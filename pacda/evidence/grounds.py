@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import binom
 
 from pacda.core.groups import independent_rows
-from pacda.core.ledger import TARGET, HashedRows, SeenBy, TrainingSample
+from pacda.core.ledger import LABELLED_TARGET, TARGET, HashedRows, SeenBy, TrainingSample, share_of_equal_pairs
 from pacda.evidence.predictions import Predictions
 
 Ledger = Sequence[TrainingSample]
@@ -21,6 +21,8 @@ _BY_CHANCE = 1e-4
 """How rarely independent samples may be taken to share rows."""
 _DISTINCT = 0.9
 """Where fewer of a sample's rows are distinct, an equal row is no sign of the same row."""
+_CORRELATED = 3
+"""How many times as often as independent columns would, a table's own may make rows equal."""
 _SAY_SO = "say so with --fresh (fresh=True)"
 _NEW_ROWS = "give new rows with --fresh (fresh=True)"
 
@@ -49,7 +51,8 @@ def ground(ledger: Ledger, role: str, given: Predictions, fresh: bool) -> Ground
     if rows.groups is None and any(sample.groups is not None for sample in ledger):
         refusal: str | None = f"the model was fitted on groups of rows, and the {role} has none. Add their column"
     elif not allowed.any():
-        refusal = f"the model was fitted on these very {role} rows. Fit it with --holdout, or {_NEW_ROWS}"
+        remedy = "Draw a new sheet" if role == LABELLED_TARGET else "Fit AutoAdapt with --holdout"
+        refusal = f"the model was fitted on these very {role} rows. {remedy}, or {_NEW_ROWS}"
     elif on_word and not fresh:
         refusal = _unverified(role, is_recognised=own is not None)
     elif on_word and given.n_blank:
@@ -58,16 +61,17 @@ def ground(ledger: Ledger, role: str, given: Predictions, fresh: bool) -> Ground
             "a sheet with `pacda audit`"
         )
     else:
-        refusal = _overlap(role, rows, allowed, others, own, on_word) or _dependence(role, rows, allowed, others)
+        refusal = _overlap(role, given, allowed, others, own) or _dependence(role, given, allowed, others)
     if refusal:
         return Ground(every, refusal)
     if not (counted := allowed & independent_rows(rows)).any():
         return Ground(every, f"no {role} row is left after drawing them by their weights and groups. Give more")
 
-    notes = [f"{(~allowed).sum():,} {role} rows were left out, because the prior or the preprocessing saw them."]
-    assumes, drawn = _drawing(role, rows, int(counted.sum()))
+    assumes, notes = _drawing(role, rows, int(counted.sum()))
+    if n_seen := np.count_nonzero(~allowed):
+        notes = (f"{n_seen:,} {role} rows were left out, because the prior or the preprocessing saw them.", *notes)
     is_unseen = bool((seen_by[allowed] == SeenBy.NOTHING).all())
-    return Ground(counted, None, is_unseen, (FRESH,) * on_word + assumes, (*notes[: int(not allowed.all())], *drawn))
+    return Ground(counted, None, is_unseen, (FRESH, *assumes) if on_word else assumes, notes)
 
 
 def _unverified(role: str, is_recognised: bool) -> str:
@@ -83,16 +87,20 @@ def _unverified(role: str, is_recognised: bool) -> str:
 
 
 def _overlap(
-    role: str, rows: HashedRows, allowed: np.ndarray, others: Ledger, own: TrainingSample | None, on_word: bool
+    role: str, given: Predictions, allowed: np.ndarray, others: Ledger, own: TrainingSample | None
 ) -> str | None:
     """Whether the model's other samples have these rows, or for new rows their groups."""
     for sample in others:
-        has_groups = own is None and rows.groups is not None and sample.groups is not None
-        if has_groups and (n_known := np.isin(np.asarray(rows.groups), np.asarray(sample.groups)).sum()):
-            return f"{n_known:,} {role} rows are of groups that the model was fitted on. Give only new groups"
-        rest = _hashes([each for each in (*others, own) if each is not sample and each is not None])
-        seen = sample.hashes if own is None else sample.hashes[sample.seen_by == SeenBy.PRIOR]
-        if n_shared := _n_shared(_without_copies(seen, rest) if own is None else seen, rows.hashes[allowed], on_word):
+        seen = sample.hashes[sample.seen_by == SeenBy.PRIOR]
+        if own is None:
+            has_groups = given.groups is not None and sample.groups is not None
+            if has_groups and (n_known := np.isin(np.asarray(given.groups), np.asarray(sample.groups)).sum()):
+                return f"{n_known:,} {role} rows are of groups that the model was fitted on. Give only new groups"
+            # A training sample's own copies would pass for chance.
+            elsewhere = _hashes([each for each in others if each is not sample])
+            has_copies = _n_copies(sample.hashes, elsewhere, given.chance_of_equal)
+            seen = _without_copies(sample.hashes, elsewhere) if has_copies else sample.hashes
+        if n_shared := _n_shared(seen, given.hashes[allowed], is_strict=own is None or not own.is_vouched):
             return (
                 f"{n_shared:,} {role} rows are copies of {sample.role} rows that the model was fitted on. Give rows "
                 "that it never saw"
@@ -114,23 +122,28 @@ def _n_shared(seen: np.ndarray, given: np.ndarray, is_strict: bool) -> int:
     return int(np.isin(given, seen).sum()) if is_plain or binom.sf(n_split - 1, n_repeated, 0.5) < _BY_CHANCE else 0
 
 
-def _dependence(role: str, rows: HashedRows, allowed: np.ndarray, others: Ledger) -> str | None:
+def _dependence(role: str, given: Predictions, allowed: np.ndarray, others: Ledger) -> str | None:
     """Whether the rows depend on one another in a way that would flatter the model."""
-    if rows.groups is not None:
-        if np.isin(rows.groups[allowed & (rows.groups != 0)], rows.groups[~allowed]).any():
+    if (groups := given.groups) is not None:
+        if np.isin(groups[allowed & (groups != 0)], groups[~allowed]).any():
             return f"some groups of the {role} were only partly held out. Fit the model again with --group (groups=)"
-        return None
-    n, elsewhere = len(rows.hashes), _hashes(others)
-    values, counts = np.unique(rows.hashes, return_counts=True)
-    # Chance makes two rows here equal about as often as it makes a row here equal to one elsewhere.
-    by_chance = np.isin(values[counts == 1], elsewhere).sum() * max(1, n / max(len(elsewhere), 1))
-    # Fewer than √n copies move an error by less than sampling does.
-    if (n_copies := n - len(_without_copies(rows.hashes, elsewhere))) > by_chance + np.sqrt(n):
+    elif n_copies := _n_copies(given.hashes, _hashes(others), given.chance_of_equal):
         return (
-            f"{n_copies:,} {role} rows are copies of others, too many for independent draws. Remove them before "
-            "fitting and certifying, or say with --group (groups=) which rows belong together"
+            f"{n_copies:,} {role} rows repeat others, too many for chance. If they are copies, remove them before "
+            "fitting and certifying. If not, name a column that tells the cases apart with --group (groups=)"
         )
     return None
+
+
+def _n_copies(hashes: np.ndarray, elsewhere: np.ndarray, chance_of_equal: float) -> int:
+    """How many rows repeat an earlier one, or 0 if coarse columns or the rows `elsewhere` show that chance would."""
+    if share_of_equal_pairs(hashes) <= _CORRELATED * chance_of_equal:
+        return 0
+    n, (values, counts) = len(hashes), np.unique(hashes, return_counts=True)
+    # Chance makes two rows here equal about as often as it makes a row here equal to one elsewhere.
+    by_chance = np.isin(values[counts == 1], elsewhere).sum() * max(1, n / max(len(elsewhere), 1))
+    n_copies = n - len(_without_copies(hashes, elsewhere))
+    return n_copies if n_copies > by_chance + np.sqrt(n) else 0  # fewer move an error by less than sampling does
 
 
 def _without_copies(hashes: np.ndarray, elsewhere: np.ndarray) -> np.ndarray:

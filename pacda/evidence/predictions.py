@@ -27,6 +27,8 @@ class Predictions:
     """The share of a posterior's voters for the class that a certificate is about."""
     kl: float = 0.0
     """That posterior's divergence from its prior."""
+    chance_of_equal: float = 0.0
+    """That two rows would be equal if the columns were independent. It tells a coarse table from one with copies."""
     n_blank: int = 0
     """How many more rows the file has, which were left out for having no label."""
 
@@ -37,7 +39,7 @@ class Predictions:
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
         """Of one part's rows after another's. What any part lacks, the whole lacks."""
         columns = {each.name: [getattr(part, each.name) for part in parts] for each in fields(cls)}
-        del columns["kl"], columns["n_blank"]
+        del columns["kl"], columns["chance_of_equal"], columns["n_blank"]
         whole = {name: None if any(a is None for a in each) else np.concatenate(each) for name, each in columns.items()}
         return replace(parts[0], n_blank=sum(part.n_blank for part in parts), **whole)  # type: ignore[arg-type]
 

@@ -16,7 +16,7 @@ from pacda.io.labels import Classes
 from pacda.io.matching import Schema, find_label
 from pacda.io.readers import read_table
 from pacda.io.readers.in_memory import as_table
-from pacda.io.sheets import RANDOM, STAMP, Sheet, draws_of, filled_rows, is_sheet, other_file, stamps_of
+from pacda.io.sheets import RANDOM, STAMP, Sheet, draws_of, filled_rows, is_sheet, n_listed, other_file, stamps_of
 from pacda.io.table import Table
 
 logger = logging.getLogger(__name__)
@@ -132,7 +132,7 @@ def _target_labels(
         )
     filled = filled_rows(sheets, target, schema)
     places = [place for _, own in filled for place in own.tolist()]
-    if (n_blank := sum(stamp.n_rows for stamp in set(stamps_of(sheets))) - len(places)) > 0:
+    if (n_blank := n_listed(sheets) - len(places)) > 0:
         logger.info("%s rows of the sheets have no new label, and are left out.", f"{n_blank:,}")
     drawn, sizes = draws_of(stamps_of(sheets), RANDOM, np.ones(len(target), bool))
     is_one_draw = len(sizes) == 1 and not others and set(places) == set(np.flatnonzero(drawn).tolist())
@@ -150,7 +150,10 @@ def _with_label(schema: Schema, data: object, decimal: str | None, origin: str) 
     table, label = announced(schema.read(data, decimal, origin)), schema.label or 0
     position = schema.match(table).get(label)
     if position is None or table.is_empty(position):
-        raise UserError(f"{table.origin} has no labels in {schema.names[label]!r}. Only the last file needs none.")
+        raise UserError(
+            f"{table.origin} has no labels in {schema.names[label]!r}. Only the last file needs none, and each "
+            "--target-labels takes one file."
+        )
     return table, position
 
 

@@ -166,6 +166,11 @@ def stamps_of(sheets: Sequence[Sheet]) -> list[Stamp]:
     return [stamp for sheet in sheets for stamp in sheet.stamps]
 
 
+def n_listed(sheets: Sequence[Sheet]) -> int:
+    """How many rows the sheets had when they were drawn."""
+    return sum(stamp.n_rows for stamp in set(stamps_of(sheets)))
+
+
 def other_file(sheets: Sequence[Sheet], target: Table, schema: Schema) -> str | None:
     """Says which sheet was not drawn from the target, if one was not."""
     own = fingerprint(target, schema)

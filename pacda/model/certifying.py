@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import check_consistent_length
@@ -14,9 +15,10 @@ from pacda.bounds import checks
 from pacda.core.arguments import split_weights
 from pacda.core.errors import UserError
 from pacda.core.groups import checked_groups
-from pacda.core.ledger import LABELLED_TARGET, SOURCE, row_hashes
+from pacda.core.ledger import LABELLED_TARGET, SOURCE, chance_of_equal_rows, row_hashes
 from pacda.core.rows import n_rows, stack
 from pacda.core.types import Rows
+from pacda.encoding.features import Category
 from pacda.evidence.certificate import Certificate
 from pacda.evidence.certifying import Certifier, Shift
 from pacda.evidence.predictions import Predictions
@@ -24,14 +26,21 @@ from pacda.evidence.voters import Voters
 from pacda.io.cells import category, decimal_mark
 from pacda.io.readers.parts import joined
 from pacda.io.samples import several
-from pacda.io.sheets import Sheet, filled_rows, other_file
+from pacda.io.sheets import RANDOM, Sheet, filled_rows, n_listed, other_file, stamps_of
 from pacda.io.table import Table
 from pacda.model.model import Model, read_weights
 from pacda.model.reading import labelled_parts, read_parts, sheet_or_parts, with_labels
 from pacda.model.use import audited_file, load_model
 from pacda.shift.density_ratio import estimate_beta
 
+Features = list[Rows] | None
+"""Where to keep each part's features, if they are wanted."""
+Labelled = Sequence[tuple[Rows, ArrayLike | None]]
 _SEVERAL_SOURCES = "The model has several sources. Here, the source is the domain of the labelled rows that were given."
+_MANY_VALUES = (
+    "Rows that share a value of {!r} count as independent, so the bounds are for more rows of those same values. If it "
+    "names customers or the like, and you want to know about new ones, fit with --group."
+)
 _UNWEIGHTED = (
     "The model was fitted with weights, but these rows have none. The bounds count each row once; for the weighted "
     "risk, {}."
@@ -106,22 +115,22 @@ def certify(
     checks.within(0, 1, lambda_rho=lambda_rho or 0)
 
     voters, classes = Voters.of(model.estimator if isinstance(model, Model) else model), model.classes_.tolist()
-    scope = f" in telling {positive} from the other classes" if positive is not None and len(classes) > 2 else ""
+    against_rest = str(positive) if positive is not None and len(classes) > 2 else None
     ledger = model.ledger if isinstance(model, Model) else voters.ledger
-    certifier = Certifier(voters, ledger, delta, fresh, n_priors, _positive_number(classes, positive), scope)
-    certifier.notes += [_SEVERAL_SOURCES] * (sum(sample.role == SOURCE for sample in ledger) > 1)
+    certifier = Certifier(voters, ledger, delta, fresh, n_priors, _positive_number(classes, positive), against_rest)
+    labelled = [*([labelled_target] if labelled_target else []), *((each, None) for each in several(target_labels))]
     if isinstance(model, Model):
-        reader: _Arrays | _Files = _Files(model, certifier, estimated, label, decimal_mark(decimal))
+        reader: _Arrays | _Files = _Files(model, certifier, labelled, label, decimal_mark(decimal))
+        certifier.notes += _notes(model)
     elif y is None or target_labels is not None:
         raise UserError("only a model from pacda.fit reads labels from a table; give y, and any labelled_target")
     else:
-        reader = _Arrays(model, certifier, estimated)
+        reader = _Arrays(model, certifier, labelled)
 
-    # Each file is read once, since it may be a pipe. The labels come first, because a sheet needs the whole target.
-    reader.add_labels(
-        [*([labelled_target] if labelled_target else []), *((each, None) for each in several(target_labels))]
-    )
-    source, target = reader.source(X, y), None if X_target is None else reader.target(X_target)
+    # To estimate β it keeps the features, since a file may be a pipe and is read only once.
+    features: tuple[Features, Features] = ([], []) if estimated else (None, None)
+    source = reader.source(X, y, features[0])
+    target = None if X_target is None else reader.target(X_target, features[1])
     if (weights := split_weights(sample_weight, len(source))) is not None:
         source = replace(source, weights=weights)
     elif source.weights is None and (remedy := reader.remedy_for_weights()):
@@ -132,7 +141,7 @@ def certify(
 
     certifier.on_source(source)
     if target:
-        stated = float(f"{estimate_beta(*map(stack, reader.features[:2])):.3g}") if estimated else beta
+        stated = float(f"{estimate_beta(*(stack(each) for each in features if each)):.3g}") if estimated else beta
         certifier.on_shift(target, Shift(None if stated is None else float(stated), eta, lambda_rho, estimated))
     reader.certify_labels()
     return certifier.certificate()
@@ -145,26 +154,36 @@ def _positive_number(classes: list[object], positive: object) -> int | None:
     return 1 if len(classes) == 2 else None if positive is None else spellings.index(category(str(positive)))
 
 
+def _notes(model: Model) -> list[str]:
+    notes = [_SEVERAL_SOURCES] * (sum(sample.role == SOURCE for sample in model.ledger) > 1)
+    categories = (each for each in model.encoder.features if isinstance(each, Category) and model.group is None)
+    names = (
+        model.encoder.schema.names[each.position] for each in categories if len(each.levels) ** 2 > sum(each.counts)
+    )
+    return [*notes, *map(_MANY_VALUES.format, names)]
+
+
 class _Arrays:
-    """Gives a certifier a bare classifier's predictions. `features` keeps each sample's rows, to estimate β."""
+    """Gives a certifier a bare classifier's predictions."""
 
-    def __init__(self, model: BaseEstimator, certifier: Certifier, keeps_features: bool) -> None:
-        self.model, self.certifier, self.keeps_features = model, certifier, keeps_features
-        self.features: list[list[Rows]] = []
+    def __init__(self, model: BaseEstimator, certifier: Certifier, labelled: Labelled) -> None:
+        self.model, self.certifier, self.labelled = model, certifier, labelled
 
-    def add_labels(self, given: Sequence[tuple[Rows, ArrayLike | None]]) -> None:
-        self.labelled = given
-
-    def source(self, X: Rows, y: ArrayLike | None) -> Predictions:
+    def source(self, X: Rows, y: ArrayLike | None, kept: Features = None) -> Predictions:
         check_consistent_length(X, y)
         voters, features = self.certifier.voters, self.certifier.voters.features(X)
-        self.features += [[features]] * self.keeps_features
+        if kept is not None:
+            kept.append(features)
         votes, kl = voters.votes(X, self.certifier.positive)
         labels = None if y is None else self._numbers(y)
-        return Predictions(self._numbers(self.model.predict(X)), row_hashes(features), labels, votes=votes, kl=kl)
+        chance = (
+            0.0 if sparse.issparse(features) or np.ndim(features) != 2 else chance_of_equal_rows(np.asarray(features).T)
+        )
+        predicted = self._numbers(self.model.predict(X))
+        return Predictions(predicted, row_hashes(features), labels, votes=votes, kl=kl, chance_of_equal=chance)
 
-    def target(self, X: Rows) -> Predictions:
-        return self.source(X, None)
+    def target(self, X: Rows, kept: Features) -> Predictions:
+        return self.source(X, None, kept)
 
     def remedy_for_weights(self) -> str | None:
         return "pass sample_weight" if getattr(self.certifier.voters.learner, "weighted_", False) else None
@@ -187,56 +206,57 @@ class _Files:
     """The same for a `Model`, which reads its files a part at a time."""
 
     def __init__(
-        self, model: Model, certifier: Certifier, keeps_features: bool, label: str | None, decimal: str | None
+        self, model: Model, certifier: Certifier, labelled: Labelled, label: str | None, decimal: str | None
     ) -> None:
-        self.model, self.certifier, self.keeps_features = model, certifier, keeps_features
-        self.label, self.decimal = label, decimal
-        self.features: list[list[Rows]] = []
-        self.whole: tuple[Table, Predictions] | None = None
+        self.model, self.certifier, self.label, self.decimal = model, certifier, label, decimal
+        found = [self._read(*each) for each in labelled]
+        self.sheets = [each for each in found if isinstance(each, Sheet)]
+        self.new_rows = [each for each in found if not isinstance(each, Sheet)]
+        if self.sheets and self.new_rows:
+            raise UserError("sheets are evidence about their file, and other rows about a domain; certify them in turn")
+        self.whole_target: tuple[Table, Predictions] | None = None
 
-    def add_labels(self, given: Sequence[tuple[object, ArrayLike | None]]) -> None:
-        self.labelled = [self._read(*each) for each in given]
-        self.sheets = [each for each in self.labelled if isinstance(each, Sheet)]
+    def source(self, X: object, y: ArrayLike | None, kept: Features) -> Predictions:
+        if not isinstance(found := self._read(X, y), Sheet):
+            return self._predictions(self._labelled(found), kept, with_weights=True)
+        sample = self._predictions(self._labelled([found.as_sample()]), kept, with_weights=True)
+        return replace(sample, n_blank=max(n_listed([found]) - len(sample), 0))
 
-    def source(self, X: object, y: ArrayLike | None) -> Predictions:
-        found = self._read(X, y)
-        parts = [found.as_sample()] if isinstance(found, Sheet) else found
-        return self._predictions(parts, has_labels=True, is_source=True)
-
-    def target(self, X: object) -> Predictions:
-        parts: Iterable[Table] = read_parts(self.model, X, self.decimal)
+    def target(self, X: object, kept: Features) -> Predictions:
+        if isinstance(parts := sheet_or_parts(self.model, X, self.decimal), Sheet):
+            raise UserError(f"{parts.cells.origin} is a sheet, and not the target; give each its own --target-labels")
         if not self.sheets:
-            return self._predictions(parts)
+            return self._predictions(((part, None, 0) for part in parts), kept)
         table = joined(list(parts))
-        self.whole = table, self._predictions(read_parts(self.model, table, None, announce=False), source_only=True)
-        return self.whole[1]
+        parts = read_parts(self.model, table, None, announce=False)
+        self.whole_target = table, self._predictions(((part, None, 0) for part in parts), kept)
+        return self.whole_target[1]
 
     def remedy_for_weights(self) -> str | None:
         return None if self.model.weight is None else f"add {self.model.encoder.schema.names[self.model.weight]!r}"
 
     def certify_labels(self) -> None:
-        if len(self.sheets) < len(self.labelled):
-            parts = ([each.as_sample()] if isinstance(each, Sheet) else each for each in self.labelled)
-            self.certifier.on_labels(Predictions.joined([self._predictions(each, has_labels=True) for each in parts]))
-        elif self.sheets:
+        if self.sheets:
             self._certify_sheets()
+        elif self.new_rows:
+            found = [self._predictions(self._labelled(parts)) for parts in self.new_rows]
+            self.certifier.on_labels(Predictions.joined(found))
 
     def _certify_sheets(self) -> None:
         """Their audit, unless the model's posterior learned from these very sheets."""
-        if not any(stamp.kind == "random" for sheet in self.sheets for stamp in sheet.stamps):
+        if not any(stamp.kind == RANDOM for stamp in stamps_of(self.sheets)):
             self.sheets[0].check_random()
-        if self.whole is None:
+        if self.whole_target is None:
             self.certifier.refuse_labels("a sheet is evidence about the file that it was drawn from. Give that as well")
             return
-        (table, predictions), schema = self.whole, self.model.encoder.schema
+        (table, predictions), schema = self.whole_target, self.model.encoder.schema
         file = audited_file(self.model, table, predictions)
         learned = [each for each in self.model.ledger if each.role == LABELLED_TARGET]
         if learned and file.mismatch(self.sheets) and not other_file(self.sheets, table, schema):
             tables = [table for table, _ in filled_rows(self.sheets, table, schema)]
-            found = self._predictions(tables, has_labels=True)
-            n_drawn = sum(stamp.n_rows for stamp in {stamp for sheet in self.sheets for stamp in sheet.stamps})
+            found = self._predictions(self._labelled(tables))
             if learned[0].recognised(found.hashed) is not None:
-                self.certifier.on_labels(replace(found, n_blank=max(n_drawn - len(found), 0)))
+                self.certifier.on_labels(replace(found, n_blank=max(n_listed(self.sheets) - len(found), 0)))
                 return
         self.certifier.on_sheets(file, self.sheets)
 
@@ -245,24 +265,26 @@ class _Files:
             return sheet_or_parts(self.model, X, self.decimal)
         return with_labels(self.model, self.model.table(X, self.decimal), y, self.label)
 
+    def _labelled(self, parts: Iterable[Table]) -> Iterable[tuple[Table, np.ndarray, int]]:
+        return labelled_parts(self.model, parts, self.label, only_known=True)
+
     def _predictions(
-        self, parts: Iterable[Table], has_labels: bool = False, is_source: bool = False, source_only: bool = False
+        self, parts: Iterable[tuple[Table, np.ndarray | None, int]], kept: Features = None, with_weights: bool = False
     ) -> Predictions:
-        model, found, features = self.model, [], []
-        unlabelled = ((table, None, 0) for table in parts)
-        for table, labels, n_blank in labelled_parts(model, parts, self.label, True) if has_labels else unlabelled:
-            X = model.transform(table)
+        """From each part's table, its labels, and a count of the rows without."""
+        found = []
+        for table, labels, n_blank in parts:
+            X = self.model.transform(table)
+            if kept is not None:
+                kept.append(X)
             votes, kl = self.certifier.voters.votes(X, self.certifier.positive)
-            weights = self._weights(table) if is_source else None
-            part = model.predictions(table, X, source_only=source_only)
+            weights = self._weights(table) if with_weights else None
+            part = self.model.predictions(table, X, source_only=bool(self.sheets))
             found.append(replace(part, labels=labels, weights=weights, votes=votes, kl=kl, n_blank=n_blank))
-            features += [X] * self.keeps_features
-        self.features.append(features)
-        if is_source and 0 < (n_absent := sum(len(part) for part in found if part.weights is None)) < sum(
-            map(len, found)
-        ):
-            name = model.encoder.schema.names[model.weight or 0]
-            raise UserError(f"{n_absent:,} labelled rows have no {name!r}; a weight must be a number ≥ 0")
+        n_unweighted = sum(len(part) for part in found if part.weights is None)
+        if n_unweighted and any(part.weights is not None for part in found):
+            name = self.model.encoder.schema.names[self.model.weight or 0]
+            raise UserError(f"{n_unweighted:,} labelled rows have no {name!r}; a weight must be a number ≥ 0")
         return Predictions.joined(found)
 
     def _weights(self, table: Table) -> np.ndarray | None:

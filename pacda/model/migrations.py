@@ -11,7 +11,7 @@ import numpy as np
 
 from pacda.core.ledger import LABELLED_TARGET, PRIOR, SOURCE, TARGET, SeenBy, TrainingSample, sorted_keys
 from pacda.encoding.features import Category
-from pacda.encoding.groups import FEWEST_GUESSED, HARDLY_SHARED
+from pacda.encoding.groups import is_unshared
 from pacda.encoding.text import LETTER_RUNS
 
 State = dict[str, Any]
@@ -90,8 +90,7 @@ def _group(state: State) -> int | None:
     for feature in (encoder := state["encoder"]).features:
         if isinstance(feature, Category):
             at = encoder.positions.index(feature.position)
-            ours, theirs = reference.source[at].counts, reference.target[at]
-            n_shared = theirs.n_missing + sum(count for value, count in theirs.counts.items() if value in ours)
-            if len(ours) >= FEWEST_GUESSED and n_shared < HARDLY_SHARED * theirs.n_rows:
+            ours, theirs = reference.source[at].counts, reference.target[at].counts
+            if len(ours) ** 2 > sum(ours.values()) and is_unshared(ours, theirs):
                 return feature.position
     return None

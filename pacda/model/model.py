@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from pacda.auto.baseline import Baseline
 from pacda.core.errors import UserError
-from pacda.core.ledger import TrainingSample, row_hashes
+from pacda.core.ledger import TrainingSample, chance_of_equal_rows, row_hashes
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.encoding.encoder import Encoder
@@ -98,12 +98,14 @@ class Model(ClassifierMixin, BaseEstimator):
         """What `pacda.evidence` needs of a table, whose features may be given too."""
         X, schema = self.transform(table) if X is None else X, self.encoder.schema
         hashes = cell_hashes(table, schema, self.encoder.positions) if self.feature_hashes is None else row_hashes(X)
+        at = {} if self.encoder.matrix else schema.match(table)
         by_class = ranking = leads(self.estimator.decision_function(X))
         if scores and len(self.classes.names) > 2 and hasattr(self, "predict_proba"):
             ranking = self.estimator.predict_proba(X)
         return Predictions(
             by_class.argmax(axis=1),
             hashes,
+            chance_of_equal=chance_of_equal_rows(table.columns[at[own]] for own in self.encoder.positions),
             groups=groups_in(table, schema, self.group),
             scores=ranking if scores else None,
             source_only=self.baseline.predict(X) if source_only and self.baseline else None,
