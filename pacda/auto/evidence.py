@@ -77,10 +77,15 @@ def beats_chance(problem: Problem, scores: np.ndarray) -> bool:
     return _correlation(scores[rows], problem.one_hot[rows], weights) > 2 * np.linalg.norm(weights) / weights.sum()
 
 
-def gap(logits: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """Whether few rows lead by under a quarter of the mean lead. Of one bell curve cut in half, 0.16 do."""
+def gap(logits: np.ndarray, weights: np.ndarray | None = None, y: np.ndarray | None = None) -> float:
+    """Whether few rows lead by under a quarter of the mean lead. Of one bell curve cut in half, 0.16 do.
+
+    With labels, so does any row on the wrong side. Discrete columns leave gaps too, but not between the classes.
+    """
     leads = np.diff(np.sort(logits, axis=1)[:, -2:], axis=1)[:, 0]
-    return _ramp(np.average(leads <= np.average(leads, weights=weights) / 4, weights=weights), *_NEAR_BOUNDARY)
+    is_near = leads <= np.average(leads, weights=weights) / 4
+    is_wrong = False if y is None else logits.argmax(axis=1) != y
+    return _ramp(np.average(is_near | is_wrong, weights=weights), *_NEAR_BOUNDARY)
 
 
 def label_shift(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> float:

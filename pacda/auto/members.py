@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from pacda.auto.features import DomainFeatures, minus
 from pacda.auto.trees import LEAST_PROBABILITY
 from pacda.auto.vote import Candidate, Linear, Member
-from pacda.core.errors import UserError
+from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.groups import stratified_splits
 from pacda.core.problem import Problem
 from pacda.core.rows import times
@@ -128,6 +128,7 @@ def pac_bayes(name: str, problem: Problem, shares: np.ndarray, seed: int) -> Can
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", AdaptationWarning)  # its scores are aligned below
         search.fit(source, problem.y[problem.source], target, sample_weight=problem.weights[problem.source])
     coef = _by_class(search.best_estimator_.coef_)
     member = Linear.calibrated(coef, calibration.on_target(problem, times(problem.rows, coef.T), shares))

@@ -70,17 +70,19 @@ def _adapted(basis: Basis, options: Options, halves: evidence.Halves, outcome: O
     problem, scores, expected = basis.problem, basis.start.model.scores, options.stated_shares
     if not any(evidence.beats_chance(problem, softmax(each.logits, axis=1)) for each in outcome.candidates.values()):
         return _given_up(outcome, "even on the source, the labels are predicted no better than by chance")
+    explained = 0.0
     if expected is None:
         expected = shares.estimate(basis.without_topics(), basis.n_counts, scores, basis.seed)
         if explained := evidence.label_shift(basis.without_topics(), scores, expected):
-            outcome = outcome.shifted(explained * np.log(expected / problem.source_shares))
+            identified = shares.shrunk(problem, outcome.logits, expected)
+            outcome = outcome.shifted(explained * np.log(identified / problem.source_shares))
 
     if options.n_rounds and neighbours.classes_are_clusters(basis, expected):
         if (found := _by_clusters(basis, options, expected)) is None:
             linear = outcome._replace(weights={"source_only": 1.0})  # the others know nothing of rows so far away
             return _given_up(linear, "the target's clusters do not lean towards different classes")
     else:
-        found = _self_trained(basis, options, halves, outcome, expected)
+        found = _self_trained(basis, options, halves, outcome, expected, explained)
 
     if found and found.evidence:
         share = found.evidence * _MOST_SELF_TRAINED if options.vote else 1.0
@@ -106,9 +108,12 @@ def _given_up(outcome: Outcome, reason: str) -> Outcome:
 
 
 def _self_trained(
-    basis: Basis, options: Options, halves: evidence.Halves, unadapted: Outcome, expected: np.ndarray
+    basis: Basis, options: Options, halves: evidence.Halves, unadapted: Outcome, expected: np.ndarray, explained: float
 ) -> SelfTrained | None:
-    """None if the source shows already that there can be no evidence for it."""
+    """None if the source shows already that there can be no evidence for it.
+
+    As far as other class shares have `explained` the shift, the source's boundary still lies in any gap.
+    """
     problem, start = basis.problem, basis.start
     logits = calibration.on_source(problem, start.model.scores).logits(start.model.scores)
     best = min(problem.source_error(each.logits) for each in unadapted.candidates.values())
@@ -116,7 +121,8 @@ def _self_trained(
     is_outdone = clearly_lower(best, problem.source_error(logits), len(problem.distinct(problem.source)))
     quality = 0.0 if is_outdone else evidence.informedness(problem, logits)
     together = halves.are_independent * halves.agree
-    gap = evidence.gap(logits[problem.source], problem.source_weights_at(np.ones(len(expected))))
+    balanced = problem.source_weights_at(np.ones(len(expected)))
+    gap = (1 - explained) * evidence.gap(logits[problem.source], balanced, problem.y[problem.source])
     if options.cautious and not quality * max(together, gap):
         return None
 

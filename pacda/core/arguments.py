@@ -2,6 +2,7 @@
 
 import traceback
 import warnings
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.frames import with_names
 from pacda.core.rows import n_rows, take
 from pacda.core.types import Rows
+
+NEW_CLASS = "A new class needs two rows or more, beside rows of a known one"
 
 
 def split_domains(
@@ -82,12 +85,22 @@ def split_labelled(labelled_target: object, classes: np.ndarray) -> tuple[Rows, 
         raise UserError("labelled_target must be a pair: some rows of the target, and their labels")
     rows, labels = labelled_target[0], column_or_1d(labelled_target[1])
     check_consistent_length(rows, labels)
-    known = dict(zip(classes.tolist(), classes, strict=True))
-    if strangers := [label for label in labels.tolist() if label not in known]:
-        raise UserError(f"labelled_target has the label {strangers[0]!r}, but the source's are {classes.tolist()}")
     if not len(labels):
         raise UserError("labelled_target has no row; leave it out")
-    return with_names(rows), np.array([known[label] for label in labels.tolist()], dtype=classes.dtype)
+    known = dict(zip(classes.tolist(), classes, strict=True))
+    new = Counter(label for label in labels.tolist() if label not in known)
+    if doubtful := [label for label, count in new.items() if is_doubtful_class(count, new.total(), len(labels))]:
+        raise UserError(
+            f"labelled_target has the label {doubtful[0]!r}, but the source's are {classes.tolist()}. {NEW_CLASS}"
+        )
+    return with_names(rows), np.array(
+        [known.get(label, label) for label in labels.tolist()], None if new else classes.dtype
+    )
+
+
+def is_doubtful_class(n_rows: int, n_new: int, n_labels: int) -> bool:
+    """Whether a class that only the target's labels have is more likely a slip, or another spelling."""
+    return n_rows < 2 or n_new == n_labels
 
 
 def split_weights(

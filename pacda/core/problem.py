@@ -86,7 +86,7 @@ class Problem:
                 groups = take(groups, np.argsort(np.ravel(sample_domain) < 0, kind="stable"))
             groups = checked_groups(groups, len(sources), len(domains) - len(y) + len(sources))
             groups = np.insert(groups, len(sources), np.zeros(len(y) - len(sources), groups.dtype))
-        return cls(tuple(parts), y, domains, weights, feature_info, groups)
+        return cls(tuple(parts), y, domains, weights, feature_info, groups).with_every_class_in_a_source()
 
     @cached_property
     def source(self) -> slice:
@@ -201,6 +201,14 @@ class Problem:
             for role, rows in roles.items()
             if rows.start < rows.stop
         }
+
+    def with_every_class_in_a_source(self) -> "Problem":
+        """If the labelled target rows bring a class that the sources lack, they become one more source."""
+        if not self.n_target_labels or np.isin(self.y[self.labelled_target], self.y[self.source]).all():
+            return self
+        domains = self.domains.copy()
+        domains[self.labelled_target] = self.n_sources
+        return replace(self, domains=domains)
 
     def with_rows(self, *parts: Rows) -> "Problem":
         """The same problem in other features."""

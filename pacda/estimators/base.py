@@ -190,6 +190,9 @@ class PACBayesClassifier(Classifier):
         self.kl_, self.class_kl_ = float(squared_norms.sum()) / 2, squared_norms / 2
         self.weighted_ = sample_weight is not None
 
+        if self.adapts and X_target is not None:
+            margins = self.classifiers_.margins(rows[len(y) :])
+            self._warn_of_collapse(y, margins[0] if len(margins) == 1 else margins.T)
         if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:
             message = f"{type(self).__name__} did not converge in {self.n_iter_} iterations; raise max_iter"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

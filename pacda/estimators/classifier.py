@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import bdtr
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import has_fit_parameter
@@ -19,6 +20,8 @@ from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows
 
 _BY_CHANCE = 1e-3
+_COLLAPSED = 0.1
+"""Of their share of the source, how much of the target is left to the other classes."""
 
 
 @stored("Classifier", "classes_ n_features_in_ feature_names_in_ n_iter_ stop_reason_")
@@ -80,12 +83,15 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return super().score(X, typed_labels(y), sample_weight)
 
     def _warn_of_collapse(self, y: np.ndarray, target_scores: np.ndarray) -> None:
-        """Pseudo-labels can draw the whole target into one class. With few rows, or a rare class, so can chance."""
-        predicted = self.classes_[(target_scores > 0).astype(int)]
-        if len(set(predicted)) == 1 and np.mean(y == predicted[0]) ** len(predicted) < _BY_CHANCE:
+        """Adapting can draw nearly all of the target into one class. With few rows, or a rare class, so can chance."""
+        predicted = (target_scores > 0).astype(int) if target_scores.ndim == 1 else target_scores.argmax(axis=1)
+        counts, n = np.bincount(predicted), len(predicted)
+        n_others, usual = n - counts.max(), np.mean(y != self.classes_[counts.argmax()])
+        if n_others <= _COLLAPSED * usual * n and bdtr(n_others, n, usual) < _BY_CHANCE:
+            rows = f"all but {n_others:,} rows of the target" if n_others else "the whole target"
             warnings.warn(
-                f"{type(self).__name__} puts the whole target in the class {predicted[0]}. Unless you expect that, "
-                "try other hyperparameters, or compare with a learner that does not adapt.",
+                f"{type(self).__name__} puts {rows} in the class {self.classes_[counts.argmax()]}. Unless you "
+                "expect that, try other hyperparameters, or compare with a learner that does not adapt.",
                 AdaptationWarning,
                 stacklevel=3,
             )

@@ -1,6 +1,7 @@
 """A user's source and target files, read together as one problem."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -9,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pacda.core.arguments import NEW_CLASS, is_doubtful_class
 from pacda.core.errors import UserError
 from pacda.core.problem import Problem, domains_of
-from pacda.io.cells import TypedNumber
+from pacda.io.cells import TypedNumber, category
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema, find_label
 from pacda.io.readers import read_table
@@ -89,17 +91,18 @@ def read_samples(
     schema = Schema.of(source, position)
     columns = [(source, position)]
     columns += [_with_label(schema, each, decimal, f"source {k}") for k, each in enumerate(sources[1:], 2)]
+    known, places, is_one_draw = _target_labels(target_labels, unlabelled, schema, decimal)
+    on_target = [_with_label(schema, each, decimal, "target_labels") for each in known]
     classes = Classes.of(source, position, columns[1:])
+    if _bring_a_class(on_target, classes):
+        classes = Classes.of(source, position, [*columns[1:], *on_target])
     if in_memory and source.columns[position].dtype == object:
         classes = replace(
             classes, are_text=any(not isinstance(cell, TypedNumber) for cell in source.columns[position] if cell)
         )
     labelled = [_labelled_rows(table, at, classes, "source") for table, at in columns]
     sizes = [len(y) for _, y in labelled]
-    known, places, is_one_draw = _target_labels(target_labels, unlabelled, schema, decimal)
-    labelled += [
-        _labelled_rows(*_with_label(schema, each, decimal, "target_labels"), classes, "file") for each in known
-    ]
+    labelled += [_labelled_rows(table, at, classes, "file") for table, at in on_target]
     tables, labels = zip(*labelled, strict=True)
     y = np.concatenate(labels)
     problem = Problem((*tables, unlabelled), y, domains_of(sizes, len(y) - sum(sizes) + len(unlabelled)))
@@ -157,11 +160,27 @@ def _with_label(schema: Schema, data: object, decimal: str | None, origin: str) 
     return table, position
 
 
+def _bring_a_class(columns: Sequence[tuple[Table, int]], classes: Classes) -> bool:
+    """Whether these labels of the target have a class that the sources lack."""
+    known, labels = set(map(category, classes.names)), [table.categories(at) for table, at in columns]
+    counts = Counter(label for each in labels for label in each if label)
+    new = Counter({label: count for label, count in counts.items() if label not in known})
+    for label, count in new.items():
+        (table, at), row = next(
+            (column, each.index(label)) for column, each in zip(columns, labels, strict=True) if label in each
+        )
+        found = f"{table.where(row)}: no source has the label {table.texts(at)[row]!r}"
+        if is_doubtful_class(count, new.total(), counts.total()):
+            classes.codes(table, at)  # which refuses a label that can be no class
+            raise UserError(f"{found}, only {', '.join(classes.names[:10])}. {NEW_CLASS}.")
+        logger.warning(
+            "%s. It is learned as a new class from %d rows, with the target's labels as a source.", found, count
+        )
+    return bool(new)
+
+
 def _labelled_rows(table: Table, position: int, classes: Classes, role: str) -> tuple[Table, np.ndarray]:
     y = classes.codes(table, position)
-    if y.max() == len(classes.names):
-        label, known = table.texts(position)[y.argmax()], ", ".join(classes.names[:10])
-        raise UserError(f"{table.where(int(y.argmax()))}: no source has the label {label!r}, only {known}")
     if len(unlabelled := np.flatnonzero(y < 0)):
         count = f"{len(unlabelled):,} of the {role}'s {len(y):,} rows"
         logger.info("%s have no label and are left out, the first at %s.", count, table.where(int(unlabelled[0])))

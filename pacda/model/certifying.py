@@ -114,7 +114,8 @@ def certify(
         raise UserError("η bounds nothing without β; state that too (--beta)")
     checks.within(0, 1, lambda_rho=lambda_rho or 0)
 
-    voters, classes = Voters.of(model.estimator if isinstance(model, Model) else model), model.classes_.tolist()
+    voters = Voters.of(model.estimator if isinstance(model, Model) else model)
+    classes = (model.classes.values if isinstance(model, Model) else model.classes_).tolist()
     against_rest = str(positive) if positive is not None and len(classes) > 2 else None
     ledger = model.ledger if isinstance(model, Model) else voters.ledger
     certifier = Certifier(voters, ledger, delta, fresh, n_priors, _positive_number(classes, positive), against_rest)

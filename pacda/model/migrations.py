@@ -47,6 +47,8 @@ def from_version_2(name: str, state: State) -> State:
     """An object's state, with a ledger in the place of its memories."""
     if name == "Model":
         return _model(state)
+    if name == "Committee":
+        return state | {"has_soft_scores_": False}
     if "trained_on_" not in state:
         return state
     (source, *target), labelled = state["trained_on_"], state.pop("labelled_rows_", None)

@@ -42,7 +42,7 @@ class Model(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     classes_, feature_names_in_, n_features_in_
-        The features are the source's columns that the model reads.
+        The classes are sorted as scikit-learn sorts them. The features are the source's columns that the model reads.
     notes_ : list of str
         What was left out, what looked wrong in the data, and how the model was made.
     report_ : str
@@ -131,7 +131,7 @@ class Model(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        return self.classes.values
+        return np.sort(self.classes.values)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
@@ -150,15 +150,16 @@ class Model(ClassifierMixin, BaseEstimator):
         return np.array(info.names if info else list(map(self.encoder.feature_name, range(n_features))), dtype=object)
 
     def predict(self, data: object) -> np.ndarray:
-        return self.classes_[self.estimator.predict(self.transform(data))]
+        return self.classes.values[self.estimator.predict(self.transform(data))]
 
     def decision_function(self, data: object) -> np.ndarray:
         """As in scikit-learn, a score for `classes_[1]`, whichever class is the positive one."""
-        return self.estimator.decision_function(self.transform(data))
+        scores, order = self.estimator.decision_function(self.transform(data)), np.argsort(self.classes.values)
+        return scores[:, order] if scores.ndim == 2 else -scores if order[0] else scores
 
     @available_if(lambda model: hasattr(model.estimator, "predict_proba"))
     def predict_proba(self, data: object) -> np.ndarray:
-        return self.estimator.predict_proba(self.transform(data))
+        return self.estimator.predict_proba(self.transform(data))[:, np.argsort(self.classes.values)]
 
     def score(self, X: object, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
         """The share of the rows that it gets right. Without y, the labels are in X. Unlabelled rows do not count."""

@@ -1,6 +1,8 @@
 """What a model keeps of its domains, so that a batch can be checked without their files. It holds no row."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -42,14 +44,14 @@ class Reference:
     @classmethod
     def of(
         cls,
-        sources: list[Table],
+        labelled: Sequence[Table],
         target: list[Values],
         problem: Problem,
         encoder: Encoder,
         estimator: BaseEstimator,
         seed: int,
     ) -> "Reference":
-        """From the sources' tables, the target's `column_values`, and the encoded problem.
+        """From the labelled rows' tables, the target's `column_values`, and the encoded problem.
 
         Where the target's class shares were stated, the source is taken at those shares.
         """
@@ -75,8 +77,9 @@ class Reference:
         if problem.n_target_labels >= FEWEST_ROWS:
             witness = witness.on_labelled_target(problem)
 
-        domains = problem.domains[rows]
-        tables = [table.take(rows[domains == k] - np.argmax(problem.domains == k)) for k, table in enumerate(sources)]
+        ends = np.cumsum([0, *map(len, labelled)])
+        parts = (rows[(start <= rows) & (rows < stop)] - start for start, stop in pairwise(ends))
+        tables = [table.take(own) for table, own in zip(labelled, parts, strict=True) if len(own)]
         ours, theirs = (list(map(summary, each)) for each in (column_values(encoder, tables), target))
         scores = leads(estimator.decision_function(probed := take(problem.X, order[:_MOST_PROBED])))
         predicted = np.bincount(scores.argmax(axis=1), minlength=len(problem.classes))

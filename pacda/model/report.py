@@ -38,7 +38,7 @@ class Report(NamedTuple):
         samples, problem, estimator = self.samples, self.samples.problem, self.model.estimator
         lines = [
             ("Source", f"{table.origin}: {len(table):,} labelled rows" + f", with {weight:.0%} of the weight" * several)
-            for table, weight in zip(samples.sources, self.source_weights, strict=True)
+            for table, weight in zip(samples.sources, self.source_weights, strict=False)
             for several in [problem.n_sources > 1]
         ]
         files = dict.fromkeys(table.origin for table in problem.parts[problem.n_sources : -1])

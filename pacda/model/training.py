@@ -62,6 +62,7 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     problem = encoder.encoded(samples.problem)
     if options.weight is not None:
         problem = problem.scaled(*_weights(samples.sources, options.weight))
+    problem = problem.with_every_class_in_a_source()
     labelled, unlabelled = map(np.flatnonzero, np.split(shown, [len(problem.y)]))
     holds_out = bool(options.holdout) and (learner.is_all_prior or self_certified)
     training = problem.take(labelled, unlabelled) if holds_out else problem
@@ -73,18 +74,18 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
         separability = domain_separability(encoder.without_dates(source), encoder.without_dates(target), options.seed)
     predicted = estimator.predict(target)
     shares = np.bincount(predicted, minlength=len(problem.classes)) / problem.n_unlabelled
-    drift = np.abs(shares - samples.problem.source_shares).max()
-    is_told = options.target_shares or problem.n_target_labels or getattr(learner, "class_weight", None)
+    drift = np.abs(shares - problem.source_shares).max()
+    is_told = options.target_shares or samples.problem.n_target_labels or getattr(learner, "class_weight", None)
     if drift > _SUSPECT_DRIFT and not is_told:
         logger.warning("the predicted class shares are far from the source's; check the model on some target labels")
 
     seen_by = np.where(shown, SeenBy.PRIOR, SeenBy.NOTHING if holds_out else SeenBy.POSTERIOR)
     related = _with_labelled_rows(samples)
     seen_by[related] = SeenBy.POSTERIOR if self_certified else SeenBy.PRIOR
-    ledger = _ledger(samples, problem, encoder, seen_by)
+    ledger = _ledger(samples, problem.weights, encoder, seen_by)
     model = Model(encoder, samples.classes, estimator, ledger, samples.weight, samples.group, baseline=baseline)
     changed = float(np.mean(predicted != baseline.predict(target)))
-    adapted = getattr(estimator, "adapted_", learner.adapts or bool(problem.n_target_labels))
+    adapted = getattr(estimator, "adapted_", learner.adapts or bool(samples.problem.n_target_labels))
     with threadpool_limits(1):
         check = _checked(model, samples, problem, options.seed)
     return model, Report(samples, model, options.holdout, separability, shares, source_weights, adapted, changed, check)
@@ -94,13 +95,14 @@ def _checked(model: Model, samples: Samples, problem: Problem, seed: int) -> Che
     """Gives the model what `check` needs, and returns what that says of the target."""
     sample = Reservoir().add(samples.target)
     values = list(column_values(model.encoder, [sample.table]))
-    model.reference = Reference.of(samples.sources, values, problem, model.encoder, model.estimator, seed)
+    model.reference = Reference.of(samples.problem.parts[:-1], values, problem, model.encoder, model.estimator, seed)
     return model.checked(problem.parts[-1][sample.rows], values, sample.n_rows)
 
 
 def configured(estimator: BaseEstimator, samples: Samples, options: Options) -> BaseEstimator:
     """Check that the estimator supports these data and options, and lower its folds to the rarest class's size."""
-    problem, names, learner = samples.problem, samples.classes.names, getattr(estimator, "estimator", estimator)
+    problem, names = samples.problem.with_every_class_in_a_source(), samples.classes.names
+    learner = getattr(estimator, "estimator", estimator)
     who = "--select bound" if options.select == BOUND else type(learner).__name__
     if len(names) > 2 and not estimator.supports("many_classes"):
         raise UserError(f"{who} takes two classes, and the source has {len(names)}; the default takes any number")
@@ -160,7 +162,7 @@ def _shown(samples: Samples, holdout: float, seed: int, needs_every_class: bool)
     target = np.where(np.isin(theirs, ours[ours != 0]), np.isin(theirs, ours[source]), target)  # a group in both
     if len(np.unique(problem.domains[problem.source][source])) < problem.n_sources or not target.any():
         raise UserError(f"--holdout {holdout:g} leaves no row to fit the preprocessing on; lower it")
-    if needs_every_class and len(np.unique(problem.y[problem.source][source])) < len(problem.classes):
+    if needs_every_class and not np.isin(problem.y[problem.source], problem.y[problem.source][source]).all():
         raise UserError(f"--holdout {holdout:g} leaves no row of one class to learn from; lower it")
     return np.r_[source, np.ones(problem.n_target_labels, bool), target]
 
@@ -205,17 +207,16 @@ def _fit(estimator: BaseEstimator, learner: Classifier, problem: Problem) -> np.
     return getattr(getattr(estimator, "best_estimator_", estimator), "source_weights_", shares)
 
 
-def _ledger(samples: Samples, problem: Problem, encoder: Encoder, seen_by: np.ndarray) -> list[TrainingSample]:
+def _ledger(samples: Samples, weights: np.ndarray, encoder: Encoder, seen_by: np.ndarray) -> list[TrainingSample]:
     """Of the files' cells, so that it depends on no feature's rounding and on no pretrained encoder."""
-    tables, schema = samples.problem.parts, samples.schema
+    problem, tables, schema = samples.problem, samples.problem.parts, samples.schema
     hashes = np.concatenate([cell_hashes(table, schema, encoder.positions) for table in tables])
-    weights = None if samples.weight is None else problem.weights
 
     def entry(role: str, rows: np.ndarray | slice, table: Table, is_vouched: bool = True) -> TrainingSample:
         hashed = HashedRows(
             hashes[rows],
             None if role == TARGET else problem.y[rows],
-            weights[rows] if weights is not None and role == SOURCE else None,
+            weights[rows] if samples.weight is not None and role == SOURCE else None,
             None if problem.groups is None or groups_in(table, schema, samples.group) is None else problem.groups[rows],
         )
         return TrainingSample.of(role, hashed, seen_by[rows], is_vouched)

@@ -35,6 +35,19 @@ def estimate(problem: Problem, n_counts: int, scores: np.ndarray, seed: int) -> 
     return shares
 
 
+def shrunk(problem: Problem, logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Estimated shares, drawn back to the source's as far as a classifier with these logits cannot identify them.
+
+    The estimate divides the move of the mean score by the distance between the classes. So rows that only moved give it
+    an error that grows as the classes overlap. As in Kelley's formula for a noisy measurement, it counts by its
+    reliability: the share of the labels' variance that the classifier explains.
+    """
+    labels, weights = problem.one_hot[problem.source], problem.weights[problem.source]
+    residuals = np.sum((labels - softmax(logits[problem.source], axis=1)) ** 2, axis=1)
+    reliability = max(1 - np.average(residuals, weights=weights) / calibration.moments(labels, weights)[1] ** 2, 0)
+    return problem.source_shares + reliability * (shares - problem.source_shares)
+
+
 def refine_by_skew(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """For two classes on counts. A score is then a sum of many terms, so it is skewed only if one class is rarer."""
     scores, known = scores[:, 1], problem.source_shares[1]
