@@ -91,9 +91,11 @@ def test_a_map_has_a_column_for_each_key(key, a, b):
         assert cells(table) == {f"m.{a}": ["1.5", "", "", ""], f"m.{b}": ["2.5", "3.5", "", ""]}
 
 
-def test_a_map_with_a_repeated_key_is_refused():
-    with pytest.raises(UserError, match="column 'm': a map has one key twice"):
-        as_table(pa.table({"m": pa.array([[("a", 1), ("a", 2)]], pa.map_(pa.string(), pa.int8()))}))
+def test_a_map_with_a_repeated_key_is_refused_once_it_is_used():
+    table = as_table(pa.table({"m": pa.array([[("a", 1), ("a", 2)]], pa.map_(pa.string(), pa.int8())), "x": [3]}))
+    assert table.numbers(1).tolist() == [3]
+    with pytest.raises(UserError, match=r"column 'm': .*duplicate key"):
+        table.numbers(0)
 
 
 def test_parquet_that_pandas_wrote_from_arrow_columns():

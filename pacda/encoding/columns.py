@@ -17,7 +17,7 @@ from pacda.encoding.encoder import Encoder, Feature
 from pacda.encoding.features import Category, SparseScaling
 from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.encoding.numbers import Duration, Number, extremes, unit_factor
-from pacda.io.cells import is_no_number, is_number, name_key, show_number
+from pacda.io.cells import LabelledNumber, is_no_number, is_number, name_key, show_number
 from pacda.io.samples import Samples
 from pacda.io.table import Table
 from pacda.io.times import to_date, to_seconds
@@ -52,11 +52,15 @@ def fit_encoder(samples: Samples, shown: np.ndarray | None = None, free_text: Fr
     features: list[Feature] = []
     doubts: list[str] = []
     left_out: dict[str, list[str]] = {}
+    for own in (own for own in (samples.weight, samples.group) if own is not None):
+        source.check_name(own)
     distinct = cache(lambda: _without_copies(source))
     for own in sorted(set(range(len(source.names))) - {schema.label, samples.weight, samples.group, *samples.dropped}):
         places = [(source, own), *((table, at[own]) for table, at in zip(others, matches, strict=True) if own in at)]
-        if len(places) <= len(others):
-            found: Sequence[Feature] | str = "not in every source" if own in matches[0] else "not in the target"
+        if source.name_clash(own):
+            found: Sequence[Feature] | str = "named like another column"
+        elif len(places) <= len(others):
+            found = "not in every source" if own in matches[0] else "not in the target"
         elif any(table.is_empty(at) for table, at in places):
             found = "empty in one of the files"
         elif own in samples.texts:
@@ -156,8 +160,10 @@ def _round_factor(factor: float) -> float:
 
 def _holds(places: Places, parse: Callable[[str], object]) -> bool:
     """Whether `parse` reads nearly all of a sample of the cells. Any others are mistakes, to be named later."""
-    sample = (cell for table, at in places for cell in table.columns[at][:: len(table) // 100 + 1].tolist())
-    cells = [cell for cell in sample if (not is_no_number(cell) if isinstance(cell, str) else cell == cell)]
+    columns = [table.columns[at] for table, at in places]
+    filled = [column[column == column if column.dtype.kind == "f" else column != ""] for column in columns]
+    sample = (cell for column in filled for cell in column[:: len(column) // 100 + 1].tolist())
+    cells = [cell for cell in sample if not (isinstance(cell, str) and is_no_number(cell))]
     texts = (
         cell if isinstance(cell, str) else show_number(cell) for cell in cells if isinstance(cell, str) or cell % 1 == 0
     )
@@ -178,13 +184,17 @@ def _are_whole(values: np.ndarray) -> bool:
 
 def holds_numbers(places: Places) -> bool:
     """A few words among many numbers are mistakes, to be named later. Among a few numbers, they are categories."""
-    texts = [text for table, at in places if table.columns[at].dtype.kind != "f" for text in table.columns[at]]
-    verdicts = {text: is_number(text) for text in set(texts) if not is_no_number(text)}
-    words = sum(not verdicts.get(text, True) for text in texts)
+    floats = [column for table, at in places if (column := table.columns[at]).dtype.kind == "f"]
+    texts = Counter(text for table, at in places if table.columns[at].dtype.kind != "f" for text in table.texts(at))
+    labels = [text for text in texts if isinstance(text, LabelledNumber)]
+    verdicts = {text: is_number(text) for text in texts.keys() - labels if not is_no_number(text)}
+    n_numbers, words = sum(verdicts.values()), sum(texts[text] for text, verdict in verdicts.items() if not verdict)
+    if labels and not floats and n_numbers <= sum(not math.isnan(label) for label in labels):
+        return False  # most values have a label, so they are codes
     if not words:
-        return bool(verdicts) or len(texts) < sum(len(table) for table, _ in places)
-    few_numbers = sum(verdicts.values()) <= 10 and words > 1
-    return words <= 0.2 * sum(len(table) for table, _ in places) and not few_numbers and any(verdicts.values())
+        return bool(verdicts or floats)
+    n_filled = sum(texts[text] for text in verdicts) + sum(np.count_nonzero(column == column) for column in floats)
+    return words <= 0.2 * n_filled and n_numbers > (10 if words > 1 else 0)
 
 
 def names_an_identifier(name: str) -> bool:

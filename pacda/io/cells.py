@@ -4,13 +4,17 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Self
 
 from pacda.core.errors import UserError
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 _MISSING = {"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", *_SPREADSHEET_ERRORS}
+# As databases write it. Among categories each is a value of its own, which stored models may have learnt.
+_NULL = {*_MISSING, r"\n", r"\\n", "(null)", "<null>", "[null]", "#null!", "␀", "0000-00-00", "0000-00-00 00:00:00"}
 # These can be real categories, but are never numbers.
-_NO_NUMBER = {"none", "-", "–", "—", ".", "missing", "-nan", "+nan"}
+_NO_NUMBER = {*_NULL, "none", "nil", "undefined", "(blank)", "-", "–", "—", ".", "missing", "-nan", "+nan"}
+_NO_ANSWER = re.compile(r"refus|n.t know|unknown|missing|applicable|no answer|\b(dk|iap)\b", re.IGNORECASE)
 _PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+|[1-9]\d?(\{mark}\d\d)+\{mark}\d{{3}}") for mark in ".,"}
 _SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
@@ -23,6 +27,28 @@ class TypedNumber(str):
     """A cell that was stored as a number, in Python's spelling. No decimal mark is guessed for it, or from it."""
 
     __slots__ = ()
+
+
+class LabelledNumber(TypedNumber):
+    """A number that is spelled as its label, such as "89 or older". One labelled "Refused" is only a code."""
+
+    value: float
+
+    def __new__(cls, label: str, value: float = 0) -> Self:
+        cell = super().__new__(cls, label)
+        cell.value = float("nan" if _NO_ANSWER.search(label) else value)
+        return cell
+
+    def __float__(self) -> float:
+        return self.value
+
+
+class Listed(str):
+    """A list of several words, joined by spaces."""
+
+
+class Unreadable(str):
+    """Why a cell has no value. That is an error only once its column is used."""
 
 
 def untyped(column: Iterable[str]) -> list[str]:
@@ -45,8 +71,12 @@ def is_missing(text: str) -> bool:
     return plain(text) in _MISSING
 
 
+def is_null(text: str) -> bool:
+    return plain(text) in _NULL
+
+
 def is_no_number(text: str) -> bool:
-    return (key := plain(text)) in _MISSING or key in _NO_NUMBER
+    return plain(text) in _NO_NUMBER
 
 
 @lru_cache(maxsize=2**16)

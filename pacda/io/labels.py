@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ import numpy as np
 
 from pacda.core.errors import UserError, unknown
 from pacda.core.stored import stored
-from pacda.io.cells import category, to_number
+from pacda.io.cells import Listed, category, is_null, to_number
 from pacda.io.table import Table
 
 logger = logging.getLogger(__name__)
+ONE_CLASS = "the label is a list, but a row has one class; keep one of its values, or fit a model for each"
 _MOST_GRADES = 10
+_WRITTEN_LIST = re.compile(r"""(frozenset\()?\{[^:,]*,|\[(['"]).*?\2,? ?['"]""")  # a set, or a list of words
 
 
 @stored("Classes", "names are_text")
@@ -83,9 +86,13 @@ class Classes:
 
 def _labels(table: Table, position: int) -> list[str]:
     """A column's categories. An infinity is the result of a failed calculation, and never a class."""
-    keys = table.categories(position)
-    for key in dict.fromkeys(keys):
-        if math.isinf(to_number(key) or 0):
-            place = table.where(keys.index(key), position)
+    table.check_name(position)
+    texts = table.texts(position)
+    for _, text in dict.fromkeys(zip(map(type, texts), texts, strict=True)):
+        if isinstance(text, Listed) or _WRITTEN_LIST.match(text):
+            raise UserError(f"{table.where(texts.index(text), position)}: {ONE_CLASS}")
+        if math.isinf(to_number(category(text)) or 0):
+            place = table.where(texts.index(text), position)
             raise UserError(f"{place}: the label is infinite; give the row's class, or leave the cell empty")
-    return keys
+    keys = {text: "" if is_null(text) else category(text) for text in set(texts)}
+    return [keys[text] for text in texts]

@@ -8,6 +8,7 @@ from pathlib import Path
 from pacda.core.errors import UserError
 from pacda.core.stored import stored
 from pacda.io.cells import name_key, to_number
+from pacda.io.labels import ONE_CLASS
 from pacda.io.readers import read_parts, read_table
 from pacda.io.readers.in_memory import as_table
 from pacda.io.table import Table
@@ -56,10 +57,10 @@ class Schema:
         return table.label if table.matrix is not None or self.label is None else self.match(table).get(self.label)
 
     def match(self, table: Table) -> dict[int, int]:
-        """Map the source's column positions to the table's: by name, or by position without a header."""
+        """Map the source's column positions to the table's: by a name that one has, or by position without a header."""
         if self.has_header and table.has_header:
-            keys = map(name_key, self.names)
-            return {own: table.positions[key] for own, key in enumerate(keys) if key in table.positions}
+            found = enumerate(table.positions.get(name_key(name)) for name in self.names)
+            return {own: at for own, at in found if at is not None and not table.name_clash(at)}
         features = [own for own in range(len(self.names)) if own != self.label]
         theirs = [position for position in range(len(table.names)) if position != table.label]
         if len(theirs) == len(features):
@@ -76,11 +77,14 @@ class Schema:
 def find_label(source: Table, target: Table, given: str | None, dropped: Collection[int] = ()) -> int:
     """The source's label column. It is inferred only where one reading is possible."""
     Schema.of(source, None).check_overlap(source.origin, target)
+    label = source.label if source.label is not None or given is not None else _inferred(source, target, dropped)
+    # A list of numbers or of records has become several columns, of which the first would pass for the label.
+    name = given or ("label" if label is None else source.names[label].partition("[")[0])
+    if any(key.startswith(f"{name_key(name)}[1]") for key in source.positions):
+        raise UserError(f"{source.origin}, column {name!r}: {ONE_CLASS}")
     if given is not None:
         in_target_only = name_key(given) in target.positions and name_key(given) not in source.positions
         label = None if in_target_only and not given.lstrip("-").isdecimal() else source.find(given)
-    else:
-        label = source.label if source.label is not None else _inferred(source, target, dropped)
     if label is not None and not source.is_empty(label):
         return label
     theirs = target.label if target.label is not None else _inferred(target, source)

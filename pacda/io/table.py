@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -66,8 +67,19 @@ class Table:
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        """Each column's position, by the key of its name."""
-        return {cells.name_key(name): position for position, name in enumerate(self.names)}
+        """Each column's position, by its key."""
+        return {key: position for position, key in enumerate(column_keys(self.names))}
+
+    def name_clash(self, position: int) -> str | None:
+        """The fault, if a column shares its name. It matters only once the column is used."""
+        key = cells.name_key(name := self.names[position])
+        if (second := self.positions.get(f"{key}_2")) is None:
+            return None
+        return f"{self.origin}: columns {self.positions[key] + 1} and {second + 1} are both called {name!r}"
+
+    def check_name(self, position: int) -> None:
+        if clash := self.name_clash(position):
+            raise UserError(f"{clash}; rename one")
 
     def find(self, given: str) -> int:
         """A column's position, from its name or from its number, which counts from 1 or back from −1."""
@@ -85,7 +97,11 @@ class Table:
         column = self.columns[position]
         if column.dtype.kind == "f" and self.spelled is not None:
             column = cells_at(self.spelled, self.separator, position, len(self.names))
-        return list(map(cells.show_number, column.tolist())) if column.dtype.kind == "f" else column.tolist()
+        if column.dtype.kind == "f":
+            return list(map(cells.show_number, column.tolist()))
+        if cells.Unreadable in (kinds := list(map(type, column))):
+            raise UserError(f"{self.where(row := kinds.index(cells.Unreadable), position)}: {column[row]}")
+        return column.tolist()
 
     def as_written(self) -> "Table":
         """With text in place of any parsed numbers. `spelled` goes by position, so do this before moving columns."""
@@ -116,13 +132,13 @@ class Table:
 
     def is_empty(self, position: int) -> bool:
         column = self.columns[position]
-        return bool(np.isnan(column).all()) if column.dtype.kind == "f" else all(map(cells.is_missing, column))
+        return bool(np.isnan(column).all()) if column.dtype.kind == "f" else all(map(cells.is_null, column))
 
     def numbers(self, position: int) -> np.ndarray:
         """A column as finite floats, with NaN where a value is missing."""
         values = column = self.columns[position]
         if column.dtype.kind != "f":
-            mark, texts = self._decimal_mark(position), cells.untyped(column)
+            mark, texts = self._decimal_mark(position), cells.untyped(self.texts(position))
             parsed = {text: cells.to_number(text, mark) for text in dict.fromkeys(texts)}
             for text, number in parsed.items():
                 if number is None and not cells.is_no_number(text):
@@ -187,11 +203,22 @@ def cells_at(lines: Iterable[str], separator: str, position: int, width: int) ->
     return text_column(line.rsplit(separator, width - position)[1].lstrip(" ") for line in lines)
 
 
+def column_keys(names: Iterable[str]) -> list[str]:
+    """What columns are matched by. A second `x` is `x_2`, which is the key of no name."""
+    keys, seen = [], Counter[str]()
+    for key in map(cells.name_key, names):
+        seen[key] += 1
+        keys.append(f"{key}_{seen[key]}" if seen[key] > 1 else key)
+    return keys
+
+
+def filled_names(header: list[str]) -> list[str]:
+    return [name.strip() or f"column {k}" for k, name in enumerate(header, 1)]
+
+
 def checked_names(origin: str, header: list[str]) -> list[str]:
-    """A header's names, with blank ones filled in."""
-    names = [name.strip() or default for name, default in zip(header, numbered(len(header)), strict=True)]
-    seen: dict[str, int] = {}
-    for position, name in enumerate(names):
-        if (first := seen.setdefault(cells.name_key(name), position)) != position:
-            raise UserError(f"{origin}: columns {first + 1} and {position + 1} are both called {name!r}; rename one")
-    return names
+    """Names that a user gave, which must differ."""
+    table = Table(origin, filled_names(header), [], np.empty(0))
+    for position in range(len(header)):
+        table.check_name(position)
+    return table.names

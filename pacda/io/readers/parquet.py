@@ -17,7 +17,8 @@ _BUFFER = 2**16  # without one, a row group is read whole
 
 
 def read_parquet(origin: str, stream: IO[bytes], allowance: Allowance) -> Parts:
-    file = ParquetFile(stream, buffer_size=_BUFFER, pre_buffer=False)
+    # In nanoseconds, Spark's timestamps would wrap around outside the years 1677 to 2262.
+    file = ParquetFile(stream, buffer_size=_BUFFER, pre_buffer=False, coerce_int96_timestamp_unit="us")
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     chunks = [group.column(k) for group in groups for k in range(group.num_columns)]
     # A run of equal values takes no room in the file, and a repeated text takes its room once.
@@ -40,7 +41,9 @@ def arrow_frame(rows: pa.Table | pa.RecordBatch) -> pd.DataFrame:
 
     def dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
         # Left to choose, pandas goes by the type's name in the file, and cannot parse its own names for these.
-        return None if types.is_primitive(kind) or isinstance(kind, pa.BaseExtensionType) else pd.ArrowDtype(kind)
+        # A date that Python cannot hold would also fail all the columns at once.
+        is_plain = types.is_primitive(kind) and not (types.is_date(kind) or types.is_time(kind))
+        return None if is_plain or isinstance(kind, pa.BaseExtensionType) else pd.ArrowDtype(kind)
 
     return rows.to_pandas(integer_object_nulls=True, types_mapper=dtype, use_threads=False)
 

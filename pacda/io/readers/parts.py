@@ -1,8 +1,9 @@
 """A file as a sequence of small tables. Every reader yields these, so a whole read and a streamed one agree."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ Parts = Callable[[], Iterable[Table]]
 _PART_BYTES = 2**24
 _FEWEST_ROWS = 500  # with fewer, the overhead per column would dominate on wide tables
 _CELL_BYTES = 60
+_EMPTY = text_column([""])
 
 
 def weight(cells: Collection[str]) -> int:
@@ -53,8 +55,7 @@ def joined(parts: list[Table]) -> Table:
         _add_names(names, part)
     lines, n_given = np.concatenate([part.lines for part in parts]), sum(len(p) * len(p.names) for p in parts)
     check_padding(parts[0].origin, len(lines), len(names), n_given)
-    pieces = zip(*(_columns(part, names) for part in parts), strict=True)
-    columns = [_joined_column(parts, key, own) for key, own in zip(names, pieces, strict=True)]
+    columns = [_joined_column(parts, key) for key in names]
     matrix = None
     if parts[0].matrix is not None:
         width = max(part.matrix.shape[1] for part in parts)
@@ -69,36 +70,28 @@ def joined(parts: list[Table]) -> Table:
     return replace(table, whole=whole, spelled=np.concatenate([np.asarray(part.spelled) for part in parts]))
 
 
-def _joined_column(parts: list[Table], key: str, pieces: Sequence[np.ndarray]) -> np.ndarray:
+def _joined_column(parts: list[Table], key: str) -> np.ndarray:
     """Floats if all pieces are, and otherwise text."""
-    if len({piece.dtype.kind for piece in pieces}) > 1:
-        pieces = [
-            text_column(map(str if part.separator else _typed, part.texts(part.positions[key])))
-            if piece.dtype.kind == "f"
-            else piece
-            for part, piece in zip(parts, pieces, strict=True)
-        ]
+    pieces = [_column(part, key) for part in parts]
+    for k, part in enumerate(parts if any(piece.dtype.kind != "f" for piece in pieces) else ()):
+        if pieces[k].dtype.kind == "f":
+            texts = part.texts(part.positions[key])
+            pieces[k] = text_column(TypedNumber(text) if text and not part.separator else text for text in texts)
     return np.concatenate(pieces)
-
-
-def _typed(text: str) -> str:
-    return text and TypedNumber(text)
 
 
 def aligned(parts: Parts) -> Iterator[Table]:
     """Each part with the whole file's columns and decimal marks, which a first pass finds."""
     names: dict[str, str] = {}
     notations: dict[str, Notation] = defaultdict(Notation)
-    for part in parts():
-        if part.matrix is not None:  # a sparse matrix has no named columns and no decimal marks
-            break
+    for part in takewhile(lambda part: part.matrix is None, parts()):  # a sparse matrix has no columns to align
         _add_names(names, part)
         for key, position in part.positions.items():
             notations[key] += part.notations[position]
     for part in parts():
         if names:
-            whole = [notations[key] for key in names]
-            part = replace(part, names=list(names.values()), columns=_columns(part, names), whole=whole)
+            columns, whole = [_column(part, key) for key in names], [notations[key] for key in names]
+            part = replace(part, names=list(names.values()), columns=columns, whole=whole)
         yield part
 
 
@@ -107,7 +100,6 @@ def _add_names(names: dict[str, str], part: Table) -> None:
         names.setdefault(key, part.names[position])
 
 
-def _columns(part: Table, keys: Iterable[str]) -> list[np.ndarray]:
-    """The part's columns in the order of `keys`. A column that it lacks, as JSON rows can, is empty."""
-    empty = np.full(len(part), "", dtype=object)
-    return [part.columns[part.positions[key]] if key in part.positions else empty for key in keys]
+def _column(part: Table, key: str) -> np.ndarray:
+    """A column that the part lacks, as JSON rows can, is empty."""
+    return part.columns[part.positions[key]] if key in part.positions else np.broadcast_to(_EMPTY, len(part))

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
 from pacda.core.errors import UserError
-from pacda.io.cells import TypedNumber, name_key
+from pacda.io.cells import Listed, TypedNumber, Unreadable
 from pacda.io.limits import MAX_DEPTH, check_padding
-from pacda.io.table import Table, checked_names, numbered, text_column
+from pacda.io.table import Table, column_keys, filled_names, numbered, text_column
 
 _LISTS = (list, tuple, np.ndarray)
 _NUMBERS = (int, float, np.integer, np.floating, Decimal)
@@ -21,6 +22,8 @@ _LONGEST_NAME = 1000  # since each nested field's name repeats its parent's
 
 def as_text(value: object) -> str:
     """A value as a cell. A number stays marked as one, and keeps every digit."""
+    if isinstance(value, TypedNumber):
+        return value
     if isinstance(value, str):  # JSON can hold half of a surrogate pair, which no file can
         return str(value) if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, bytes):
@@ -32,7 +35,7 @@ def as_text(value: object) -> str:
     return "" if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)) else str(value)
 
 
-def _flat(place: str, name: str, value: object, depth: int = 0) -> Iterator[tuple[str, str]]:
+def flattened(place: str, name: str, value: object, depth: int = 0) -> Iterator[tuple[str, str]]:
     """Nested fields become `outer.inner`, and a list of numbers, such as an embedding, `name[0]`, `name[1]`, …"""
     if not isinstance(value, (dict, *_LISTS)):
         yield name, as_text(value)
@@ -41,13 +44,13 @@ def _flat(place: str, name: str, value: object, depth: int = 0) -> Iterator[tupl
     elif len(name) > _LONGEST_NAME:
         raise UserError(f"{place}: a nested field's name is longer than the limit of {_LONGEST_NAME:,} characters")
     elif isinstance(value, dict) or all(map(_is_entry, value)):
-        for key, item in dict(value).items():
-            yield from _flat(place, f"{name}.{as_text(key)}" if name else as_text(key), item, depth + 1)
+        for key, item in value.items() if isinstance(value, dict) else value:
+            yield from flattened(place, f"{name}.{as_text(key)}" if name else as_text(key), item, depth + 1)
     elif any(isinstance(item, str) for item in value):
-        yield name, " ".join(map(as_text, value))
+        yield name, (Listed if len(value) > 1 else str)(" ".join(map(as_text, value)))
     else:
         for index, item in enumerate(value):
-            yield from _flat(place, f"{name}[{index}]", item, depth + 1)
+            yield from flattened(place, f"{name}[{index}]", item, depth + 1)
 
 
 def _is_entry(item: object) -> bool:
@@ -55,46 +58,46 @@ def _is_entry(item: object) -> bool:
     return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], str)
 
 
-def fields_of(origin: str, line: int, record: object) -> dict[str, str]:
-    if not isinstance(record, dict):
-        raise UserError(f'{origin}, line {line}: expected an object, such as {{"text": "…", "label": 1}}')
-    fields = list(_flat(f"{origin}, line {line}", "", record))
-    keys = {name_key(name) for name, _ in fields}
-    if len(keys) == len(fields) and "" not in keys:
-        return dict(fields)
-    names = checked_names(f"{origin}, line {line}", [name for name, _ in fields])  # which fills in a blank one
-    return {name: text for name, (_, text) in zip(names, fields, strict=True)}
-
-
-def of_fields(origin: str, rows: Sequence[dict[str, str]], lines: Iterable[int]) -> Table:
-    names: dict[str, str] = {}
-    rows = [{names.setdefault(name_key(name), name): text for name, text in row.items()} for row in rows]
+def of_fields(origin: str, rows: Sequence[list[tuple[str, str]]], lines: Iterable[int]) -> Table:
+    names, keyed = dict[str, str](), []
+    for given, group in groupby(rows, lambda row: [name for name, _ in row]):
+        keys = column_keys(given := filled_names(given))
+        names.update({key: name for key, name in zip(keys, given, strict=True) if key not in names})
+        keyed += [dict(zip(keys, row, strict=True)) for row in group]
     check_padding(origin, len(rows), len(names), sum(map(len, rows)))
-    columns = [text_column(row.get(name, "") for row in rows) for name in names.values()]
-    return Table(origin, checked_names(origin, list(names.values())), columns, np.fromiter(lines, int))
+    columns = [text_column(row[key][1] if key in row else "" for row in keyed) for key in names]
+    return Table(origin, list(names.values()), columns, np.fromiter(lines, int))
 
 
 def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
     frame = frame.reset_index() if any(frame.index.names) and not set(frame.index.names) & set(frame) else frame
     lines = range(first_line, first_line + len(frame))
     has_header = not all(isinstance(name, int) for name in frame.columns)
-    given = checked_names(origin, list(map(str, frame.columns))) if has_header else numbered(frame.shape[1])
+    given = filled_names(list(map(str, frame.columns))) if has_header else numbered(frame.shape[1])
     names, columns = [], []
     for name, (_, series) in zip(given, frame.items(), strict=True):
+        own_names, own_columns = _columns(origin, name, series, lines)
+        names += own_names
+        columns += own_columns
+    return Table(origin, names, columns, np.array(lines), has_header)
+
+
+def _columns(origin: str, name: str, series: pd.Series, lines: range) -> tuple[list[str], list[np.ndarray]]:
+    """The names and the columns that one of a frame's becomes."""
+    try:
         if (numbers := _numbers(series)) is not None:
-            names += [name] if numbers.ndim == 1 else [f"{name}[{k}]" for k in range(numbers.shape[1])]
-            columns += [numbers] if numbers.ndim == 1 else float_columns(numbers)
-            continue
-        values = _values(origin, series)
-        if any(isinstance(value, (dict, *_LISTS)) for value in values):
-            rows = [fields_of(origin, line, {name: value}) for line, value in zip(lines, values, strict=True)]
-            nested = of_fields(origin, rows, lines)
-            names += nested.names
-            columns += nested.columns
-        else:
-            names.append(name)
-            columns.append(text_column(map(as_text, values)))
-    return Table(origin, checked_names(origin, names), columns, np.array(lines), has_header)
+            names = [name] if numbers.ndim == 1 else [f"{name}[{k}]" for k in range(numbers.shape[1])]
+            return names, [numbers] if numbers.ndim == 1 else float_columns(numbers)
+        is_arrow = isinstance(series.dtype, pd.ArrowDtype)
+        values = series.array.__arrow_array__().to_pylist(maps_as_pydicts="strict") if is_arrow else list(series)
+        if not any(isinstance(value, (dict, *_LISTS)) for value in values):
+            return [name], [text_column(map(as_text, values))]
+    except (ValueError, OverflowError, LookupError, NotImplementedError) as error:  # a year 0, or a map's key twice
+        return [name], [text_column([Unreadable(f"a value here or below cannot be read ({error})")] * len(lines))]
+    rows = [
+        list(flattened(f"{origin}, line {line}", name, value, 1)) for line, value in zip(lines, values, strict=True)
+    ]
+    return (nested := of_fields(origin, rows, lines)).names, nested.columns
 
 
 def float_columns(X: np.ndarray) -> list[np.ndarray]:
@@ -116,12 +119,3 @@ def _numbers(series: pd.Series) -> np.ndarray | None:
         rows = np.stack(list(series.array.__arrow_array__().to_numpy() if is_arrow else series))
         return rows if rows.dtype.kind == "f" and rows.ndim == 2 else None
     return None
-
-
-def _values(origin: str, series: pd.Series) -> list[object]:
-    if not isinstance(series.dtype, pd.ArrowDtype):
-        return list(series)
-    try:
-        return series.array.__arrow_array__().to_pylist(maps_as_pydicts="strict")
-    except KeyError:
-        raise UserError(f"{origin}, column {series.name!r}: a map has one key twice; keep one of them") from None
