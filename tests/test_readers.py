@@ -108,7 +108,6 @@ def test_headers_are_found(content, names, first):
         ("a,b\n", "no rows of data"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: 3 cells, where most rows have 2"),
         ('a,b\n1,2\n3,"x\n4,5\n6,7\n', "line 3: a quote is not closed"),
-        ("a,A\n1,2\n", "columns 1 and 2 are both called"),
         ("a;b\n1,234;x\n5,678;y\n", r"line 2, column 'a': '1,234' could be 1234 or 1.234; .*--decimal"),
         ("a,b\n1,x\n-inf,y\n", "line 3, column 'a': the value is infinite"),
         ("a,b\n1,x\n2,x\n3,y\n4,y\n5,x\nca. 3,y\n", "line 7, column 'a': 'ca. 3' is not a number"),

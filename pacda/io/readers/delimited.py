@@ -3,22 +3,29 @@
 import csv
 import re
 from _csv import Reader
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
-from typing import Literal
+from typing import Any
+
+import numpy as np
 
 from pacda.core.errors import UserError
 from pacda.io.cells import is_number
+from pacda.io.notation import Notation
 from pacda.io.readers.layout import Row, find_table
-from pacda.io.readers.parts import Lines, Parts
-from pacda.io.readers.regular import read_regular
+from pacda.io.readers.parts import Lines, Parts, batches, joined, weight
+from pacda.io.table import Table, cells_at, text_column
 
 _SEPARATORS = "\t;|,"  # the comma is last, since it may also be a decimal mark
 _ONE_COLUMN = "\x1f"
 _FRAME = re.compile(r"[|+]( *:?-+:? *[|+])+")
-_SAMPLE = 200
+_STRAY = re.compile(r'(?:[\s,;|]|"")*+')
+_NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?|NA|NaN|nan|", re.ASCII)
+_NOT_COMPARED = dict.fromkeys(map(ord, '" \ufeff'))
+_SAMPLE, _END_LINES, _NOTATION_SAMPLE = 200, 500, 50
 _LONGEST_CELL = 50_000_000  # a document may be one cell
 
 
@@ -39,11 +46,7 @@ def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None, quick
 
     try:
         separator = hint[1] if hint else "|" if framed else _separator(text())
-        if (
-            quick
-            and not hint
-            and (parts := read_regular(lines, separator, partial(read_delimited, origin, names=names)))
-        ):
+        if quick and not hint and (parts := _read_regular(origin, lines, names, separator)):
             return parts
         quoting = {} if separator == " " else _quoting(origin, text, separator)
         return find_table(origin, rows, names, separator)
@@ -63,15 +66,13 @@ def _is_framed(lines: Iterable[str]) -> bool:
     return False
 
 
-def _reader(lines: Iterable[str], separator: str, quotes: bool = True, strict: bool = False) -> Reader:
-    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    ended = (line + "\n" for line in lines)
-    return csv.reader(ended, delimiter=separator, skipinitialspace=True, quoting=quoting, strict=strict)
+def _reader(lines: Iterable[str], separator: str, **options: Any) -> Reader:
+    return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, **options)
 
 
 def _separator(lines: Iterable[str]) -> str:
     """The separator that splits the most rows into the same number of cells."""
-    opening = list(filter(str.strip, islice(lines, 20 * _SAMPLE)))
+    opening = list(islice((line for line in lines if not _STRAY.fullmatch(line)), 20 * _SAMPLE))
 
     def evenness(separator: str) -> float:
         widths = [len(row) for row in islice(_reader(opening, separator), _SAMPLE)]
@@ -80,30 +81,30 @@ def _separator(lines: Iterable[str]) -> str:
 
     shares = {separator: evenness(separator) for separator in _SEPARATORS}
     # Decimal commas split rows as evenly as the true separator does, but leave it inside the numbers.
-    for separator in _SEPARATORS[:-1]:
-        if shares[separator] >= 0.5 and _mostly_numbers(
-            [cell for line in opening[:_SAMPLE] for cell in line.split(separator)]
-        ):
-            return separator
+    for mark in _SEPARATORS[:-1]:
+        if shares[mark] >= 0.5 and _mostly_numbers(opening, mark):
+            return mark
     best = max(shares, key=shares.__getitem__)
-    words = [line.split() for line in opening[:_SAMPLE]]
-    if words and not shares[best] and len(words[-1]) > 1 and _mostly_numbers([word for row in words for word in row]):
+    if opening and not shares[best] and len(opening[:_SAMPLE][-1].split()) > 1 and _mostly_numbers(opening, None):
         return " "
     return best if shares[best] >= 0.5 else _ONE_COLUMN
 
 
-def _mostly_numbers(cells: list[str]) -> bool:
+def _mostly_numbers(lines: list[str], separator: str | None) -> bool:
+    cells = [cell for line in lines[:_SAMPLE] for cell in line.split(separator)]
     return sum(map(is_number, cells)) > len(cells) / 2
 
 
-def _rows(lines: Iterable[str], separator: str, quoting: dict[str, bool]) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, quoting: dict[str, int]) -> Iterator[Row]:
     reader, line = _reader(lines, separator, **quoting), 1
     for cells in reader:
+        if len(cells) == 1 and cells[0].strip(" ") and _STRAY.fullmatch(cells[0]):  # another file's separators
+            cells = ["", ""]
         yield Row(line, cells)
         line = reader.line_num + 1
 
 
-def _quoting(origin: str, lines: Lines, separator: str) -> dict[str, bool]:
+def _quoting(origin: str, lines: Lines, separator: str) -> dict[str, int]:
     """The reader's options: strict CSV quoting if the file allows it, or an open quote would swallow later rows."""
     reader, sound, n_rows = _reader(lines(), separator, strict=True), 0, 0
     try:
@@ -111,12 +112,61 @@ def _quoting(origin: str, lines: Lines, separator: str) -> dict[str, bool]:
             sound, n_rows = reader.line_num, n_rows + 1
         # Two stray quotes also parse as one quoted cell. They show in every line having the same number of tabs.
         if separator == "\t" and n_rows < sound and len({line.count("\t") for line in lines() if line}) == 1:
-            return {"quotes": False}
+            return {"quoting": csv.QUOTE_NONE}
         return {"strict": True}
     except csv.Error:
         if separator in ("\t", _ONE_COLUMN):
-            return {"quotes": False}
+            return {"quoting": csv.QUOTE_NONE}
     reader = _reader(lines(), separator)
     if any(reader.line_num > number for number, _ in enumerate(reader, start=1)):
         raise UserError(f'{origin}, line {sound + 1}: a quote is not closed; inside quotes, write " as ""')
+    return {}
+
+
+def _read_regular(origin: str, lines: Lines, names: Sequence[str] | None, separator: str) -> Parts | None:
+    """The quick way through a large file that has only a header and rows, in which NumPy parses the numbers.
+
+    None if it needs more care. The careful way sees both ends of the file, where any title, header or total is.
+    """
+    if separator not in ",\t" or not (ends := _ends(lines(), separator)):
+        return None
+    sample, width = joined(list(read_delimited(origin, ends.__iter__, names)())), ends[0].count(separator) + 1
+    if (len(sample), len(sample.names), sample.separator) != (len(ends) - sample.has_header, width, separator):
+        return None
+    numeric = [k for k, column in enumerate(sample.columns) if all(map(_NUMBER.fullmatch, column[:_NOTATION_SAMPLE]))]
+    marks = [Notation.of(column[:_NOTATION_SAMPLE], sample.lines) for column in sample.columns]
+    sample, cells = replace(sample, columns=[]), weight([""] * width)
+
+    def parts() -> Iterator[Table]:
+        rows = ((number, line) for number, line in enumerate(lines(), 1) if line and number > sample.has_header)
+        for batch in batches(rows, lambda row: len(row[1]) + cells):
+            numbers, texts = np.array([number for number, _ in batch]), text_column(line for _, line in batch)
+            parsed = _parsed(texts, separator, numeric)
+            columns = [parsed[k] if k in parsed else cells_at(texts, separator, k, width) for k in range(width)]
+            whole = [marks[k] if k in parsed else Notation.of(columns[k], numbers) for k in range(width)]
+            yield replace(sample, columns=columns, lines=numbers, whole=whole, spelled=texts)
+
+    return parts if numeric else None
+
+
+def _ends(lines: Iterator[str], separator: str) -> list[str] | None:
+    """The first and last lines of a long file, unless a row is empty, a header, ragged, quoted or has a comma."""
+    head, tail = [first := next(lines)], deque[str](maxlen=_END_LINES)
+    n_separators, header = first.count(separator), first.translate(_NOT_COMPARED)
+    for line in filter(None, lines):
+        if line.count(separator) != n_separators or '"' in line or (separator != "," and "," in line):
+            return None
+        if _STRAY.fullmatch(line) or line.translate(_NOT_COMPARED) == header:
+            return None
+        (head if len(head) < _END_LINES else tail).append(line)
+    return [*head, *tail] if n_separators and len(tail) == _END_LINES else None
+
+
+def _parsed(lines: np.ndarray, separator: str, positions: list[int]) -> dict[int, np.ndarray]:
+    """These columns, or none if a cell is not a plain number."""
+    missing = re.compile(rf"(?<![^{separator}])(NA)?(?![^{separator}])")
+    for rows in (iter(lines), (missing.sub("nan", line) for line in lines)):
+        with suppress(ValueError):
+            values = np.loadtxt(rows, delimiter=separator, comments=None, usecols=positions, ndmin=2)
+            return dict(zip(positions, np.add(values.T, 0.0, order="C"), strict=True))  # −0 becomes 0
     return {}

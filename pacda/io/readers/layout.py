@@ -3,7 +3,7 @@
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import accumulate, islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,15 @@ from pacda.core.errors import UserError
 from pacda.io.cells import category, is_no_number, is_number, name_key, plain
 from pacda.io.limits import check_padding
 from pacda.io.readers.parts import Parts, batches, weight
-from pacda.io.table import Table, checked_names, numbered, text_column
+from pacda.io.table import Table, filled_names, numbered, text_column
+from pacda.io.times import to_date
 
 _MOST_ABOVE = 30
 _SAMPLE = 500
 _TOTAL = re.compile(r"(grand |sub)?totals?( \d+)?:?|(?P<common>sum|summe|gesamt|average|mean):?")
 _RULE = re.compile(r"[-–—─=:+|\s]*")
+_QUALTRICS = re.compile(r"""\{["']ImportId["']:""")
+_SURVEYMONKEY = {"response", "open-ended response", "other (please specify)"}
 
 
 class Row(NamedTuple):
@@ -41,41 +44,45 @@ Rows = Callable[[], Iterable[Row]]
 
 def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separator: str = "") -> Parts:
     """`expected` are names that the header may have, or None if the file probably has none."""
-    one_column = not any(len(row.cells) > 1 for row in grid())
+    one_column = not any(len(row.cells) > 1 and row.filled for row in grid())
 
     def rows() -> Iterator[Row]:
         # In a single column, "" is a row and a blank line is not.
-        return (row for row in grid() if (row.cells if one_column else any(map(str.strip, row.cells))))
+        return (row for row in grid() if any(map(str.strip, row.cells)) or (one_column and len(row.cells) == 1))
 
     def body() -> Iterator[Row]:
-        # Files joined end to end repeat the header, each perhaps after its own byte order mark.
+        # Files joined end to end repeat their headings, each perhaps after its own byte order mark.
         repeats = [header.cells, ["\ufeff" + header.cells[0], *header.cells[1:]]] if header and width > 1 else []
-        return (row for row in islice(rows(), start, None) if row.cells not in repeats)
+        is_heading = False
+        for row in islice(rows(), start, None):
+            if not (is_heading := row.cells in repeats or (is_heading and row.cells in under)):
+                yield row
 
     widths = _widths(row for row in rows() if len(row.cells) > 1 or not row.is_rule)
     if not widths:
         raise UserError(f"{origin}: the file is empty; export it again")
     width, head = widths.most_common(1)[0][0], list(islice(rows(), _SAMPLE))
-    header, start = _top(head, width, None if expected is None else {name_key(name) for name in expected})
+    keys = set(map(name_key, expected or ()))
+    header, start = _top(head, width, None if expected is None else keys)
+    first_line = header.line if header else 0
+    under = [row.cells for row in head[:start] if header and row.line > first_line]
     last_line, used, footers = _bottom(body(), width)
     notices = tuple(
         f"{origin}: line {row.line} is not data, and was skipped: {' '.join(row.filled)[:50]!r}"
         for row in (*head[:start], *footers)
         if row is not header
     )
-    first_line = header.line if header else 0
-    blank = [row.line for row in grid() if first_line < row.line < last_line and len(row.cells) > 1 and not row.filled]
-    if blank:
+    if blank := [row.line for row in grid() if row.line > first_line and len(row.cells) > 1 and not row.filled]:
         notices += (
             f"{origin}: {len(blank):,} rows have no value at all and were skipped, the first on line {blank[0]}",
         )
 
-    named = _told_apart(_names(header.cells, width, used), expected or ()) if header else []
+    named = _told_apart(_names(header.cells, under, width, used, keys), keys) if header else []
     fewest = max(used, min(len(named), width), 1)
     n_columns = max(fewest, len(named))
     check_padding(origin, widths.total(), n_columns, sum(n * count for n, count in widths.items()))
     padding = [""] * n_columns
-    names = checked_names(origin, (named + padding)[:n_columns]) if header else numbered(n_columns)
+    names = filled_names((named + padding)[:n_columns]) if header else numbered(n_columns)
 
     def fitted(row: Row) -> list[str]:
         if len(row.cells) == n_columns:
@@ -119,7 +126,13 @@ def _bottom(body: Iterable[Row], width: int) -> tuple[int, int, list[Row]]:
     return last_line, max((n for n, line in first_to_use.items() if line <= last_line), default=0), footers
 
 
-def _names(header: list[str], width: int, used: int) -> list[str]:
+def _names(header: list[str], under: list[list[str]], width: int, used: int, expected: set[str]) -> list[str]:
+    if under and _lists_options(header, under[0]):  # by number, two files' options might not match
+        questions: Iterator[str] = accumulate(header, lambda last, name: name.strip() or last)
+        header = [
+            name if name.strip() or f"column {k}" in expected else f"{question}: {option}"
+            for k, (name, question, option) in enumerate(zip(header, questions, under[0], strict=True), 1)
+        ]
     names = _trimmed(header)
     if len(header) == width - 1 and used == width:
         return ["", *names]  # R gives its row names no name
@@ -128,12 +141,12 @@ def _names(header: list[str], width: int, used: int) -> list[str]:
     return names
 
 
-def _told_apart(names: list[str], expected: Sequence[str]) -> list[str]:
+def _told_apart(names: list[str], expected: set[str]) -> list[str]:
     """A second `x` becomes `x.1`, as in pandas, but only for a caller who asks for that name."""
-    keys, seen, result = set(map(name_key, expected)), Counter[str](), []
+    seen, result = Counter[str](), []
     for name in names:
         other = f"{name.strip()}.{seen[name]}"
-        result.append(other if seen[name] and name_key(other) in keys else name)
+        result.append(other if seen[name] and name_key(other) in expected else name)
         seen[name] += 1
     return result
 
@@ -163,6 +176,8 @@ class _Profile:
 
     def __init__(self, rows: list[Row], width: int) -> None:
         whole = [row.cells for row in rows[:_SAMPLE] if len(row.cells) == width]
+        if whole and whole[0] in whole[3:] and any(map(is_number, whole[-1])) and not any(map(is_number, whole[0])):
+            whole = whole[: whole.index(whole[0], 3)]  # joined files' headings must not pass for categories
         self.width, self.numeric, self.repeated = width, [], {}
         for position, column in enumerate(zip(*whole, strict=True)):
             values = [cell for cell in column[min(len(column) // 2, _MOST_ABOVE) :] if not is_no_number(cell)]
@@ -191,6 +206,23 @@ class _Profile:
             )
         return any(known) if known else False if self.numeric or self.repeated else None
 
+    def is_heading(self, header: list[str], cells: list[str]) -> bool:
+        """Whether a row under the header holds units or a survey's questions. One odd cell is a mistake in the data."""
+        filled = {position: cell.strip() for position, cell in enumerate(cells) if not is_no_number(cell)}
+        words = {filled.pop(position) for position in self.numeric if position in filled}
+        if self.width == 1 or any(map(is_number, words)) or any(map(to_date, filled.values())):
+            return False
+        others = [cell.strip() for position, cell in enumerate(cells) if position not in self.numeric]
+        if words and all(len(cell) <= 1 or cell[0] in "([" for cell in others):
+            return True
+        known = {at: counts[category(filled[at])] > 1 for at, counts in self.repeated.items() if at in filled}
+        if any(plain(cell) in _SURVEYMONKEY and not known.get(at) for at, cell in filled.items()):
+            return True
+        asked = {at for at, cell in filled.items() if cell.endswith("?")}
+        echoes = {name_key(cell).replace(" ", "") for cell in cells} & (set(map(name_key, header)) - {""})
+        n_signs = len(words) + len(echoes) + len(known.keys() | asked if words else known.keys() & asked)
+        return n_signs > 1 and not any(known.values())
+
     def _names_by_number(self, shown: list[str], known: list[bool]) -> bool:
         """Whether a row is a header like pandas' 0, 1, 2, or like 2022, 2023, label."""
         numbers = [float(cell.strip()) for cell in shown if cell.strip().isdecimal()]
@@ -211,24 +243,23 @@ def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | 
     underlined = any(
         row.is_rule and "---" in "".join(row.filled[:1]).replace(":", "-") for row in rows[full + 1 : full + 2]
     )
-    if expected is None and not profile.numeric and not underlined:
+    survey = [k for k in range(len(top) - 1) if _starts_survey(top[k:])][:1]
+    if expected is None and not (profile.numeric or underlined or survey):
         return None, 0  # among words alone, nothing could show that the first row is a header
     matches = [len((expected or set()) & {name_key(cell.lstrip("#")) for cell in row.filled}) for row in top]
-    wide = [
-        k
-        for k, row in enumerate(top)
-        if len(row.cells) >= width - 1 and 2 * len(row.filled) >= min(width, max(len(other.filled) for other in top))
-    ]
+    fullest = max(len(row.filled) for row in top)
+    half = min(width, fullest) / 2
+    wide = [k for k, row in enumerate(top) if k in survey or (len(row.cells) >= width - 1 and len(row.filled) >= half)]
     if named := [k for k in wide if matches[k] and not (profile.is_data(top[k].cells) and matches[k] < 2)]:
         at = max(named, key=matches.__getitem__)
-    elif underlined:
-        at = full
+    elif survey or underlined:
+        at = survey[0] if survey else full
     else:
         verdicts = [profile.is_data(row.cells) for row in top]
         start = next((k for k, verdict in enumerate(verdicts) if verdict), None)
         if start is None:
             # With nothing but free text to go by, a header is the first full row, if its cells are short.
-            at = next((k for k, row in enumerate(top) if len(row.filled) == max(len(other.filled) for other in top)), 0)
+            at = next((k for k, row in enumerate(top) if len(row.filled) == fullest), 0)
             short = all(len(cell.split()) <= 3 and not cell.strip().endswith((".", "!", "?")) for cell in top[at].cells)
             return (top[at], _first_row(rows, at, profile)) if short else (None, at)
         above = [k for k in wide if k < start and len(top[k].filled) > (width > 2)]
@@ -240,18 +271,31 @@ def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | 
 
 
 def _first_row(rows: list[Row], header: int, profile: _Profile) -> int:
-    """Under the header there may be a row of units, and a rule on either side of that."""
-    at = header + 1
+    """Under the header there may be two more rows of headings, and a rule on either side of those."""
+    names, at = rows[header].cells, header + 1
     at += at < len(rows) and rows[at].is_rule
-    at += at + 1 < len(rows) and _is_units(rows[at].cells, profile)
+    for k, row in enumerate(rows[at : at + 2], at):
+        is_heading = _lists_options(names, row.cells) or profile.is_heading(names, row.cells)
+        if _has_import_ids(row) or (is_heading and k == at < len(rows) - 1):
+            at = k + 1
     return at + (at < len(rows) and rows[at].is_rule)
 
 
-def _is_units(cells: list[str], profile: _Profile) -> bool:
-    words = [
-        cells[position] for position in profile.numeric if position < len(cells) and not is_no_number(cells[position])
-    ]
-    others = [cell.strip() for position, cell in enumerate(cells) if position not in profile.numeric]
-    if profile.width == 1 or any(len(cell) > 1 and cell[0] not in "([" for cell in others):
+def _has_import_ids(row: Row) -> bool:
+    """Whether it is the last of the three rows of headings that Qualtrics writes."""
+    return bool(row.filled and _QUALTRICS.match(row.filled[0]))
+
+
+def _lists_options(header: list[str], cells: list[str]) -> bool:
+    """SurveyMonkey names only the first of a question's columns, and gives each its option in a second row."""
+    if len(header) != len(cells) or cells[0].strip() or all(map(str.strip, header)):
         return False
-    return bool(words) and not any(map(is_number, words))
+    return all(not is_number(cell) if name.strip() else cell.strip() for name, cell in zip(header, cells, strict=True))
+
+
+def _starts_survey(rows: list[Row]) -> bool:
+    """Whether the first row is a survey's header, though the rows of headings under it may be fuller."""
+    header, second = rows[0].cells, rows[1].cells
+    if _lists_options(header, second) and len(rows[0].filled) > 1:
+        return not second[1].strip() or not _SURVEYMONKEY.isdisjoint(map(plain, second))
+    return len(rows) > 2 and len(rows[0].filled) == len(rows[2].filled) and _has_import_ids(rows[2])
