@@ -14,7 +14,7 @@ from pacda.core.errors import UserError
 from pacda.io.archives import only_file, open_zip
 from pacda.io.files import opened, peek, text_lines
 from pacda.io.limits import Allowance
-from pacda.io.readers import arff, arrays, delimited, json_lines, stata, svmlight
+from pacda.io.readers import arff, arrays, delimited, json_lines, matlab, stata, svmlight
 from pacda.io.readers.parts import Lines, Parts, aligned, joined
 from pacda.io.table import Table
 
@@ -24,11 +24,7 @@ _SVMLIGHT_ROW = re.compile(r"([^\s:,;\"]+\s+)?(qid:\S+\s+)?\d+:[-+−.\deE]+(\s+
 _ZIP, _PARQUET = rb"PK(\x03\x04|\x05\x06)", rb"PAR1\x15"
 _WHOLE = {
     rb"\x93NUMPY": arrays.read_npy,
-    rb"MATLAB 5\.0": arrays.read_mat,
-    rb"MATLAB 7\.": arrays.read_mat_73,
-    # Version 4 has no mark. It starts with a variable's type, shape, complex flag and name, in either byte order.
-    rb"(?s)[\x00-\x34]\0{3}.{8}[\x00\x01]\0{3}.\0{3}[A-Za-z]": arrays.read_mat_4,
-    rb"(?s)\0\0[\x03\x04].{9}\0{3}[\x00\x01]\0{3}.[A-Za-z]": arrays.read_mat_4,
+    matlab.START: matlab.read_mat,
     # Before Stata 13, it starts with the version, the byte order and a 1.
     rb"<stata_dta>|[\x66-\x73][\x00-\x02]\x01": stata.read_stata,
 }
@@ -59,7 +55,8 @@ def read_parts(path: Path, names: Names = (), decimal: str | None = None) -> Ite
 def _with_rows(path: Path, parts: Iterable[Table]) -> Iterator[Table]:
     part = None
     for part in filter(len, parts):
-        yield part
+        clashes = dict.fromkeys(filter(None, map(part.name_clash, part.positions.values())))
+        yield replace(part, notices=(*part.notices, *(f"{clash}, so neither is used" for clash in clashes)))
     if part is None:
         raise UserError(f"{path}: the file has no rows of data; export it again")
 
@@ -68,24 +65,14 @@ def _with_rows(path: Path, parts: Iterable[Table]) -> Iterator[Table]:
 def _parts(path: Path, names: Names, quick: bool) -> Iterator[Parts]:
     origin = str(path)
     with opened(path) as (stream, allowance), ExitStack() as stack:
-        if re.match(_ZIP, peek(stream, 4)):
-            with _library_errors(origin):
-                if _zip_format(zipfile.ZipFile(stream)) is None:
-                    name, stream = only_file(open_zip(stream, allowance), allowance, stack)
-                    path = Path(name)
-        start = peek(stream, 300)
-        for pattern, kind in _UNREADABLE.items():
-            if re.match(pattern, start):
-                raise UserError(f"{origin}: this is {kind}")
-        lines = partial(text_lines, stream, origin)
-        if any(re.match(pattern, start) for pattern in (_ZIP, _PARQUET, *_WHOLE)):
-            with _library_errors(origin):
-                yield _read_binary(origin, stream, start, names, allowance)
-        elif arff.is_arff(lines()):
-            with _library_errors(origin):
-                yield arff.read_arff(origin, lines, allowance)
-        else:
-            yield _read_text(origin, path.suffixes, _unfenced(lines), names, quick)
+        with _library_errors(origin):
+            if re.match(_ZIP, peek(stream, 4)) and _zip_format(zipfile.ZipFile(stream)) is None:
+                name, stream = only_file(open_zip(stream, allowance), allowance, stack)
+                path = Path(name)
+            if parts := _read_by_library(origin, stream, names, allowance):
+                yield parts
+                return
+        yield _read_text(origin, path.suffixes, _unfenced(partial(text_lines, stream, origin)), names, quick)
 
 
 @contextmanager
@@ -109,22 +96,27 @@ def _zip_format(archive: zipfile.ZipFile) -> str | None:
     return "npz" if members and all(member.endswith(".npy") for member in members) else None
 
 
-def _read_binary(origin: str, stream: IO[bytes], start: bytes, names: Names, allowance: Allowance) -> Parts:
+def _read_by_library(origin: str, stream: IO[bytes], names: Names, allowance: Allowance) -> Parts | None:
+    """None if the format is one of the text formats that pacda parses itself."""
+    start, lines = peek(stream, 300), partial(text_lines, stream, origin)
+    if unreadable := [kind for pattern, kind in _UNREADABLE.items() if re.match(pattern, start)]:
+        raise UserError(f"{origin}: this is {unreadable[0]}")
     if re.match(_PARQUET, start):
         from pacda.io.readers.parquet import read_parquet  # pyarrow is optional
 
         return read_parquet(origin, stream, allowance)
     if re.match(_ZIP, start):
-        archive = open_zip(stream, allowance)
-        if (kind := _zip_format(archive)) is None:
+        if (kind := _zip_format(archive := open_zip(stream, allowance))) is None:
             raise UserError(f"{origin}: this is an archive inside an archive; unpack it")
         if kind == "xlsx":
             from pacda.io.readers.spreadsheet import read_xlsx  # openpyxl is optional
 
             return read_xlsx(origin, stream, names, allowance)
         table = arrays.read_npz(origin, archive, stream, allowance)
+    elif readers := [read for pattern, read in _WHOLE.items() if re.match(pattern, start)]:
+        table = readers[0](origin, stream, allowance)
     else:
-        table = next(read for magic, read in _WHOLE.items() if re.match(magic, start))(origin, stream, allowance)
+        return arff.read_arff(origin, lines, allowance) if arff.is_arff(lines()) else None
     return lambda: [table]
 
 

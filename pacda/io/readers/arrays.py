@@ -1,4 +1,4 @@
-"""Matrices of numbers, such as embeddings: NumPy's npy and npz, and MATLAB's mat. None may hold a pickle."""
+"""Matrices of numbers, such as embeddings: NumPy's npy and npz. Neither may hold a pickle."""
 
 import io
 import zipfile
@@ -7,7 +7,6 @@ from typing import IO
 
 import numpy as np
 import pandas as pd
-from scipy import io as scipy_io
 from scipy import sparse
 
 from pacda.core.errors import UserError
@@ -15,7 +14,6 @@ from pacda.core.rows import canonical
 from pacda.core.types import Matrix
 from pacda.io.archives import check_indices, load_array, load_member
 from pacda.io.limits import MAX_INDEX, Allowance
-from pacda.io.readers.matlab import check_claims
 from pacda.io.readers.records import as_text, float_columns, of_frame
 from pacda.io.table import Table, numbered, text_column
 
@@ -31,35 +29,13 @@ def read_npy(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
 def read_npz(origin: str, archive: zipfile.ZipFile, stream: IO[bytes], allowance: Allowance) -> Table:
     variables = {name.removesuffix(".npy"): load_member(archive, name) for name in archive.namelist()}
     if not {"format", "shape", "data"} <= variables.keys():
-        return _of_variables(origin, variables)
+        return of_variables(origin, variables)
     variables.clear()  # SciPy reads them again, now that their sizes are known to be true
     stream.seek(0)
-    return of_matrix(origin, _checked(sparse.load_npz(stream), allowance))
+    return of_matrix(origin, checked(sparse.load_npz(stream), allowance))
 
 
-def read_mat(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
-    check_claims(stream.read(), allowance)
-    stream.seek(0)
-    return _of_matlab(origin, scipy_io.loadmat(stream, spmatrix=False), allowance)
-
-
-def read_mat_4(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
-    # Unlike a file's, this stream's `read` allocates only what there is, whatever size a variable claims.
-    return _of_matlab(origin, scipy_io.loadmat(io.BytesIO(stream.read()), spmatrix=False), allowance)
-
-
-def read_mat_73(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
-    from pacda.io.readers.matlab_hdf5 import load_variables  # h5py is optional
-
-    return _of_matlab(origin, load_variables(stream, allowance), allowance)
-
-
-def _of_matlab(origin: str, variables: dict[str, Matrix], allowance: Allowance) -> Table:
-    checked = {name: _checked(value, allowance) for name, value in variables.items() if not name.startswith("__")}
-    return _of_variables(origin, checked)
-
-
-def _checked(value: Matrix, allowance: Allowance) -> Matrix:
+def checked(value: Matrix, allowance: Allowance) -> Matrix:
     if sparse.issparse(value):
         allowance.spend(12 * value.shape[0])  # an empty row takes no room in the file, but does in memory
         if hasattr(value, "indptr"):
@@ -67,7 +43,7 @@ def _checked(value: Matrix, allowance: Allowance) -> Matrix:
     return value
 
 
-def _of_variables(origin: str, variables: dict[str, Matrix]) -> Table:
+def of_variables(origin: str, variables: dict[str, Matrix]) -> Table:
     """The features are the one matrix, and the labels the one vector of its length, unless their names say which."""
     matrices = {name: value for name, value in variables.items() if value.ndim == 2 and value.dtype.kind in "biuf"}
     X = _pick(origin, matrices, _FEATURES, lambda value: min(value.shape) > 1 or len(matrices) == 1, "features")

@@ -1,12 +1,24 @@
-"""Checks the sizes that a MATLAB file declares, because SciPy's reader allocates and indexes by them unchecked."""
+"""MATLAB's mat files. Their declared sizes are checked, because SciPy's reader allocates and indexes by them."""
 
+import io
 import math
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from typing import IO
 
+from scipy.io import loadmat
+
+from pacda.io.files import peek
 from pacda.io.limits import MAX_DEPTH, Allowance
+from pacda.io.readers.arrays import checked, of_variables
+from pacda.io.table import Table
 
+# Version 4 has no mark. It starts with a variable's type, shape, complex flag and name, in either byte order.
+START = (
+    rb"(?s)MATLAB (5\.0|7\.)|[\x00-\x34]\0{3}.{8}[\x00\x01]\0{3}.\0{3}[A-Za-z]"
+    rb"|\0\0[\x03\x04].{9}\0{3}[\x00\x01]\0{3}.[A-Za-z]"
+)
 _HEADER = 128
 _SHAPE_KINDS, _MATRIX, _COMPRESSED = (5, 6), 14, 15
 _KINDS = {*range(1, 8), 9, *range(12, 19)}
@@ -14,7 +26,20 @@ _SPARSE_CLASS, _PLAIN_CLASSES = 5, range(4, 16)  # the others hold matrices, as 
 _COMPLEX_FLAG = 0x800
 
 
-def check_claims(content: bytes, allowance: Allowance) -> None:
+def read_mat(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
+    if peek(stream, 8) == b"MATLAB 7":
+        from pacda.io.readers.matlab_hdf5 import load_variables  # h5py is optional
+
+        found = load_variables(stream, allowance)
+    else:
+        if (content := stream.read()).startswith(b"MATLAB 5"):
+            _check_claims(content, allowance)
+        # Unlike a file's, this stream's `read` allocates only what there is, whatever size a variable claims.
+        found = loadmat(io.BytesIO(content), spmatrix=False)
+    return of_variables(origin, {name: checked(found[name], allowance) for name in found if not name.startswith("__")})
+
+
+def _check_claims(content: bytes, allowance: Allowance) -> None:
     order = "<" if content[_HEADER - 2 : _HEADER] == b"IM" else ">"
     for kind, data in _elements(memoryview(content)[_HEADER:], order):
         variables: Iterable[tuple[int, memoryview]] = [(kind, data)]
