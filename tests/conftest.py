@@ -1,6 +1,7 @@
 import json
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -18,9 +19,10 @@ def isolated(tmp_path, monkeypatch):
     """An empty folder, no data, and downloads aimed at a port of our own that refuses them."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(Path(__file__).parent)
-    monkeypatch.delenv("PACDA_DATA", raising=False)
+    for name in ("PACDA_DATA", "PACDA_EMBEDDINGS", "PACDA_ENCODER"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "user-cache")
-    monkeypatch.setattr("pacda.tasks.store._PAUSES", (0, 0))
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("PACDA_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")

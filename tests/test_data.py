@@ -1,11 +1,15 @@
 import hashlib
 import shutil
+import socket
+import ssl
+import subprocess
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
+import pooch
 import pytest
 from samples import shifted, write_svmlight
 
@@ -27,8 +31,6 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(content)))
         if fault in ("length twice", "two lengths"):
             self.send_header("Content-Length", str(len(content) + (fault == "two lengths")))
-        if self.server.retry_after:
-            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
         self.wfile.write({"cut": content[:50], "wrong": content[::-1]}.get(fault, content))
 
@@ -51,7 +53,7 @@ def server(monkeypatch):
     monkeypatch.setitem(catalogue(), "amazon", type(amazon)("amazon", amazon.credit, files))
 
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
-        http.requests, http.faults, http.retry_after = Counter(), {}, None
+        http.requests, http.faults = Counter(), {}
         monkeypatch.setenv("PACDA_MIRROR", f"http://127.0.0.1:{http.server_port}")
         threading.Thread(target=http.serve_forever, args=[0.01]).start()
         yield http
@@ -68,7 +70,7 @@ def test_run_fetches_what_it_lacks_once_and_scores_on_the_test_file(pacda, table
 
 
 def test_what_a_download_will_displace_is_said_before_it(pacda, server):
-    server.faults[TEST] = [404]
+    server.faults[TEST] = [404] * 3
     pacda(*RUN)
     shutil.rmtree("user-cache")
     assert "displaces 1 of the 1 records" in pacda(*RUN, "--dry-run").stdout  # they were not scored on the test file
@@ -80,10 +82,10 @@ def test_what_a_download_will_displace_is_said_before_it(pacda, server):
 
 
 def test_without_the_test_file_the_target_is_scored_and_nothing_more_is_asked(pacda, table, server):
-    server.faults[TEST] = [404]
+    server.faults[TEST] = [404] * 3
     assert "could not download the optional" in pacda(*RUN).stderr
     pacda(*RUN)
-    assert server.requests[TEST] == 1
+    assert server.requests[TEST] == 3
     assert table()["amazon"]["scored_on"] == "target"
     assert "(optional)" in pacda("data", "verify", "amazon").stdout
 
@@ -104,15 +106,42 @@ def test_a_download_that_keeps_failing_leaves_no_file(pacda, server, fault, caus
     assert server.requests[TARGET] == 3
 
 
-@pytest.mark.parametrize(
-    ("status", "asked", "waits"),
-    [(429, "7", [7]), (503, "86400", [60]), (503, "Fri, 01 Jan 2100 00:00:00 GMT", [60]), (503, "soon", [])],
-)
-def test_retry_after_is_obeyed_up_to_a_limit(pacda, server, monkeypatch, status, asked, waits):
-    server.faults[SOURCE], server.retry_after, slept = [status], asked, []
-    monkeypatch.setattr("time.sleep", slept.append)
-    pacda("data", "fetch", "amazon", "--data-dir", "here")
-    assert (list(filter(None, slept)), server.requests[SOURCE]) == (waits, 2)
+def test_a_refused_connection_and_an_unknown_host_are_named(pacda, monkeypatch):
+    def unknown_host(*arguments):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    assert "refused" in pacda("data", "fetch", "amazon", status=2).stderr
+    monkeypatch.setattr("socket.getaddrinfo", unknown_host)
+    assert "(Name or service not known)" in pacda("data", "fetch", "amazon", status=2).stderr
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_a_certificate_that_is_not_trusted_is_named(pacda, server, monkeypatch):
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout key -out certificate"
+    subprocess.run(command.split(), check=True, capture_output=True)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain("certificate", "key")
+    server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], server_side=True), None)
+    monkeypatch.setenv("PACDA_MIRROR", f"https://127.0.0.1:{server.server_port}")
+    assert "certificate verify failed" in pacda("data", "fetch", "amazon", status=2).stderr
+
+
+@pytest.mark.parametrize("name", [SOURCE, TEST])
+def test_a_damaged_copy_is_replaced_only_by_the_right_file(pacda, server, name):
+    pacda("data", "fetch", "amazon")
+    (path := Path("user-cache/amazon", name)).write_text("damaged")
+    server.faults[name] = ["wrong"] * 3
+    assert "checksum" in pacda("data", "fetch", "amazon", status=2 * (name == SOURCE)).stderr
+    assert path.read_text() == "damaged"
+    pacda("data", "fetch", "amazon")
+    assert path.read_bytes() == Path("served", name).read_bytes()
+
+
+def test_a_download_has_the_usual_permissions_and_is_announced_once(pacda, server, monkeypatch, caplog):
+    monkeypatch.setattr(pooch.get_logger(), "handlers", [caplog.handler])
+    server.faults[SOURCE] = [503]
+    pacda("data", "fetch", "amazon")
+    assert Path("user-cache/amazon", SOURCE).stat().st_mode == Path("served", SOURCE).stat().st_mode
+    assert [record for record in caplog.records if record.name == "pooch"] == []
 
 
 def test_a_repeated_length_is_harmless(pacda, server):

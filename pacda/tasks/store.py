@@ -1,29 +1,25 @@
 """Public data sets: where their files are, whether they are intact, and how to download them."""
 
 import hashlib
+import io
 import json
 import logging
 import os
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import pooch
-import requests
-from requests.adapters import HTTPAdapter, Retry
-from requests.exceptions import InvalidHeader
 
 from pacda.core.errors import UserError, unknown
 from pacda.io.files import expand_home, replacing
 
 logger = logging.getLogger(__name__)
-_PAUSES = (0.5, 2.0)  # seconds before each further attempt
-_TIMEOUT = 20
-_LONGEST_WAIT = 60  # seconds, whatever a server's Retry-After asks for
 _LARGEST = 2**28  # bytes; several times any file in the manifest
+pooch.get_logger().addFilter(lambda record: ".part'" not in record.getMessage())  # pacda reports its own downloads
 
 
 @dataclass(frozen=True)
@@ -114,72 +110,54 @@ class Store:
             logger.info("Downloading %s/%s (%d of %d)", file.dataset, file.name, position + 1, len(queue))
             # A damaged copy is replaced in place, since it could shadow a good copy in a later folder.
             path = self.find(file) or self.folders[0] / file.dataset / file.name
-            if (cause := _download(file, path)) is None:
-                continue
-            if not file.optional:
-                names = "\n".join(
-                    f"  {each.name}" + (f" (there {each.address})" if each.address else "")
-                    for each in queue[position:]
-                    if not each.optional
-                )
-                raise UserError(
-                    f"could not download {file.url}: {cause}.\n"
-                    f"Put these files from {file.base_url} in {self.folders[0] / file.dataset}:\n{names}\n"
-                    f"Or point --data-dir or $PACDA_DATA at a folder that has them in {file.dataset}/."
-                )
-            logger.warning("could not download the optional %s: %s", file.url, cause)
-
-
-def _download(file: DataFile, path: Path) -> str | None:
-    """Why the download failed, or None if it did not."""
-    retry = Retry(
-        total=len(_PAUSES),
-        backoff_factor=_PAUSES[0],
-        status_forcelist=(408, 429, *range(500, 600)),
-        retry_after_max=_LONGEST_WAIT,
-        raise_on_status=False,
-    )
-    with requests.Session() as session:
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=retry))
-        # urllib3 retries only until a response begins, so this loop retries a broken or corrupt body.
-        for pause in (0, *_PAUSES):
-            time.sleep(pause)
             try:
-                with session.get(file.url, stream=True, timeout=_TIMEOUT) as response:
-                    if not response.ok:
-                        return f"the server answered {response.status_code}"
-                    _save(response, file, path)
-                    return None
-            except _TooLarge:
-                return f"the server sent more than the limit of {_LARGEST:,} bytes"
-            except _BadContent as error:
-                cause = str(error)
-            except InvalidHeader as error:
-                cause = f"the server sent a bad header ({error})"
-            except requests.RequestException as error:
-                return f"the connection failed ({type(error).__name__})"
-    return cause
+                _download(file, path)
+            except (OSError, ValueError) as error:
+                failure = f"{file.url}: {_cause(error)}"
+                if not file.optional:
+                    required = (each for each in queue[position:] if not each.optional)
+                    names = (f"{each.name} (there {each.address})" if each.address else each.name for each in required)
+                    raise UserError(
+                        f"could not download {failure}.\n"
+                        f"Put these files from {file.base_url} in {self.folders[0] / file.dataset}:\n"
+                        + "".join(f"  {name}\n" for name in names)
+                        + f"Or point --data-dir or $PACDA_DATA at a folder that has them in {file.dataset}/."
+                    ) from None
+                logger.warning("could not download the optional %s", failure)
 
 
-class _BadContent(Exception):
-    """A download that is worth another try."""
+def _download(file: DataFile, path: Path) -> None:
+    def attempt(url: str, name: str, fetcher: pooch.Pooch) -> None:
+        Path(name).unlink()  # pooch made it readable only by its owner
+        with _LimitedFile(name, "x") as written:
+            pooch.HTTPDownloader(chunk_size=2**16, timeout=20, hooks={"response": _hide_length})(url, written, fetcher)
+        if not file.matches(Path(name)):  # pooch cannot check a git blob id, but retries after a ValueError
+            raise ValueError("what arrived does not match its checksum")
+
+    with replacing(path) as part:  # under a new name, since without a hash pooch would keep a damaged copy
+        fetcher = pooch.Pooch(part.parent, "", {part.name: None}, {part.name: file.url}, retry_if_failed=2)
+        fetcher.fetch(part.name, downloader=attempt)
 
 
-class _TooLarge(Exception):
-    """A download past the size limit, which is not tried again."""
+class _LimitedFile(io.FileIO):
+    """A response may be endless, or a decompression bomb."""
+
+    def write(self, chunk: Any) -> int:
+        if self.tell() + len(chunk) > _LARGEST:
+            raise OSError(f"the server sent more than the limit of {_LARGEST:,} bytes")
+        return super().write(chunk)
 
 
-def _save(response: requests.Response, file: DataFile, path: Path) -> None:
-    with replacing(path) as temporary:
-        with temporary.open("wb") as written:
-            try:
-                for chunk in response.iter_content(2**16):
-                    # A response may be endless, or a decompression bomb.
-                    if written.tell() + len(chunk) > _LARGEST:
-                        raise _TooLarge
-                    written.write(chunk)
-            except requests.RequestException as error:
-                raise _BadContent(f"the connection failed ({type(error).__name__})") from None
-        if not file.matches(temporary):
-            raise _BadContent("what arrived does not match its checksum")
+def _hide_length(response: Any, **_: object) -> None:
+    """pooch reads it only for a progress bar, and fails if a proxy has repeated it."""
+    response.headers.pop("Content-Length", None)
+
+
+def _cause(error: BaseException) -> str:
+    """The HTTP client wraps what went wrong in several errors of its own."""
+    if (response := getattr(error, "response", None)) is not None and not response.ok:
+        return f"the server answered {response.status_code} {response.reason}"
+    root = error
+    while inner := root.__cause__ or root.__context__:
+        root = inner
+    return str(error) if root is error else f"the connection failed ({getattr(root, 'strerror', None) or root})"
