@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -131,6 +132,46 @@ def test_a_model_notices_another_encoder_and_finds_a_moved_one(network, monkeypa
     np.testing.assert_array_equal(library.load("m").decision_function(target), expected)
 
 
+NOTES = ["eval_results.txt", "train_config.json", "eval/results.json", "notes.md"]
+
+
+def test_notes_do_not_change_an_encoder_but_a_new_setting_does(network):
+    encoder = Pretrained.find("enc")
+    encoder.encode(["a text"])
+    for name in NOTES:
+        Path("enc", name).parent.mkdir(exist_ok=True)
+        Path("enc", name).write_text("accuracy 0.9")
+    assert Pretrained.find("enc") == encoder
+    assert list(encoder.cached(["a text"])) == ["a text"]
+    Path("enc/sentence_bert_config.json").write_text("{}")
+    with pytest.raises(UserError, match="holds another"):
+        encoder.cached(["a text"])
+
+
+@pytest.mark.parametrize("then", [[], NOTES[:2]])
+def test_a_checksum_that_counted_the_notes_of_its_time_still_finds_the_folder(network, then):
+    for name in then:
+        Path("enc", name).write_text("{}")
+    listing = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in Path("enc").iterdir()}
+    encoder = Pretrained(
+        "enc", "sha256:" + hashlib.sha256(json.dumps(listing, sort_keys=True).encode()).hexdigest(), ""
+    )
+    assert encoder.encode(["a text"])
+    Path("enc/added.txt").touch()
+    os.utime("enc/added.txt", (2**32, 2**32))
+    assert encoder.cached(["a text"])
+
+
+def test_a_failure_while_encoding_is_a_message(network):
+    def failing(texts, prefix):
+        yield from StandIn().encode(texts[:1], prefix)
+        raise IndexError("index out of range")
+
+    network.encode = failing
+    with pytest.raises(UserError, match="cannot be used: index out of range"):
+        Pretrained.find("enc").encode(["a text", "another"])
+
+
 def test_a_model_file_cannot_name_a_branch_that_may_move(network):
     library.save(model := fit(texts(1, 20), texts(2, 20)), "m")
     revision = model.encoder.features[-1].encoder.revision.encode()
@@ -149,6 +190,8 @@ def test_a_model_file_cannot_name_a_branch_that_may_move(network):
         ("config.json", None, "holds no encoder"),
         ("config.json", "{", "config.json is damaged"),
         ("config.json", '{"attn_implementation":"some/kernel"}', "attn_implementation in its config.json"),
+        ("config.json", '{"_configuration_file": "other.json"}', "loads other files"),
+        ("1_Pooling/config.json", "{}", "lacks modules.json"),
         ("adapter_config.json", '{"base_model_name_or_path": "some/model"}', "loads other files"),
     ],
 )

@@ -11,7 +11,6 @@ from pacda.core.problem import Kind
 from pacda.core.stored import stored
 from pacda.encoding.features import SPARSE_NORM
 from pacda.encoding.pretrained import Pretrained
-from pacda.encoding.vector_cache import Encoded
 from pacda.io.cells import is_missing
 from pacda.io.table import Table
 
@@ -33,24 +32,16 @@ class Embedding:
         """Unless it is `centred` it learns nothing from the texts, so a bound may use them all."""
         if not (documents := list(filter(None, _documents(texts)))):
             return []
-        found = encoder.cached(documents)
-        if new := [text for text in dict.fromkeys(documents) if text not in found]:
-            found |= encoder.encode(new)
-        _report(encoder, found)
-        vectors = np.array([found[text].vector for text in documents], float)
+        vectors = _vectors(encoder, documents, report_cached=True)
         if not centred:
             return [cls(position, encoder, np.zeros(vectors.shape[1]), 1.0)]
         return [cls(position, encoder, vectors.mean(axis=0), SPARSE_NORM / (np.sqrt(vectors.var(axis=0).sum()) or 1))]
 
     def encode(self, table: Table, position: int) -> np.ndarray:
         documents, X = _documents(table.texts(position)), np.zeros((len(table), len(self.centre)))
-        if not (distinct := list(filter(None, dict.fromkeys(documents)))):
+        if not any(documents):
             return X
-        found = self.encoder.cached(distinct)
-        if new := [text for text in distinct if text not in found]:
-            found |= (encoded := self.encoder.encode(new))
-            _report(self.encoder, encoded)
-        vectors = np.array([found[text].vector for text in documents if text])
+        vectors = _vectors(self.encoder, list(filter(None, documents)))
         if vectors.shape[1] != len(self.centre):
             raise UserError(f"the model does not match its encoder {self.encoder.name}; fit it again")
         X[list(map(bool, documents))] = self.scale * (vectors - self.centre)
@@ -72,11 +63,13 @@ def _documents(texts: Sequence[str]) -> list[str]:
     return ["" if is_missing(text) else text.strip().encode(errors="replace").decode() for text in texts]
 
 
-def _report(encoder: Pretrained, found: dict[str, Encoded]) -> None:
-    n_cut = sum(each.is_cut for each in found.values())
-    cut = (
-        f"{n_cut:,} {'was' if n_cut == 1 else 'were'} cut short, being longer than it reads"
-        if n_cut
-        else "none was cut short"
-    )
-    logger.info("Encoded %s distinct texts with %s; %s.", f"{len(found):,}", encoder, cut)
+def _vectors(encoder: Pretrained, documents: list[str], report_cached: bool = False) -> np.ndarray:
+    found = encoder.cached(documents)
+    if new := [text for text in dict.fromkeys(documents) if text not in found]:
+        found |= encoder.encode(new)
+    if reported := list(found) if report_cached else new:
+        n_cut = sum(found[text].is_cut for text in reported)
+        cut = {0: "none was", 1: "1 was"}.get(n_cut, f"{n_cut:,} were") + " cut short"
+        why = ", being longer than it reads" if n_cut else ""
+        logger.info("Encoded %s distinct texts with %s; %s%s.", f"{len(reported):,}", encoder, cut, why)
+    return np.array([found[text].vector for text in documents], float)

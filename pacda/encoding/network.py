@@ -34,6 +34,9 @@ class Network:
         finally:
             if had_bars:
                 transformers_logging.enable_progress_bar()
+        # Without its files a tokenizer is built all the same, from its special tokens and up to two more.
+        if callable(tokenizer := self.model.tokenizer) and len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 2:
+            raise ValueError("its tokenizer has no vocabulary; tokenizer.json or the like is missing")
         is_x86 = platform.machine().lower() in ("x86_64", "amd64")
         if self.model.device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available():
             for layer in self.model.modules():
@@ -63,6 +66,8 @@ class Network:
                 normalize_embeddings=True,
                 show_progress_bar=False,
             )
+            if not np.isfinite(vectors).all():
+                raise ValueError("its vectors are not finite")
             found = {texts[k]: Encoded(each, bool(whole[k] > limit)) for k, each in zip(part, vectors, strict=True)}
             yield found, lengths[part].sum() / total
 

@@ -1,32 +1,54 @@
-"""A frozen sentence-transformers model, and the vectors that it gives to texts."""
+"""A frozen sentence-transformers model: its files, and the vectors that it gives to texts.
 
+A model file names its encoder, and may come from a stranger, so that name is not trusted.
+"""
+
+import hashlib
 import json
+import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from importlib.util import find_spec
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from pacda.core.errors import UserError
 from pacda.core.progress import progress
 from pacda.core.stored import stored
-from pacda.encoding.encoder_files import check_only_data, folder_checksum, snapshot
-from pacda.encoding.vector_cache import Encoded, VectorCache, cache_for
-from pacda.io.files import expand_home
+from pacda.encoding import vector_cache
+from pacda.encoding.vector_cache import Encoded
+from pacda.io.files import checksum, expand_home
 
-if TYPE_CHECKING:
-    from pacda.encoding.network import Network
-
+logger = logging.getLogger(__name__)
 _CHECKSUM = "sha256:"
+_DOWNLOADED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.codes", "*.jinja"]
+_SET_ASIDE = ("onnx/", "openvino/", ".")
+_LOADED = re.compile(
+    r"""((config|tokenizer)(\.\d.*)? | config_sentence_transformers | modules | .*\.safetensors\.index | added_tokens
+      | (sentence_.*|.*tokenizer|.*processor|adapter|router|cnn|lstm|wordembedding)_config | special_tokens_map
+      | (entity_|target_)?vocab(-src|-tgt)? | byte_maps | emoji | idf | normalizer | word_(pronunciation|shape))\.json
+    | (vocab|merges|dict)\.txt | .*\.(safetensors|model|codes|jinja)""",
+    re.VERBOSE,
+)
+"""The names of the files that sentence-transformers and transformers read. Any other file is a user's own."""
+_USUAL = ["config.json", "model.safetensors", "tokenizer.json", "sentence_bert_config.json", "1_Pooling/config.json"]
+_FETCHES_MORE = re.compile(
+    r'"(\w*implementation(?:_internal)?(?!": (?:null|"sdpa"|"eager"))'
+    r'|quantization_config|base_model_name_or_path|_configuration_file)": '
+)
+"""Settings that make transformers download a compiled kernel or another model."""
 _PREFIXES = {
     r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)": "query: ",
     r"nomic[-_]embed[-_]text|modernbert[-_]embed": "classification: ",
 }
 """For classification, of the families that are trained with a prefix and whose settings lack it."""
-_CARD_ASKS_FOR_QUERY = 'should start with "query: "'
+_CARD_ASKS_FOR_QUERY = b'should start with "query: "'
+_STAMP = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
 _STEPS = 10**6
 
 
@@ -49,11 +71,17 @@ class Pretrained:
     def find(cls, given: str | Path, base: Path = Path()) -> "Pretrained":
         """From a folder, which may be relative to `base`, or else from a name."""
         _check_installed()
-        if str(given).strip() and (folder := base / expand_home(given)).is_dir():
-            name, revision = str(folder.resolve()), _CHECKSUM + folder_checksum(folder)
+        if (name := str(given)).strip() and (folder := base / expand_home(given)).is_dir():
+            name, revision = str(folder.resolve()), next(_checksums(folder))
+            if any(folder.glob("*_Pooling")) and not (folder / "modules.json").exists():
+                raise UserError(f"the encoder {name} lacks modules.json, without which its pooling would be ignored")
         else:
-            name, revision = str(given), (folder := snapshot(str(given), None)).name
-        check_only_data(folder, name)
+            if "/" not in name:
+                from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS
+
+                name = name if name.lower() in ORIGINAL_TRANSFORMER_MODELS else f"sentence-transformers/{name}"
+            revision = (folder := _snapshot(name, None)).name
+        _check_only_data(folder, name)
         return cls(name, revision, _prefix(folder, Path(name).name))
 
     @property
@@ -67,32 +95,39 @@ class Pretrained:
 
     def cached(self, texts: Iterable[str]) -> dict[str, Encoded]:
         """Of those texts that have been encoded before."""
-        if self.is_folder:
-            self._folder()  # so that a changed folder is noticed whatever the cache holds
-        return self._cache.get(texts)
+        return vector_cache.get(self._identity(self._folder()), texts)
 
     def encode(self, texts: list[str]) -> dict[str, Encoded]:
         """Each part is cached as it is done, so an interrupted run goes on where it stopped."""
         _check_installed()
-        network = _network(self._folder(), self)
-        found: dict[str, Encoded] = {}
-        with progress(f"Encoding {len(texts):,} texts", _STEPS) as advance:
-            for part, share in network.encode(texts, self.prefix):
-                self._cache.put(part)
-                found |= part
-                advance(round(share * _STEPS))
+        _check_only_data(folder := self._folder(), self.name)
+        identity, found = self._identity(folder), dict[str, Encoded]()
+        try:
+            network = _network(folder, identity)
+            with progress(f"Encoding {len(texts):,} texts", _STEPS) as advance:
+                for part, share in network.encode(texts, self.prefix):
+                    vector_cache.put(identity, part)
+                    found |= part
+                    advance(round(share * _STEPS))
+        except MemoryError:
+            raise
+        except Exception as error:  # the files may hold anything
+            cause = "it needs code of its own, which pacda does not run" if "trust_remote_code" in str(error) else error
+            raise UserError(f"the encoder {self.name} in {folder} cannot be used: {cause}") from None
         return found
 
-    @property
-    def _cache(self) -> VectorCache:
-        return cache_for("" if self.is_folder else self.name, self.revision, self.prefix)
+    def _identity(self, folder: Path) -> str:
+        """All that decides a text's vector. A commit alone does not, since some of its files may be missing."""
+        files = (path.relative_to(folder).as_posix() for path in _files(folder) if _LOADED.fullmatch(path.name))
+        return "\n".join(["" if self.is_folder else self.name, self.revision, self.prefix, *sorted(files)])
 
     def _folder(self) -> Path:
         if not self.is_folder:
-            return snapshot(self.name, self.revision)
+            _check_installed()
+            return _snapshot(self.name, self.revision)
         places = [expand_home(name) for name in (self.name, os.environ.get("PACDA_ENCODER")) if name]
         for folder in (folders := list(filter(Path.is_dir, places))):
-            if _CHECKSUM + folder_checksum(folder) == self.revision:
+            if self.revision in _checksums(folder):
                 return folder
         found = f"{folders[-1]} holds another" if folders else "that folder is not there"
         raise UserError(
@@ -107,27 +142,105 @@ def _check_installed() -> None:
 
 
 @lru_cache(maxsize=1)
-def _network(folder: Path, encoder: Pretrained) -> "Network":
-    check_only_data(folder, encoder.name)
+def _network(folder: Path, identity: str) -> Any:
+    """It is loaded again when `identity` changes."""
     from pacda.encoding.network import Network
 
+    return Network(folder)
+
+
+def _snapshot(name: str, revision: str | None) -> Path:
+    """The folder of a model of the Hugging Face Hub. It is named after the revision, by default the one on disk.
+
+    SentenceTransformer is not given the name, since it would act on the settings before they could be checked.
+    """
+    from huggingface_hub import errors, is_offline_mode, snapshot_download
+
+    home, ignored = os.environ.get("SENTENCE_TRANSFORMERS_HOME"), [f"{start}*" for start in _SET_ASIDE]
+    fetch, folder = partial(snapshot_download, name, cache_dir=home, ignore_patterns=ignored), None
     try:
-        return Network(folder)
-    except MemoryError:
-        raise
-    except Exception as error:  # the files may hold anything
-        cause = "it needs code of its own, which pacda does not run" if "trust_remote_code" in str(error) else error
-        raise UserError(f"the encoder {encoder.name} cannot be loaded: {cause}") from None
+        with suppress(errors.LocalEntryNotFoundError):
+            folder = Path(fetch(revision=revision, allow_patterns=[], local_files_only=True))
+            if not _lacking(name, folder, *_USUAL, "config_sentence_transformers.json"):
+                return folder
+        if not is_offline_mode():  # a warning, since a notice is not shown to a caller in Python
+            logger.warning("Downloading the encoder %s from the Hugging Face Hub.", name)
+        folder = Path(fetch(revision=folder.name if folder else revision, allow_patterns=_DOWNLOADED))
+    except Exception as error:  # of the HTTP client, which differs between versions
+        if not folder:
+            cause = str(error).strip().partition("\n")[0]
+            raise UserError(f"the encoder {name!r} is no folder, and could not be downloaded: {cause}") from None
+    if lacking := ", ".join(_lacking(name, folder)):
+        raise UserError(f"the encoder {name} is only partly in {folder}, and {lacking} could not be downloaded")
+    return folder
+
+
+def _lacking(name: str, folder: Path, *usual: str) -> list[str]:
+    """By the Hub's listing of the commit. Without one, of `usual` and the files that loading would do without."""
+    from huggingface_hub import errors, get_cached_repo_tree, try_to_load_from_cache
+
+    where = {"revision": folder.name, "cache_dir": folder.parents[2]}
+    try:
+        listed = (file.path for file in get_cached_repo_tree(name, **where))
+        files = [file for file in listed if _LOADED.fullmatch(Path(file).name) and not file.startswith(_SET_ASIDE)]
+    except errors.CachedRepoTreeNotFoundError:
+        config = str(_settings(folder / "config.json"))  # the other kinds of model have no tokenizer_config.json
+        files = ["modules.json", *usual, *(["tokenizer_config.json"] if "transformers_version" in config else [])]
+    return [file for file in files if not try_to_load_from_cache(name, file, **where)]  # nor known not to exist
+
+
+def _checksums(folder: Path) -> Iterator[str]:
+    """Of the files that loading reads, with their names.
+
+    Then with the others added, from the oldest on, since older models counted those that were there at the time.
+    """
+    files, listing = sorted(_files(folder), key=os.path.getmtime), dict[str, str]()
+    loaded = [path for path in files if _LOADED.fullmatch(path.name)]
+    for paths in (loaded, *([path] for path in files if path not in loaded)):
+        listing |= {path.relative_to(folder).as_posix(): _checksum(path, *_STAMP(path.stat())) for path in paths}
+        yield _CHECKSUM + hashlib.sha256(json.dumps(listing, sort_keys=True).encode()).hexdigest()
+
+
+@cache
+def _checksum(path: Path, *stamp: int) -> str:
+    return checksum(path)
+
+
+def _files(folder: Path) -> list[Path]:
+    if not any((folder / name).is_file() for name in ("modules.json", "config.json")):
+        raise UserError(f"{folder} holds no encoder: it has neither modules.json nor config.json")
+    paths = (path for pattern in _DOWNLOADED for path in folder.rglob(pattern) if path.is_file())
+    return [path for path in paths if not path.relative_to(folder).as_posix().startswith(_SET_ASIDE)]
+
+
+def _check_only_data(folder: Path, name: str) -> None:
+    """sentence-transformers refuses remote code. This refuses pickles, and settings that would fetch something."""
+    files = _files(folder)
+    safe = {path.parent for path in files if path.suffix == ".safetensors"}
+    if not safe or any(path.parent not in safe for path in folder.rglob("pytorch_model*.bin")):
+        raise UserError(
+            f"the encoder {name} lacks weights in safetensors files, and other formats can run code. If you trust it, "
+            "convert it with SentenceTransformer(NAME).save(FOLDER), and give that folder."
+        )
+    for path in (path for path in files if path.match("*config*.json") and _LOADED.fullmatch(path.name)):
+        if found := _FETCHES_MORE.search(json.dumps(_settings(path))):
+            raise UserError(f"the encoder {name} is refused: {found[1]} in its {path.name} loads other files")
+
+
+def _settings(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}") from None
 
 
 def _prefix(folder: Path, name: str) -> str:
     """The model's own prompt for classification, or its default one, or what its family or its card asks for."""
-    path, card = folder / "config_sentence_transformers.json", folder / "README.md"
-    match json.loads(path.read_bytes()) if path.is_file() else {}:
+    match _settings(folder / "config_sentence_transformers.json"):
         case {"prompts": {"classification": str(prompt)} | {"Classification": str(prompt)}}:
             return prompt
         case {"prompts": dict(prompts), "default_prompt_name": str(key)} if isinstance(prompts.get(key), str):
             return prompts[key]
     if known := [prefix for family, prefix in _PREFIXES.items() if re.search(family, name.lower())]:
         return known[0]
-    return "query: " if card.is_file() and _CARD_ASKS_FOR_QUERY.encode() in card.read_bytes() else ""
+    return "query: " if (card := folder / "README.md").is_file() and _CARD_ASKS_FOR_QUERY in card.read_bytes() else ""
