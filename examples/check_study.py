@@ -20,6 +20,7 @@ from pacda.experiment.config import task_of_config
 from pacda.io.table import text_column
 
 HELD_OUT, HALF, LARGE_MISS = 0.2, 1500, 0.1
+HARMLESS, HARMFUL = 0.03, 0.1
 ESTIMATES = ["`check`", "Source's error", "ATC", "Confidence"]
 FAULTS = {
     "A unit, times 1,000": (Number, lambda table, at: 1000 * table.numbers(at)),
@@ -69,7 +70,9 @@ def faults(model, target, random):
             columns[at[own]] = damage(batch, at[own])
             found = pacda.check(model, replace(batch, columns=columns, whole=None))
             first = found.columns[0].name == model.encoder.schema.names[own]
-            yield {"Fault": fault, "Tasks": 1, "Column first": first, "Not `ok`": found.verdict != "ok"}
+            is_harmful = model.score(batch) - model.score(replace(batch, columns=columns, whole=None)) > HARMLESS
+            counts = {"Column first": first, "Not `ok`": (is_flagged := found.verdict != "ok"), "Harmful": is_harmful}
+            yield {"Fault": fault, "Tasks": 1, **counts, "Harmful and not `ok`": is_harmful and is_flagged}
 
 
 def tasks(config):
@@ -96,8 +99,9 @@ def words():
             broken += [] if samples.texts else faults(model, samples.target, random)
     errors, split = (pd.DataFrame.from_dict(each, orient="index") for each in (errors, split))
     excess = errors["True error"] - errors["`check`"]
-    hopeful, large = errors[excess > LARGE_MISS], errors.loc[excess.abs() > LARGE_MISS].drop(columns="Tasks")
-    n_flagged = np.sum(hopeful["Verdict"] != "ok")
+    large = errors.loc[excess.abs() > LARGE_MISS].drop(columns="Tasks")
+    rise, is_ok = errors["True error"] - errors["Source's error"], errors["Verdict"] == "ok"
+    harmless, harmful = is_ok[rise <= HARMLESS], is_ok[rise > HARMFUL]
     by_verdict = errors.assign(miss=excess.abs()).groupby("Verdict")
     verdicts = by_verdict.agg(
         Tasks=("miss", "size"), **{"Mean true error": ("True error", "mean"), "Mean miss": ("miss", "mean")}
@@ -106,9 +110,10 @@ def words():
         misses(errors),
         f"The misses of more than {LARGE_MISS:.2f}:",
         large.rename_axis("Task").to_markdown(floatfmt=".3f"),
-        f"Of the {len(hopeful)} tasks whose error exceeds the estimate by that much, {n_flagged} "
-        f"are not `ok`. Of {len(split)} pairs of random halves, {split['ok'].sum()} are `ok`,\n"
-        f"and the estimate misses by {split['miss'].mean():.3f} on average. The verdicts on all the shifts and pairs:",
+        f"Of the {len(harmless)} tasks whose error is at most {HARMLESS} above the source's, {harmless.sum()} are "
+        f"`ok`. Of the {len(harmful)} that are over {HARMFUL:.2f} above it,\n{np.sum(~harmful)} are not. "
+        f"Of {len(split)} pairs of random halves, {split['ok'].sum()} are `ok`, "
+        f"and the estimate misses by {split['miss'].mean():.3f} on average.\nThe verdicts on all the shifts and pairs:",
         verdicts.reindex(["ok", "doubtful", "unsafe"]).to_markdown(floatfmt=("", ".0f", ".3f", ".3f")),
         "With one column broken on purpose:",
         pd.DataFrame(broken).groupby("Fault", sort=False).sum().to_markdown(),

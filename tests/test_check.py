@@ -108,7 +108,22 @@ def test_a_broken_column_comes_before_one_that_matters_more_and_has_moved(model,
     assert [each.name for each in found.columns[:2]] == [column, "spend"]
     assert finding in found.columns[0].finding
     assert [each.name for each in found.columns if each.broken] == [column]
-    assert found.verdict != "ok"
+    assert found.verdict == "unsafe"
+
+
+def test_a_column_is_not_broken_if_the_model_ignores_it_or_was_fitted_for_it(model):
+    found = check(model, BATCH.assign(shoe=np.nan))
+    assert (found.verdict, found.columns[0].name, found.columns[0].broken) == ("ok", "shoe", False)
+    assert "sees no harm" in found.notes[-1]
+    gappy = BATCH.assign(months=BATCH.months.where(BATCH.index % 2 == 0))
+    fitted = fit(SOURCE, gappy[:700], label="left", drop="comment")
+    assert [any(each.broken for each in check(own, gappy[700:]).columns) for own in (model, fitted)] == [True, False]
+
+
+def test_advice_does_not_ask_for_the_labels_that_were_given():
+    target = BATCH.assign(spend=BATCH.spend + 90)
+    before, after = (fit(SOURCE, target, label="left", target_labels=each) for each in (None, target[:12]))
+    assert ["--target-labels" in each.report_ for each in (before, after)] == [True, False]
 
 
 def test_equal_shifts_are_ordered_by_how_much_the_model_relies_on_them():
@@ -121,10 +136,19 @@ def test_equal_shifts_are_ordered_by_how_much_the_model_relies_on_them():
     assert f"Verdict   {found.verdict}" in model.report_
 
 
-def test_other_class_shares_are_a_reason(model):
-    found = check(model, batch := BATCH[BATCH.left == "yes"])
+def test_a_class_that_is_lost_is_a_reason_and_other_shares_are_a_note(model):
+    found = check(model, batch := BATCH[(model.predict(BATCH) == "yes") | (BATCH.index < 150)])
     assert found.class_shares[1].batch == np.mean(model.predict(batch) == "yes")
-    assert any(reason.startswith("It predicts 'yes' for") for reason in found.reasons)
+    assert any(reason.startswith("It predicts 'no' for") for reason in found.reasons)
+    found = check(model, BATCH[(BATCH.left == "yes") | (BATCH.index < 750)])
+    assert (found.verdict, found.notes[0].startswith("It predicts 'yes' for")) == ("ok", True)
+
+
+def test_a_rare_class_that_vanishes_is_not_ok_though_the_error_hardly_moves():
+    source, batch = (rows.assign(left=np.where(rows.spend > 136, "yes", "no")) for rows in (SOURCE, BATCH))
+    model, capped = fit(source, batch, label="left", drop="comment"), batch.assign(spend=batch.spend.clip(upper=125))
+    assert model.score(capped) > 0.95
+    assert [check(model, rows).verdict for rows in (batch, capped)] == ["ok", "doubtful"]
 
 
 def test_a_single_row_is_too_few(model):
@@ -150,7 +174,7 @@ def test_new_features_of_a_sparse_format_are_named():
         rows = np.sort([random.choice(40, 5, replace=False) for _ in range(300)]) + first
         lines = (f"{int(row.mean() > 20)} " + " ".join(f"{k}:1" for k in row) for row in rows)
         Path(f"{name}.svm").write_text("\n".join(lines))
-    model = fit("source.svm", "other.svm")
+    model = fit("source.svm", "same.svm")
     assert check(model, "same.svm").columns[0].shift < 0.03
     found = check(model, "other.svm").columns[0]
     assert found.broken

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from samples import blobs, topical
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
@@ -14,10 +14,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from pacda import AutoAdapt, load, save
+from pacda import DALC, PBDA, AdaptationWarning, AutoAdapt, load, save
 from pacda.auto.trees import LEAST_PROBABILITY, Trees, ensembles, tree_rows
 from pacda.core.errors import UserError
+from pacda.core.problem import Problem
 from pacda.shift.calibration import offsets_for_shares
+from pacda.shift.shares import shrunk
 
 
 def error(model, X, y):
@@ -96,6 +98,43 @@ def test_a_weak_model_does_not_send_the_whole_target_to_one_class():
     X_target += [1, 0.5, 0, 0.5, 0]
     careful, careless = (AutoAdapt(curved=False, cautious=each).fit(X, y, X_target) for each in (True, False))
     assert error(careful, X_target, y_target) < 0.2 < 0.5 < error(careless, X_target, y_target)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_move_along_a_weak_signal_is_not_taken_for_other_shares(seed):
+    random = np.random.default_rng(seed)
+    X, X_target = random.standard_normal((2000, 3)), random.standard_normal((3000, 3)) + np.array([0.35, 0.35, 0])
+    y, y_target = (0.5 * (rows[:, 0] + rows[:, 1]) + random.logistic(size=len(rows)) > 0.3 for rows in (X, X_target))
+    model = AutoAdapt(curved=False, trees=False).fit(X, y, X_target)
+    assert error(model, X_target, y_target) < error(model.baseline_, X_target, y_target) + 0.02
+
+
+@pytest.mark.parametrize("apart", [0.1, 0.5, 3])
+def test_estimated_shares_count_by_the_variance_that_the_classifier_explains(apart):
+    X, y = blobs([0.5, 0.5], 0, n=20_000, apart=apart)
+    chances = expit(apart * (X.sum(axis=1) - 2.5 * apart))
+    found = shrunk(Problem.of(X, y), np.log(np.c_[1 - chances, chances] + 1e-300), np.array([0.1, 0.9]))
+    assert found[1] == pytest.approx(0.5 + 0.4 * np.corrcoef(chances, y)[0, 1] ** 2, abs=0.01)
+
+
+def test_other_shares_of_separate_classes_leave_the_boundary_in_its_gap():
+    (X, y), (X_target, y_target) = blobs([0.5, 0.5], 0, apart=2.5), blobs([0.93, 0.07], 1, apart=2.5)
+    model = AutoAdapt().fit(np.exp(X / 2), y, np.exp(X_target / 2))
+    assert error(model, np.exp(X_target / 2), y_target) < 0.02
+
+
+def test_a_gap_between_discrete_values_is_no_gap_between_classes():
+    random = np.random.default_rng(0)
+    X, X_target = (1.0 * (random.random((1000, 2)) < share) for share in (0.5, 0.8))
+    y = (X[:, 0] > 0) ^ (random.random(1000) < 0.2)
+    assert "self_training" not in AutoAdapt().fit(X, y, X_target).vote_.weights
+
+
+@pytest.mark.parametrize("learner", [DALC(), PBDA(A=100)])
+def test_a_bare_learner_says_when_it_collapses(learner):
+    X, X_target = np.random.default_rng(0).standard_normal((2, 300, 5))
+    with pytest.warns(AdaptationWarning, match="target in the class"):
+        learner.fit(X, X[:, 0] > 0, X_target + np.array([4, 3, 3, 0, 0]))
 
 
 def test_a_rare_class_in_text_keeps_its_ranking():

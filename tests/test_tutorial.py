@@ -51,6 +51,7 @@ def test_the_tutorial_runs_and_adapting_helps():
     assert from_python == adapted < source_only - 0.1
     assert found == pytest.approx(errors(page), abs=0.03), "run python tests/test_tutorial.py"
     assert pd.read_csv("predictions.csv").customer_id.equals(pd.read_csv("south.csv").customer_id)
+    assert "Verdict   ok" in outputs[1]
     assert "source_gibbs_risk" in outputs[-1]
     assert "No guarantee" not in outputs[-1]
 

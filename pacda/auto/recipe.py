@@ -77,7 +77,7 @@ def _adapted(basis: Basis, options: Options, halves: evidence.Halves, outcome: O
             identified = shares.shrunk(problem, outcome.logits, expected)
             outcome = outcome.shifted(explained * np.log(identified / problem.source_shares))
 
-    if options.n_rounds and neighbours.classes_are_clusters(basis, expected):
+    if options.n_rounds and not explained and neighbours.classes_are_clusters(basis, expected):
         if (found := _by_clusters(basis, options, expected)) is None:
             linear = outcome._replace(weights={"source_only": 1.0})  # the others know nothing of rows so far away
             return _given_up(linear, "the target's clusters do not lean towards different classes")

@@ -4,13 +4,24 @@ import textwrap
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import bdtr
 
 from pacda.core.words import one_line
-from pacda.evidence.summaries import FEWEST_ROWS, Bar, Values
+from pacda.evidence.summaries import FEWEST_ROWS, Bar, Tokens, Values
 
 OK, DOUBTFUL, UNSAFE = "ok", "doubtful", "unsafe"
 CAVEAT = "The estimate is no guarantee: without labels, it cannot see a change in how the same rows are labelled."
-_RISE, _SHARES_MOVED, _SHIFTED, _IGNORED = 0.1, 0.1, 0.1, 0.01
+# These were set on the tasks of examples/check_study.py.
+_RISE, _LARGE_RISE = 0.05, 0.2
+_CLASS_KEPT, _BY_CHANCE = 1 / 3, 1e-3
+"""A class is lost if it keeps less than this of its share of the predictions, by more than chance."""
+_IGNORED = 0.05
+"""The reliance of a column that the model ignores, unless half of an even share is less."""
+_OWN_WEIGHT = 0.25
+"""Of the model's own probabilities. It may know more than the witness, but is too sure of itself."""
+_UNSEEN_HARM = 0.1
+"""Times a text's shift. The witness restores the spread of a text's scores, and so misses some harm of lost words."""
+_NOTABLE = 0.1
 _MOST_LISTED, _MOST_REASONS = 5, 3
 _AUDIT = "label 100 random rows with `pacda audit`"
 
@@ -36,7 +47,8 @@ class Check(NamedTuple):
         An estimate, which cannot see a change in how the same rows are labelled.
     source_error : float or None
         A logistic regression's cross-validated error on the source, unless the source was too small for that.
-    reasons : list of str
+    reasons, notes : list of str
+        Why harm is expected, and what has changed without any.
     advice : str
     columns : list
         Most suspect first, each with its `name`, `shift`, `finding`, `reliance`, and whether it may be `broken`.
@@ -55,6 +67,7 @@ class Check(NamedTuple):
     class_shares: list[Bar]
     n: int
     n_sampled: int
+    notes: list[str]
 
     def as_dict(self) -> dict[str, object]:
         columns = [{key: value for key, value in each._asdict().items() if key != "bars"} for each in self.columns]
@@ -68,10 +81,11 @@ class Check(NamedTuple):
         return f"an error of about {self.estimated_error:.2f}{known}"
 
     def verdict_lines(self) -> list[tuple[str, str]]:
-        return [("Verdict", self.verdict), *(("", f"- {reason}") for reason in self.reasons), ("Next", self.advice)]
+        notes = (("" if k else "Note", note) for k, note in enumerate(self.notes))
+        return [("Verdict", self.verdict), *(("", f"- {each}") for each in self.reasons), *notes, ("Next", self.advice)]
 
     def __str__(self) -> str:
-        moved = [each for each in self.columns if each.shift >= _SHIFTED / 2 or each.broken]
+        moved = [each for each in self.columns if each.shift >= _NOTABLE / 2 or each.broken]
         listed = [
             f"{each.name}: {each.finding} (shift {each.shift:.2f}, reliance {each.reliance:.0%})"
             for each in moved[:_MOST_LISTED]
@@ -103,74 +117,102 @@ class Expected(NamedTuple):
     predicted: np.ndarray
     """How many of some source rows the model gives to each class."""
     source_error: float | None
+    is_adapted: bool
+    """Whether the model learned from the target's unlabelled rows."""
+    had_target_labels: bool
 
 
 def judge(
-    reference: Expected, predicted: np.ndarray, probabilities: np.ndarray, values: list[Values], n_rows: int
+    expected: Expected, predicted: np.ndarray, own: np.ndarray, witness: np.ndarray, values: list[Values], n_rows: int
 ) -> Check:
-    """From a random sample of a batch: its predictions, a second opinion's probabilities, and its columns' values."""
-    estimate = float(1 - probabilities[np.arange(len(predicted)), predicted].mean())
+    """From a random sample of a batch: its predictions, the model's and a witness's probabilities, and its columns."""
+    own_doubt, witness_doubt = (1 - each[np.arange(len(predicted)), predicted] for each in (own, witness))
+    doubts = witness_doubt + _OWN_WEIGHT * (own_doubt - witness_doubt)
+    counts = expected.predicted, np.bincount(predicted, minlength=len(expected.predicted))
+    shares = list(map(Bar, expected.classes, *((each / each.sum()).tolist() for each in counts)))
+    found = Check(OK, float(doubts.mean()), expected.source_error, [], "", [], shares, n_rows, len(predicted), [])
+
     differences, from_target = (
         [summary.compare(each) for summary, each in zip(summaries, values, strict=True)]
-        for summaries in (reference.source, reference.target)
+        for summaries in (expected.source, expected.target)
     )
-    sizes = np.array([[(each.shift, each.fault) for each in found] for found in (differences, from_target)])
+    sizes = np.array([[(each.shift, each.fault) for each in side] for side in (differences, from_target)])
+    # What is like neither domain came after the fit.
     (shifts, faults), (new_shifts, new_faults) = sizes[0].T, sizes.min(axis=0).T
-    # What is like neither domain came after the fit, and is suspect however little the model relies on it.
-    suspicion = 2 * (new_shifts + new_faults) + faults + shifts * reference.reliance
-    columns = [
-        Column(
-            reference.columns[k], each.shift, each.finding, float(reference.reliance[k]), bool(each.fault), each.bars
+
+    on_words = expected.reliance * [isinstance(each, Tokens) and each.noun in ("words", "entries") for each in values]
+    if expected.is_adapted and on_words @ (faults - new_faults) > 0.5:
+        doubts = own_doubt + _OWN_WEIGHT * (witness_doubt - own_doubt)
+        found.notes.append(
+            "The estimate knows only the source's words, and most here are those that the model learned from the "
+            "target. So the verdict counts the model's own confidence for more."
         )
-        for k in np.argsort(-suspicion, kind="stable")
-        for each in [differences[k]]
-    ]
-    counts = reference.predicted, np.bincount(predicted, minlength=len(reference.predicted))
-    shares = list(map(Bar, reference.classes, *((each / each.sum()).tolist() for each in counts)))
-    found = Check(OK, estimate, reference.source_error, [], "", columns, shares, n_rows, len(predicted))
+    else:
+        doubts = doubts + _UNSEEN_HARM * on_words @ shifts
+    harms = _harms(found, doubts, *counts)
 
-    doubts = _doubts(
-        found, reference.reliance @ (new_faults > 0), noise=np.sqrt(1 / counts[0].sum() + 1 / len(predicted))
-    )
-    verdict = UNSAFE if UNSAFE in doubts.values() else DOUBTFUL if doubts else OK
-    return found._replace(verdict=verdict, reasons=list(doubts), advice=_advice(verdict, columns))
+    # A column of little weight still does harm if its values are far enough off.
+    matters = bool(harms) | (expected.reliance > min(_IGNORED, 0.5 / len(values)))
+    suspicion = 2 * (new_shifts + new_faults) + faults + shifts * expected.reliance
+    for k in np.argsort(-suspicion, kind="stable"):
+        name, (shift, finding, _, bars) = expected.columns[k], differences[k]
+        is_broken = bool(new_faults[k] and matters[k])
+        found.columns.append(Column(name, shift, finding, float(expected.reliance[k]), is_broken, bars))
+    broken = [each for each in found.columns if each.broken][:_MOST_REASONS]
+    reasons = {f"The column {each.name!r} may be broken: {each.finding}.": UNSAFE for each in broken} | harms
+    if n_rows < FEWEST_ROWS:
+        reasons[f"There are too few rows to judge by: the estimate needs {FEWEST_ROWS} or more."] = DOUBTFUL
+    elif expected.source_error is None:
+        reasons["The source had too few rows to cross-validate."] = DOUBTFUL
+
+    verdict = UNSAFE if UNSAFE in reasons.values() else DOUBTFUL if reasons else OK
+    notes = found.notes + (_harmless(found) if verdict == OK else [])
+    advice = _advice(verdict, bool(broken), expected.had_target_labels)
+    return found._replace(verdict=verdict, reasons=list(reasons), advice=advice, notes=notes)
 
 
-def _doubts(found: Check, newly_broken: float, noise: float) -> dict[str, str]:
-    """Each reason, with the verdict that it calls for.
+def _harms(found: Check, doubts: np.ndarray, usual: np.ndarray, counts: np.ndarray) -> dict[str, str]:
+    """Each harm to expect, with the verdict that it calls for: more errors in all, or a class that is lost.
 
-    `newly_broken` is the reliance on columns that broke after the fit, and `noise` what sampling can do to a share.
+    `doubts` is each prediction's chance of being wrong. The others count the predictions on the source and here.
     """
-    doubts = {
-        f"The column {each.name!r} may be broken: {each.finding}.": UNSAFE if newly_broken > _IGNORED else DOUBTFUL
-        for each in [each for each in found.columns if each.broken][:_MOST_REASONS]
-    }
+    harms: dict[str, str] = {}
     if found.n < FEWEST_ROWS:
-        return doubts | {f"There are too few rows to judge by: the estimate needs {FEWEST_ROWS} or more.": DOUBTFUL}
-    if found.source_error is None:
-        doubts["The source had too few rows to cross-validate."] = DOUBTFUL
-    elif (rise := found.estimated_error - found.source_error) > _RISE:
-        doubts[f"The estimated error is {rise:.2f} above the source's."] = UNSAFE if rise > 2 * _RISE else DOUBTFUL
-    moved = max(found.class_shares, key=lambda each: each.batch - each.source)
-    if moved.batch - moved.source > _SHARES_MOVED + noise:
-        doubts[
-            f"It predicts {moved.label!r} for {moved.batch:.0%} of the rows, against {moved.source:.0%} on the source: "
-            "either the classes' shares have changed, or it is misled."
-        ] = DOUBTFUL
-    sound = [each for each in found.columns if not each.broken]
-    if sum(each.shift * each.reliance for each in sound) > _SHIFTED:
-        most = max(sound, key=lambda each: each.shift * each.reliance).name
-        doubts[f"What the model relies on has shifted, {most!r} above all, so the estimate may be far off."] = DOUBTFUL
-    elif far := [each.name for each in sound if each.shift > 2 * _SHIFTED]:
-        doubts[f"By {far[0]!r}, these rows are of another population, which may be labelled differently."] = DOUBTFUL
-    return doubts
+        return harms
+    if (error := found.source_error) is not None:
+        noise = np.sqrt(doubts.var() / len(doubts) + error * (1 - error) / usual.sum())
+        if (rise := doubts.mean() - error) > max(_RISE, 2 * noise):
+            reason = f"The estimated error is {found.estimated_error - error:.2f} above the source's."
+            harms[reason] = UNSAFE if rise > _LARGE_RISE else DOUBTFUL
+    by_chance = bdtr(counts, counts + usual, counts.sum() / (counts.sum() + usual.sum()))
+    shares = zip(found.class_shares, by_chance, strict=True)
+    lost = [each for each, chance in shares if each.batch < _CLASS_KEPT * each.source and chance < _BY_CHANCE]
+    for each in lost[:_MOST_REASONS]:
+        harms[f"{_predicts(each)}: either that class has become rare, or the model misses it."] = DOUBTFUL
+    return harms
 
 
-def _advice(verdict: str, columns: list[Column]) -> str:
-    if any(each.broken for each in columns):
-        return f"Mend any column that is broken. If the change is real, {_AUDIT}."
+def _harmless(found: Check) -> list[str]:
+    """What has changed, where no harm is expected of it."""
+    notes, moved = [], max(found.class_shares, key=lambda each: each.batch - each.source)
+    if moved.batch - moved.source > _NOTABLE:
+        notes.append(f"{_predicts(moved)}.")
+    if (most := max(found.columns, key=lambda each: each.shift)).shift > _NOTABLE:
+        notes.append(f"The rows have shifted, in {most.name!r} above all, but the estimate sees no harm in that.")
+    return notes
+
+
+def _predicts(share: Bar) -> str:
+    return f"It predicts {share.label!r} for {share.batch:.1%} of the rows, against {share.source:.1%} on the source"
+
+
+def _advice(verdict: str, is_broken: bool, had_target_labels: bool) -> str:
+    if is_broken:
+        return f"Mend any column that is broken. If the change is real, fit again for these rows, and {_AUDIT}."
+    if had_target_labels and verdict != OK:
+        return "The labels that it learned from cannot measure its error. `pacda audit` draws other rows that can."
     return {
-        OK: f"Nothing speaks against using the predictions. For a guarantee, {_AUDIT}.",
+        OK: "Nothing speaks against using the predictions. `pacda audit` gives a guarantee on their error.",
         DOUBTFUL: f"Before relying on the predictions, {_AUDIT} to measure the error.",
         UNSAFE: f"Do not rely on the predictions yet: {_AUDIT}, and give them to `pacda fit --target-labels`.",
     }[verdict]

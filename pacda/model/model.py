@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from pacda.auto.baseline import Baseline
 from pacda.core.errors import UserError
-from pacda.core.ledger import TrainingSample, chance_of_equal_rows, row_hashes
+from pacda.core.ledger import LABELLED_TARGET, TrainingSample, chance_of_equal_rows, row_hashes
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.encoding.encoder import Encoder
@@ -29,7 +29,6 @@ from pacda.model.columns import column_names
 from pacda.model.reference import Reference
 
 logger = logging.getLogger(__name__)
-_OWN_WEIGHT = 0.25
 
 
 @stored("Model", "encoder classes estimator ledger weight group positive baseline notes_ reference feature_hashes")
@@ -122,12 +121,20 @@ class Model(ClassifierMixin, BaseEstimator):
         """From the features and the `column_values` of a random sample of a batch."""
         kept = self.reference
         assert kept is not None
-        probabilities = kept.witness.probabilities(X)
-        if hasattr(self, "predict_proba"):  # it may know more than the witness, but is too sure of itself
-            probabilities += _OWN_WEIGHT * (self.estimator.predict_proba(X) - probabilities)
-        names, error = (column_names(self.encoder), self.classes.names), self.baseline.error if self.baseline else None
-        expected = Expected(*names, kept.source, kept.target, kept.reliance, kept.predicted, error)
-        return judge(expected, self.estimator.predict(X), probabilities, values, n_rows)
+        witness = kept.witness.probabilities(X)
+        own = self.estimator.predict_proba(X) if hasattr(self, "predict_proba") else witness
+        expected = Expected(
+            column_names(self.encoder),
+            self.classes.names,
+            kept.source,
+            kept.target,
+            kept.reliance,
+            kept.predicted,
+            source_error=self.baseline.error if self.baseline else None,
+            is_adapted=getattr(self.estimator, "adapted_", False),
+            had_target_labels=any(sample.role == LABELLED_TARGET for sample in self.ledger),
+        )
+        return judge(expected, self.estimator.predict(X), own, witness, values, n_rows)
 
     @property
     def classes_(self) -> np.ndarray:

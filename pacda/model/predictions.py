@@ -13,7 +13,7 @@ from pacda.evidence.score import leads
 from pacda.io.reservoir import Reservoir
 from pacda.io.samples import announced
 from pacda.io.table import Table
-from pacda.model.columns import column_names, column_values
+from pacda.model.columns import column_values
 from pacda.model.explain import explain
 from pacda.model.model import Model
 
@@ -76,13 +76,15 @@ def _columns(model: Model, part: Table, wanted: Wanted, positive: int | None) ->
 
 
 def _warn_if_broken(model: Model, sample: Table) -> None:
-    if not model.reference:
+    """Names the columns that `check` would. That takes longer, so it runs only if a column is like neither domain."""
+    if not (reference := model.reference):
         return
-    values = column_values(model.encoder, [sample], words=False)
-    differences = (summary.compare(each) for summary, each in zip(model.reference.source, values, strict=True))
-    found = zip(column_names(model.encoder), differences, strict=True)
-    broken = sorted((pair for pair in found if pair[1].fault), key=lambda pair: -pair[1].fault)
-    for name, each in broken[:_MOST_WARNINGS]:
-        logger.warning("%s, column %r: %s. `pacda check` says more.", sample.origin, name, each.finding)
+    columns = zip(column_values(model.encoder, [sample], words=False), reference.source, reference.target, strict=True)
+    if not any(source.compare(values).fault and target.compare(values).fault for values, source, target in columns):
+        return
+    found = model.checked(model.transform(sample), list(column_values(model.encoder, [sample])), len(sample))
+    broken = [each for each in found.columns if each.broken]
+    for each in broken[:_MOST_WARNINGS]:
+        logger.warning("%s, column %r: %s. `pacda check` says more.", sample.origin, each.name, each.finding)
     if broken[_MOST_WARNINGS:]:
         logger.warning("%d more columns may be broken.", len(broken) - _MOST_WARNINGS)
