@@ -11,13 +11,27 @@ from pacda.bounds.adaptation import (
     corollary3,
     corollary4,
     corollary5,
+    dalc_constants,
+    dalc_weights,
+    pbda_constants,
+    pbda_weights,
     target_limits,
     theorem4,
     theorem5,
     theorem7,
     theorem8,
 )
-from pacda.bounds.constants import dalc_constants, dalc_weights, pbda_constants, pbda_weights
+from pacda.bounds.distances import (
+    Domain,
+    beta_q,
+    discrepancy,
+    gaussian_beta_q,
+    mass_outside,
+    mu,
+    nu,
+    theorem1,
+    theorem2,
+)
 from pacda.bounds.divergences import binary_kl, kl_lower, kl_upper, xi
 from pacda.bounds.empirical import (
     Quantities,
@@ -46,7 +60,6 @@ from pacda.bounds.gibbs import (
     seeger,
     theorem6,
 )
-from pacda.bounds.shift import beta_q, gaussian_beta_q, mass_outside
 from pacda.bounds.transduction import (
     delta_beta,
     log_transductive_moment,
@@ -54,7 +67,6 @@ from pacda.bounds.transduction import (
     transductive_c_bound,
     transductive_unlabelled,
 )
-from pacda.bounds.voters import Domain, discrepancy, mu, nu, theorem1, theorem2
 from pacda.bounds.votes import (
     c_bound_1,
     c_bound_2,

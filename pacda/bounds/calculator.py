@@ -58,20 +58,16 @@ def gibbs_bounds(
 ) -> dict[str, Bound]:
     """Without a constant `c` or `lambda_`, the best on a fixed grid is taken, with a union bound over the grid."""
     cs, lambdas = CONSTANTS if c is None else [c], [n * x for x in CONSTANTS] if lambda_ is None else [lambda_]
+    checks.within(0, 1, risk=risk)
+    checks.confidence(kl, delta, n=n)  # before δ is shared out, so that a message quotes the one given
+    best_catoni = best_on_grid(lambda x, share: catoni(risk, n, kl, share, c=x), cs, delta)
+    best_alquier = best_on_grid(lambda x, share: alquier(risk, n, kl, share, lambda_=x), lambdas, delta)
     gibbs, before = "Gibbs risk", "{} = {:g} was chosen before seeing the sample"
     return {
         "seeger": Bound(seeger(risk, n, kl, delta), gibbs),
         "mcallester": Bound(mcallester(risk, n, kl, delta), gibbs),
-        "catoni": Bound(
-            best_on_grid(lambda x, share: catoni(risk, n, kl, share, c=x), cs, delta),
-            gibbs,
-            () if c is None else (before.format("c", c),),
-        ),
-        "alquier": Bound(
-            best_on_grid(lambda x, share: alquier(risk, n, kl, share, lambda_=x), lambdas, delta),
-            gibbs,
-            () if lambda_ is None else (before.format("λ", lambda_),),
-        ),
+        "catoni": Bound(best_catoni, gibbs, () if c is None else (before.format("c", c),)),
+        "alquier": Bound(best_alquier, gibbs, () if lambda_ is None else (before.format("λ", lambda_),)),
         "factor_two": Bound(votes.factor_two(risk, n, kl, delta), "vote risk"),
     }
 
@@ -101,9 +97,8 @@ def unlabelled_bounds(
         whole = transductive(risk, n, N, kl, delta, shortcut=N > LARGEST_N)
         bounds["transductive"] = Bound(whole, "Gibbs risk on the whole set", drawn)
         if d is not None:
-            bounds["transductive_c_bound"] = Bound(
-                votes.c_bound_of_limits(whole, d), "vote risk on the whole set", drawn
-            )
+            vote = votes.c_bound_of_limits(whole, d)
+            bounds["transductive_c_bound"] = Bound(vote, "vote risk on the whole set", drawn)
     return bounds
 
 

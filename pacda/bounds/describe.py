@@ -25,16 +25,10 @@ def paragraph(text: str, first: str = "") -> str:
 def describe_bounds(bounds: Mapping[str, Bound], delta: float, conditions: Sequence[str] = ()) -> str:
     """A table of the bounds, with their assumptions as numbered notes. `conditions` are common to all."""
     notes = list(dict.fromkeys(text for bound in bounds.values() for text in bound.assumes if text not in conditions))
-    rows = [
-        [
-            name,
-            bound.of,
-            rounded_up(bound.value),
-            ", ".join(str(notes.index(text) + 1) for text in bound.assumes if text in notes),
-            _verdict(bound),
-        ]
-        for name, bound in bounds.items()
-    ]
+    rows = []
+    for name, bound in bounds.items():
+        numbers = ", ".join(str(notes.index(text) + 1) for text in bound.assumes if text in notes)
+        rows.append([name, bound.of, rounded_up(bound.value), numbers, _verdict(bound)])
     promise = (
         f"Each bound{'' if all(bound.guarantee for bound in bounds.values()) else ' not marked NO GUARANTEE'} "
         f"holds on its own with probability at least 1 − {delta:g}"

@@ -16,11 +16,8 @@ from pacda.core.types import Matrix
 def ensemble_votes(model: Any, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """A fitted two-class ensemble's votes on X, with +1 for `classes_[1]`, and its members' weights ρ."""
     # Their members are copies of one `estimator_`. Gradient boosting and stacking, which are no votes, have none.
-    if (
-        not hasattr(model, "estimator_")
-        or not hasattr(model, "estimators_")
-        or len(getattr(model, "classes_", ())) != 2
-    ):
+    is_vote = hasattr(model, "estimator_") and hasattr(model, "estimators_")
+    if not is_vote or len(getattr(model, "classes_", ())) != 2:
         raise UserError("expected a fitted AdaBoost, bagging or forest classifier with two classes")
     model.predict(X[:1])  # checks the columns and their names
     X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
