@@ -8,9 +8,9 @@ from pathlib import Path
 from threadpoolctl import threadpool_info
 
 from pacda.core.errors import UserError
-from pacda.tasks.amazon import Amazon
+from pacda.tasks.public import Amazon
 from pacda.tasks.store import Store, catalogue
-from pacda.tasks.task import Places, Task
+from pacda.tasks.task import DataLocations, Task
 
 
 def amazon_pair(pair: str) -> Task:
@@ -18,7 +18,7 @@ def amazon_pair(pair: str) -> Task:
     try:
         family = Amazon.parse({"name": "amazon", "pairs": pair})
         store.fetch(store.lacking(family.data_files(family.rows()[0])))
-        return family.load(family.rows()[0], 0, Places(store, Path()))
+        return family.load(family.rows()[0], 0, DataLocations(store, Path()))
     except UserError as error:
         sys.exit(str(error))
 

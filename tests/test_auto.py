@@ -24,7 +24,7 @@ from pacda.auto.preparation import prepared
 from pacda.core.problem import Problem
 from pacda.shift.ridge import Ridge
 from pacda.shift.sources import on_simplex
-from pacda.tasks.moons import rotated_moons
+from pacda.tasks.toys import rotated_moons
 
 
 def error(model, X, y):

@@ -18,7 +18,7 @@ from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
 from pacda.core.ledger import HashedRows, TrainingSample, row_hashes
 from pacda.reporting.figures.boosting import boosting_course, stumps
-from pacda.tasks.labelled_csv import read_labelled_csv
+from pacda.tasks.toys import read_labelled_csv
 
 X, y, X_TARGET, Y_TARGET = shifted(m=600, n=400)
 NEW, NEW_Y, NEW_TARGET, _ = shifted(m=300, n=200, seed=1)

@@ -13,9 +13,9 @@ import pooch
 import pytest
 from samples import shifted, write_svmlight
 
-from pacda.tasks.amazon import Amazon5k
+from pacda.tasks.public import Amazon5k
 from pacda.tasks.store import DataFile, Store, catalogue
-from pacda.tasks.task import Places
+from pacda.tasks.task import DataLocations
 
 SOURCE, TARGET, TEST = NAMES = [f"books.dvd_{part}.svmlight" for part in ("source", "target", "test")]
 RUN = ["run", "amazon", "--set=task.pairs=[books->dvd]", "--set=algorithm={name: PBGD3, select: none}"]
@@ -178,7 +178,7 @@ def test_folders_are_searched_in_order(monkeypatch):
 def test_amazon5k_fits_its_tf_idf_on_the_training_samples_alone():
     for name, counts in (("books_train", [[1, 1], [1, 0]]), ("dvd_train", [[2, 0]]), ("dvd_test", [[0, 5], [3, 4]])):
         write_svmlight(f"data/amazon5k/{name}.svmlight", np.array(counts), [1, -1][: len(counts)], base=0)
-    task = Amazon5k(name="amazon5k").load("books->dvd", 0, Places(Store(), Path()))
+    task = Amazon5k(name="amazon5k").load("books->dvd", 0, DataLocations(Store(), Path()))
     weighted = np.array([3, 4 * (1 + np.log(4 / 2))])
     np.testing.assert_allclose(task.evaluation.X.toarray()[1], weighted / np.linalg.norm(weighted))
 

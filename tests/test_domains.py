@@ -15,7 +15,7 @@ from pacda.core.errors import UserError
 from pacda.experiment.boosting import CommonestColumns
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import downloads_needed, make_trials
-from pacda.tasks import shelf
+from pacda.io.readers import read_table
 from pacda.tasks.store import DataFile, Dataset, Store, catalogue
 
 REGIONS = ["Bern", "Lyon", "New York", "Oslo", "Rome"]
@@ -45,8 +45,8 @@ def test_five_domains_give_twenty_rows_from_one_reading_beside_the_config(pacda,
     Path("study").mkdir()
     Path("all.csv").rename("study/all.csv")
     Path("study/c.yaml").write_text(f"task: {TASK}\nalgorithm: sklearn.naive_bayes.GaussianNB")
-    reads, read_table = [], shelf.read_table
-    monkeypatch.setattr(shelf, "read_table", lambda *given: reads.append(given) or read_table(*given))
+    reads = []
+    monkeypatch.setattr("pacda.tasks.task.read_table", lambda *given: reads.append(given) or read_table(*given))
     pacda("run", "study/c.yaml")
     plan = json.loads(Path("results/c/experiment.json").read_text())
     assert plan["rows"] == [f"{a}->{b}" for a, b in permutations(REGIONS, 2)]

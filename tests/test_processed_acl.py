@@ -5,9 +5,9 @@ import pytest
 from samples import records
 
 from pacda.core.errors import UserError
-from pacda.tasks.processed_acl import ProcessedACL
+from pacda.tasks.amazon_text import ProcessedACL
 from pacda.tasks.store import Store
-from pacda.tasks.task import Places
+from pacda.tasks.task import DataLocations
 
 FILES = {
     "books/negative": "bad:6 rare:9 #label#:negative",
@@ -22,7 +22,7 @@ def load(files, **settings):
         path = Path(f"data/processed_acl/{name}.review")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    return ProcessedACL(name="processed_acl", **settings).load("books->dvd", 0, Places(Store(), Path()))
+    return ProcessedACL(name="processed_acl", **settings).load("books->dvd", 0, DataLocations(Store(), Path()))
 
 
 def test_terms_need_ten_occurrences_in_the_training_samples_and_get_tf_idf():

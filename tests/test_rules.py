@@ -14,7 +14,7 @@ from pacda.selection.plan import SearchPlan
 from pacda.selection.rules import RULES
 from pacda.selection.smoothing import smoothed
 from pacda.selection.validation import Search
-from pacda.tasks.moons import Moons
+from pacda.tasks.toys import Moons
 
 X, y, X_TARGET, _ = shifted()
 GRID = {"B": [0.1, 1, 10, 100], "C": [0.01, 0.1, 1]}

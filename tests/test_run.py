@@ -12,7 +12,7 @@ from pacda.experiment.cache import code_fingerprint
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
 from pacda.tasks.store import Store
-from pacda.tasks.task import Places
+from pacda.tasks.task import DataLocations
 
 X, y, X_TARGET, Y_TARGET = shifted()
 
@@ -76,11 +76,11 @@ def test_adapting_halves_the_error_on_the_moons(pacda, table):
 
 
 def test_the_toy_targets_are_where_the_paper_puts_them():
-    places = Places(Store(), Path())
-    moons = load_config("moons", ["task.noise=0"]).task.load("90°", 0, places)
+    locations = DataLocations(Store(), Path())
+    moons = load_config("moons", ["task.noise=0"]).task.load("90°", 0, locations)
     assert np.abs(moons.source.X - [1, 0]).sum(axis=1).min() < 1e-9
     assert np.abs(moons.target - [0.75, 0.75]).sum(axis=1).min() < 1e-9
-    gaussians = load_config("gaussians", ["task.n_samples=4000"]).task.load("gaussians", 0, places)
+    gaussians = load_config("gaussians", ["task.n_samples=4000"]).task.load("gaussians", 0, locations)
     means = [
         rows[labels == k].mean(axis=0) for rows, labels in (gaussians.source, gaussians.evaluation) for k in (0, 1)
     ]

@@ -15,8 +15,8 @@ from pacda.core.errors import UserError
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
 from pacda.experiment.shipped import shipped_configs
-from pacda.tasks.moons import Moons
 from pacda.tasks.store import Store
+from pacda.tasks.toys import Moons
 
 ROOT = Path(__file__).parent.parent
 BAYES = "algorithm: sklearn.naive_bayes.GaussianNB"

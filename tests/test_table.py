@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pacda.experiment.records import PLAN_FILE, Plan, Record, read, record_name, write
-from pacda.tasks.amazon import Amazon
+from pacda.tasks.public import Amazon
 
 PAIRS = Amazon.all_pairs()
 ERRORS = {"A": [0.3, 0.2, 0.1], "B": [0.2, 0.2, 0.4], "C": [0.4, 0.5, 0.3]}

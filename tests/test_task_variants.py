@@ -6,7 +6,7 @@ from samples import blobs, records, write_svmlight
 
 from pacda.tasks.registry import task_family
 from pacda.tasks.store import Store
-from pacda.tasks.task import Places
+from pacda.tasks.task import DataLocations
 
 DOMAINS = ("books", "dvd", "electronics", "kitchen")
 
@@ -20,7 +20,7 @@ def load():
 
     def loaded(**settings):
         family = task_family({"name": "amazon5k", **settings})
-        return family.task(family.rows()[0], 0, Places(Store(None), Path()))
+        return family.task(family.rows()[0], 0, DataLocations(Store(None), Path()))
 
     return loaded
 

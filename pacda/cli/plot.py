@@ -62,7 +62,7 @@ def plot(
 
         arguments = [one_table(paths or [Path("results")], View(metric, columns)), *filter(None, [key])]
     elif figure == "bounds":
-        from pacda.tasks.labelled_csv import digits, read_labelled_csv
+        from pacda.tasks.toys import digits, read_labelled_csv
 
         arguments = [read_labelled_csv(path) if path else digits()]
     elif path:

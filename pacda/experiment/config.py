@@ -17,8 +17,7 @@ from pacda.experiment.algorithms import Algorithm, resolve
 from pacda.experiment.document import Document
 from pacda.experiment.shipped import shipped_configs
 from pacda.tasks.registry import task_family
-from pacda.tasks.shelf import Shelf
-from pacda.tasks.task import TaskFamily
+from pacda.tasks.task import TableCache, TaskFamily
 
 _MOST_FOLDS = 1000
 _MOST_RESULTS = 100_000
@@ -58,7 +57,7 @@ class Config:
 
 def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Config:
     with _opened(name_or_path, overrides) as (top, folder):
-        task = task_family(top.task, ("task",), Shelf(folder))
+        task = task_family(top.task, ("task",), TableCache(folder))
         algorithms = _algorithms(top, task)
         return _within_limits(
             Config(top.name, top.seed, top.repeats, task, algorithms, folder, top.description, top.keep_scores)
@@ -69,7 +68,7 @@ def task_of_config(name_or_path: str | Path, changes: dict[str, object]) -> tupl
     """A config's task with some keys changed, its seed and its folder. Its algorithms are not imported."""
     with _opened(name_or_path) as (top, folder):
         settings = lower_keys(top.task) if isinstance(top.task, dict) else {"name": top.task}
-        return task_family(settings | changes, ("task",), Shelf(folder)), top.seed, folder
+        return task_family(settings | changes, ("task",), TableCache(folder)), top.seed, folder
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pacda.experiment.config import task_of_config
 from pacda.experiment.planning import task_seed
 from pacda.tasks.registry import TASKS, task_family
 from pacda.tasks.store import Store
-from pacda.tasks.task import Places, Task
+from pacda.tasks.task import DataLocations, Task
 
 
 def load_task(
@@ -41,5 +41,5 @@ def load_task(
     for each in family.rows() if row is None else [row]:
         store.fetch(store.lacking(family.data_files(each)))
         own_seed = task_seed(default_seed if seed is None else seed, family, each, repeat * family.is_drawn(each))
-        tasks[each] = family.task(each, own_seed, Places(store, folder))
+        tasks[each] = family.task(each, own_seed, DataLocations(store, folder))
     return tasks if row is None else tasks[row]

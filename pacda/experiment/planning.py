@@ -12,7 +12,7 @@ from pacda.experiment.config import Config
 from pacda.experiment.trial import Trial
 from pacda.selection.validation import Validation
 from pacda.tasks.store import DataFile, Store
-from pacda.tasks.task import Places, TaskFamily
+from pacda.tasks.task import DataLocations, TaskFamily
 
 
 def downloads_needed(config: Config, store: Store) -> list[DataFile]:
@@ -25,13 +25,13 @@ def task_seed(seed: int, family: TaskFamily, row: str, repeat: int) -> int:
 
 
 def make_trials(config: Config, store: Store) -> list[Trial]:
-    family, places = config.task, Places(store, config.folder)
+    family, locations = config.task, DataLocations(store, config.folder)
     trials = []
     for row in family.rows():
         for repeat in range(config.repeats):
             seed = task_seed(config.seed, family, row, repeat)
             if repeat == 0 or family.is_drawn(row):
-                task = replace(family.task(row, seed, places), samples=None)  # its tables take much room
+                task = replace(family.task(row, seed, locations), samples=None)  # its tables take much room
                 algorithms = [algorithm.for_classes(task.classes) for algorithm in config.algorithms]
             trials += [_checked(Trial(config, row, repeat, seed, task, entry)) for entry in algorithms]
     family.release()

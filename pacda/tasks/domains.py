@@ -9,25 +9,75 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from pacda.core.errors import UserError, unknown
-from pacda.core.settings import OneOrMore, lower_keys
-from pacda.io.cells import name_key
+from pacda.core.settings import OneOrMore, Settings, lower_keys
+from pacda.io.cells import category, name_key, to_number
 from pacda.io.files import expand_home
 from pacda.io.matching import find_label
-from pacda.io.table import Table, checked_names
-from pacda.tasks.domain import Domain, values_of
-from pacda.tasks.sampling import shuffled
+from pacda.io.table import Table, checked_names, text_column
 from pacda.tasks.store import DataFile, catalogue
-from pacda.tasks.task import Places, Task
-from pacda.tasks.user_files import FileTask, by_role, stem
+from pacda.tasks.task import DataLocations, Task, shuffled
+from pacda.tasks.user_files import FileTask, Value, by_role, stem
 
 logger = logging.getLogger(__name__)
+
 _MOST_DOMAINS = 300  # the pairs of many more would pass a config's limit on results
 
 
-class _Part(NamedTuple):
+class DomainSettings(Settings):
+    """One domain: a file, or some of its rows."""
+
+    file: str
+    column: str | None = None
+    values: OneOrMore[Value] | None = None
+    rows: tuple[PositiveInt, PositiveInt] | None = None
+    """The first and the last, from 1."""
+    rename: dict[str, str] | None = None
+    classes: dict[Value, Value] | None = None
+    """Other spellings for this file's labels."""
+
+    def renamed(self, table: Table) -> Table:
+        new = {table.find(old): name for old, name in (self.rename or {}).items()}
+        names = checked_names(table.origin, [new.get(k, name) for k, name in enumerate(table.names)])
+        return replace(table, names=names, whole=table.notations) if new else table
+
+    def members(self, table: Table) -> np.ndarray:
+        """The positions of its rows in the file's table."""
+        first, last = self.rows or (1, len(table))
+        if not first <= last <= len(table):
+            raise UserError(f"{table.origin} has rows 1 to {len(table):,}, so it has none from {first:,} to {last:,}")
+        rows = np.arange(first - 1, last)
+        if self.column is None or self.values is None:
+            return rows
+        cells = text_column(table.categories(table.find(self.column)))
+        for value in self.values:
+            if category(value) not in cells:
+                known = values_of(table, self.column)[:30]
+                raise UserError(f"{table.origin}, column {self.column!r}: {unknown('value', value, known)}")
+        return rows[np.isin(cells[rows], text_column(map(category, self.values)))]
+
+    def relabelled(self, table: Table, position: int, above: float | None) -> Table:
+        """With its labels in the task's spelling, or as 1 for a number over `above` and 0 for any other."""
+        columns = list(table.columns)
+        if self.classes:
+            new = {category(old): name for old, name in self.classes.items()}
+            columns[position] = text_column(map(new.get, table.categories(position), table.texts(position)))
+        if above is not None:
+            numbers = replace(table, columns=columns).numbers(position)
+            columns[position] = np.where(np.isnan(numbers), np.nan, numbers > above)
+        return replace(table, columns=columns)
+
+
+def values_of(table: Table, column: str) -> list[str]:
+    """Each value in its first spelling. Numbers come first, in order, and then words."""
+    texts = dict.fromkeys(table.texts(table.find(column)))
+    spellings = {key: text.strip() for text in reversed(texts) if (key := category(text))}
+    return [spellings[key] for key in sorted(spellings, key=lambda k: (to_number(k) is None, to_number(k) or 0, k))]
+
+
+class _DomainRows(NamedTuple):
     path: Path
     rows: np.ndarray
     table: Table
@@ -71,27 +121,26 @@ class Domains(FileTask):
         names = dict.fromkeys(self._domains[name].file for name in self._pairs[self._rows[row]])
         return [catalogue()[self.dataset].files[name] for name in names] if self.dataset else []
 
-    def load(self, row: str, seed: int, places: Places) -> Task:
+    def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         names, random = self._pairs[self._rows[row]], np.random.default_rng([seed, 3])
         public = self.data_files(row)
-        paths = dict(zip((file.name for file in public), places.store.present(public), strict=True))
+        paths = dict(zip((file.name for file in public), locations.store.present(public), strict=True))
         try:
             *sources, target = parts = [self._part(name, paths, random) for name in names]
             for name, source in zip(names, sources, strict=False):
                 if source.path.samefile(target.path) and len(shared := np.intersect1d(source.rows, target.rows)):
                     raise UserError(f"{len(shared):,} of the target's rows are also in {name}, with their labels")
-            cut_by = [
-                part.column for part in parts if part.column and name_key(part.column) in parts[0].table.positions
-            ]
+            columns = filter(None, (part.column for part in parts))
+            cut_by = [column for column in columns if name_key(column) in parts[0].table.positions]
             task = self.built([source.table for source in sources], target.table, cut_by=cut_by)
         except UserError as error:
             raise UserError(f"{row}: {error}") from None
         return replace(task, checksums=by_role((part.checksum for part in parts), len(sources)) | task.checksums)
 
-    def _part(self, name: str, public: dict[str, Path], random: np.random.Generator) -> _Part:
+    def _part(self, name: str, public: dict[str, Path], random: np.random.Generator) -> _DomainRows:
         """A domain's labelled rows."""
         domain = self._domains[name]
-        path = public.get(domain.file) or self._shelf.folder / expand_home(domain.file)
+        path = public.get(domain.file) or self._tables.folder / expand_home(domain.file)
         whole, checksum = self._read(path)
         whole = domain.renamed(whole)
         label, rows = find_label(whole, whole, self.label), domain.members(whole)
@@ -106,27 +155,21 @@ class Domains(FileTask):
             logger.info("%s: %d of the %d rows of %s have no label, and are left out.", path, missing, len(rows), name)
         if self.max_rows and len(kept) > self.max_rows:
             kept = np.sort(random.permutation(kept)[: self.max_rows])
-        return _Part(path, rows, table.take(kept[shuffled(len(kept))]), checksum, column)
+        return _DomainRows(path, rows, table.take(kept[shuffled(len(kept))]), checksum, column)
 
     def _read(self, path: Path) -> tuple[Table, str]:
         if not self.names:
-            named = [
-                self.label,
-                self.domain,
-                self.group,
-                *(self.text or ()),
-                *(self.drop or ()),
-                *(self.categorical or ()),
-            ]
-            return self._shelf.read(path, [n for n in named if n and not n.lstrip("-").isdecimal()], self.mark)
-        table, checksum = self._shelf.read(path, None, self.mark)
+            named = [self.label, self.domain, self.group]
+            named += [name for names in (self.text, self.drop, self.categorical) for name in names or ()]
+            return self._tables.read(path, [n for n in named if n and not n.lstrip("-").isdecimal()], self.mark)
+        table, checksum = self._tables.read(path, None, self.mark)
         if len(self.names) != len(table.names):
             raise UserError(f"{path} has {len(table.names)} columns, but `names` lists {len(self.names)}")
         names = checked_names("names", self.names)
         return replace(table, names=names, has_header=True, whole=table.notations), checksum
 
     @cached_property
-    def _domains(self) -> dict[str, Domain]:
+    def _domains(self) -> dict[str, DomainSettings]:
         if self.files and (self.file or self.domain or self.domains):
             raise self.mistake("give either `files`, or one `file` to cut by `domain` or `domains`", "files")
         if self.positive is not None and self.positive_above is not None:
@@ -137,7 +180,7 @@ class Domains(FileTask):
         if not given:
             if not self.file or not self.domain or self.dataset:
                 raise self.mistake("give `files`, or `domains`, or a `file` of your own and its `domain` column")
-            table, _ = self._read(self._shelf.folder / expand_home(self.file))
+            table, _ = self._read(self._tables.folder / expand_home(self.file))
             given = {value: value for value in values_of(table, self.domain)}
             if n_empty := table.categories(table.find(self.domain)).count(""):
                 logger.info("%s: %d rows have no %r, and are in no domain.", table.origin, n_empty, self.domain)
@@ -145,10 +188,10 @@ class Domains(FileTask):
             raise self.mistake(f"a task takes from 2 to {_MOST_DOMAINS} domains, and this gives {len(given):,}", key)
         return {name: self._domain(each, key, name) for name, each in given.items()}
 
-    def _domain(self, given: object, *keys: str) -> Domain:
+    def _domain(self, given: object, *keys: str) -> DomainSettings:
         own = lower_keys(given) if isinstance(given, dict) else {"file" if self.files else "values": given}
         shared = {"file": self.file, "column": self.domain if "values" in own else None}
-        domain = Domain.parse(shared | own, (*self._location, *keys))
+        domain = DomainSettings.parse(shared | own, (*self._location, *keys))
         if (domain.column is None) != (domain.values is None):
             raise self.mistake("give `values` with their `column`, or a range as {rows: [first, last]}", *keys)
         if self.dataset and domain.file not in (published := catalogue()[self.dataset].files):

@@ -4,7 +4,8 @@ import inspect
 import pkgutil
 from collections.abc import Callable
 from dataclasses import replace
-from typing import ClassVar
+from types import NoneType, UnionType
+from typing import Annotated, ClassVar, Literal, Union, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,11 @@ from pacda.io.readers.in_memory import as_table
 from pacda.io.readers.records import as_text
 from pacda.io.samples import read_samples
 from pacda.io.table import Table, text_column
-from pacda.tasks.sampling import shuffled
-from pacda.tasks.sweep import is_scalar
-from pacda.tasks.task import Labelled, Places, Task, TaskFamily
+from pacda.tasks.task import DataLocations, Labelled, Task, TaskFamily, shuffled
 from pacda.tasks.user_files import task_of_samples
 
 _LABEL = "(label)"
+SCALARS = (int, float, str, bool)
 
 
 class FunctionTask(TaskFamily):
@@ -44,7 +44,7 @@ class FunctionTask(TaskFamily):
     def rows(self) -> list[str]:
         return [self.name.rpartition(".")[2]]
 
-    def load(self, row: str, seed: int, places: Places) -> Task:
+    def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         function = type(self).function
         given = {name: getattr(self, name.lower(), seed) for name in _parameters(function)}
         try:
@@ -110,3 +110,10 @@ def _table(X: Rows, y: np.ndarray) -> Table:
     table = as_table(X)
     columns = [*table.columns, text_column(map(as_text, y))]
     return replace(table, names=[*table.names, _LABEL], columns=columns, has_header=True)
+
+
+def is_scalar(annotation: object) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType, Annotated):
+        return all(map(is_scalar, arguments[:1] if origin is Annotated else arguments))
+    return origin is Literal or annotation in (*SCALARS, NoneType)

@@ -1,4 +1,7 @@
-"""Tasks that are ordered pairs of a public data set's domains."""
+"""Tasks that are ordered pairs of a public data set's domains.
+
+Building a variant of a pair may read target labels; solving it never does.
+"""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -8,12 +11,18 @@ from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler, normalize
 
-from pacda.core.errors import unknown
+from pacda.core.errors import UserError, unknown
+from pacda.core.problem import Problem
+from pacda.core.rows import canonical
 from pacda.core.settings import OneOrMore
-from pacda.tasks import variants
-from pacda.tasks.store import DataFile
-from pacda.tasks.task import Places, Task, TaskFamily
+from pacda.io.files import checksum
+from pacda.io.readers import read_table
+from pacda.tasks.store import DataFile, catalogue
+from pacda.tasks.task import DataLocations, Labelled, Task, TaskFamily
+from pacda.tasks.user_files import task_of_files
 
 
 class DomainPairs(TaskFamily):
@@ -62,21 +71,21 @@ class DomainPairs(TaskFamily):
     def data_files(self, row: str) -> list[DataFile]:
         return self._files(row, tested=not self.scored_on)
 
-    def load(self, row: str, seed: int, places: Places) -> Task:
+    def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         def read(tested: bool) -> Task:
             n_sources = len(self.domains) - 1 if row.startswith("rest->") else 1
-            return self.load_pair(places.store.present(self._files(row, tested)), n_sources)
+            return self.load_pair(locations.store.present(self._files(row, tested)), n_sources)
 
         task = read(tested=not self.scored_on)
         if _is_one_domain(row):
-            task = variants.within_source(task, seed)
+            task = _within_source(task, seed)
         if self.target_share:
             target = (task if task.scored_on == "target" else read(tested=False)).evaluation
-            task = variants.resampled(task, target, self.target_share, seed)
+            task = _resampled(task, target, self.target_share, seed)
         return task
 
-    def task(self, row: str, seed: int, places: Places) -> Task:
-        task = super().task(row, seed, places)
+    def task(self, row: str, seed: int, locations: DataLocations) -> Task:
+        task = super().task(row, seed, locations)
         groups = np.zeros(len(task.problem.domains), np.uint64) if self.folds_by_row else None
         return replace(task, problem=replace(task.problem, groups=groups))
 
@@ -90,3 +99,108 @@ class DomainPairs(TaskFamily):
 
 def _is_one_domain(row: str) -> bool:
     return len(set(row.split("->"))) == 1
+
+
+def _within_source(task: Task, seed: int) -> Task:
+    """No shift at all: one random half of the source is the target."""
+    first, second = np.array_split(np.random.default_rng(seed).permutation(len(task.source.y)), 2)
+    target = task.source.take(second)
+    problem = Problem.of(*task.source.take(first), target.X, feature_info=task.problem.feature_info)
+    return replace(task, problem=problem, evaluation=target, scored_on="target")
+
+
+def _resampled(task: Task, target: Labelled, share: float, seed: int) -> Task:
+    """As many rows of the target, and of the test set, as leave the second class this share."""
+    random = np.random.default_rng(seed)
+
+    def at_share(sample: Labelled) -> Labelled:
+        if sample.y.max() != 1:
+            raise UserError("target_share needs a task with two classes")
+        shares = 1 - share, share
+        by_class = [random.permutation(np.flatnonzero(sample.y == label)) for label in (0, 1)]
+        total = min(len(rows) / part for rows, part in zip(by_class, shares, strict=True))
+        kept = [rows[: round(total * part)] for rows, part in zip(by_class, shares, strict=True)]
+        return sample.take(np.sort(np.concatenate(kept)))
+
+    target = at_share(target)
+    sources = task.problem.domains[task.problem.source]
+    problem = Problem.of(*task.source, target.X, sources, feature_info=task.problem.feature_info)
+    evaluation = target if task.scored_on == "target" else at_share(task.evaluation)
+    return replace(task, problem=problem, evaluation=evaluation)
+
+
+class ReviewPairs(DomainPairs):
+    """The Amazon reviews of Blitzer et al.: four kinds of product, and so twelve ordered pairs."""
+
+    domains = ("books", "dvd", "electronics", "kitchen")
+    has_test_files = True
+
+
+class Amazon(ReviewPairs):
+    """The paper's files, in which each pair has its own tf-idf features."""
+
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        files = catalogue()["amazon"].files
+        return [files[f"{source}.{target}_{part}.svmlight"] for part in ("source", "target", "test")]
+
+    def load_pair(self, paths: list[Path], n_sources: int) -> Task:
+        return replace(task_of_files(paths), fitted_features="vocabulary and tf-idf")
+
+
+class Amazon5k(ReviewPairs):
+    """Counts of 5,000 terms, turned into tf-idf."""
+
+    pools_sources = True
+
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        stems = [*(f"{domain}_train" for domain in (*self.sources(source, target), target)), f"{target}_test"]
+        return [catalogue()["amazon5k"].files[f"{stem}.svmlight"] for stem in stems]
+
+    def load_pair(self, paths: list[Path], n_sources: int) -> Task:
+        task = task_of_files(paths, n_sources=n_sources)
+        tfidf = TfidfTransformer().fit(task.problem.rows)
+        problem = task.problem.mapped(lambda rows: canonical(tfidf.transform(rows)))
+        evaluation = task.evaluation._replace(X=canonical(tfidf.transform(task.evaluation.X)))
+        return replace(task, problem=problem, evaluation=evaluation, fitted_features="vocabulary and tf-idf")
+
+
+class _DensePairs(DomainPairs):
+    """Dense features, which are standardised over the pair's two samples."""
+
+    @abstractmethod
+    def sample(self, features: np.ndarray, last: np.ndarray) -> Labelled:
+        """A domain, from its file's last column and the others."""
+
+    def load_pair(self, paths: list[Path], n_sources: int) -> Task:
+        tables = map(read_table, paths)
+        grids = [np.column_stack([table.numbers(k) for k in range(len(table.names))]) for table in tables]
+        source, target = (self.sample(grid[:, :-1], grid[:, -1]) for grid in grids)
+        scaler = StandardScaler().fit(np.r_[source.X, target.X])
+        source, target = (Labelled(scaler.transform(X), y.astype(np.int64)) for X, y in (source, target))
+        checksums = dict(zip(("source", "target"), map(checksum, paths), strict=True))
+        return Task(Problem.of(*source, target.X), target, "target", checksums, "standardisation")
+
+
+class Wine(_DensePairs):
+    """Red and white wines. A wine is good if its quality is 6 or more."""
+
+    domains = ("red", "white")
+    folds_by_row = False
+
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        return [catalogue()["wine_quality"].files[f"winequality-{colour}.csv"] for colour in (source, target)]
+
+    def sample(self, features: np.ndarray, last: np.ndarray) -> Labelled:
+        return Labelled(features, last >= 6)
+
+
+class OfficeCaltech(_DensePairs):
+    """Ten kinds of object, as histograms of SURF descriptors, each scaled to sum to 1."""
+
+    domains = ("amazon", "caltech", "dslr", "webcam")
+
+    def pair_files(self, source: str, target: str) -> list[DataFile]:
+        return [catalogue()["office_caltech_surf"].files[f"{domain}_SURF_L10.mat"] for domain in (source, target)]
+
+    def sample(self, features: np.ndarray, last: np.ndarray) -> Labelled:
+        return Labelled(normalize(features, "l1"), last - 1)

@@ -1,6 +1,7 @@
-"""What a task is, and what each kind of task provides."""
+"""What a task is, how its rows are drawn, and what each kind of task provides."""
 
 import hashlib
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field, PrivateAttr
 
 from pacda.core.errors import UserError
@@ -16,9 +18,10 @@ from pacda.core.groups import split_groups
 from pacda.core.problem import Problem, domains_of
 from pacda.core.settings import Location, SettingError, Settings
 from pacda.core.types import Matrix
-from pacda.io.samples import Samples
-from pacda.tasks.sampling import subsample
-from pacda.tasks.shelf import Shelf
+from pacda.io.files import checksum
+from pacda.io.readers import read_table
+from pacda.io.samples import Samples, announced
+from pacda.io.table import Table
 from pacda.tasks.store import DataFile, Store
 
 
@@ -135,7 +138,65 @@ class Task:
         return replace(self._scored_on_rows(problem, tested), scored_on="test")
 
 
-class Places(NamedTuple):
+class TableCache:
+    """The tables that a config's tasks share, so that each file is read once."""
+
+    def __init__(self, folder: Path = Path()) -> None:
+        self.folder = folder
+        """What the user's paths are relative to."""
+        self._read: dict[tuple[object, ...], tuple[Table, str]] = {}
+
+    def read(self, path: Path, names: Sequence[str] | None, decimal: str | None) -> tuple[Table, str]:
+        """What `read_table` gives, and the file's checksum."""
+        key = path.resolve(), names if names is None else tuple(names), decimal
+        if key not in self._read:
+            table = announced(read_table(path, names, decimal))
+            self._read[key] = replace(_compact(table), notices=()), checksum(path)
+        return self._read[key]
+
+    def clear(self) -> None:
+        self._read.clear()
+
+
+def _compact(table: Table) -> Table:
+    """With one string for all equal cells of a column, since a whole benchmark's files are held at once."""
+    if not table.separator:  # elsewhere, equal cells may differ in type
+        return table
+    return replace(table, columns=[cells[codes] for codes, cells in map(pd.factorize, table.columns)])
+
+
+def shuffled(n_rows: int) -> np.ndarray:
+    """An order that hides how a file was sorted, perhaps by label. It is fixed, so repeats keep the same data."""
+    return np.random.default_rng(0).permutation(n_rows)
+
+
+def subsample(problem: Problem, share: float, most: int | None, seed: int) -> Problem:
+    """This share of each source and of the unlabelled target, and at most so many rows of each.
+
+    Under one seed, a larger sample holds a smaller one.
+    """
+    random = np.random.default_rng([seed, 2])
+
+    def drawn(classes: np.ndarray) -> np.ndarray:
+        # Each class is spread evenly over the order, so that any start of it has the classes' shares.
+        turn = np.empty(len(classes))
+        for rows in (np.flatnonzero(classes == label) for label in np.unique(classes)):
+            turn[rows] = random.permutation(len(rows)) / len(rows)
+        size = min(math.ceil(share * len(classes)), most or len(classes))
+        return np.sort(np.argsort(turn, kind="stable")[:size])
+
+    sources = [np.flatnonzero(problem.domains == k) for k in range(problem.n_sources)]
+    if most and most > (largest := max(problem.n_unlabelled, *map(len, sources))):
+        raise UserError(f"n_samples is {most:,}, but the largest domain has only {largest:,} rows")
+    unlabelled = drawn(np.zeros(problem.n_unlabelled))
+    labelled = [*(rows[drawn(problem.y[rows])] for rows in sources), np.arange(problem.source.stop, len(problem.y))]
+    smaller = problem.take(np.concatenate(labelled), unlabelled)
+    if len(smaller.classes) < len(problem.classes):
+        raise UserError(f"{len(smaller.y)} rows are too few to hold the source's {len(problem.classes)} classes")
+    return smaller
+
+
+class DataLocations(NamedTuple):
     """Where files are found: public ones in `store`, and the user's own relative to `folder`."""
 
     store: Store
@@ -152,14 +213,14 @@ class TaskFamily(Settings):
     resplit: float | None = Field(default=None, gt=0, lt=1)
     generated: ClassVar[bool] = False
     """Whether `load` draws its own rows, from its seed and from any `n_samples`."""
-    _shelf: Shelf = PrivateAttr(default_factory=Shelf)
+    _tables: TableCache = PrivateAttr(default_factory=TableCache)
     _location: Location = PrivateAttr(default=())
 
     @classmethod
-    def of(cls, settings: dict[str, object], location: Location, shelf: Shelf) -> Self:
+    def of(cls, settings: dict[str, object], location: Location, tables: TableCache) -> Self:
         """From the settings at this place in a config."""
         family = cls.parse(settings, location)
-        family._shelf, family._location = shelf, location
+        family._tables, family._location = tables, location
         family.rows()  # which finds any mistake that no single key shows
         return family
 
@@ -168,11 +229,11 @@ class TaskFamily(Settings):
         """The tasks' names."""
 
     @abstractmethod
-    def load(self, row: str, seed: int, places: Places) -> Task: ...
+    def load(self, row: str, seed: int, locations: DataLocations) -> Task: ...
 
-    def task(self, row: str, seed: int, places: Places) -> Task:
+    def task(self, row: str, seed: int, locations: DataLocations) -> Task:
         """What `load` gives, with the rows drawn as the config asks."""
-        task, size = self.load(row, seed, places), None if self.generated else self.n_samples
+        task, size = self.load(row, seed, locations), None if self.generated else self.n_samples
         try:
             if self.resplit:
                 task = task.resplit(self.resplit, seed)
@@ -212,7 +273,7 @@ class TaskFamily(Settings):
 
     def release(self) -> None:
         """Let go of the files that were read."""
-        self._shelf.clear()
+        self._tables.clear()
 
     def mistake(self, message: str, *keys: str | int) -> SettingError:
         return SettingError((*self._location, *keys), message)

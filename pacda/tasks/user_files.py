@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BeforeValidator, ValidationInfo, field_validator
 
-from pacda.core.errors import UserError
+from pacda.core.errors import UserError, unknown
 from pacda.core.rows import canonical
 from pacda.core.settings import OneOrMore, as_list
 from pacda.encoding.columns import fit_encoder
@@ -19,17 +19,17 @@ from pacda.encoding.embedding import Embedding
 from pacda.encoding.features import SparseScaling
 from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.encoding.groups import with_groups
-from pacda.io.cells import decimal_mark
+from pacda.io.cells import category, decimal_mark
 from pacda.io.files import checksum, expand_home
 from pacda.io.identity import groups_in
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema
 from pacda.io.samples import Samples, announced, read_samples
 from pacda.io.table import Table
-from pacda.tasks.task import Labelled, Places, Task, TaskFamily
-from pacda.tasks.variants import with_positive
+from pacda.tasks.task import DataLocations, Labelled, Task, TaskFamily
 
 logger = logging.getLogger(__name__)
+
 Value = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
 """What a cell holds, which a config may write as a number or a boolean."""
 
@@ -49,7 +49,7 @@ class TextTask(TaskFamily):
 
     @cached_property
     def free_text(self) -> FreeText:
-        return FreeText.of(self.encoder, self.encoder_only, self._shelf.folder)
+        return FreeText.of(self.encoder, self.encoder_only, self._tables.folder)
 
 
 class FileTask(TextTask):
@@ -74,19 +74,12 @@ class FileTask(TextTask):
         if self.encoder is not None and not self.text:
             raise UserError("`encoder` is for columns of free text; name one with `text`")
         drop = [*(self.drop or ()), *cut_by]
-        categorical = [name for name in self.categorical or () if name not in cut_by]
+        categories = [name for name in self.categorical or () if name not in cut_by]
         samples = read_samples(
-            sources,
-            target,
-            self.label,
-            self.text or (),
-            self.mark,
-            drop=drop,
-            categorical=categorical,
-            group=self.group,
+            sources, target, self.label, self.text or (), self.mark, drop=drop, categorical=categories, group=self.group
         )
         task = task_of_samples(samples, test, self.mark, self.free_text, self.positive is not None)
-        return task if self.positive is None else with_positive(task, self.positive)
+        return task if self.positive is None else _with_positive(task, self.positive)
 
 
 class UserFiles(FileTask):
@@ -100,23 +93,17 @@ class UserFiles(FileTask):
     def seed_name(self, row: str) -> str:
         return self.name  # renaming a file must not change the folds
 
-    def load(self, row: str, seed: int, places: Places) -> Task:
+    def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         n_sources = len(sources := as_list(self.source))
-        paths = [places.folder / expand_home(name) for name in (*sources, self.target, self.test) if name]
+        paths = [locations.folder / expand_home(name) for name in (*sources, self.target, self.test) if name]
         task = self.built(paths[:n_sources], paths[n_sources], paths[-1] if self.test else None)
         return replace(task, checksums=by_role(map(checksum, paths), n_sources) | task.checksums)
 
 
-def task_of_files(
-    paths: Sequence[Path],
-    label: str | None = None,
-    texts: Sequence[str] = (),
-    decimal: str | None = None,
-    n_sources: int = 1,
-) -> Task:
+def task_of_files(paths: Sequence[Path], n_sources: int = 1) -> Task:
     """From the sources, the target and perhaps a test file."""
-    samples = read_samples(paths[:n_sources], paths[n_sources], label, texts, decimal)
-    task = task_of_samples(samples, paths[-1] if len(paths) > n_sources + 1 else None, decimal)
+    samples = read_samples(paths[:n_sources], paths[n_sources])
+    task = task_of_samples(samples, paths[-1] if len(paths) > n_sources + 1 else None)
     return replace(task, checksums=by_role(map(checksum, paths), n_sources))
 
 
@@ -174,3 +161,17 @@ def _scored_labels(
 
 def stem(name: str) -> str:
     return Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", name)).stem
+
+
+def _with_positive(task: Task, name: str) -> Task:
+    """The named class, as number 1, against all others."""
+    others, keys = list(task.classes), list(map(category, task.classes))
+    if category(name) not in keys:
+        raise UserError(f"positive: {unknown('class', name, task.classes)}")
+    positive = others.pop(code := keys.index(category(name)))
+    return replace(
+        task,
+        problem=replace(task.problem, y=(task.problem.y == code).astype(np.int64)),
+        evaluation=task.evaluation._replace(y=(task.evaluation.y == code).astype(np.int64)),
+        classes=[others[0] if len(others) == 1 else f"not {positive}", positive],
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pacda import bounds
-from pacda.tasks.labelled_csv import Columns
+from pacda.tasks.toys import LabelledColumns
 
 _ROUNDS = 60
 _DESIGN_SHARE, _LABELLED_SHARE = 0.1, 0.45
@@ -46,7 +46,7 @@ def adaboost(votes: np.ndarray, y: np.ndarray, n_rounds: int) -> list[np.ndarray
     return posteriors
 
 
-def boosting_course(data: Columns, delta: float = 0.05) -> Course:
+def boosting_course(data: LabelledColumns, delta: float = 0.05) -> Course:
     order = np.random.default_rng(0).permutation(len(data.y))
     cuts = np.ceil(np.cumsum([_DESIGN_SHARE, _LABELLED_SHARE]) * len(order)).astype(int)
     design, labelled, test = np.split(order, cuts)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from pacda.core.words import one_line
 from pacda.reporting.figures.boosting import boosting_course
 from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
-from pacda.tasks.labelled_csv import Columns
+from pacda.tasks.toys import LabelledColumns
 
 _LINES: list[dict[str, Any]] = [
     {"color": RED, "linestyle": "-", "marker": "s"},
@@ -21,7 +21,7 @@ _LINES: list[dict[str, Any]] = [
 ]
 
 
-def draw(data: Columns) -> Figure:
+def draw(data: LabelledColumns) -> Figure:
     course = boosting_course(data)
     figure = Figure(figsize=(WIDTH, 3.8))
     axes = figure.subplots()

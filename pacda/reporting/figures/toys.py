@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from pacda.optim.losses import Loss, loss_values
-from pacda.tasks.gaussians import SOURCE_NEGATIVES, TARGET_NEGATIVES, two_gaussians
-from pacda.tasks.moons import Moons, rotated_moons
 from pacda.tasks.task import Labelled
+from pacda.tasks.toys import SOURCE_NEGATIVES, TARGET_NEGATIVES, Moons, rotated_moons, two_gaussians
 
 
 def gaussian_samples(seed: int = 0) -> tuple[Labelled, Labelled]:
