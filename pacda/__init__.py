@@ -25,7 +25,7 @@ _MODULES = {
     "fit": "pacda.model.fitting",
     "Model": "pacda.model.model",
     "load": "pacda.model.storage",
-    "load_task": "pacda.experiment.loading",
+    "load_task": "pacda.experiment.config",
     "save": "pacda.model.storage",
     "ReverseSearchCV": "pacda.selection.search",
     "load_results": "pacda.reporting.tidy",

@@ -13,7 +13,7 @@ from distributed import Client
 from runs import PATIENCE, TESTS, background, fits, meanwhile, once, only, sleepers, until
 from samples import records
 
-from pacda.experiment.backends import dask
+from pacda.experiment import dask
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 
@@ -72,7 +72,7 @@ def empty_cluster(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def mine(monkeypatch):
     """The user's own module, beside the config."""
-    monkeypatch.setattr("pacda.experiment.backends.cluster._SECONDS_TO_CONNECT", PATIENCE)
+    monkeypatch.setattr("pacda.experiment.dask._SECONDS_TO_CONNECT", PATIENCE)
     shutil.copy(TESTS / "doubles.py", "mine.py")
     yield
     Path("awake").touch()
@@ -172,7 +172,7 @@ def test_a_run_waits_for_a_late_worker_but_not_for_a_dead_scheduler(pacda, table
 
 @pytest.mark.parametrize("listens", [False, True], ids=["refuses", "says nothing"])
 def test_an_unreachable_scheduler_is_an_error_before_any_work(pacda, config, monkeypatch, listens):
-    monkeypatch.setattr("pacda.experiment.backends.cluster._SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr("pacda.experiment.dask._SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as port:
         port.bind(("127.0.0.1", 0))
         if listens:

@@ -14,8 +14,8 @@ import pytest
 from runs import PATIENCE, background, cached, fits, is_gone, meanwhile, moody, once, only, sleepers, until
 from samples import records
 
-from pacda.experiment import locks
 from pacda.experiment.cache import Cache
+from pacda.experiment.folder import locked
 from pacda.io.files import read_lines, replacing
 from pacda.selection.validation import Validation
 
@@ -142,7 +142,7 @@ def test_a_file_that_another_run_is_writing_is_not_removed(monkeypatch):
         Path(".live.part").rename("whole")
         other_run.submit(writer.__exit__, None, None, None).result()
 
-    writer = locks.locked(Path(".lock"))
+    writer = locked(Path(".lock"))
     with ThreadPoolExecutor(1) as other_run:
         other_run.submit(writer.__enter__).result()
         Path(".live.part").touch()
@@ -201,7 +201,7 @@ def test_a_second_run_on_a_folder_waits_for_the_first(pacda, table, config, monk
     columns = only(once("fine"), once(second))
     with run(config, only(once("fine"), once("sleeps")), "--jobs=1") as first:
         until(sleepers, first)
-        monkeypatch.setattr(locks.logger, "info", lambda *notice: Path("awake").touch())
+        monkeypatch.setattr("pacda.experiment.folder.logger.info", lambda *notice: Path("awake").touch())
         assert f": {n_units} work units to run" in pacda("run", config, columns).stderr
         assert first.wait(PATIENCE) == 0
     assert list(table()["own"]["average"]) == ["fine", second]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pacda.experiment.locks import locked
+from pacda.experiment.folder import locked
 
 pytest.importorskip("fcntl")
 

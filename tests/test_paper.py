@@ -14,8 +14,7 @@ from scipy import stats
 from sklearn import metrics
 
 from pacda import load_results
-from pacda.experiment.records import PLAN_FILE, Plan, Record, read, record_name, write
-from pacda.experiment.scores import Scores
+from pacda.experiment.records import PLAN_FILE, Plan, Record, Scores, read, record_name, write
 from pacda.reporting.figures import curve, ranks
 from pacda.reporting.request import one_table
 from pacda.reporting.table import View

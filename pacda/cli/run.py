@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pacda.experiment.config import Config
     from pacda.experiment.planning import Workload
     from pacda.experiment.records import Record
-    from pacda.experiment.trial import Trial
+    from pacda.experiment.trial import AlgorithmTrial
 
 logger = logging.getLogger(__name__)
 
@@ -69,19 +69,25 @@ def run(
     from joblib import cpu_count
 
     from pacda.core.progress import progress
-    from pacda.experiment.backends import dask_workers, local_workers
     from pacda.experiment.cache import Cache
     from pacda.experiment.config import load_config
-    from pacda.experiment.earlier import foreseen, notice
     from pacda.experiment.folder import claimed
-    from pacda.experiment.planning import downloads_needed, make_trials, workload
-    from pacda.experiment.runner import run_trials, would_displace
+    from pacda.experiment.planning import (
+        downloads_needed,
+        likely_displaced,
+        make_trials,
+        notice,
+        workload,
+        would_displace,
+    )
+    from pacda.experiment.runner import dask_workers, run_trials
+    from pacda.experiment.workers import local_workers
     from pacda.tasks.store import Store
 
     config, store = load_config(config_name, overrides), Store(data_dir)
     folder, cache = out / config.name, Cache(out / ".cache", reuse=not force)
     downloads = downloads_needed(config, store)
-    leaving = foreseen(config, downloads, folder) if downloads else []
+    leaving = likely_displaced(config, downloads, folder) if downloads else []
     if dry_run:
         if downloads:
             work = f"Would first download {len(downloads)} files to {store.folders[0]}."
@@ -119,9 +125,9 @@ def restore(kept: Path) -> None:
 
     DIR is a numbered folder in OUT/<name>/.replaced. The experiment that it displaces is kept there in turn.
     """
-    from pacda.experiment import replaced
+    from pacda.experiment import folder
 
-    click.echo(f"Restored {kept} to {replaced.restore(kept)}.")
+    click.echo(f"Restored {kept} to {folder.restore(kept)}.")
 
 
 def _announce(notice: str, ask: bool) -> None:
@@ -132,7 +138,7 @@ def _announce(notice: str, ask: bool) -> None:
         click.confirm("Go on?", abort=True, err=True)
 
 
-def _report(records: Iterable[tuple["Trial", "Record"]]) -> int:
+def _report(records: Iterable[tuple["AlgorithmTrial", "Record"]]) -> int:
     """Log warnings and failures as they come, and count the failures."""
     failures = 0
     for trial, record in records:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import pacda
-from pacda.experiment.locks import locked
+from pacda.experiment.folder import locked
 from pacda.experiment.units import Fitted, Result
 from pacda.io.files import remove_partial_files, replacing
 from pacda.selection.validation import Validation
@@ -45,9 +45,8 @@ def code_fingerprint(*definitions: Callable[..., object]) -> str:
             installed = module.is_relative_to(package) or module.is_relative_to(sysconfig.get_path("purelib"))
             # The user's own module may lean on its neighbours.
             sources += [module] if installed else sorted(module.parent.glob("*.py"))
-    return fingerprint(
-        versions(), [hashlib.sha256(path.read_bytes()).hexdigest() for path in sources if path.is_file()]
-    )
+    checksums = [hashlib.sha256(path.read_bytes()).hexdigest() for path in sources if path.is_file()]
+    return fingerprint(versions(), checksums)
 
 
 class Cache:

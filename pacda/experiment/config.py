@@ -1,9 +1,9 @@
-"""An experiment's config, checked in full before any work starts."""
+"""An experiment's config, checked in full before any work starts, and its task's data for use from Python."""
 
 import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,14 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from pacda.core.errors import UserError, unknown
-from pacda.core.settings import Location, SettingError, Settings, lower_keys
+from pacda.core.settings import Location, SettingError, Settings, as_list, lower_keys
 from pacda.experiment.algorithms import Algorithm, resolve
+from pacda.experiment.cache import fingerprint
 from pacda.experiment.document import Document
 from pacda.experiment.shipped import shipped_configs
-from pacda.tasks.registry import task_family
-from pacda.tasks.task import TableCache, TaskFamily
+from pacda.tasks.registry import TASKS, task_family
+from pacda.tasks.store import Store
+from pacda.tasks.task import DataLocations, TableCache, Task, TaskFamily
 
 _MOST_FOLDS = 1000
 _MOST_RESULTS = 100_000
@@ -59,9 +61,8 @@ def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Conf
     with _opened(name_or_path, overrides) as (top, folder):
         task = task_family(top.task, ("task",), TableCache(folder))
         algorithms = _algorithms(top, task)
-        return _within_limits(
-            Config(top.name, top.seed, top.repeats, task, algorithms, folder, top.description, top.keep_scores)
-        )
+        config = Config(top.name, top.seed, top.repeats, task, algorithms, folder, top.description, top.keep_scores)
+        return _within_limits(config)
 
 
 def task_of_config(name_or_path: str | Path, changes: dict[str, object]) -> tuple[TaskFamily, int, Path]:
@@ -80,10 +81,8 @@ def _opened(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Iterator
     if str(folder.resolve()) not in sys.path:
         sys.path.append(str(folder.resolve()))
     try:
-        yield (
-            _TopLevel.parse(values if "name" in lower_keys(values) else {"name": document.path.stem, **values}),
-            folder,
-        )
+        named = values if "name" in lower_keys(values) else {"name": document.path.stem, **values}
+        yield _TopLevel.parse(named), folder
     except SettingError as error:
         raise document.explain(error) from None
 
@@ -123,13 +122,9 @@ def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
     key, given = ("algorithms", top.algorithms) if top.algorithm is None else ("algorithm", top.algorithm)
     if not given:
         raise SettingError((key,), "name at least one algorithm, as in `algorithms: [PBGD3, DALC]`")
-    entries: list[tuple[Location, Any]] = (
-        [((key, position), entry) for position, entry in enumerate(given)]
-        if isinstance(given, list)
-        else [((key,), given)]
-    )
     algorithms: dict[str, Algorithm] = {}
-    for location, entry in entries:
+    for position, entry in enumerate(as_list(given)):
+        location: Location = (key, position) if isinstance(given, list) else (key,)
         algorithm = resolve(entry, location)
         if algorithm.folds > _MOST_FOLDS:
             raise SettingError((*location, "folds"), f"this is more than the limit of {_MOST_FOLDS:,}")
@@ -138,3 +133,40 @@ def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
         if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
             raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")
     return list(algorithms.values())
+
+
+def task_seed(seed: int, family: TaskFamily, row: str, repeat: int) -> int:
+    return int(fingerprint(seed, family.seed_name(row), repeat)[:7], 16)
+
+
+def load_task(
+    task: str | Path | Mapping[str, object],
+    row: str | None = None,
+    *,
+    data_dir: str | Path | None = None,
+    seed: int | None = None,
+    repeat: int = 0,
+    **settings: object,
+) -> Task | dict[str, Task]:
+    """The data of one `row` of a task's table, or without a row, a dict of them all. Missing files are downloaded.
+
+    `task` is a task's name, a mapping of its keys, or a config's path or shipped name, and `settings` replace its
+    keys. `seed` is by default the config's, or 0. In the result, `source` is `(X, y)`, `target` is the unlabelled
+    rows, `evaluation` is the `(X, y)` to score on, and `problem` also has the sources' numbers and any target labels.
+    """
+    if isinstance(task, Mapping) or (isinstance(task, str) and task.lower() in TASKS):
+        try:
+            family = task_family({**(task if isinstance(task, Mapping) else {"name": task}), **settings})
+        except SettingError as error:
+            raise UserError(f"{'.'.join(map(str, ('task', *error.location)))}: {error}") from None
+        default_seed, folder = 0, Path()
+    else:
+        family, default_seed, folder = task_of_config(task, settings)
+    if row is not None and row not in family.rows():
+        raise UserError(unknown("row", row, family.rows()))
+    store, tasks = Store(Path(data_dir) if data_dir else None), {}
+    for each in family.rows() if row is None else [row]:
+        store.fetch(store.lacking(family.data_files(each)))
+        own_seed = task_seed(default_seed if seed is None else seed, family, each, repeat * family.is_drawn(each))
+        tasks[each] = family.task(each, own_seed, DataLocations(store, folder))
+    return tasks if row is None else tasks[row]

@@ -1,21 +1,34 @@
-"""A YAML config as written: its values, the line of each, and overrides from the command line."""
+"""A YAML config as written: its values, the line of each, and overrides from the command line.
 
+The loader makes fewer implicit conversions than YAML's own, and limits nesting and the expansion of aliases.
+"""
+
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import yaml
 
 from pacda.core.errors import UserError, unknown
-from pacda.core.settings import Location, SettingError, as_list
+from pacda.core.settings import TRUTH, Location, SettingError, Word, as_list
 from pacda.experiment.algorithms import Entry
-from pacda.experiment.yaml_loader import load_yaml, read_config_text
+from pacda.io.files import opened, peek, text_lines
 from pacda.io.limits import MAX_DEPTH
+
+_MERGE = "tag:yaml.org,2002:merge"
+_WORD = "!word"
+_MOST_BYTES = 2**20
+_MOST_EXPANDED = 2**21
+_MOST_DIGITS = 100
 
 
 class Document:
+    """A config's values, and where each was given."""
+
     def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
         self.path = path
-        self._root, self.values = load_yaml(read_config_text(path), str(path), numbered=True)
+        self._root, self.values = _load_yaml(_read_text(path), str(path), numbered=True)
         if not isinstance(self.values, dict):
             raise UserError(f"{path}: a config needs the keys `task` and `algorithms`")
         self._overridden: dict[Location, str] = {}
@@ -69,7 +82,7 @@ def parse_setting(setting: str) -> tuple[str, object]:
         raise UserError(f"{origin}: expected KEY=VALUE")
     if key.count(".") >= MAX_DEPTH:
         raise UserError(f"{origin}: the key is nested deeper than the limit of {MAX_DEPTH}")
-    return key.strip(), load_yaml(text, origin, numbered=False)[1]
+    return key.strip(), _load_yaml(text, origin, numbered=False)[1]
 
 
 def _replaced(node: object, parts: list[str], value: object, origin: str) -> tuple[object, Location]:
@@ -100,3 +113,120 @@ def _position(entries: list[object], part: str, origin: str) -> int:
         if name.lower() == part.lower():
             return position
     raise UserError(f"{origin}: {unknown('entry', part, names)}")
+
+
+def _read_text(path: Path) -> str:
+    with opened(path) as (stream, _):
+        if len(peek(stream, _MOST_BYTES + 1)) > _MOST_BYTES:
+            raise UserError(f"{path}: this is larger than the limit of {_MOST_BYTES // 2**20} MiB for a config")
+        return "\n".join(text_lines(stream, str(path)))
+
+
+def _load_yaml(text: str, origin: str, numbered: bool) -> tuple[Any, Any]:
+    """The root node, which knows the line of each value, and the values."""
+    try:
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        return root, root and loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if numbered and error.problem_mark else ""
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise UserError(f"{origin}{line}: {error.problem}{hint}") from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        raise UserError(f"{origin}: {str(error).splitlines()[0]}") from None
+
+
+def _fault(problem: str, place: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
+
+
+class _Extent(NamedTuple):
+    """A node's size and depth with its aliases expanded."""
+
+    characters: int
+    depth: int
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e6 as a number, a date or 1:30 as text and `no` as a `Word`, and refuses a key that is given twice."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._extents: dict[yaml.Node, _Extent] = {}
+        self._depth = 0
+
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
+        tag = super().resolve(kind, value, implicit)
+        if tag.endswith(":bool") and value.lower() in TRUTH:
+            return _WORD
+        # YAML would read 1:30 in base 60, as 90. One too long to be meant as text is refused as a number.
+        is_text = kind is yaml.ScalarNode and ":" in value and len(value) <= _MOST_DIGITS
+        return self.DEFAULT_SCALAR_TAG if is_text else tag
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        event, too_deep = self.peek_event(), f"this is nested deeper than the limit of {MAX_DEPTH}"
+        if self._depth >= MAX_DEPTH:
+            raise _fault(too_deep, event)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        assert node is not None
+        self._depth -= 1
+        if not isinstance(event, yaml.AliasEvent):
+            self._extents[node] = self._extent(node)
+        elif node not in self._extents:
+            raise _fault(f"the alias *{event.anchor} is inside the value that it stands for", event)
+        if self._depth + self._extents[node].depth > MAX_DEPTH:
+            raise _fault(too_deep, event)
+        if self._extents[node].characters > _MOST_EXPANDED:
+            raise _fault(f"aliases expand this to more than the limit of {_MOST_EXPANDED:,} characters", event)
+        return node
+
+    def _extent(self, node: yaml.Node) -> _Extent:
+        if isinstance(node, yaml.ScalarNode):
+            return _Extent(1 + len(node.value), 1)
+        children = node.value if isinstance(node, yaml.SequenceNode) else [each for pair in node.value for each in pair]
+        inner = [self._extents[child] for child in children]
+        return _Extent(1 + sum(each.characters for each in inner), 1 + max((each.depth for each in inner), default=0))
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen: dict[str, int] = {}
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
+                if key.value in seen:
+                    raise _fault(f"{key.value!r} is given twice, first on line {seen[key.value]}", key)
+                seen[key.value] = key.start_mark.line + 1
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> object:
+        try:
+            return super().construct_object(node, deep)
+        except (LookupError, TypeError, ValueError, OverflowError):  # PyYAML trusts a tag such as !!bool
+            raise _fault(f"this is not a valid {node.tag.rpartition(':')[2]}", node) from None
+
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        if re.search("[\0\ud800-\udfff]", text := self.construct_yaml_str(node)):
+            raise _fault(f"{text!r:.60} has a character that no file or name can hold", node)
+        return text
+
+    def construct_word(self, node: yaml.ScalarNode) -> Word:
+        if node.value.lower() not in TRUTH:
+            raise ValueError
+        return Word(node.value)
+
+    def construct_decimal(self, node: yaml.ScalarNode) -> int:
+        # YAML would read 010 as 8, and [1,000] as two values.
+        if re.fullmatch(r"[-+]?0\d+", node.value):
+            raise _fault(f"write {node.value} without its leading zero (in a list, a comma separates values)", node)
+        if len(node.value) > _MOST_DIGITS:
+            raise _fault(f"this number is longer than the limit of {_MOST_DIGITS} digits", node)
+        return self.construct_yaml_int(node)
+
+
+_Loader.add_constructor(_WORD, _Loader.construct_word)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
+_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)[eE][-+]?\d+$"), list("-+.0123456789")
+)

@@ -1,24 +1,72 @@
 """The files that a run leaves in `<out>/<name>/`: a plan of the table, and a record for each entry."""
 
+import base64
 import hashlib
 import json
 import re
+import zlib
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+import numpy as np
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 from pydantic_core import from_json
 
 from pacda.core.errors import UserError
-from pacda.experiment.scores import Scores
 from pacda.io.files import read_lines, replacing
 
+_CLASS, _SCORE = np.dtype("<u2"), np.dtype("<f2")
 VERSION = 2
 """Of both formats. Version 1 lacks only fields that are optional."""
 PLAN_FILE = "experiment.json"
 
 
-class Cells(BaseModel):
+class Scores(BaseModel):
+    """A final model's output on each of the task's scored rows. To be small, each array is deflated, in base 64."""
+
+    labels: str
+    predictions: str
+    values: str | None = None
+    """Half-precision scores over `scale`: for the second of two classes, or else a column for each class."""
+    scale: PositiveFloat = 1.0
+    n_columns: PositiveInt = 1
+
+    @classmethod
+    def of(cls, labels: np.ndarray, predictions: np.ndarray, values: np.ndarray | None) -> "Scores":
+        scores = cls(labels=_packed(labels, _CLASS), predictions=_packed(predictions, _CLASS))
+        if values is not None:
+            # The largest is near the top of half precision, which leaves the most room for small ones.
+            scores.scale = float(np.abs(values[np.isfinite(values)]).max(initial=0)) / 2**15 or 1.0
+            scores.n_columns = values.size // len(labels)
+            scores.values = _packed(np.clip(values / scores.scale, -60_000, 60_000), _SCORE)
+        return scores
+
+    def unpacked(self, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The class numbers, true and predicted, and any scores. Raises ValueError if they are damaged."""
+        if n_rows < 1:
+            raise ValueError("no rows")
+        labels, predictions = (_unpacked(text, _CLASS, n_rows).astype(int) for text in (self.labels, self.predictions))
+        if self.values is None:
+            return labels, predictions, None
+        values = _unpacked(self.values, _SCORE, n_rows * self.n_columns).astype(float) * self.scale
+        if np.isnan(values).any() or labels.max() >= max(self.n_columns, 2):
+            raise ValueError("a class has no score")
+        return labels, predictions, values if self.n_columns == 1 else values.reshape(n_rows, self.n_columns)
+
+
+def _packed(array: np.ndarray, kind: np.dtype) -> str:
+    return base64.b64encode(zlib.compress(array.astype(kind).tobytes(), 9)).decode()
+
+
+def _unpacked(text: str, kind: np.dtype, size: int) -> np.ndarray:
+    try:
+        content = zlib.decompressobj().decompress(base64.b64decode(text), size * kind.itemsize + 1)
+    except (zlib.error, OverflowError) as error:
+        raise ValueError(str(error)) from None
+    return np.frombuffer(content, kind).reshape(size)
+
+
+class CellResults(BaseModel):
     """Lists with an entry per cell. `n_iter` and `stop_reason` are those of each fold's forward fit.
 
     Under `select: bound` the risk is the bound, and there is one fit in place of the folds.
@@ -59,8 +107,18 @@ class Record(BaseModel):
     checksums: dict[str, str]
     versions: dict[str, str]
     certificate: dict[str, Any] | None = None
-    cells: Cells | None = None
+    cells: CellResults | None = None
     scores: Scores | None = None
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        """The algorithm's part of the config."""
+        return self.config.get("algorithm", {})
+
+    @property
+    def labels_given(self) -> str:
+        """Whose labels the learner got. Older records do not say, and had the source's."""
+        return str(self.entry.get("labels", "source"))
 
 
 class Plan(BaseModel):
@@ -120,10 +178,8 @@ def read(path: Path, kind: type[Stored]) -> Stored | None:
         raise UserError(f"{path}, {place.partition(' column')[0]}: damaged JSON ({cause})") from None
     if not isinstance(content, dict) or content.get("format") != kind.model_fields["format"].default:
         return None
-    if content.get("version") not in range(1, VERSION + 1):
-        raise UserError(
-            f"{path}: format version {content.get('version')} needs a newer pacda; this one reads {VERSION}"
-        )
+    if (version := content.get("version")) not in range(1, VERSION + 1):
+        raise UserError(f"{path}: format version {version} needs a newer pacda; this one reads {VERSION}")
     try:
         stored = kind.model_validate(content)
     except ValidationError as errors:
@@ -153,7 +209,7 @@ def _conditions(stored: Record) -> dict[str, bool]:
     return {
         "scored_on": stored.scored_on in ("test", "target"),
         "config.task": isinstance(task, dict) and isinstance(task.get("name"), str),
-        "config.algorithm": isinstance(stored.config.get("algorithm", {}), dict),
+        "config.algorithm": isinstance(stored.entry, dict),
         "cells": cells is None or {len(cells.risk)} == set(map(len, (cells.oracle, *cells.params.values()))),
         "selected_cell": cells is None or selected is None or 0 <= selected < len(cells.risk),
     }

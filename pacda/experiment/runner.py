@@ -1,35 +1,103 @@
 """Runs an experiment's trials, and writes each record as soon as it is complete."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 
-from pacda.experiment.backends import local_workers
+from pacda.core.errors import UserError
 from pacda.experiment.cache import Cache
 from pacda.experiment.config import Config
-from pacda.experiment.earlier import recognise
-from pacda.experiment.records import Plan, Record, record_name, write
-from pacda.experiment.replaced import adopt_plan, displaced
-from pacda.experiment.schedule import Schedule
-from pacda.experiment.trial import Trial
-from pacda.experiment.units import Unit
-from pacda.experiment.workers import Lost, Outcome, Workers
+from pacda.experiment.folder import adopt_plan
+from pacda.experiment.planning import make_plan, recognise
+from pacda.experiment.records import Record, record_name, write
+from pacda.experiment.trial import AlgorithmTrial
+from pacda.experiment.units import Fitted, Outcome, Unit
+from pacda.experiment.workers import Lost, Workers, local_workers
+from pacda.selection.validation import Validation
 
 logger = logging.getLogger(__name__)
 
 _MOST_TRIES = 3
 
 
+class Schedule:
+    """Which units can start, and which trials are waiting for them.
+
+    A unit that several trials need is queued once. A trial's outcomes are held only until its record is made.
+    """
+
+    def __init__(self, trials: Sequence[AlgorithmTrial]) -> None:
+        self.queue: deque[Unit] = deque()
+        self._waiting: dict[str, list[AlgorithmTrial]] = {}
+        self._missing: dict[AlgorithmTrial, int] = {}
+        self._validations: dict[AlgorithmTrial, dict[str, Outcome]] = defaultdict(dict)
+        for trial in trials:
+            units: dict[str, Unit] = {unit.key: unit for unit in trial.validation_units}
+            self._missing[trial] = len(units)
+            for unit in units.values() or [trial.final_unit([])]:
+                if self._is_first_to_need(trial, unit):
+                    self.queue.append(unit)
+
+    @property
+    def unfinished(self) -> bool:
+        return bool(self._waiting)
+
+    def is_final(self, unit: Unit) -> bool:
+        """Whether the unit ends a trial. Another trial may yet turn out to end with the same one."""
+        return any(self._missing[trial] == 0 for trial in self._waiting[unit.key])
+
+    def advance(self, unit: Unit, outcome: Outcome) -> Iterator[tuple[AlgorithmTrial, Record]]:
+        """Take in a unit's outcome, and yield the records of the trials for which it was the last."""
+        for trial in self._waiting.pop(unit.key):
+            if self._missing[trial] == 0:
+                yield trial, self._record(trial, outcome)
+                continue
+            self._validations[trial][unit.key] = outcome
+            self._missing[trial] -= 1
+            if self._missing[trial] == 0 and (failure := self._queue_final(trial)) is not None:
+                yield trial, self._record(trial, failure)
+
+    def _is_first_to_need(self, trial: AlgorithmTrial, unit: Unit) -> bool:
+        self._waiting.setdefault(unit.key, []).append(trial)
+        return len(self._waiting[unit.key]) == 1
+
+    def _queue_final(self, trial: AlgorithmTrial) -> str | None:
+        """Put the trial's refit at the head of the queue, or return the reason why it has none."""
+        validations = self._validated(trial)
+        if isinstance(validations, str):
+            return validations
+        try:
+            unit = trial.final_unit(validations)
+        except UserError as error:
+            return str(error)
+        if self._is_first_to_need(trial, unit):
+            self.queue.appendleft(unit)
+        return None
+
+    def _validated(self, trial: AlgorithmTrial) -> list[Validation] | str:
+        """The results of the trial's validation units, or the first failure among them."""
+        outcomes = [self._validations[trial][unit.key] for unit in trial.validation_units]
+        failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
+        return failures[0] if failures else [outcome for outcome in outcomes if isinstance(outcome, Validation)]
+
+    def _record(self, trial: AlgorithmTrial, final: Outcome) -> Record:
+        assert isinstance(final, Fitted | str)
+        validations = self._validated(trial)
+        self._validations.pop(trial, None)
+        return trial.record([] if isinstance(validations, str) else validations, final)
+
+
 def run_trials(
     config: Config,
-    trials: Sequence[Trial],
+    trials: Sequence[AlgorithmTrial],
     folder: Path,
     cache: Cache,
     workers: Workers | int,
     on_computed: Callable[[Unit], None],
-) -> Generator[tuple[Trial, Record], None, None]:
+) -> Generator[tuple[AlgorithmTrial, Record], None, None]:
     """Yield each trial with its record, once that is in `folder`. A failed trial does not stop the others.
 
     `workers` may be a number of local ones, and are closed at the end. To keep other runs out, hold `claimed(folder)`.
@@ -37,7 +105,7 @@ def run_trials(
     with closing(local_workers(workers) if isinstance(workers, int) else workers) as pool:
         cache.prepare()
         trials = recognise(trials, folder)
-        adopt_plan(folder, _plan(config, trials))
+        adopt_plan(folder, make_plan(config, trials))
         schedule = Schedule(trials)
         trials_left = Counter(trial.inputs.digest for trial in trials)
         for unit, outcome in _outcomes(schedule, cache, pool, on_computed):
@@ -49,21 +117,17 @@ def run_trials(
                 yield trial, record
 
 
-def would_displace(config: Config, trials: Sequence[Trial], folder: Path) -> list[Path]:
-    return displaced(folder, _plan(config, recognise(trials, folder)))
+def dask_workers(scheduler: str | None, n_jobs: int, own_code: Path, patience: float) -> Workers:
+    """The workers of `scheduler`, or else those of a new local cluster of `n_jobs`.
 
+    They are sent the modules that were imported from the folder `own_code`. The run gives up after `patience` seconds
+    without a worker.
+    """
+    if find_spec("distributed") is None:
+        raise UserError("the Dask backend needs the `dask` extra: in pacda's folder, pip install '.[dask]'")
+    from pacda.experiment.dask import DaskWorkers, join_cluster, start_cluster
 
-def _plan(config: Config, trials: Sequence[Trial]) -> Plan:
-    return Plan(
-        name=config.name,
-        description=config.description,
-        task=config.task.name,
-        rows=config.task.rows(),
-        columns={algorithm.label: algorithm.select for algorithm in config.algorithms},
-        repeats=config.repeats,
-        keys=[trial.key for trial in trials],
-        sweep={row: values for row in config.task.rows() if (values := config.task.swept(row))},
-    )
+    return DaskWorkers(start_cluster(n_jobs) if scheduler is None else join_cluster(scheduler), own_code, patience)
 
 
 def _outcomes(

@@ -11,8 +11,7 @@ from pacda.auto.bound_search import BoundSearch, count_priors
 from pacda.experiment.algorithms import Algorithm
 from pacda.experiment.cache import code_fingerprint, fingerprint, versions
 from pacda.experiment.config import Config
-from pacda.experiment.records import Cells, Record
-from pacda.experiment.scores import Scores
+from pacda.experiment.records import CellResults, Record, Scores
 from pacda.experiment.units import BoundUnit, Fitted, RefitUnit, ValidationUnit
 from pacda.selection.plan import SearchPlan
 from pacda.selection.rules import RULES
@@ -22,7 +21,7 @@ from pacda.tasks.task import Inputs, Task, digest
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class AlgorithmTrial:
     config: Config
     row: str
     repeat: int
@@ -55,12 +54,11 @@ class Trial:
         """Under successive halving each fold waits for the one before, so that whole search is the final unit."""
         if (plan := self.plan) is None or plan.rule.halves:
             return []
-        return [
-            ValidationUnit(
-                self._key(step.measure, len(plan.folds), k // len(plan.blocks), step.cells), self.inputs, step
-            )
-            for k, step in enumerate(plan.steps)
-        ]
+        units = []
+        for k, step in enumerate(plan.steps):
+            key = self._key(step.measure, len(plan.folds), k // len(plan.blocks), step.cells)
+            units.append(ValidationUnit(key, self.inputs, step))
+        return units
 
     def final_unit(self, validations: Sequence[Validation]) -> RefitUnit | BoundUnit:
         """The unit that gives the model to be scored. Raises UserError if every cell failed."""
@@ -129,13 +127,13 @@ class Trial:
         record.seconds = {"search": round(float(searching), 3), "refit": round(float(refitting), 3)}
         return record
 
-    def _cells(self, search: Search, errors: np.ndarray) -> Cells:
+    def _cells(self, search: Search, errors: np.ndarray) -> CellResults:
         failed = np.isnan(search.risks)
         risk, oracle = (
             [None if skip else round(float(value), 8) for value, skip in zip(values, failed, strict=True)]
             for values in (search.risks, errors.mean(axis=1))
         )
-        return Cells(
+        return CellResults(
             params={name: [cell[name] for cell in self.algorithm.cells] for name in self.algorithm.grid},
             risk=risk,
             oracle=oracle,
@@ -171,6 +169,5 @@ class Trial:
     def _key(self, *details: object) -> str:
         """Names a unit. The data's digest leaves out what is known about the features."""
         info = self.inputs.problem.feature_info
-        return fingerprint(
-            self._code, self._problem, self.inputs.fitted_features, info and digest(info.kinds), *details
-        )
+        kinds = info and digest(info.kinds)
+        return fingerprint(self._code, self._problem, self.inputs.fitted_features, kinds, *details)

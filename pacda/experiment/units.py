@@ -47,6 +47,8 @@ class Fitted(NamedTuple):
 
 
 Result = Validation | Fitted
+Outcome = Result | str
+"""A unit's result, or the reason why it failed."""
 
 
 @dataclass(frozen=True)
@@ -98,23 +100,13 @@ class BoundUnit:
     assumed: Mapping[str, float]
 
     def compute(self) -> Fitted:
-        search, problem, scored, start = (
-            clone(self.estimator),
-            self.inputs.problem,
-            self.inputs.scored,
-            time.perf_counter(),
-        )
-        found = search.search(problem)
-        margins = np.array(
-            [each.posterior.margins(scored) if each.posterior else np.zeros(n_rows(scored)) for each in found]
-        )
-        solver = map(
-            np.array, zip(*((each.n_iter, each.stop_reason, each.failure or "") for each in found), strict=True)
-        )
-        n_iter, stop_reason, failure = solver
-        cells = Validation(
-            search.results_["bound"], np.zeros(len(found), bool), n_iter, stop_reason, failure, margins > 0, 0
-        )
+        search, scored, start = clone(self.estimator), self.inputs.scored, time.perf_counter()
+        found = search.search(self.inputs.problem)
+        margins = [each.posterior.margins(scored) if each.posterior else np.zeros(n_rows(scored)) for each in found]
+        solver = [(each.n_iter, each.stop_reason, each.failure or "") for each in found]
+        n_iter, stop_reason, failure = map(np.array, zip(*solver, strict=True))
+        collapsed, predictions = np.zeros(len(found), bool), np.array(margins) > 0
+        cells = Validation(search.results_["bound"], collapsed, n_iter, stop_reason, failure, predictions, 0)
         fitted = _fitted(search, self.inputs, time.perf_counter() - start, delta=search.delta, **self.assumed)
         return fitted._replace(cells=cells)
 
@@ -131,16 +123,8 @@ def _fitted(model: BaseEstimator, inputs: Inputs, seconds: float, **options: Any
             certificate = certificate.voided(f"this task's {inputs.fitted_features} came from these very rows")
     predictions = checked_predictions(model, inputs.scored, problem.classes)
     notes, best = list(map(str, getattr(model, "notes_", []))), int(model.best_index_) if searched else None
-    return Fitted(
-        predictions,
-        _scores(model, inputs.scored, len(problem.classes)),
-        *diagnostics(model),
-        notes,
-        [],
-        certificate.as_dict() if certificate else None,
-        seconds,
-        best,
-    )
+    scores, stored = _scores(model, inputs.scored, len(problem.classes)), certificate.as_dict() if certificate else None
+    return Fitted(predictions, scores, *diagnostics(model), notes, [], stored, seconds, best)
 
 
 def _scores(model: BaseEstimator, X: Matrix, n_classes: int) -> np.ndarray | None:
@@ -188,3 +172,10 @@ def _sparse_or_dense(unit: Unit) -> Result:
     result = replace(unit, inputs=replace(unit.inputs, problem=problem.mapped(dense), scored=dense(scored))).compute()
     note = f"It was given dense rows, because on sparse ones it failed with {refusal}"
     return result._replace(notes=[*result.notes, note]) if isinstance(result, Fitted) else result
+
+
+def attempt(unit: Unit) -> Outcome:
+    try:
+        return compute(unit)
+    except (Exception, SystemExit) as error:  # an estimator that calls sys.exit must not end the run
+        return describe(error)

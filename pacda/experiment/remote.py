@@ -15,14 +15,13 @@ from pacda.core.errors import describe
 from pacda.core.preloading import preload
 
 if TYPE_CHECKING:
-    from pacda.experiment.workers import Outcome
-
+    from pacda.experiment.units import Outcome
 # Thread limits and warning filters belong to the process, and another run may be using this worker's other threads.
 _ONE_AT_A_TIME = threading.Lock()
 
 
-def follow_parent(lifeline: Connection) -> None:
-    """Exit when the parent's end of `lifeline` closes, which even `kill -9` does."""
+def start_worker(lifeline: Connection) -> None:
+    """Prepare a local worker, which exits when the parent's end of `lifeline` closes, which even `kill -9` does."""
 
     def watch() -> None:
         wait([lifeline])
@@ -31,11 +30,7 @@ def follow_parent(lifeline: Connection) -> None:
     # Ctrl-C reaches the whole process group. The parent answers it, by ending the workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
-
-
-def start_worker(lifeline: Connection) -> None:
-    follow_parent(lifeline)
-    preload("pacda.experiment.workers")
+    preload("pacda.experiment.units")
 
 
 def software() -> dict[str, str]:
@@ -49,7 +44,7 @@ def attempt_pickled(unit: bytes, inputs: bytes, sklearn_config: dict[str, Any]) 
     """Unpickling here spares the scheduler the user's modules, and gives each unit its own copy of the data."""
     from sklearn import config_context
 
-    from pacda.experiment.workers import attempt
+    from pacda.experiment.units import attempt
 
     # scikit-learn's settings belong to a thread, so those that importing skada makes would miss the other threads.
     with _ONE_AT_A_TIME, config_context(**sklearn_config):

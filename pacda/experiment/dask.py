@@ -1,28 +1,32 @@
-"""Units computed by the workers of a Dask cluster.
+"""Units computed by the workers of a Dask cluster: a new one on this machine, or one that is running.
 
 Each unit is pinned to a worker. Left to itself, Dask would run several in one process, blame them all if it died, and
 use workers whose code differs from ours.
 """
 
+import asyncio
 import logging
 import pickle
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from distributed import Client, Future
+import cloudpickle
+from distributed import Client, Future, LocalCluster, Security, rpc
+from distributed.comm import get_address_host_port
 from sklearn import get_config
 
 from pacda.core.errors import UserError, describe
-from pacda.experiment.backends import remote
-from pacda.experiment.backends.shipping import modules_from, pickle_unit
+from pacda.experiment import remote
 from pacda.experiment.units import Unit
-from pacda.experiment.workers import Finished, Lost, Workers
+from pacda.experiment.workers import ONE_THREAD, Finished, Lost, Workers, deferring_interrupts
 from pacda.tasks.task import Inputs
 
 logger = logging.getLogger(__name__)
@@ -30,6 +34,8 @@ logger = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_TO_FETCH, _SECONDS_TO_ANSWER = 120, 30
 _LEFT = Lost("it left the cluster")
+_SECONDS_TO_CONNECT = 5
+_LOOPBACK = "127.0.0.1"
 
 
 @dataclass
@@ -45,7 +51,7 @@ class _Worker:
 
 class DaskWorkers(Workers):
     def __init__(self, connection: AbstractContextManager[Client], own_code: Path, patience: float) -> None:
-        self._own_modules, self._patience = modules_from(own_code), patience
+        self._own_modules, self._patience = _modules_from(own_code), patience
         self._workers: dict[str, _Worker] = {}
         self._finished: list[Finished] = []
         self._news = threading.Event()
@@ -63,7 +69,7 @@ class DaskWorkers(Workers):
         worker, digest = self._free_worker(), unit.inputs.digest
         assert worker is not None
         try:
-            pickled = pickle_unit(unit, self._own_modules)
+            pickled = _pickle_unit(unit, self._own_modules)
         except Exception as error:
             self._finished.append((unit, f"this estimator cannot be sent to a worker: {describe(error)}"))
             return
@@ -80,7 +86,7 @@ class DaskWorkers(Workers):
         if not self._finished:
             self._news.wait(_SECONDS_BETWEEN_LOOKS)
         self._news.clear()
-        self._take_roll()
+        self._refresh_workers()
         for worker in list(self._workers.values()):
             if worker.future is not None and worker.future.done():
                 self._collect(worker, worker.future)
@@ -104,7 +110,7 @@ class DaskWorkers(Workers):
         worker.future = self._client.submit(function, *arguments, workers=[worker.address], pure=False)
         worker.future.add_done_callback(lambda future: self._news.set())
 
-    def _take_roll(self) -> None:
+    def _refresh_workers(self) -> None:
         """Drop the workers that have left, and ask the new ones what software they have."""
         threads = None
         if self._client.status == "running":
@@ -149,7 +155,7 @@ class DaskWorkers(Workers):
         logger.warning("worker %s is not used: %s", worker.address, reason)
 
     def _drop(self, worker: _Worker, lost: Lost) -> None:
-        """If it turns out to be alive, the next roll takes it for a new worker."""
+        """If it turns out to be alive, the next refresh takes it for a new worker."""
         del self._workers[worker.address]
         if worker.unit is not None:
             self._finished.append((worker.unit, lost))
@@ -168,3 +174,82 @@ class DaskWorkers(Workers):
                 f"the scheduler at {self._scheduler} has had no worker for {self._patience:g} s; "
                 f"start one with `dask worker {self._scheduler}`, or raise --wait"
             )
+
+
+@contextmanager
+def start_cluster(n_jobs: int) -> Iterator[Client]:
+    with ExitStack() as stack:
+        with deferring_interrupts():
+            cluster = LocalCluster(
+                n_workers=n_jobs,
+                threads_per_worker=1,
+                host=_LOOPBACK,
+                dashboard_address=None,
+                # Without a dashboard the scheduler still serves HTTP, by default on a fixed port.
+                scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
+                # An equal share of the memory for each worker would kill units that the other backends can compute.
+                memory_limit=0,
+                env=ONE_THREAD,
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster, set_as_default=False))
+
+
+@contextmanager
+def join_cluster(address: str) -> Iterator[Client]:
+    _check_address(address)
+    # It would log the loss of the scheduler, which is reported anyway, as a page of traceback.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    try:
+        asyncio.run(_probe(address))
+        client = Client(address, timeout=2 * _SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, MemoryError):  # Dask takes another protocol's reply for the length of a message
+        raise UserError(f"no Dask scheduler answers at {address}; `dask scheduler` prints its address") from None
+    except Exception as error:  # such as missing TLS certificates, or a scheduler that refuses this version of Dask
+        raise UserError(f"cannot join the Dask scheduler at {address}: {describe(error)}") from None
+    with client:
+        yield client
+
+
+def _check_address(address: str) -> None:
+    with suppress(ValueError):
+        host, port = get_address_host_port(address)
+        if host and 0 < port < 2**16:
+            return
+    raise UserError(f"{address!r} is not a scheduler's address, which has the form tcp://HOST:PORT")
+
+
+async def _probe(address: str) -> None:
+    """Check that a scheduler answers. A client's own timeout misses a port that accepts and then stays silent."""
+    credentials = Security().get_connection_args("client")
+    async with asyncio.timeout(_SECONDS_TO_CONNECT), rpc(address, connection_args=credentials) as server:
+        kind = (await server.identity())["type"]
+    if kind in ("Worker", "Nanny"):
+        raise ConnectionError(kind)
+
+
+def _modules_from(folder: Path) -> list[ModuleType]:
+    """The modules and packages that were imported from `folder`, such as an estimator beside the config."""
+    folder, found = folder.resolve(), []
+    for name, module in list(sys.modules.items()):
+        if "." in name or name == "pacda" or (spec := getattr(module, "__spec__", None)) is None:
+            continue
+        places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
+        if name == spec.name and any(Path(place).parent.resolve() == folder for place in places):
+            found.append(module)
+    return found
+
+
+def _pickle_unit(unit: Unit, own_modules: list[ModuleType]) -> bytes:
+    """The unit without its data, but with the code that it takes from `own_modules`.
+
+    Code in the pickle, unlike an uploaded file, leaves nothing stale on a worker that outlives the run.
+    """
+    for module in own_modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(replace(unit, inputs=None))  # type: ignore[arg-type]
+    finally:
+        for module in own_modules:
+            cloudpickle.unregister_pickle_by_value(module)
