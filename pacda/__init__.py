@@ -28,7 +28,7 @@ _MODULES = {
     "load_task": "pacda.experiment.config",
     "save": "pacda.model.storage",
     "ReverseSearchCV": "pacda.selection.search",
-    "load_results": "pacda.reporting.tidy",
+    "load_results": "pacda.reporting.request",
 }
 __all__ = [*LEARNERS, *_MODULES]
 

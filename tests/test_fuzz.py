@@ -21,7 +21,7 @@ from pacda.cli import main
 from pacda.core.errors import UserError
 from pacda.experiment.config import load_config
 from pacda.io.readers import read_parts, read_table
-from pacda.reporting.formats import FORMATS as TABLE_FORMATS
+from pacda.reporting import FORMATS as TABLE_FORMATS
 from pacda.tasks.amazon_text import read_reviews
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 80))

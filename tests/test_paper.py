@@ -15,7 +15,7 @@ from sklearn import metrics
 
 from pacda import load_results
 from pacda.experiment.records import PLAN_FILE, Plan, Record, Scores, read, record_name, write
-from pacda.reporting.figures import curve, ranks
+from pacda.reporting.figures.results import critical_difference, draw_curve, draw_ranks
 from pacda.reporting.request import one_table
 from pacda.reporting.table import View
 
@@ -189,16 +189,16 @@ def test_tidy_and_the_loader_give_a_row_for_each_result(pacda):
 
 
 def test_the_rank_diagram_joins_what_nemenyis_test_cannot_part():
-    assert ranks.critical_difference(4, 14) == pytest.approx(2.569 * np.sqrt(20 / 84), abs=1e-3)  # Demšar's Table 5
+    assert critical_difference(4, 14) == pytest.approx(2.569 * np.sqrt(20 / 84), abs=1e-3)  # Demšar's Table 5
     store(skills={"A": 0.0, "B": 1.5, "C": 9.0})  # ranks 3, 2 and 1, with a critical difference of 1.25
-    lines = ranks.draw(one_table([Path("e")], View())).axes[0].lines
+    lines = draw_ranks(one_table([Path("e")], View())).axes[0].lines
     assert [list(line.get_xdata()) for line in lines if line.get_gid()] == [[1, 2], [2, 3]]
 
 
 def test_a_curve_has_a_panel_for_each_pair_and_intervals_over_redrawn_repeats(pacda):
     sweep = {f"{pair}, n={n}": {"n": n} for pair in ("x", "$y^$") for n in (100, 10)}
     store(skills={"_$A^$": 1.0}, rows=list(sweep), repeats=4, redrawn=True, sweep=sweep)
-    panels = curve.draw(one_table([Path("e")], View())).axes
+    panels = draw_curve(one_table([Path("e")], View())).axes
     assert [axes.get_title() for axes in panels] == ["x", "$y^$"]
     errors = load_results("e").query("task == 'x, n=10'").error
     line, _, [bars] = panels[0].containers[0]

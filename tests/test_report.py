@@ -10,10 +10,10 @@ import pytest
 from matplotlib.image import imread
 from samples import records
 
-from pacda.reporting.figures import grid
+from pacda.reporting.figures.results import draw_grid, find_search
 from pacda.reporting.figures.toys import angle_curves, gaussian_samples
+from pacda.reporting.report import selection_losses
 from pacda.reporting.results import load_experiments
-from pacda.reporting.searches import find_search, selection_losses
 
 LABELS = ["<b>a&b_c</b>", "=1+1 $x^$ 100% \\input{x} [γ]"]
 
@@ -103,7 +103,7 @@ def test_selection_loss_is_against_the_best_cell(results):
 
 def test_the_heat_maps_show_the_stored_search(results):
     record = find_search(results, None, None)
-    risk, oracle = grid.draw(record).axes[:2]
+    risk, oracle = draw_grid(record).axes[:2]
     np.testing.assert_array_equal(risk.images[0].get_array().T.ravel(), record.cells.risk)
     np.testing.assert_array_equal(oracle.images[0].get_array().T.ravel(), record.cells.oracle)
     assert risk.lines[0].get_xydata().tolist() == [list(divmod(record.selected_cell, 2))]
@@ -111,7 +111,7 @@ def test_the_heat_maps_show_the_stored_search(results):
 
 def test_heat_maps_tick_powers_of_ten_and_mark_the_cells_that_never_moved():
     record = find_search(Path(__file__).parent.parent / "results/amazon", "books->electronics", "DALC")
-    axes = grid.draw(record).axes[0]
+    axes = draw_grid(record).axes[0]
     assert [label.get_text() for label in axes.get_xticklabels()] == [f"$10^{{{k}}}$" for k in range(0, 9, 2)]
     np.testing.assert_allclose(axes.get_xticks(), np.linspace(0, 19, 5), atol=1e-4)
     unmoved = [list(divmod(k, 20)) for k, folds in enumerate(record.cells.n_iter) if max(folds) == 0]

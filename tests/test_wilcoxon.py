@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata, wilcoxon
 
-from pacda.reporting.wilcoxon import compare_columns, holm, signed_rank_p
+from pacda.reporting.paired import compare_columns, holm, signed_rank_p
 
 
 @given(st.lists(st.integers(-4, 4), min_size=1, max_size=9))

@@ -1,14 +1,13 @@
 """`pacda plot`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
 from pacda.cli import options
 from pacda.cli.table import metric_and_columns
-from pacda.reporting.figures import FIGURES
-from pacda.reporting.metrics import ERROR, Metric
+from pacda.reporting import FIGURES
 
 
 @click.command()
@@ -25,7 +24,7 @@ def plot(
     output: Path,
     task: str | None,
     algorithm: str | None,
-    metric: Metric,
+    metric: str,
     columns: list[str],
     key: str | None,
 ) -> None:
@@ -43,29 +42,36 @@ def plot(
     """
     from pacda.reporting.figures.canvas import save
 
-    arguments: list[Any] = []
     path, of_table = paths[0] if paths else None, figure in ("ranks", "curve")
-    if not of_table and (len(paths) > 1 or columns or metric != ERROR):
+    if not of_table and (len(paths) > 1 or columns or metric != "error"):
         raise click.UsageError("several PATHs, --metric and --columns are for ranks and curve")
     if key and figure != "curve":
         raise click.UsageError("--key is for curve")
-    if figure == "grid":
-        from pacda.reporting.searches import find_search
-
-        arguments = [record := find_search(path or Path("results"), task, algorithm)]
-        click.echo(f"Drawing {record.algorithm} on {record.task}, from {record.experiment}", err=True)
-    elif task or algorithm:
+    if figure != "grid" and (task or algorithm):
         raise click.UsageError("--task and --algorithm are for grid")
+    if figure == "grid":
+        from pacda.reporting.figures.results import draw_grid, find_search
+
+        record = find_search(path or Path("results"), task, algorithm)
+        click.echo(f"Drawing {record.algorithm} on {record.task}, from {record.experiment}", err=True)
+        save(partial(draw_grid, record), output)
     elif of_table:
+        from pacda.reporting.figures.results import draw_curve, draw_ranks
+        from pacda.reporting.metrics import METRICS
         from pacda.reporting.request import one_table
         from pacda.reporting.table import View
 
-        arguments = [one_table(paths or [Path("results")], View(metric, columns)), *filter(None, [key])]
+        table = one_table(paths or [Path("results")], View(METRICS[metric], columns))
+        save(partial(draw_curve, table, key) if figure == "curve" else partial(draw_ranks, table), output)
     elif figure == "bounds":
+        from pacda.reporting.figures.boosting import draw_bounds
         from pacda.tasks.toys import digits, read_labelled_csv
 
-        arguments = [read_labelled_csv(path) if path else digits()]
+        save(partial(draw_bounds, read_labelled_csv(path) if path else digits()), output)
     elif path:
         raise click.UsageError(f"{figure} takes no PATH")
-    save(figure, output, *arguments)
+    else:
+        from pacda.reporting.figures import toys
+
+        save(getattr(toys, f"draw_{figure.replace('-', '_')}"), output)
     click.echo(f"Wrote {output}")

@@ -38,10 +38,10 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
 def predict(model_path: Path, file: Path, output: Path | None, decimal: str | None, **wanted: Any) -> None:
     """Write a prediction and a score for each row of FILE, in order, as CSV."""
     preload("pacda.model.use")
+    from pacda.io.csv_text import as_csv
     from pacda.io.files import check_output
     from pacda.model.predictions import Wanted, predictions
     from pacda.model.use import load_model
-    from pacda.reporting.formats.csv import as_csv
 
     if output:
         check_output(output, [model_path, file])

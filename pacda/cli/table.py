@@ -7,21 +7,15 @@ from typing import TypeVar
 
 import click
 
-from pacda.reporting.formats import FORMATS, render
-from pacda.reporting.metrics import METRICS, Metric
+from pacda.reporting import FORMATS, METRIC_NAMES
 
 Command = TypeVar("Command", bound=Callable[..., None])
 folders = click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
 
 
 def metric_and_columns(command: Command) -> Command:
-    metric = click.option(
-        "--metric",
-        type=click.Choice(list(METRICS), case_sensitive=False),
-        default="error",
-        show_default=True,
-        callback=lambda context, option, name: METRICS[name],
-    )
+    names = click.Choice(METRIC_NAMES, case_sensitive=False)
+    metric = click.option("--metric", type=names, default="error", show_default=True)
     columns = click.option(
         "--columns",
         metavar="A,B",
@@ -42,7 +36,7 @@ def metric_and_columns(command: Command) -> Command:
 def table(
     folders: tuple[Path, ...],
     style: str,
-    metric: Metric,
+    metric: str,
     columns: list[str],
     against: str | None,
     published: bool,
@@ -53,8 +47,10 @@ def table(
 
     Several DIRs are joined into one table, if they agree on data and scoring.
     """
+    from pacda.reporting.formats import render
+    from pacda.reporting.metrics import METRICS
     from pacda.reporting.request import make_tables
     from pacda.reporting.table import View
 
-    view = View(metric, columns, against, published, tests=not no_tests, booktabs=booktabs)
+    view = View(METRICS[metric], columns, against, published, tests=not no_tests, booktabs=booktabs)
     click.echo(render(make_tables(folders, view), style))

@@ -1,1 +1,6 @@
-"""From stored records to tables and tests."""
+"""From stored records to tables, tests and figures."""
+
+# The commands' choices are here, so that `pacda --help` imports nothing slow.
+METRIC_NAMES = ("error", "balanced_error", "f1", "auc")
+FORMATS = ("text", "markdown", "latex", "csv", "json", "tidy")
+FIGURES = ("losses", "gaussians", "moons", "reverse-validation", "grid", "bounds", "ranks", "curve")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from pacda.reporting.paired import Interval
-from pacda.reporting.table import SMALLEST_SHOWN, Column, Table
+from pacda.reporting.table import SMALLEST_SHOWN, ResultColumn, ResultTable
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ Grid = list[list[str]]
 """A header, then rows."""
 
 
-def error_grid(table: Table, style: Style) -> Grid:
+def error_grid(table: ResultTable, style: Style) -> Grid:
     """The paper's layout, with any published columns to the right of ours."""
     published = table.published.columns if table.published else []
     columns = table.ours.columns + published
@@ -41,11 +41,8 @@ def error_grid(table: Table, style: Style) -> Grid:
     return grid
 
 
-def _figure(column: Column, row: str | None) -> str:
-    if row is None:
-        error, deviation = column.average, column.average_deviation
-    else:
-        error, deviation = column.errors.get(row), column.deviations.get(row)
+def _figure(column: ResultColumn, row: str | None) -> str:
+    error, deviation = column.at(row)
     if error is None:
         return ""
     spread = f" ± {_three_places(deviation)}" if deviation and deviation >= SMALLEST_SHOWN else ""
@@ -57,14 +54,14 @@ def _three_places(value: float) -> str:
     return f"{value + 1e-12:.3f}"
 
 
-def significance_grids(table: Table, style: Style, intervals: bool = False) -> Iterator[tuple[str, Grid, int]]:
+def significance_grids(table: ResultTable, style: Style, intervals: bool = False) -> Iterator[tuple[str, Grid, int]]:
     """The tests, each with its caption and its number of columns of names."""
     if table.view.tests:
         for caption, grid, n_names in _tests(table, intervals or bool(table.view.against)):
             yield caption, [list(map(style.escape, row)) for row in grid], n_names
 
 
-def _tests(table: Table, intervals: bool) -> Iterator[tuple[str, Grid, int]]:
+def _tests(table: ResultTable, intervals: bool) -> Iterator[tuple[str, Grid, int]]:
     metric, against = table.view.metric, table.view.against
     win = f"A win is a {'higher' if metric.higher_is_better else 'lower'} {metric.noun} for A."
     for columns, among in ((table.ours, ""), (table.published, " among the published columns")):
@@ -102,7 +99,7 @@ def _difference(gap: float, bounds: Interval | None) -> list[str]:
     return [f"{gap:+z.4f}", "[{:+z.4f}, {:+z.4f}]".format(*bounds) if bounds else "–"]
 
 
-def ranks_caption(table: Table) -> str:
+def ranks_caption(table: ResultTable) -> str:
     test = table.ranks and table.ranks.friedman
     verdict = f" Friedman's test: χ² = {test.statistic:.2f}, p = {test.p_value:.2g}." if test else ""
     return f"Mean ranks by {table.view.metric.noun} over {len(table.averaged)} tasks; 1 is the best.{verdict}"

@@ -1,20 +1,22 @@
-"""One self-contained HTML page for a folder of results."""
+"""One self-contained HTML page for a folder of results, and the summaries that only it shows."""
 
 import base64
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from statistics import fmean, median
+from typing import Any, NamedTuple
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
+from pacda.bounds.describe import rounded_up
 from pacda.core.words import one_line
 from pacda.io.files import replacing
-from pacda.reporting import searches
-from pacda.reporting.certificates import certificate_tables
-from pacda.reporting.figures import canvas, curve, grid, ranks
+from pacda.reporting.figures import canvas
+from pacda.reporting.figures.results import draw_curve, draw_grid, draw_ranks, n_axes, searched, swept_keys
 from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
 from pacda.reporting.results import Experiment
 from pacda.reporting.table import View, make_table
@@ -26,6 +28,14 @@ _STYLE = Style(
     second=Markup("<em>{}</em>").format,
     heading=lambda label, mark: Markup("<small>{}</small>{}").format(mark, label),
 )
+_QUANTITIES = {"kl": "KL", "source_gibbs_risk": "r_S", "source_joint_error": "e_S", "target_disagreement": "d_T"}
+_BOUNDS = {
+    "source_gibbs_risk": "r_S at most",
+    "target_gibbs_risk": "r_T at most, if β",
+    "target_theorem_7": "Theorem 7, if λ",
+    "target_theorem_8": "Theorem 8, if β",
+    "target_joint_c_bound": "Target error at most, if β",
+}
 
 
 def write_report(experiments: Mapping[str, Experiment], path: Path) -> None:
@@ -42,12 +52,12 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
     beside = make_table(name, experiment, View(published=True))
     table = beside if beside.published else make_table(name, experiment, View())
     maps: dict[str, list[tuple[str, str]]] = {}
-    for record in searches.searched(experiment):
-        if record.repeat == 0 and searches.n_axes(record) > 1:
-            maps.setdefault(record.algorithm, []).append((record.task, _png(partial(grid.draw, record), 120)))
-    pictures = {f"The error against {key}": _png(partial(curve.draw, table, key)) for key in curve.swept_keys(table)}
+    for record in searched(experiment):
+        if record.repeat == 0 and n_axes(record) > 1:
+            maps.setdefault(record.algorithm, []).append((record.task, _png(partial(draw_grid, record), 120)))
+    pictures = {f"The error against {key}": _png(partial(draw_curve, table, key)) for key in swept_keys(table)}
     if table.ranks:
-        pictures["Mean ranks and their critical difference"] = _png(partial(ranks.draw, table))
+        pictures["Mean ranks and their critical difference"] = _png(partial(draw_ranks, table))
     return {
         "name": name,
         "errors": _fitted(error_grid(table, _STYLE), 1),
@@ -55,10 +65,10 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
         "pictures": pictures,
         "notes": table.notes,
         "tests": [(caption, _fitted(rows, n), n) for caption, rows, n in significance_grids(table, _STYLE, True)],
-        "losses": searches.selection_losses(experiment),
+        "losses": selection_losses(experiment),
         "maps": maps,
         "certificates": certificate_tables(experiment),
-        "times": searches.times(experiment),
+        "times": times(experiment),
         "config": _config(experiment),
         "versions": experiment.records[0].versions if experiment.records else {},
     }
@@ -82,3 +92,88 @@ def _config(experiment: Experiment) -> str:
     return yaml.safe_dump(
         {**shared, "algorithms": algorithms}, sort_keys=False, default_flow_style=None, allow_unicode=True
     )
+
+
+class SelectionLoss(NamedTuple):
+    """Mean target errors of forward models: the chosen cell's, and the oracle's best cell's."""
+
+    label: str
+    n_searches: int
+    chosen: float
+    oracle: float
+
+
+def selection_losses(experiment: Experiment) -> list[SelectionLoss]:
+    errors: dict[str, list[tuple[float, float]]] = {}
+    for record in searched(experiment):
+        assert record.cells is not None
+        found = {k: error for k, error in enumerate(record.cells.oracle) if error is not None}
+        errors.setdefault(record.algorithm, []).append((found[record.selected_cell or 0], min(found.values())))
+    return [SelectionLoss(label, len(pairs), *map(fmean, zip(*pairs, strict=True))) for label, pairs in errors.items()]
+
+
+class Times(NamedTuple):
+    """Seconds on one core: the mean of a search, the median of a refit, and the whole column's total."""
+
+    label: str
+    n_cells: int
+    search: float
+    refit: float
+    total: float
+
+
+def times(experiment: Experiment) -> list[Times]:
+    rows = []
+    for label in experiment.plan.columns:
+        if records := [record for record in experiment.records if record.algorithm == label and record.seconds]:
+            search, refit = ([record.seconds[part] for record in records] for part in ("search", "refit"))
+            n_cells = len(records[0].cells.risk) if records[0].cells else 1
+            rows.append(Times(label, n_cells, fmean(search), median(refit), sum(search) + sum(refit)))
+    return rows
+
+
+class CertificateTable(NamedTuple):
+    label: str
+    grid: Grid
+    notes: list[str]
+
+
+def certificate_tables(experiment: Experiment) -> list[CertificateTable]:
+    """The certificates in the records, as a table for each column."""
+    tables = []
+    for label in experiment.plan.columns:
+        records = [record for record in experiment.records if record.algorithm == label and record.repeat == 0]
+        found = [(record, record.certificate) for record in records if record.certificate]
+        if found:
+            # A bound that rests on an assumption is there only if the config states that.
+            names = [name for name in _BOUNDS if all(name in certificate["bounds"] for _, certificate in found)]
+            rows = [
+                [record.task, *_certificate_cells(certificate, names, record.error or 0), f"{record.error:.3f}"]
+                for record, certificate in found
+            ]
+            notes = [note for _, certificate in found for note in _certificate_notes(certificate, names)]
+            notes += ["These are from the first repeat."] * (experiment.plan.repeats > 1)
+            header = ["Task", *_QUANTITIES.values(), *map(_BOUNDS.__getitem__, names), "Guarantee", "Target error"]
+            tables.append(CertificateTable(label, [header, *rows], list(dict.fromkeys(notes))))
+    return tables
+
+
+def _certificate_cells(certificate: dict[str, Any], names: list[str], error: float) -> list[str]:
+    bounds, values = [certificate["bounds"][name] for name in names], certificate["bounds"]
+    verdict = "as assumed" if names[1:] else "source only"
+    if "target_gibbs_risk" in names and error > min(bounds[-1]["value"], 2 * values["target_gibbs_risk"]["value"]):
+        verdict = "source only: the error refutes β"
+    return [
+        *(f"{certificate['quantities'][name]:{'.4g' if name == 'kl' else '.3f'}}" for name in _QUANTITIES),
+        *("vacuous" if bound["vacuous"] else rounded_up(bound["value"]) for bound in bounds),
+        verdict if all(bound["guarantee"] for bound in bounds) else "none",
+    ]
+
+
+def _certificate_notes(certificate: dict[str, Any], names: list[str]) -> list[str]:
+    assumptions = {name: certificate["bounds"][name]["assumes"] for name in names}
+    notes = [*certificate["notes"], f"Each bound, on its own, may fail with probability {certificate['delta']:g}."]
+    for text in dict.fromkeys(text for texts in assumptions.values() for text in texts):
+        users = [f"“{_BOUNDS[name]}”" for name, texts in assumptions.items() if text in texts]
+        notes.append(f"Assumed for {'every bound' if len(users) == len(names) else ', '.join(users)}: {text}.")
+    return notes

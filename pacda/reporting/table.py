@@ -9,12 +9,19 @@ from statistics import fmean, stdev
 from typing import NotRequired, TypedDict
 
 from pacda.experiment.records import PLAN_FILE, Record
-from pacda.reporting.measures import lack, value
-from pacda.reporting.metrics import ERROR, Metric
-from pacda.reporting.paired import Difference, Sample, TaskTest, across_tasks, on_task
-from pacda.reporting.ranks import Ranks, rank_columns
+from pacda.reporting.metrics import ERROR, Metric, value, why_missing
+from pacda.reporting.paired import (
+    Comparison,
+    EntrySample,
+    MeanDifference,
+    Ranks,
+    TaskTest,
+    across_tasks,
+    compare_columns,
+    on_task,
+    rank_columns,
+)
 from pacda.reporting.results import Experiment
-from pacda.reporting.wilcoxon import Comparison, compare_columns
 from pacda.selection.rules import BOUND, NONE, RULES
 
 MARKS = {NONE: "", **{name: rule.mark or name for name, rule in RULES.items()}}
@@ -43,7 +50,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Column:
+class ResultColumn:
     """One algorithm's mean errors, or other metric, by task, and their standard deviations if there were repeats."""
 
     label: str
@@ -53,12 +60,18 @@ class Column:
     average: float | None = None
     average_deviation: float | None = None
 
+    def at(self, row: str | None) -> tuple[float | None, float | None]:
+        """The figure and its standard deviation on a task, or for None on average."""
+        if row is None:
+            return self.average, self.average_deviation
+        return self.errors.get(row), self.deviations.get(row)
+
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnGroup:
     """Columns from one origin. Ours and published ones are never ranked or tested against each other."""
 
-    columns: list[Column]
+    columns: list[ResultColumn]
     source: str | None = None
     view: View = View()
 
@@ -69,20 +82,20 @@ class Columns:
         return compare_columns(losses, self.view.against)
 
     @cached_property
-    def differences(self) -> list[Difference]:
+    def differences(self) -> list[MeanDifference]:
         figures = {column.label: column.errors for column in self.columns}
         return [across_tasks(a, b, figures[a], figures[b]) for a, b, *_ in self.tests]
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     name: str
     rows: list[str]
     averaged: list[str]
     """The rows that every average is over."""
     scored_on: dict[str, str]
-    ours: Columns
-    published: Columns | None
+    ours: ColumnGroup
+    published: ColumnGroup | None
     notes: list[str]
     experiment: Experiment
     view: View
@@ -97,9 +110,9 @@ class Table:
         return rank_columns({each.label: [loss(each.errors[row]) for row in self.averaged] for each in columns})
 
     @cached_property
-    def samples(self) -> dict[tuple[str, str], Sample]:
+    def samples(self) -> dict[tuple[str, str], EntrySample]:
         shown = [(column.label, row) for column in self.ours.columns for row in column.errors]
-        return {entry: Sample.of(self.experiment.entries[entry], self.view.metric) for entry in shown}
+        return {entry: EntrySample.of(self.experiment.entries[entry], self.view.metric) for entry in shown}
 
     @cached_property
     def task_tests(self) -> list[TaskTest]:
@@ -121,7 +134,7 @@ class Table:
         return "Average" if whole else f"Average ({len(self.averaged)} of {len(self.rows)} tasks)"
 
 
-def make_table(name: str, experiment: Experiment, view: View) -> Table:
+def make_table(name: str, experiment: Experiment, view: View) -> ResultTable:
     plan, lacking = experiment.plan, []
     complete: dict[str, dict[str, list[float]]] = {label: {} for label in plan.columns}
     for label in plan.columns:
@@ -134,23 +147,23 @@ def make_table(name: str, experiment: Experiment, view: View) -> Table:
     started = [errors for errors in complete.values() if errors]
     averaged = [row for row in plan.rows if started and all(row in errors for errors in started)]
     columns = [_column(label, MARKS.get(rule, rule), complete[label], averaged) for label, rule in plan.columns.items()]
-    ours = Columns(columns, view=view)
+    ours = ColumnGroup(columns, view=view)
     scored_on = {record.task: record.scored_on for record in experiment.records}
     published = _published(plan.task, plan.rows, averaged) if view.published and view.metric == ERROR else None
     notes = _notes(experiment, ours, scored_on, lacking)
     if view.published:
         absent = "No figures are published for this task." if view.metric == ERROR else "Only errors are published."
         notes.append(published.source if published and published.source else absent)
-    return Table(name, plan.rows, averaged, scored_on, ours, published, notes, experiment, view, lacking)
+    return ResultTable(name, plan.rows, averaged, scored_on, ours, published, notes, experiment, view, lacking)
 
 
-def _column(label: str, mark: str, repeats: dict[str, list[float]], averaged: list[str]) -> Column:
+def _column(label: str, mark: str, repeats: dict[str, list[float]], averaged: list[str]) -> ResultColumn:
     errors = {row: fmean(values) for row, values in repeats.items()}
     deviations = {row: stdev(values) for row, values in repeats.items() if len(values) > 1}
     if not repeats or not averaged:
-        return Column(label, mark, errors, deviations)
+        return ResultColumn(label, mark, errors, deviations)
     averages = [fmean(repeat) for repeat in zip(*(repeats[row] for row in averaged), strict=True)]
-    return Column(label, mark, errors, deviations, fmean(averages), stdev(averages) if deviations else None)
+    return ResultColumn(label, mark, errors, deviations, fmean(averages), stdev(averages) if deviations else None)
 
 
 class _Publication(TypedDict):
@@ -165,7 +178,7 @@ def published_figures() -> dict[str, _Publication]:
     return json.loads(files(__package__).joinpath("published.json").read_text(encoding="utf-8"))
 
 
-def _published(task: str, rows: list[str], averaged: list[str]) -> Columns | None:
+def _published(task: str, rows: list[str], averaged: list[str]) -> ColumnGroup | None:
     entry = published_figures().get(task)
     if entry is None or any(row not in errors for errors in entry["errors"].values() for row in rows):
         return None
@@ -173,12 +186,12 @@ def _published(task: str, rows: list[str], averaged: list[str]) -> Columns | Non
     for label, errors in entry["errors"].items():
         whole = {*averaged, "average"} == set(errors)
         average = errors["average"] if whole else fmean(errors[row] for row in averaged) if averaged else None
-        columns.append(Column(label, "published", {row: errors[row] for row in rows}, average=average))
+        columns.append(ResultColumn(label, "published", {row: errors[row] for row in rows}, average=average))
     source = f"Published figures were scored on separate test sets. Source: {entry['source']}."
-    return Columns(columns, f"{source} {entry['note']}" if "note" in entry else source)
+    return ColumnGroup(columns, f"{source} {entry['note']}" if "note" in entry else source)
 
 
-def _repeats_note(experiment: Experiment, ours: Columns) -> str:
+def _repeats_note(experiment: Experiment, ours: ColumnGroup) -> str:
     repeated = [column for column in ours.columns if column.deviations]
     varied = [column for column in repeated if any(column.deviations.values())]
     counts = " or ".join(map(str, sorted({experiment.n_repeats(column.label) for column in varied})))
@@ -192,7 +205,7 @@ def _repeats_note(experiment: Experiment, ours: Columns) -> str:
     return " ".join(parts)
 
 
-def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str], lacking: list[Record]) -> list[str]:
+def _notes(experiment: Experiment, ours: ColumnGroup, scored_on: dict[str, str], lacking: list[Record]) -> list[str]:
     plan, kinds, metric = experiment.plan, set(scored_on.values()), ours.view.metric
     notes = [f"{metric.title} {_SCORED_ON[kind]}" for kind in kinds if len(kinds) == 1]
     if len(kinds) > 1:
@@ -204,18 +217,14 @@ def _notes(experiment: Experiment, ours: Columns, scored_on: dict[str, str], lac
     notes += filter(None, [metric.definition, _repeats_note(experiment, ours)])
     if runs := dict.fromkeys(run for run, _ in experiment.origins.values()):
         notes.append(f"Joined from {' and '.join(runs)}, which agree on the data and scoring of the tasks they share.")
-    for cause in dict.fromkeys(map(lack, lacking)):
-        labels = dict.fromkeys(record.algorithm for record in lacking if lack(record) == cause)
+    for cause in dict.fromkeys(map(why_missing, lacking)):
+        labels = dict.fromkeys(record.algorithm for record in lacking if why_missing(record) == cause)
         notes.append(f"No {metric.noun} for {', '.join(labels)}: {cause}.")
     marks = {column.mark for column in ours.columns}
     if meanings := [f"{mark}: tuned {how}." for mark, how in _TUNED.items() if mark in marks]:
         notes.append(" ".join(meanings))
 
-    if taught := {
-        record.algorithm
-        for record in experiment.records
-        if record.config.get("algorithm", {}).get("labels", "source") != "source"
-    }:
+    if taught := {record.algorithm for record in experiment.records if record.labels_given != "source"}:
         names = ", ".join(label for label in plan.columns if label in taught)
         notes.append(f"{names}: given some target labels, on rows that no column is scored on.")
 

@@ -1,3 +1,1 @@
-"""The figures of `pacda plot`. Each is a module here with a function `draw` that returns the figure."""
-
-FIGURES = ("losses", "gaussians", "moons", "reverse-validation", "grid", "bounds", "ranks", "curve")
+"""The figures of `pacda plot`. Each is a function `draw_<name>` that returns the figure."""

@@ -1,17 +1,44 @@
 """The bounds over AdaBoost's rounds, on stumps that were fixed without the labelled sample."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from pacda import bounds
+from pacda.core.words import one_line
+from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
 from pacda.tasks.toys import LabelledColumns
 
+_LINES: list[dict[str, Any]] = [
+    {"color": RED, "linestyle": "-", "marker": "s"},
+    {"color": ORANGE, "linestyle": "--", "marker": "^"},
+    {"color": GREEN, "linestyle": "-.", "marker": "v"},
+    {"color": PINK, "linestyle": DASH_DOTS, "marker": "D"},
+    {"color": BLUE, "linestyle": "-", "marker": "o"},
+    {"color": GREY, "linestyle": "--"},
+    {"color": "black", "linestyle": ":"},
+    {"color": "black", "linestyle": "-"},
+]
 _ROUNDS = 60
 _DESIGN_SHARE, _LABELLED_SHARE = 0.1, 0.45
 
 
-class Course(NamedTuple):
+def draw_bounds(data: LabelledColumns) -> Figure:
+    """Bounds on the majority vote's risk over AdaBoost's rounds."""
+    found = bound_curves(data)
+    figure = Figure(figsize=(WIDTH, 3.8))
+    axes = figure.subplots()
+    for k, ((name, values), line) in enumerate(zip(found.curves.items(), _LINES, strict=True)):
+        axes.plot(range(1, len(values) + 1), values, label=name, markersize=3.5, markevery=(2 * k, 10), **line)
+    axes.set(xlabel="Round of AdaBoost", ylabel="Risk, or bound on the vote's risk (δ = 0.05)", ylim=(-0.01, 1.02))
+    sizes = f"{found.n_labelled:,} labelled rows, {found.n_unlabelled:,} test rows, {found.n_stumps:,} stumps"
+    axes.set_title(f"{one_line(data.name)}: {sizes}", parse_math=False)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=3.4)
+    return figure
+
+
+class BoundCurves(NamedTuple):
     """Each curve has a value per round."""
 
     n_labelled: int
@@ -46,7 +73,7 @@ def adaboost(votes: np.ndarray, y: np.ndarray, n_rounds: int) -> list[np.ndarray
     return posteriors
 
 
-def boosting_course(data: LabelledColumns, delta: float = 0.05) -> Course:
+def bound_curves(data: LabelledColumns, delta: float = 0.05) -> BoundCurves:
     order = np.random.default_rng(0).permutation(len(data.y))
     cuts = np.ceil(np.cumsum([_DESIGN_SHARE, _LABELLED_SHARE]) * len(order)).astype(int)
     design, labelled, test = np.split(order, cuts)
@@ -68,4 +95,4 @@ def boosting_course(data: LabelledColumns, delta: float = 0.05) -> Course:
             "Vote's risk (test)": on_test.vote_risk,
         }.items():
             curves.setdefault(name, []).append(value)
-    return Course(n, len(test), votes.shape[1], curves)
+    return BoundCurves(n, len(test), votes.shape[1], curves)

@@ -5,7 +5,6 @@ Colours are Okabe and Ito's, and colour is never the only cue: lines also differ
 
 import io
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -45,11 +44,10 @@ def render(draw: Callable[[], Figure], suffix: str, dpi: int | None = None) -> b
     return content.getvalue()
 
 
-def save(name: str, path: Path, *arguments: object) -> None:
+def save(draw: Callable[[], Figure], path: Path) -> None:
     suffix = path.suffix.lower().removeprefix(".")
     if suffix not in _METADATA:
         raise UserError(f"{path}: the file's name must end in .png, .svg or .pdf")
-    module = import_module(f"{__package__}.{name.replace('-', '_')}")
-    content = render(lambda: module.draw(*arguments), suffix)
+    content = render(draw, suffix)
     with replacing(path) as temporary:
         temporary.write_bytes(content)

@@ -1,13 +1,132 @@
-"""The toy samples of the paper's four figures, and the curves of the first two."""
+"""The paper's four figures, on its toy samples."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.base import BaseEstimator
 from sklearn.preprocessing import normalize
 
+from pacda.estimators.dalc import DALC
+from pacda.estimators.pbda import PBDA
 from pacda.optim.losses import Loss, loss_values
+from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
+from pacda.selection.folds import make_folds
 from pacda.tasks.task import Labelled
 from pacda.tasks.toys import SOURCE_NEGATIVES, TARGET_NEGATIVES, Moons, rotated_moons, two_gaussians
+
+_LINES: dict[Loss, dict[str, Any]] = {
+    Loss.GIBBS_RISK: {"color": BLUE, "linestyle": "-"},
+    Loss.CONVEX_RISK: {"color": RED, "linestyle": "--"},
+    Loss.DISAGREEMENT: {"color": GREEN, "linestyle": "-."},
+    Loss.JOINT_ERROR: {"color": PINK, "linestyle": ":"},
+}
+_SYMBOLS = {
+    Loss.GIBBS_RISK: r"$\Phi$",
+    Loss.CONVEX_RISK: r"$\widetilde{\Phi}$",
+    Loss.DISAGREEMENT: r"$\Phi_d$",
+    Loss.JOINT_ERROR: r"$\Phi_e$",
+}
+
+
+def draw_losses() -> Figure:
+    """Figure 1: the probit loss and its convex surrogate, on the source's Gaussians."""
+    figure = Figure(figsize=(WIDTH, 4.6))
+    top, bottom = figure.subfigures(2, 1, height_ratios=[1.1, 1], squeeze=False).flat
+    losses, sample = top.subplots(1, 2)
+    source, target = gaussian_samples()
+    _loss_curves(losses, [Loss.GIBBS_RISK, Loss.CONVEX_RISK])
+    _scatter_classes(sample, source, "Source")
+    _linear_boundary(sample, 0, "(b) The source sample, and w at θ = 0")
+
+    panels = bottom.subplots(1, 3, sharey=True)
+    for axes, letter, norm in zip(panels, "cde", (1, 2, 5), strict=True):
+        curves = angle_curves(source, target, norm)
+        axes.plot(curves.angles, curves.error, color="black", linewidth=0.7, label="0-1 risk")
+        axes.plot(curves.angles, curves.gibbs_risk, label="Gibbs risk", **_LINES[Loss.GIBBS_RISK])
+        axes.plot(curves.angles, curves.convex_risk, label="Convex risk", **_LINES[Loss.CONVEX_RISK])
+        axes.set(title=f"({letter}) Source risks at ‖w‖ = {norm}", ylim=(0, 1.75))
+        _angle_axis(axes)
+    panels[0].set_ylabel("Risk")
+    panels[0].legend(loc="upper center")
+    return figure
+
+
+def draw_gaussians() -> Figure:
+    """Figure 2: what PBDA and DALC trade off, on the two Gaussians."""
+    figure = Figure(figsize=(WIDTH, 5))
+    top, bottom = figure.subfigures(2, 1, squeeze=False).flat
+    (losses, samples), axes = top.subplots(1, 2), bottom.subplots()
+    source, target = gaussian_samples()
+    _loss_curves(losses, list(_LINES))
+    _scatter_classes(samples, source, "Source")
+    _scatter_classes(samples, target, "Target", hollow=True)
+    _linear_boundary(samples, np.pi / 4, "(b) Both samples, and w at θ = π/4")
+
+    curves = angle_curves(source, target, norm=2)
+    for values, label, line in (
+        (curves.gibbs_risk, "Source Gibbs risk", _LINES[Loss.GIBBS_RISK]),
+        (curves.convex_risk, "Source convex risk (PBDA)", _LINES[Loss.CONVEX_RISK]),
+        (curves.domain_disagreement, "Domain disagreement (PBDA)", {"color": ORANGE, "linestyle": DASH_DOTS}),
+        (curves.joint_error, "Source joint error (DALC)", _LINES[Loss.JOINT_ERROR]),
+        (curves.target_disagreement, "Target disagreement (DALC)", _LINES[Loss.DISAGREEMENT]),
+        (curves.target_error, "Target error", {"color": "black", "linewidth": 0.7}),
+    ):
+        axes.plot(curves.angles, values, label=label, **line)
+    axes.axvline(np.pi / 4, color=GREY, linewidth=0.5)
+    axes.text(np.pi / 4, 0.95, " π/4", color=GREY)
+    axes.set(title="(c) Against the direction of w, at ‖w‖ = 2", ylabel="Sample mean", ylim=(0, None))
+    _angle_axis(axes)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def draw_reverse_validation() -> Figure:
+    """Figure 3: the three steps of reverse validation, on one fold of the moons at 30°."""
+    source, target = moon_samples(30)
+    fold = make_folds(source.y, len(target.X), 5, random_state=0)[0]
+    kept, held_out = (Labelled(source.X[rows], source.y[rows]) for rows in (fold.source, fold.held_out))
+    X_target = target.X[fold.target]
+    forward = DALC(kernel="rbf").fit(*kept, X_target)
+    self_labelled = Labelled(X_target, forward.predict(X_target))
+    reverse = DALC(kernel="rbf").fit(*self_labelled, kept.X)
+
+    figure = Figure(figsize=(WIDTH, 2.8))
+    first, second, third = figure.subplots(1, 3)
+
+    _scatter_classes(first, kept, "Label")
+    _scatter_unlabelled(first, self_labelled.X, "Unlabelled")
+    _moons_boundary(first, forward)
+    first.set_title("1. Learn from the source's labels,\nwith the target unlabelled")
+
+    _scatter_classes(second, self_labelled, "Predicted", hollow=True)
+    _scatter_unlabelled(second, kept.X, "")
+    _moons_boundary(second, reverse)
+    second.set_title("2. Learn back from the predictions,\nwith the source unlabelled")
+
+    _scatter_classes(third, held_out, "_")
+    _moons_boundary(third, reverse)
+    errors = (reverse.predict(held_out.X) != held_out.y).sum()
+    third.set_title(f"3. Count that model's errors on the\nheld-out source: {errors} of {len(held_out.y)}")
+    figure.legend(loc="outside lower center", ncols=5, markerscale=2, handlelength=1)
+    return figure
+
+
+def draw_moons() -> Figure:
+    """Figure 4: PBDA's and DALC's boundaries on the rotated moons."""
+    figure = Figure(figsize=(WIDTH, 4.45))
+    for column, degrees in zip(figure.subplots(2, 3).T, (10, 30, 50), strict=True):
+        source, target = moon_samples(degrees)
+        for axes, learner in zip(column, (PBDA, DALC), strict=True):
+            model = learner(kernel="rbf").fit(*source, target.X)
+            _scatter_classes(axes, source, "Source")
+            _scatter_unlabelled(axes, target.X, "Target, unlabelled")
+            _moons_boundary(axes, model)
+            axes.set_title(f"{learner.__name__} at {degrees}°: target error {1 - model.score(*target):.2f}")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, markerscale=2)
+    return figure
 
 
 def gaussian_samples(seed: int = 0) -> tuple[Labelled, Labelled]:
@@ -53,3 +172,44 @@ def angle_curves(source: Labelled, target: Labelled, norm: float) -> AngleCurves
         target_disagreement=target_disagreement,
         target_error=(on_target <= 0).mean(axis=1),
     )
+
+
+def _loss_curves(axes: Axes, losses: Sequence[Loss]) -> None:
+    margins = np.linspace(-3, 3, 301)
+    for loss in losses:
+        axes.plot(margins, loss_values(loss, margins), label=_SYMBOLS[loss], **_LINES[loss])
+    axes.set(xlabel="Normalised margin", ylabel="Loss", title="(a) Losses")
+    axes.legend(loc="upper right")
+
+
+def _angle_axis(axes: Axes) -> None:
+    axes.set_xticks(np.pi * np.linspace(-1, 1, 5), ["−π", "−π/2", "0", "π/2", "π"])
+    axes.set(xlabel="θ", xlim=(-np.pi, np.pi))
+
+
+def _scatter_classes(axes: Axes, sample: Labelled, name: str = "", hollow: bool = False) -> None:
+    for label, sign, colour, marker in ((1, "+", BLUE, "^"), (0, "−", ORANGE, "o")):
+        x, y = sample.X[sample.y == label].T
+        face, text = "none" if hollow else colour, f"{name} {sign}"
+        axes.scatter(x, y, s=7, marker=marker, facecolors=face, edgecolors=colour, linewidths=0.5, label=text)
+
+
+def _scatter_unlabelled(axes: Axes, X: np.ndarray, name: str) -> None:
+    axes.scatter(X[:, 0], X[:, 1], s=5, marker="x", color=GREY, linewidths=0.4, label=name)
+
+
+def _linear_boundary(axes: Axes, angle: float, title: str) -> None:
+    cos, sin = np.cos(angle), np.sin(angle)
+    axes.axline((0, 0), (-sin, cos), color="black", linewidth=1)
+    axes.annotate("", (2 * cos, 2 * sin), (0, 0), arrowprops={"arrowstyle": "-|>", "color": "black", "shrinkA": 0})
+    axes.set(xlim=(-4, 4), ylim=(-4, 4), aspect="equal", title=title)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1, markerscale=1.6)
+
+
+def _moons_boundary(axes: Axes, model: BaseEstimator) -> None:
+    x, y = np.meshgrid(np.linspace(-1.3, 2.3, 120), np.linspace(-1.2, 1.7, 100))
+    margins = model.decision_function(np.c_[x.ravel(), y.ravel()]).reshape(x.shape)
+    axes.contourf(x, y, margins, [-np.inf, 0, np.inf], colors=[ORANGE, BLUE], alpha=0.1, zorder=0)
+    axes.contour(x, y, margins, [0], colors="black", linewidths=1)
+    axes.set(xticks=[], yticks=[], aspect="equal")
+    axes.spines[:].set_visible(False)

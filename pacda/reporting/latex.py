@@ -7,7 +7,7 @@ from math import ceil
 
 from pacda.core.words import one_line
 from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
-from pacda.reporting.table import LEFT_OUT, Table
+from pacda.reporting.table import LEFT_OUT, ResultTable
 
 _REPLACEMENTS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -49,7 +49,7 @@ def _heading(label: str, mark: str) -> str:
 _STYLE = Style(_escape, r"\textbf{{{}}}".format, r"\textit{{{}}}".format, _heading)
 
 
-def render(tables: Sequence[Table]) -> str:
+def render(tables: Sequence[ResultTable]) -> str:
     parts, labels = [], set()
     for table in tables:
         label = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", f"{table.name} {table.view.metric.name}").strip("-")
@@ -78,7 +78,9 @@ def _width(cell: str) -> float:
     return sum(widths) * (1.15 if r"\textbf" in cell else 1) + _GAP
 
 
-def _floats(table: Table, grid: Grid, caption: str, label: str, n_names: int, ruled_last: bool = False) -> list[str]:
+def _floats(
+    table: ResultTable, grid: Grid, caption: str, label: str, n_names: int, ruled_last: bool = False
+) -> list[str]:
     """A wide grid becomes several, one under another, and a long one goes on in further floats."""
     top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if table.view.booktabs else [r"\hline"] * 3
     widest = _NAMES_WIDTH // n_names
