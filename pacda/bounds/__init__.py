@@ -21,43 +21,49 @@ from pacda.bounds.adaptation import (
     theorem7,
     theorem8,
 )
-from pacda.bounds.distances import (
-    Domain,
-    beta_q,
-    discrepancy,
-    gaussian_beta_q,
-    mass_outside,
-    mu,
-    nu,
-    theorem1,
-    theorem2,
-)
 from pacda.bounds.divergences import binary_kl, kl_lower, kl_upper, xi
 from pacda.bounds.empirical import (
+    Domain,
     Quantities,
+    beta_q,
     c_bound,
     disagreement,
+    discrepancy,
     domain_disagreement,
+    gaussian_beta_q,
     gaussian_errors,
     gaussian_kl,
     kernel_margins,
     lambda_rho,
     linear_margins,
+    mass_outside,
+    mu,
+    nu,
     quantities,
+    theorem1,
+    theorem2,
     vote_errors,
     vote_kl,
 )
 from pacda.bounds.ensembles import ensemble_votes
 from pacda.bounds.exact import binomial, hypergeometric
-from pacda.bounds.gibbs import (
+from pacda.bounds.induction import (
     alquier,
     alquier_f,
     best_on_grid,
+    c_bound_1,
+    c_bound_2,
+    c_bound_of_limits,
     catoni,
+    disagreement_interval,
+    factor_two,
     general_theorem,
+    joint_error_interval,
     log_moment,
     mcallester,
     seeger,
+    semi_supervised,
+    sum_bound,
     theorem6,
 )
 from pacda.bounds.transduction import (
@@ -66,16 +72,6 @@ from pacda.bounds.transduction import (
     transductive,
     transductive_c_bound,
     transductive_unlabelled,
-)
-from pacda.bounds.votes import (
-    c_bound_1,
-    c_bound_2,
-    c_bound_of_limits,
-    disagreement_interval,
-    factor_two,
-    joint_error_interval,
-    semi_supervised,
-    sum_bound,
 )
 
 __all__ = [name for name, value in list(globals().items()) if callable(value)]

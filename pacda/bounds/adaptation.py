@@ -12,8 +12,7 @@ from scipy.optimize import brentq
 
 from pacda.bounds import checks
 from pacda.bounds.divergences import g
-from pacda.bounds.gibbs import theorem6
-from pacda.bounds.votes import c_bound_of_limits, disagreement_interval, joint_error_interval
+from pacda.bounds.induction import c_bound_of_limits, disagreement_interval, joint_error_interval, theorem6
 from pacda.core.errors import UserError
 
 

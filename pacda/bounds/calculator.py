@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pacda.bounds import checks, votes
+from pacda.bounds import checks, induction
 from pacda.bounds.adaptation import target_limits, theorem7, theorem8
-from pacda.bounds.gibbs import alquier, best_on_grid, catoni, mcallester, seeger
+from pacda.bounds.induction import best_on_grid
 from pacda.bounds.transduction import LARGEST_N, transductive
 
 CONSTANTS = tuple(2.0**k for k in range(-9, 3))
@@ -60,15 +60,15 @@ def gibbs_bounds(
     cs, lambdas = CONSTANTS if c is None else [c], [n * x for x in CONSTANTS] if lambda_ is None else [lambda_]
     checks.within(0, 1, risk=risk)
     checks.confidence(kl, delta, n=n)  # before δ is shared out, so that a message quotes the one given
-    best_catoni = best_on_grid(lambda x, share: catoni(risk, n, kl, share, c=x), cs, delta)
-    best_alquier = best_on_grid(lambda x, share: alquier(risk, n, kl, share, lambda_=x), lambdas, delta)
+    best_catoni = best_on_grid(lambda x, share: induction.catoni(risk, n, kl, share, c=x), cs, delta)
+    best_alquier = best_on_grid(lambda x, share: induction.alquier(risk, n, kl, share, lambda_=x), lambdas, delta)
     gibbs, before = "Gibbs risk", "{} = {:g} was chosen before seeing the sample"
     return {
-        "seeger": Bound(seeger(risk, n, kl, delta), gibbs),
-        "mcallester": Bound(mcallester(risk, n, kl, delta), gibbs),
+        "seeger": Bound(induction.seeger(risk, n, kl, delta), gibbs),
+        "mcallester": Bound(induction.mcallester(risk, n, kl, delta), gibbs),
         "catoni": Bound(best_catoni, gibbs, () if c is None else (before.format("c", c),)),
         "alquier": Bound(best_alquier, gibbs, () if lambda_ is None else (before.format("λ", lambda_),)),
-        "factor_two": Bound(votes.factor_two(risk, n, kl, delta), "vote risk"),
+        "factor_two": Bound(induction.factor_two(risk, n, kl, delta), "vote risk"),
     }
 
 
@@ -76,10 +76,10 @@ def disagreement_bounds(risk: float, disagreement: float, n: int, kl: float, del
     checks.compatible(risk, disagreement)
     joint_error = max(0.0, risk - disagreement / 2)
     return {
-        "c_bound_1": Bound(votes.c_bound_1(risk, disagreement, n, kl, delta), "vote risk"),
-        "c_bound_2": Bound(votes.c_bound_2(risk, disagreement, n, kl, delta), "vote risk"),
-        "disagreement": Bound(votes.disagreement_interval(disagreement, n, kl, delta)[1], "disagreement"),
-        "joint_error": Bound(votes.joint_error_interval(joint_error, n, kl, delta)[1], "joint error"),
+        "c_bound_1": Bound(induction.c_bound_1(risk, disagreement, n, kl, delta), "vote risk"),
+        "c_bound_2": Bound(induction.c_bound_2(risk, disagreement, n, kl, delta), "vote risk"),
+        "disagreement": Bound(induction.disagreement_interval(disagreement, n, kl, delta)[1], "disagreement"),
+        "joint_error": Bound(induction.joint_error_interval(joint_error, n, kl, delta)[1], "joint error"),
     }
 
 
@@ -92,12 +92,12 @@ def unlabelled_bounds(
     bounds, d = {}, pooled_disagreement
     if d is not None:
         checks.within(0, (2 * risk * (1 - risk) * n + n_unlabelled / 2) / N + checks.ROUNDING, pooled_disagreement=d)
-        bounds["semi_supervised"] = Bound(votes.semi_supervised(risk, d, n, N, kl, delta), "vote risk")
+        bounds["semi_supervised"] = Bound(induction.semi_supervised(risk, d, n, N, kl, delta), "vote risk")
     if N <= LARGEST_N or min(n, n_unlabelled) >= 20:
         whole = transductive(risk, n, N, kl, delta, shortcut=N > LARGEST_N)
         bounds["transductive"] = Bound(whole, "Gibbs risk on the whole set", drawn)
         if d is not None:
-            vote = votes.c_bound_of_limits(whole, d)
+            vote = induction.c_bound_of_limits(whole, d)
             bounds["transductive_c_bound"] = Bound(vote, "vote risk on the whole set", drawn)
     return bounds
 

@@ -9,8 +9,7 @@ from scipy.special import gammaln, xlogy
 
 from pacda.bounds import checks
 from pacda.bounds.divergences import Values, binary_kl
-from pacda.bounds.gibbs import Divergence, evaluate, invert, log_binomials
-from pacda.bounds.votes import c_bound_of_limits
+from pacda.bounds.induction import Divergence, c_bound_of_limits, evaluate, invert, log_binomials
 from pacda.core.errors import UserError
 
 _MOST_TERMS = 5 * 10**7
