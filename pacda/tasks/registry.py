@@ -7,14 +7,13 @@ from functools import cached_property
 from itertools import product
 
 from pydantic import Field, PrivateAttr
-from pydantic.fields import FieldInfo
 
 from pacda.core.errors import unknown
 from pacda.core.settings import Location, OneOrMore, SettingError, lower_keys
 from pacda.io.cells import show_number
-from pacda.tasks.imported import SCALARS, imported_kind, is_scalar
 from pacda.tasks.store import DataFile
 from pacda.tasks.task import DataLocations, TableCache, Task, TaskFamily
+from pacda.tasks.user_files import imported_kind, takes_one_value
 
 TASKS = {
     "amazon": "pacda.tasks.public.Amazon",
@@ -61,12 +60,9 @@ def task_family(given: object, location: Location = (), tables: TableCache | Non
 class Composite(TaskFamily):
     """A task whose rows each belong to another task."""
 
-    @abstractmethod
-    def find_parts(self) -> Parts: ...
-
     @cached_property
-    def parts(self) -> Parts:
-        return self.find_parts()
+    @abstractmethod
+    def parts(self) -> Parts: ...
 
     def rows(self) -> list[str]:
         return list(self.parts)
@@ -101,7 +97,8 @@ class Sweep(Composite):
     _families: list[TaskFamily] = PrivateAttr()
     _lists: dict[str, list[object]] = PrivateAttr()
 
-    def find_parts(self) -> Parts:
+    @cached_property
+    def parts(self) -> Parts:
         # One pair's rows stay together, as the points of one curve.
         rows = dict.fromkeys(row for family in self._families for row in family.rows())
         owners = [(family, set(family.rows())) for family in self._families]
@@ -133,7 +130,7 @@ def _swept_family(
     lists = {
         key: values
         for key, values in settings.items()
-        if isinstance(values, list) and values and key in kind.model_fields and _takes_one(kind.model_fields[key])
+        if isinstance(values, list) and values and key in kind.model_fields and takes_one_value(kind.model_fields[key])
     }
     if not lists:
         return kind.of(settings, location, tables)
@@ -146,17 +143,14 @@ def _swept_family(
     return sweep
 
 
-def _takes_one(field: FieldInfo) -> bool:
-    return isinstance(field.default, SCALARS) if field.annotation is object else is_scalar(field.annotation)
-
-
 class Suite(Composite):
     """Several kinds of task in one table. By default, those on which a method has to do no harm."""
 
     tasks: OneOrMore[object] = Field(default=_STANDARD_SUITE)
     only: OneOrMore[str] | None = None
 
-    def find_parts(self) -> Parts:
+    @cached_property
+    def parts(self) -> Parts:
         parts: Parts = {}
         titles: dict[str, str] = {}
         for position, entry in enumerate(self.tasks):
