@@ -141,7 +141,7 @@ def test_an_estimator_that_the_workers_lack_fails_alone(pacda, table, config, cl
 
 
 def test_workers_with_other_code_are_refused(pacda, config, cluster, monkeypatch):
-    monkeypatch.setattr("pacda.experiment.cache.code_fingerprint", lambda: "edited")
+    monkeypatch.setattr("pacda.experiment.units.code_fingerprint", lambda: "edited")
     stderr = pacda("run", config, "--scheduler", cluster.address, status=2).stderr
     assert stderr.count("and this run has edited") == 2
     assert "can be used; start them from this run's environment" in stderr

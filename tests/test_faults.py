@@ -14,8 +14,8 @@ import pytest
 from runs import PATIENCE, background, cached, fits, is_gone, meanwhile, moody, once, only, sleepers, until
 from samples import records
 
-from pacda.experiment.cache import Cache
 from pacda.experiment.folder import locked
+from pacda.experiment.units import Cache
 from pacda.io.files import read_lines, replacing
 from pacda.selection.validation import Validation
 

@@ -8,9 +8,9 @@ from runs import fits, moody, once, only
 from samples import records, shifted, write_svmlight
 
 from pacda import DALC
-from pacda.experiment.cache import code_fingerprint
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
+from pacda.experiment.units import code_fingerprint
 from pacda.tasks.store import Store
 from pacda.tasks.task import DataLocations
 

@@ -12,9 +12,9 @@ from samples import write_svmlight
 
 from pacda import load_task
 from pacda.core.errors import UserError
+from pacda.experiment import shipped_configs
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
-from pacda.experiment.shipped import shipped_configs
 from pacda.tasks.store import Store
 from pacda.tasks.toys import Moons
 

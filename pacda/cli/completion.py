@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem
 
 def configs(context: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
     """The shipped configs, or else files. Bash cannot offer both at once."""
-    from pacda.experiment.shipped import shipped_configs
+    from pacda.experiment import shipped_configs
 
     return _starting(start, shipped_configs()) or [CompletionItem(start, type="file")]
 

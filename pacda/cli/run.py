@@ -69,7 +69,6 @@ def run(
     from joblib import cpu_count
 
     from pacda.core.progress import progress
-    from pacda.experiment.cache import Cache
     from pacda.experiment.config import load_config
     from pacda.experiment.folder import claimed
     from pacda.experiment.planning import (
@@ -81,6 +80,7 @@ def run(
         would_displace,
     )
     from pacda.experiment.runner import dask_workers, run_trials
+    from pacda.experiment.units import Cache
     from pacda.experiment.workers import local_workers
     from pacda.tasks.store import Store
 

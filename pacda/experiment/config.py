@@ -13,10 +13,10 @@ from pydantic import Field, field_validator
 
 from pacda.core.errors import UserError, unknown
 from pacda.core.settings import Location, SettingError, Settings, as_list, lower_keys
+from pacda.experiment import shipped_configs
 from pacda.experiment.algorithms import Algorithm, resolve
-from pacda.experiment.cache import fingerprint
 from pacda.experiment.document import Document
-from pacda.experiment.shipped import shipped_configs
+from pacda.experiment.units import fingerprint
 from pacda.tasks.registry import TASKS, task_family
 from pacda.tasks.store import Store
 from pacda.tasks.task import DataLocations, TableCache, Task, TaskFamily

@@ -16,6 +16,7 @@ from pacda.experiment.algorithms import Entry
 from pacda.io.files import opened, peek, text_lines
 from pacda.io.limits import MAX_DEPTH
 
+_ALGORITHM_KEYS = ("algorithm", "algorithms")
 _MERGE = "tag:yaml.org,2002:merge"
 _WORD = "!word"
 _MOST_BYTES = 2**20
@@ -69,9 +70,6 @@ class Document:
                 self.values[parts[0]] = entries if parts[1].lower() in Entry.model_fields else as_list(entries)
         self.values, location = _replaced(self.values, parts, value, f"--set {override}")
         self._overridden[location] = override
-
-
-_ALGORITHM_KEYS = ("algorithm", "algorithms")
 
 
 def parse_setting(setting: str) -> tuple[str, object]:

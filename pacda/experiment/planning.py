@@ -14,11 +14,11 @@ from sklearn.utils import get_tags
 from pacda.core.errors import UserError
 from pacda.core.settings import SettingError
 from pacda.experiment.algorithms import Algorithm, resolve
-from pacda.experiment.cache import Cache, fingerprint
 from pacda.experiment.config import Config, task_seed
 from pacda.experiment.folder import displaced, next_backup
 from pacda.experiment.records import Plan, Record, entry_name, read_folder
 from pacda.experiment.trial import AlgorithmTrial
+from pacda.experiment.units import Cache, fingerprint
 from pacda.selection.validation import Validation
 from pacda.tasks.store import DataFile, Store
 from pacda.tasks.task import DataLocations
@@ -66,32 +66,20 @@ class Workload(NamedTuple):
 
 
 def workload(trials: Sequence[AlgorithmTrial], cache: Cache) -> Workload:
-    counted: set[str] = set()
-    left = [n_fits for trial in trials for n_fits in fits_left(trial, cache, counted)]
-    return Workload(len(left), sum(left), len(counted) - len(left))
-
-
-def fits_left(trial: AlgorithmTrial, cache: Cache, counted: set[str] | None = None) -> list[int]:
-    """The number of fits in each of the trial's units that the cache lacks.
-
-    Units with a key in `counted` are left out, and the trial's own keys are added to it.
-    """
-    counted = set() if counted is None else counted
-    cached = [cache.load(unit.key) for unit in trial.validation_units]
-    keys = [unit.key for unit in trial.validation_units]
-    left = {unit.key: unit.n_fits for unit, found in zip(trial.validation_units, cached, strict=True) if not found}
-    if left:
-        # The refit's key is not known yet, but equal searches end in the same one.
-        final_key = fingerprint(keys, {**trial.algorithm.as_config(), "label": None})
-        left[final_key] = 1
-    else:
-        final = trial.final_unit([found for found in cached if isinstance(found, Validation)])
-        final_key = final.key
-        if not cache.load(final_key):
-            left[final_key] = final.n_fits
-    new = [n_fits for key, n_fits in left.items() if key not in counted]
-    counted.update(keys, [final_key])
-    return new
+    """A unit that several trials need counts once."""
+    fits: dict[str, int | None] = {}  # None for a unit that is cached
+    for trial in trials:
+        keys = [unit.key for unit in trial.validation_units]
+        cached = list(map(cache.load, keys))
+        for unit, found in zip(trial.validation_units, cached, strict=True):
+            fits.setdefault(unit.key, None if found else unit.n_fits)
+        if all(cached):
+            final = trial.final_unit([found for found in cached if isinstance(found, Validation)])
+            fits.setdefault(final.key, None if cache.load(final.key) else final.n_fits)
+        else:  # the refit's key is not known yet, but equal searches end in the same one
+            fits.setdefault(fingerprint(keys, {**trial.algorithm.as_config(), "label": None}), 1)
+    left = [n_fits for n_fits in fits.values() if n_fits is not None]
+    return Workload(len(left), sum(left), len(fits) - len(left))
 
 
 def recognise(trials: Sequence[AlgorithmTrial], folder: Path) -> list[AlgorithmTrial]:

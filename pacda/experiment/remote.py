@@ -35,7 +35,7 @@ def start_worker(lifeline: Connection) -> None:
 
 def software() -> dict[str, str]:
     """What a cache key assumes of the process that computes the unit."""
-    from pacda.experiment.cache import code_fingerprint, versions
+    from pacda.experiment.units import code_fingerprint, versions
 
     return {**versions(), "pacda's code": code_fingerprint()[:8]}
 

@@ -8,14 +8,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pacda.core.errors import UserError
-from pacda.experiment.cache import Cache
 from pacda.experiment.config import Config
 from pacda.experiment.folder import adopt_plan
 from pacda.experiment.planning import make_plan, recognise
 from pacda.experiment.records import Record, record_name, write
 from pacda.experiment.trial import AlgorithmTrial
-from pacda.experiment.units import Fitted, Outcome, Unit
-from pacda.experiment.workers import Lost, Workers, local_workers
+from pacda.experiment.units import Cache, Fitted, Outcome, Unit
+from pacda.experiment.workers import Lost, Workers
 from pacda.selection.validation import Validation
 
 logger = logging.getLogger(__name__)
@@ -31,9 +30,10 @@ class Schedule:
 
     def __init__(self, trials: Sequence[AlgorithmTrial]) -> None:
         self.queue: deque[Unit] = deque()
-        self._waiting: dict[str, list[AlgorithmTrial]] = {}
+        self.waiting: dict[str, list[AlgorithmTrial]] = {}
         self._missing: dict[AlgorithmTrial, int] = {}
-        self._validations: dict[AlgorithmTrial, dict[str, Outcome]] = defaultdict(dict)
+        self._outcomes: dict[AlgorithmTrial, dict[str, Outcome]] = defaultdict(dict)
+        self._validations: dict[AlgorithmTrial, list[Validation]] = {}
         for trial in trials:
             units: dict[str, Unit] = {unit.key: unit for unit in trial.validation_units}
             self._missing[trial] = len(units)
@@ -41,53 +41,40 @@ class Schedule:
                 if self._is_first_to_need(trial, unit):
                     self.queue.append(unit)
 
-    @property
-    def unfinished(self) -> bool:
-        return bool(self._waiting)
-
     def is_final(self, unit: Unit) -> bool:
         """Whether the unit ends a trial. Another trial may yet turn out to end with the same one."""
-        return any(self._missing[trial] == 0 for trial in self._waiting[unit.key])
+        return any(self._missing[trial] == 0 for trial in self.waiting[unit.key])
 
     def advance(self, unit: Unit, outcome: Outcome) -> Iterator[tuple[AlgorithmTrial, Record]]:
         """Take in a unit's outcome, and yield the records of the trials for which it was the last."""
-        for trial in self._waiting.pop(unit.key):
+        for trial in self.waiting.pop(unit.key):
             if self._missing[trial] == 0:
-                yield trial, self._record(trial, outcome)
+                assert isinstance(outcome, Fitted | str)
+                yield trial, trial.record(self._validations.pop(trial, []), outcome)
                 continue
-            self._validations[trial][unit.key] = outcome
+            self._outcomes[trial][unit.key] = outcome
             self._missing[trial] -= 1
             if self._missing[trial] == 0 and (failure := self._queue_final(trial)) is not None:
-                yield trial, self._record(trial, failure)
+                yield trial, trial.record(self._validations.pop(trial, []), failure)
 
     def _is_first_to_need(self, trial: AlgorithmTrial, unit: Unit) -> bool:
-        self._waiting.setdefault(unit.key, []).append(trial)
-        return len(self._waiting[unit.key]) == 1
+        self.waiting.setdefault(unit.key, []).append(trial)
+        return len(self.waiting[unit.key]) == 1
 
     def _queue_final(self, trial: AlgorithmTrial) -> str | None:
         """Put the trial's refit at the head of the queue, or return the reason why it has none."""
-        validations = self._validated(trial)
-        if isinstance(validations, str):
-            return validations
+        by_key = self._outcomes.pop(trial)
+        outcomes = [by_key[unit.key] for unit in trial.validation_units]
+        if failures := [outcome for outcome in outcomes if isinstance(outcome, str)]:
+            return failures[0]
+        self._validations[trial] = [outcome for outcome in outcomes if isinstance(outcome, Validation)]
         try:
-            unit = trial.final_unit(validations)
+            unit = trial.final_unit(self._validations[trial])
         except UserError as error:
             return str(error)
         if self._is_first_to_need(trial, unit):
             self.queue.appendleft(unit)
         return None
-
-    def _validated(self, trial: AlgorithmTrial) -> list[Validation] | str:
-        """The results of the trial's validation units, or the first failure among them."""
-        outcomes = [self._validations[trial][unit.key] for unit in trial.validation_units]
-        failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
-        return failures[0] if failures else [outcome for outcome in outcomes if isinstance(outcome, Validation)]
-
-    def _record(self, trial: AlgorithmTrial, final: Outcome) -> Record:
-        assert isinstance(final, Fitted | str)
-        validations = self._validated(trial)
-        self._validations.pop(trial, None)
-        return trial.record([] if isinstance(validations, str) else validations, final)
 
 
 def run_trials(
@@ -95,25 +82,25 @@ def run_trials(
     trials: Sequence[AlgorithmTrial],
     folder: Path,
     cache: Cache,
-    workers: Workers | int,
+    workers: Workers,
     on_computed: Callable[[Unit], None],
 ) -> Generator[tuple[AlgorithmTrial, Record], None, None]:
     """Yield each trial with its record, once that is in `folder`. A failed trial does not stop the others.
 
-    `workers` may be a number of local ones, and are closed at the end. To keep other runs out, hold `claimed(folder)`.
+    `workers` are closed at the end. To keep other runs out, hold `claimed(folder)`.
     """
-    with closing(local_workers(workers) if isinstance(workers, int) else workers) as pool:
+    with closing(workers):
         cache.prepare()
         trials = recognise(trials, folder)
         adopt_plan(folder, make_plan(config, trials))
         schedule = Schedule(trials)
         trials_left = Counter(trial.inputs.digest for trial in trials)
-        for unit, outcome in _outcomes(schedule, cache, pool, on_computed):
+        for unit, outcome in _outcomes(schedule, cache, workers, on_computed):
             for trial, record in schedule.advance(unit, outcome):
                 write(folder / record_name(record), record)
                 trials_left[trial.inputs.digest] -= 1
                 if trials_left[trial.inputs.digest] == 0:
-                    pool.forget(trial.inputs)
+                    workers.forget(trial.inputs)
                 yield trial, record
 
 
@@ -136,7 +123,7 @@ def _outcomes(
     """Each unit that the schedule queues, with its outcome from the cache or from a worker."""
     queue, tries = schedule.queue, Counter[str]()
     uncached: dict[str, Outcome] = {}  # the cache keeps no failure, yet a later trial may ask for the same unit
-    while schedule.unfinished:
+    while schedule.waiting:
         known = (uncached.get(queue[0].key) or cache.load(queue[0].key)) if queue else None
         if known is not None:
             yield queue.popleft(), known

@@ -9,10 +9,9 @@ from sklearn.base import BaseEstimator
 
 from pacda.auto.bound_search import BoundSearch, count_priors
 from pacda.experiment.algorithms import Algorithm
-from pacda.experiment.cache import code_fingerprint, fingerprint, versions
 from pacda.experiment.config import Config
 from pacda.experiment.records import CellResults, Record, Scores
-from pacda.experiment.units import BoundUnit, Fitted, RefitUnit, ValidationUnit
+from pacda.experiment.units import BoundUnit, Fitted, RefitUnit, ValidationUnit, code_fingerprint, fingerprint, versions
 from pacda.selection.plan import SearchPlan
 from pacda.selection.rules import RULES
 from pacda.selection.search import ReverseSearchCV
