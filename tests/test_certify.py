@@ -17,7 +17,7 @@ from pacda import DALC, PBDA, PBGD3, SVM, AutoAdapt, BoundSearch, ReverseSearchC
 from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
 from pacda.core.ledger import HashedRows, TrainingSample, row_hashes
-from pacda.reporting.figures.boosting import bound_curves, stumps
+from pacda.reporting.figures.toys import bound_curves, stumps
 from pacda.tasks.toys import read_labelled_csv
 
 X, y, X_TARGET, Y_TARGET = shifted(m=600, n=400)
@@ -247,7 +247,7 @@ def test_the_bounds_stay_above_the_risk_over_the_rounds(pacda, dress):
     Path("t.csv").write_text(dress.format(text.replace(",", ";").replace(".", ",") if ";" in dress else text))
     data = read_labelled_csv(Path("t.csv"))
     np.testing.assert_array_equal(np.c_[data.y, data.features[0]], np.c_[y, X[:, 0].round(2)])
-    *upper, gibbs, risk = np.array(list(bound_curves(data).curves.values()))
+    *upper, gibbs, risk = np.array(list(bound_curves(data)[0].values()))
     assert (np.array(upper) >= risk - 1e-12).all()
     assert risk[-1] < 0.3 < gibbs[-1]
     pacda("plot", "bounds", "t.csv", "-o", "bounds.svg")

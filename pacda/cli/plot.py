@@ -64,7 +64,7 @@ def plot(
         table = one_table(paths or [Path("results")], View(METRICS[metric], columns))
         save(partial(draw_curve, table, key) if figure == "curve" else partial(draw_ranks, table), output)
     elif figure == "bounds":
-        from pacda.reporting.figures.boosting import draw_bounds
+        from pacda.reporting.figures.toys import draw_bounds
         from pacda.tasks.toys import digits, read_labelled_csv
 
         save(partial(draw_bounds, read_labelled_csv(path) if path else digits()), output)

@@ -1,43 +1,70 @@
-"""The formats of `pacda table`. LaTeX has a module of its own."""
+"""The formats of `pacda table`."""
 
 import json
 import re
 import sys
 import textwrap
+import unicodedata
 from collections.abc import Iterator, Sequence
+from math import ceil
 
 from tabulate import SEPARATING_LINE, tabulate
 
 from pacda.core.words import one_line
 from pacda.io.csv_text import as_csv
-from pacda.reporting import latex
 from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
 from pacda.reporting.paired import Comparison
 from pacda.reporting.request import result_rows
-from pacda.reporting.table import ColumnGroup, ResultTable
+from pacda.reporting.table import LEFT_OUT, ColumnGroup, ResultTable
 
-_WIDTH, _WIDEST_NAME = 100, 38
-_GAP = 2  # tabulate leaves this between columns, and as much again around a heading
+_TEXT_WIDTH, _WIDEST_NAME = 100, 38
+_TEXT_GAP = 2  # tabulate leaves this between columns, and as much again around a heading
+_LATEX_ESCAPES = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    # After `\\`, LaTeX would read a leading [ or * as an option.
+    **{character: f"{{{character}}}" for character in "[*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "->": r"$\rightarrow$",
+    "±": r"$\pm$",
+    "°": r"$^\circ$",
+    "–": "--",
+    "−": "$-$",
+    "→": r"$\rightarrow$",
+    "²": "$^2$",
+    **{letter: rf"$\{unicodedata.name(letter).split()[-1].lower()}$" for letter in "αβγδεηθμπρστφχω"},
+    "λ": r"$\lambda$",
+    "Ω": r"$\Omega$",
+}
+_LATEX_SPECIAL = re.compile("|".join(map(re.escape, _LATEX_ESCAPES)))
+_PAGE_WIDTH, _NAMES_WIDTH, _LATEX_GAP = 345, 190, 6  # points
+_PAGE_LINES = 48
+_CAPTION_LINE = 55  # the characters of a caption that take as much height as a row
+_LONGEST_CAPTION = 900
 
 
 def render(tables: Sequence[ResultTable], name: str) -> str:
-    writers = {"text": _text, "markdown": _markdown, "latex": latex.render, "csv": _csv, "json": _json, "tidy": _tidy}
+    writers = {"text": _text, "markdown": _markdown, "latex": _latex, "csv": _csv, "json": _json, "tidy": _tidy}
     return writers[name](tables)
 
 
 def _text(tables: Sequence[ResultTable]) -> str:
     """Emphasis is the terminal's own, or Markdown's marks where there is no terminal."""
     best, second = ("\x1b[1m{}\x1b[0m", "\x1b[3m{}\x1b[0m") if sys.stdout.isatty() else ("**{}**", "_{}_")
-    style = Style(_name, best.format, second.format, "{1}\n{0}".format)
+    style = Style(_text_name, best.format, second.format, "{1}\n{0}".format)
     return "\n\n\n".join(_text_table(table, style) for table in tables)
 
 
-def _name(text: str) -> str:
+def _text_name(text: str) -> str:
     return textwrap.fill(one_line(text), _WIDEST_NAME) if len(text) > _WIDEST_NAME else one_line(text)
 
 
 def _wrapped(text: str) -> str:
-    return textwrap.fill(one_line(text), _WIDTH, break_on_hyphens=False)
+    return textwrap.fill(one_line(text), _TEXT_WIDTH, break_on_hyphens=False)
 
 
 def _text_table(table: ResultTable, style: Style) -> str:
@@ -45,23 +72,23 @@ def _text_table(table: ResultTable, style: Style) -> str:
     header = [f"\n{first}", *header]
     if all(name.startswith("\n") for name in header):
         header = [name[1:] for name in header]
-    heading = [table.name, "=" * min(len(table.name), _WIDTH), table.experiment.plan.description]
+    heading = [table.name, "=" * min(len(table.name), _TEXT_WIDTH), table.experiment.plan.description]
     parts = [
         "\n".join(map(_wrapped, filter(None, heading))),
-        _fitted([header, *rows], 1, "center", ruled_last=True),
+        _text_grid([header, *rows], 1, "center", ruled_last=True),
         "\n".join(map(_wrapped, table.notes)),
     ]
     for caption, grid, n_names in significance_grids(table, style):
-        parts += [_wrapped(caption), _fitted(grid, n_names, "right")]
+        parts += [_wrapped(caption), _text_grid(grid, n_names, "right")]
     return "\n\n".join(parts)
 
 
-def _fitted(grid: Grid, n_names: int, align: str, ruled_last: bool = False) -> str:
+def _text_grid(grid: Grid, n_names: int, align: str, ruled_last: bool = False) -> str:
     def width(cell: str) -> int:
-        return max(map(len, re.sub("\x1b...", "", cell).split("\n"))) + _GAP * (1 + (cell in grid[0]))
+        return max(map(len, re.sub("\x1b...", "", cell).split("\n"))) + _TEXT_GAP * (1 + (cell in grid[0]))
 
     parts = []
-    for header, *rows in split(grid, n_names, width, _WIDTH + _GAP):
+    for header, *rows in split(grid, n_names, width, _TEXT_WIDTH + _TEXT_GAP):
         body = [*rows[:-1], SEPARATING_LINE, rows[-1]] if ruled_last else rows
         aligns = ["left"] * n_names + [align] * (len(header) - n_names)
         parts.append(tabulate(body, header, disable_numparse=True, colalign=aligns))
@@ -73,26 +100,26 @@ def _escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*_|\[\]~$#])", r"\\\1", text)
 
 
-def _markdown_heading(label: str, mark: str) -> str:
-    return f"{label} <sup>{mark}</sup>" if mark else label
-
-
 def _markdown(tables: Sequence[ResultTable]) -> str:
     """GitHub's Markdown."""
-    style, parts = Style(_escape_markdown, "**{}**".format, "*{}*".format, _markdown_heading), []
+
+    def heading(label: str, mark: str) -> str:
+        return f"{label} <sup>{mark}</sup>" if mark else label
+
+    style, parts = Style(_escape_markdown, "**{}**".format, "*{}*".format, heading), []
     for table in tables:
         parts += [
             f"## {_escape_markdown(table.name)}",
             *filter(None, [_escape_markdown(table.experiment.plan.description)]),
-            _pipes(error_grid(table, style), 1),
+            _markdown_grid(error_grid(table, style), 1),
             "\n".join(map(_escape_markdown, table.notes)),
         ]
         for caption, grid, n_names in significance_grids(table, style):
-            parts += [_escape_markdown(caption), _pipes(grid, n_names)]
+            parts += [_escape_markdown(caption), _markdown_grid(grid, n_names)]
     return "\n\n".join(parts)
 
 
-def _pipes(grid: Grid, n_names: int) -> str:
+def _markdown_grid(grid: Grid, n_names: int) -> str:
     align = ["left"] * n_names + ["right"] * (len(grid[0]) - n_names)
     return tabulate(grid[1:], grid[0], tablefmt="pipe", disable_numparse=True, colalign=align)
 
@@ -176,3 +203,74 @@ def _tidy(tables: Sequence[ResultTable]) -> str:
     rows = [row for table in tables for row in result_rows(table.name, table.experiment)]
     header = list(dict.fromkeys(key for row in rows for key in row))
     return as_csv([header, *([row.get(key) for key in header] for row in rows)])
+
+
+def _escape_latex(text: str) -> str:
+    text = re.sub(r"(?<![^[ ])-(?=\d\.\d{4})", "−", text)
+    return _LATEX_SPECIAL.sub(lambda match: _LATEX_ESCAPES[match[0]], one_line(text))
+
+
+def _latex(tables: Sequence[ResultTable]) -> str:
+    """Tables that fit a page of the article class, and need no package unless booktabs is asked for."""
+
+    def heading(label: str, mark: str) -> str:
+        return rf"\shortstack{{\scriptsize {mark}\\\strut {label}}}" if mark else label
+
+    style = Style(_escape_latex, r"\textbf{{{}}}".format, r"\textit{{{}}}".format, heading)
+    parts, labels = [], set()
+    for table in tables:
+        label = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", f"{table.name} {table.view.metric.name}").strip("-")
+        while label in labels:
+            label += "+"
+        labels.add(label)
+        caption, after = table.experiment.plan.description or table.name, []
+        caption += "" if caption.endswith(".") else "."
+        # Long notes follow as paragraphs, since TeX fails on a long caption.
+        for note in table.notes:
+            if note.startswith(LEFT_OUT) or len(caption + note) > _LONGEST_CAPTION:
+                after.append(rf"{{\raggedright {_escape_latex(f'{table.name}. {note}')}\par}}")
+            else:
+                caption += f" {note}"
+        parts += [*_floats(error_grid(table, style), caption, label, 1, table.view.booktabs, ruled_last=True), *after]
+        for k, (caption, grid, n_names) in enumerate(significance_grids(table, style), 1):
+            parts += _floats(grid, f"{table.name}. {caption}", f"{label}:tests{k}", n_names, table.view.booktabs)
+    return "\n\n".join(parts)
+
+
+def _latex_width(cell: str) -> float:
+    """About as wide as it is set in 8-point type, and no less."""
+    text = re.sub(r"\$.*?\$", "M", cell.rpartition(r"\strut ")[2])
+    text = re.sub(r"\\[a-z]+|[\\{}]", "", text)
+    widths = (7.2 if c.isupper() or c in "mw+%" else 2.9 if c in " .,il[]" else 4.4 for c in text)
+    return sum(widths) * (1.15 if r"\textbf" in cell else 1) + _LATEX_GAP
+
+
+def _floats(grid: Grid, caption: str, label: str, n_names: int, booktabs: bool, ruled_last: bool = False) -> list[str]:
+    """A wide grid becomes several, one under another, and a long one goes on in further floats."""
+    top, middle, bottom = (r"\toprule", r"\midrule", r"\bottomrule") if booktabs else [r"\hline"] * 3
+    widest = _NAMES_WIDTH // n_names
+    name_widths = [max(_latex_width(row[k]) for row in grid) for k in range(n_names)]
+    names = "".join("l" if width <= widest else f"p{{{widest - _LATEX_GAP}pt}}" for width in name_widths)
+    row_lines = ceil(max(name_widths) / widest)
+    room = _PAGE_WIDTH + sum(max(width - widest, 0) for width in name_widths)
+    pages: list[list[str]] = [[]]
+    used, most_rows = len(caption) // _CAPTION_LINE, max(1, (_PAGE_LINES - len(caption) // _CAPTION_LINE) // row_lines)
+    for part in split(grid, n_names, _latex_width, room):
+        header, *rows = (" & ".join(row) + r" \\" for row in part)
+        if ruled_last:
+            rows[-1] = f"{middle}\n{rows[-1]}"
+        begin = rf"\begin{{tabular}}{{{names}{'c' * (len(part[0]) - n_names)}}}"
+        for start in range(0, len(rows), most_rows):
+            body = rows[start : start + most_rows]
+            if pages[-1] and used + row_lines * len(body) > _PAGE_LINES:
+                pages.append([])
+                used = 0
+            pages[-1].append("\n".join([begin, top, header, middle, *body, bottom, r"\end{tabular}"]))
+            used += row_lines * len(body) + 4
+    captions = [rf"\caption{{{_escape_latex(caption)}}}\label{{{label}}}"]
+    captions += [rf"\caption{{Table~\ref{{{label}}}, continued.}}"] * (len(pages) - 1)
+    small = rf"\smallskip\centering\footnotesize\setlength{{\tabcolsep}}{{{_LATEX_GAP // 2}pt}}"
+    return [
+        "\n".join([r"\begin{table}[htbp]", each, small, "\n\\par\\medskip\n".join(page), r"\end{table}"])
+        for each, page in zip(captions, pages, strict=True)
+    ]

@@ -1,7 +1,7 @@
 """One self-contained HTML page for a folder of results, and the summaries that only it shows."""
 
 import base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import fmean, median
@@ -67,8 +67,8 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
         "tests": [(caption, _fitted(rows, n), n) for caption, rows, n in significance_grids(table, _STYLE, True)],
         "losses": selection_losses(experiment),
         "maps": maps,
-        "certificates": certificate_tables(experiment),
-        "times": times(experiment),
+        "certificates": list(_certificate_tables(experiment)),
+        "times": list(_times(experiment)),
         "config": _config(experiment),
         "versions": experiment.records[0].versions if experiment.records else {},
     }
@@ -89,9 +89,8 @@ def _config(experiment: Experiment) -> str:
     entries = {record.algorithm: record.config.get("algorithm") for record in experiment.records}
     shared = {key: value for key, value in experiment.records[0].config.items() if key != "algorithm"}
     algorithms = [entries[label] for label in experiment.plan.columns if label in entries]
-    return yaml.safe_dump(
-        {**shared, "algorithms": algorithms}, sort_keys=False, default_flow_style=None, allow_unicode=True
-    )
+    config = {**shared, "algorithms": algorithms}
+    return yaml.safe_dump(config, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
 class SelectionLoss(NamedTuple):
@@ -112,35 +111,17 @@ def selection_losses(experiment: Experiment) -> list[SelectionLoss]:
     return [SelectionLoss(label, len(pairs), *map(fmean, zip(*pairs, strict=True))) for label, pairs in errors.items()]
 
 
-class Times(NamedTuple):
-    """Seconds on one core: the mean of a search, the median of a refit, and the whole column's total."""
-
-    label: str
-    n_cells: int
-    search: float
-    refit: float
-    total: float
-
-
-def times(experiment: Experiment) -> list[Times]:
-    rows = []
+def _times(experiment: Experiment) -> Iterator[tuple[str, int, float, float, float]]:
+    """Each column's label, cells and seconds on one core: a search's mean, a refit's median, and the total."""
     for label in experiment.plan.columns:
         if records := [record for record in experiment.records if record.algorithm == label and record.seconds]:
             search, refit = ([record.seconds[part] for record in records] for part in ("search", "refit"))
             n_cells = len(records[0].cells.risk) if records[0].cells else 1
-            rows.append(Times(label, n_cells, fmean(search), median(refit), sum(search) + sum(refit)))
-    return rows
+            yield label, n_cells, fmean(search), median(refit), sum(search) + sum(refit)
 
 
-class CertificateTable(NamedTuple):
-    label: str
-    grid: Grid
-    notes: list[str]
-
-
-def certificate_tables(experiment: Experiment) -> list[CertificateTable]:
-    """The certificates in the records, as a table for each column."""
-    tables = []
+def _certificate_tables(experiment: Experiment) -> Iterator[tuple[str, Grid, list[str]]]:
+    """For each column that has certificates: its label, their table, and its notes."""
     for label in experiment.plan.columns:
         records = [record for record in experiment.records if record.algorithm == label and record.repeat == 0]
         found = [(record, record.certificate) for record in records if record.certificate]
@@ -154,8 +135,7 @@ def certificate_tables(experiment: Experiment) -> list[CertificateTable]:
             notes = [note for _, certificate in found for note in _certificate_notes(certificate, names)]
             notes += ["These are from the first repeat."] * (experiment.plan.repeats > 1)
             header = ["Task", *_QUANTITIES.values(), *map(_BOUNDS.__getitem__, names), "Guarantee", "Target error"]
-            tables.append(CertificateTable(label, [header, *rows], list(dict.fromkeys(notes))))
-    return tables
+            yield label, [header, *rows], list(dict.fromkeys(notes))
 
 
 def _certificate_cells(certificate: dict[str, Any], names: list[str], error: float) -> list[str]:

@@ -9,18 +9,8 @@ from statistics import fmean, stdev
 from typing import NotRequired, TypedDict
 
 from pacda.experiment.records import PLAN_FILE, Record
+from pacda.reporting import paired
 from pacda.reporting.metrics import ERROR, Metric, value, why_missing
-from pacda.reporting.paired import (
-    Comparison,
-    EntrySample,
-    MeanDifference,
-    Ranks,
-    TaskTest,
-    across_tasks,
-    compare_columns,
-    on_task,
-    rank_columns,
-)
 from pacda.reporting.results import Experiment
 from pacda.selection.rules import BOUND, NONE, RULES
 
@@ -76,15 +66,15 @@ class ColumnGroup:
     view: View = View()
 
     @cached_property
-    def tests(self) -> list[Comparison]:
+    def tests(self) -> list[paired.Comparison]:
         loss = self.view.metric.loss
         losses = {each.label: {row: loss(figure) for row, figure in each.errors.items()} for each in self.columns}
-        return compare_columns(losses, self.view.against)
+        return paired.compare_columns(losses, self.view.against)
 
     @cached_property
-    def differences(self) -> list[MeanDifference]:
+    def differences(self) -> list[paired.MeanDifference]:
         figures = {column.label: column.errors for column in self.columns}
-        return [across_tasks(a, b, figures[a], figures[b]) for a, b, *_ in self.tests]
+        return [paired.across_tasks(a, b, figures[a], figures[b]) for a, b, *_ in self.tests]
 
 
 @dataclass(frozen=True)
@@ -103,21 +93,21 @@ class ResultTable:
     """The finished records that have no value of the metric."""
 
     @cached_property
-    def ranks(self) -> Ranks | None:
+    def ranks(self) -> paired.Ranks | None:
         columns, loss = [column for column in self.ours.columns if column.errors], self.view.metric.loss
         if len(columns) < 2 or len(self.averaged) < 2:
             return None
-        return rank_columns({each.label: [loss(each.errors[row]) for row in self.averaged] for each in columns})
+        return paired.rank_columns({each.label: [loss(each.errors[row]) for row in self.averaged] for each in columns})
 
     @cached_property
-    def samples(self) -> dict[tuple[str, str], EntrySample]:
+    def samples(self) -> dict[tuple[str, str], paired.EntrySample]:
         shown = [(column.label, row) for column in self.ours.columns for row in column.errors]
-        return {entry: EntrySample.of(self.experiment.entries[entry], self.view.metric) for entry in shown}
+        return {entry: paired.EntrySample.of(self.experiment.entries[entry], self.view.metric) for entry in shown}
 
     @cached_property
-    def task_tests(self) -> list[TaskTest]:
+    def task_tests(self) -> list[paired.TaskTest]:
         return [
-            on_task(row, a, b, self.samples[a, row], self.samples[b, row])
+            paired.on_task(row, a, b, self.samples[a, row], self.samples[b, row])
             for a, b, *_ in self.ours.tests
             for row in self.rows
             if (a, row) in self.samples and (b, row) in self.samples

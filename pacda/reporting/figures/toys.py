@@ -1,4 +1,4 @@
-"""The paper's four figures, on its toy samples."""
+"""The figures that need no results: the paper's four, on its toy samples, and the bounds over AdaBoost's rounds."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,13 +9,15 @@ from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import normalize
 
+from pacda import bounds
+from pacda.core.words import one_line
 from pacda.estimators.dalc import DALC
 from pacda.estimators.pbda import PBDA
 from pacda.optim.losses import Loss, loss_values
 from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
 from pacda.selection.folds import make_folds
 from pacda.tasks.task import Labelled
-from pacda.tasks.toys import SOURCE_NEGATIVES, TARGET_NEGATIVES, Moons, rotated_moons, two_gaussians
+from pacda.tasks.toys import SOURCE_NEGATIVES, TARGET_NEGATIVES, LabelledColumns, Moons, rotated_moons, two_gaussians
 
 _LINES: dict[Loss, dict[str, Any]] = {
     Loss.GIBBS_RISK: {"color": BLUE, "linestyle": "-"},
@@ -29,6 +31,18 @@ _SYMBOLS = {
     Loss.DISAGREEMENT: r"$\Phi_d$",
     Loss.JOINT_ERROR: r"$\Phi_e$",
 }
+_BOUND_LINES: list[dict[str, Any]] = [
+    {"color": RED, "linestyle": "-", "marker": "s"},
+    {"color": ORANGE, "linestyle": "--", "marker": "^"},
+    {"color": GREEN, "linestyle": "-.", "marker": "v"},
+    {"color": PINK, "linestyle": DASH_DOTS, "marker": "D"},
+    {"color": BLUE, "linestyle": "-", "marker": "o"},
+    {"color": GREY, "linestyle": "--"},
+    {"color": "black", "linestyle": ":"},
+    {"color": "black", "linestyle": "-"},
+]
+_ROUNDS = 60
+_DESIGN_SHARE, _LABELLED_SHARE = 0.1, 0.45
 
 
 def draw_losses() -> Figure:
@@ -213,3 +227,68 @@ def _moons_boundary(axes: Axes, model: BaseEstimator) -> None:
     axes.contour(x, y, margins, [0], colors="black", linewidths=1)
     axes.set(xticks=[], yticks=[], aspect="equal")
     axes.spines[:].set_visible(False)
+
+
+def draw_bounds(data: LabelledColumns) -> Figure:
+    """Bounds on the majority vote's risk over AdaBoost's rounds."""
+    curves, sizes = bound_curves(data)
+    figure = Figure(figsize=(WIDTH, 3.8))
+    axes = figure.subplots()
+    for k, ((name, values), line) in enumerate(zip(curves.items(), _BOUND_LINES, strict=True)):
+        axes.plot(range(1, len(values) + 1), values, label=name, markersize=3.5, markevery=(2 * k, 10), **line)
+    axes.set(xlabel="Round of AdaBoost", ylabel="Risk, or bound on the vote's risk (δ = 0.05)", ylim=(-0.01, 1.02))
+    axes.set_title(f"{one_line(data.name)}: {sizes}", parse_math=False)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), handlelength=3.4)
+    return figure
+
+
+def stumps(columns: list[np.ndarray], design: np.ndarray) -> np.ndarray:
+    """±1 votes of stumps and their opposites. Categories and thresholds come from the `design` rows alone."""
+    tests = []
+    for column in columns:
+        if column.dtype.kind == "f":
+            known = column[design][~np.isnan(column[design])]
+            thresholds = np.unique(np.quantile(known, np.arange(1, 10) / 10)) if len(known) else known
+            tests += [column > threshold for threshold in thresholds]
+        else:
+            tests += [column == category for category in np.unique(column[design])]
+    votes = np.where(np.transpose(tests), 1, -1).astype(np.int8)
+    return np.c_[votes, -votes]
+
+
+def adaboost(votes: np.ndarray, y: np.ndarray, n_rounds: int) -> list[np.ndarray]:
+    """The posterior over the voters after each round. scikit-learn's AdaBoost cannot take a fixed set of them."""
+    agreements, weights, posteriors = votes * y[:, None].astype(float), np.zeros(votes.shape[1]), []
+    for _ in range(n_rounds):
+        margins = agreements @ weights
+        masses = np.exp(margins.min() - margins)
+        edges = masses @ agreements / masses.sum()
+        weights[edges.argmax()] += np.arctanh(np.clip(edges.max(), 1e-9, 1 - 1e-9))
+        posteriors.append(weights / weights.sum())
+    return posteriors
+
+
+def bound_curves(data: LabelledColumns, delta: float = 0.05) -> tuple[dict[str, list[float]], str]:
+    """Each curve's value in each round, and the sizes in words. The stumps are fixed without the labelled sample."""
+    order = np.random.default_rng(0).permutation(len(data.y))
+    cuts = np.ceil(np.cumsum([_DESIGN_SHARE, _LABELLED_SHARE]) * len(order)).astype(int)
+    design, labelled, test = np.split(order, cuts)
+    votes, n, N = stumps(data.features, design), len(labelled), len(labelled) + len(test)
+
+    curves: dict[str, list[float]] = {}
+    for rho in adaboost(votes[labelled], data.y[labelled], _ROUNDS):
+        errors, kl = bounds.vote_errors(votes, rho, data.y), bounds.vote_kl(rho)
+        (r, d, _, _), on_test = bounds.quantities(errors[labelled]), bounds.quantities(errors[test])
+        pooled = bounds.disagreement(errors[np.r_[labelled, test]])
+        for name, value in {
+            "Factor 2": bounds.factor_two(r, n, kl, delta),
+            "C-bound 1": bounds.c_bound_1(r, d, n, kl, delta),
+            "Semi-supervised": bounds.semi_supervised(r, pooled, n, N, kl, delta),
+            "Transductive": bounds.transductive_c_bound(r, pooled, n, N, kl, delta),
+            "C-bound 2": bounds.c_bound_2(r, d, n, kl, delta),
+            "C-bound (test)": bounds.c_bound(on_test.gibbs_risk, on_test.disagreement),
+            "Gibbs risk (test)": on_test.gibbs_risk,
+            "Vote's risk (test)": on_test.vote_risk,
+        }.items():
+            curves.setdefault(name, []).append(value)
+    return curves, f"{n:,} labelled rows, {len(test):,} test rows, {votes.shape[1]:,} stumps"
