@@ -19,7 +19,7 @@ class SettingError(UserError):
 TRUTH = {"yes": True, "on": True, "no": False, "off": False}
 
 
-class Word(str):
+class YesOrNo(str):
     """An unquoted yes, no, on or off. Only what it is given to can tell whether it is text or a boolean."""
 
 
@@ -46,7 +46,7 @@ class Settings(BaseModel):
         for key in (given := lowered):
             if key not in cls.model_fields:
                 raise SettingError((*location, key), unknown("key", key, cls.model_fields))
-            if isinstance(given[key], bool | Word) and cls.model_fields[key].annotation in (int, float):
+            if isinstance(given[key], bool | YesOrNo) and cls.model_fields[key].annotation in (int, float):
                 raise SettingError((*location, key), "expected a number, not yes or no")
         try:
             # A key with nothing after it counts as left out.

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import yaml
 
 from pacda.core.errors import UserError, unknown
-from pacda.core.settings import TRUTH, Location, SettingError, Word, as_list
+from pacda.core.settings import TRUTH, Location, SettingError, YesOrNo, as_list
 from pacda.experiment.algorithms import Entry
 from pacda.io.files import opened, peek, text_lines
 from pacda.io.limits import MAX_DEPTH
 
 _ALGORITHM_KEYS = ("algorithm", "algorithms")
 _MERGE = "tag:yaml.org,2002:merge"
-_WORD = "!word"
+_YES_OR_NO = "!word"
 _MOST_BYTES = 2**20
 _MOST_EXPANDED = 2**21
 _MOST_DIGITS = 100
@@ -146,7 +146,7 @@ class _Extent(NamedTuple):
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads 1e6 as a number, a date or 1:30 as text and `no` as a `Word`, and refuses a key that is given twice."""
+    """Reads 1e6 as a number, a date or 1:30 as text and `no` as a `YesOrNo`, and refuses a key that is given twice."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
@@ -156,7 +156,7 @@ class _Loader(yaml.SafeLoader):
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         tag = super().resolve(kind, value, implicit)
         if tag.endswith(":bool") and value.lower() in TRUTH:
-            return _WORD
+            return _YES_OR_NO
         # YAML would read 1:30 in base 60, as 90. One too long to be meant as text is refused as a number.
         is_text = kind is yaml.ScalarNode and ":" in value and len(value) <= _MOST_DIGITS
         return self.DEFAULT_SCALAR_TAG if is_text else tag
@@ -207,10 +207,10 @@ class _Loader(yaml.SafeLoader):
             raise _fault(f"{text!r:.60} has a character that no file or name can hold", node)
         return text
 
-    def construct_word(self, node: yaml.ScalarNode) -> Word:
+    def construct_yes_or_no(self, node: yaml.ScalarNode) -> YesOrNo:
         if node.value.lower() not in TRUTH:
             raise ValueError
-        return Word(node.value)
+        return YesOrNo(node.value)
 
     def construct_decimal(self, node: yaml.ScalarNode) -> int:
         # YAML would read 010 as 8, and [1,000] as two values.
@@ -221,7 +221,7 @@ class _Loader(yaml.SafeLoader):
         return self.construct_yaml_int(node)
 
 
-_Loader.add_constructor(_WORD, _Loader.construct_word)
+_Loader.add_constructor(_YES_OR_NO, _Loader.construct_yes_or_no)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 _Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)

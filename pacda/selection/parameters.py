@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from sklearn.base import BaseEstimator
 
-from pacda.core.settings import TRUTH, Word
+from pacda.core.settings import TRUTH, YesOrNo
 from pacda.io.cells import category
 from pacda.selection.fitting import configured
 
@@ -47,12 +47,12 @@ def readings(function: Callable[..., object], name: str, value: object) -> list[
 
 
 def _plain(value: object, as_text: bool) -> object:
-    """The value with each `Word` as text or as a boolean. A key is always text."""
+    """The value with each `YesOrNo` as text or as a boolean. A key is always text."""
     if isinstance(value, dict):
         return {_plain(key, True): _plain(item, as_text) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item, as_text) for item in value]
-    if isinstance(value, Word):
+    if isinstance(value, YesOrNo):
         return str(value) if as_text else TRUTH[value.lower()]
     return value
 
