@@ -69,16 +69,9 @@ def run(
     from joblib import cpu_count
 
     from pacda.core.progress import progress
+    from pacda.experiment import planning
     from pacda.experiment.config import load_config
     from pacda.experiment.folder import claimed
-    from pacda.experiment.planning import (
-        downloads_needed,
-        likely_displaced,
-        make_trials,
-        notice,
-        workload,
-        would_displace,
-    )
     from pacda.experiment.runner import dask_workers, run_trials
     from pacda.experiment.units import Cache
     from pacda.experiment.workers import local_workers
@@ -86,29 +79,29 @@ def run(
 
     config, store = load_config(config_name, overrides), Store(data_dir)
     folder, cache = out / config.name, Cache(out / ".cache", reuse=not force)
-    downloads = downloads_needed(config, store)
-    leaving = likely_displaced(config, downloads, folder) if downloads else []
+    downloads = planning.downloads_needed(config, store)
+    leaving = planning.likely_displaced(config, downloads, folder) if downloads else []
     if dry_run:
         if downloads:
             work = f"Would first download {len(downloads)} files to {store.folders[0]}."
         else:
-            trials = make_trials(config, store)
-            leaving = would_displace(config, trials, folder)
-            work = f"{_summary(workload(trials, cache))} Records would go to {folder}."
-        click.echo(f"{_outline(config)}\n{work}\n{notice(folder, leaving, bool(downloads))}".rstrip())
+            trials = planning.make_trials(config, store)
+            leaving = planning.would_displace(config, trials, folder)
+            work = f"{_summary(planning.workload(trials, cache))} Records would go to {folder}."
+        click.echo(f"{_outline(config)}\n{work}\n{planning.notice(folder, leaving, bool(downloads))}".rstrip())
         return
 
     # The workers come before the data, so that a wrong address is found at once.
     n_jobs, on_dask = jobs or cpu_count(), backend == "dask" or scheduler is not None
     with closing(dask_workers(scheduler, n_jobs, config.folder, wait) if on_dask else local_workers(n_jobs)) as workers:
         if downloads:
-            _announce(notice(folder, leaving, before_download=True), ask=bool(leaving) and not yes)
+            _announce(planning.notice(folder, leaving, before_download=True), ask=bool(leaving) and not yes)
         store.fetch(downloads)
-        trials = make_trials(config, store)
+        trials = planning.make_trials(config, store)
         with claimed(folder):
-            if (certain := would_displace(config, trials, folder)) != leaving:
-                _announce(notice(folder, certain), ask=not yes and not set(certain) <= set(leaving))
-            left = workload(trials, cache)
+            if (certain := planning.would_displace(config, trials, folder)) != leaving:
+                _announce(planning.notice(folder, certain), ask=not yes and not set(certain) <= set(leaving))
+            left = planning.workload(trials, cache)
             logger.info("%s: %s", config.name, _summary(left))
             with progress(config.name, left.n_fits) as advance:
                 records = run_trials(config, trials, folder, cache, workers, lambda unit: advance(unit.n_fits))
