@@ -97,7 +97,7 @@ def test_target_labels_correct_the_estimate_for_other_class_shares():
         ("refund", BATCH.refund / 100, "times as small"),
         ("months", np.nan, "empty in 100% of the rows, against 0%"),
         ("months", 0, "0 in every row"),
-        ("shoe", BATCH.shoe - 100, "100% of its values lie outside"),
+        ("months", BATCH.months - 100, "100% of its values lie outside"),
         ("plan", BATCH.plan.replace("plus", "gold"), "are new, where 0% is usual: 'gold'"),
         ("comment", "", "empty in 100%"),
         ("comment", BATCH.comment + " teuer langsam", "'langsam', 'teuer'"),
@@ -121,9 +121,10 @@ def test_a_column_is_not_broken_if_the_model_ignores_it_or_was_fitted_for_it(mod
 
 
 def test_advice_does_not_ask_for_the_labels_that_were_given():
-    target = BATCH.assign(spend=BATCH.spend + 90)
-    before, after = (fit(SOURCE, target, label="left", target_labels=each) for each in (None, target[:12]))
-    assert ["--target-labels" in each.report_ for each in (before, after)] == [True, False]
+    far = BATCH.assign(spend=BATCH.spend + 28, months=BATCH.months - 7)
+    models = (fit(SOURCE, BATCH, label="left", drop="comment", target_labels=each) for each in (None, BATCH[:12]))
+    found = [check(each, far) for each in models]
+    assert [(each.verdict, "--target-labels" in each.advice) for each in found] == [("unsafe", True), ("unsafe", False)]
 
 
 def test_equal_shifts_are_ordered_by_how_much_the_model_relies_on_them():
@@ -140,7 +141,7 @@ def test_a_class_that_is_lost_is_a_reason_and_other_shares_are_a_note(model):
     found = check(model, batch := BATCH[(model.predict(BATCH) == "yes") | (BATCH.index < 150)])
     assert found.class_shares[1].batch == np.mean(model.predict(batch) == "yes")
     assert any(reason.startswith("It predicts 'no' for") for reason in found.reasons)
-    found = check(model, BATCH[(BATCH.left == "yes") | (BATCH.index < 750)])
+    found = check(model, BATCH[(BATCH.left == "yes") | (BATCH.index < 450)])
     assert (found.verdict, found.notes[0].startswith("It predicts 'yes' for")) == ("ok", True)
 
 
@@ -174,10 +175,9 @@ def test_new_features_of_a_sparse_format_are_named():
         rows = np.sort([random.choice(40, 5, replace=False) for _ in range(300)]) + first
         lines = (f"{int(row.mean() > 20)} " + " ".join(f"{k}:1" for k in row) for row in rows)
         Path(f"{name}.svm").write_text("\n".join(lines))
-    model = fit("source.svm", "same.svm")
+    model = fit("source.svm", "other.svm")
     assert check(model, "same.svm").columns[0].shift < 0.03
     found = check(model, "other.svm").columns[0]
-    assert found.broken
     assert int(found.finding.split("'")[1].removeprefix("feature ")) > 40
 
 

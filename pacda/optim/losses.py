@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numba import float64, types
@@ -25,12 +25,6 @@ _INFLECTION_SLOPE = float(-2 * PEAK * math.exp(-(_INFLECTION**2) / 2) * ndtr(-_I
 @dataclass(frozen=True)
 class Loss(ABC):
     """A loss of one row's margin. A subclass with parameters is a frozen dataclass, and they are its fields."""
-
-    # The names of the built-in losses from when this was an enum, which programs may still use.
-    GIBBS_RISK: ClassVar["Loss"]
-    CONVEX_RISK: ClassVar["Loss"]
-    DISAGREEMENT: ClassVar["Loss"]
-    JOINT_ERROR: ClassVar["Loss"]
 
     @abstractmethod
     def at(self, t: float) -> tuple[float, float]:
@@ -77,10 +71,6 @@ class ConvexJointError(Loss):
         if t < _INFLECTION:
             return _INFLECTION_VALUE + _INFLECTION_SLOPE * (t - _INFLECTION), _INFLECTION_SLOPE
         return risk * risk, -2 * density * risk
-
-
-Loss.GIBBS_RISK, Loss.CONVEX_RISK = GibbsRisk(), ConvexRisk()
-Loss.DISAGREEMENT, Loss.JOINT_ERROR = Disagreement(), JointError()
 
 
 def _summed(at: Callable) -> Callable:

@@ -18,6 +18,8 @@ _PENALTY = 2.0
 _LEAST = 0.02
 """No class gets less than this part of its share in the source."""
 _WEIGHT_OF_SKEW = 0.4
+_SHARES_OVER_MOVES = 2
+"""The prior variance of a change in the shares over that of a move of the rows. It was set on generated shifts."""
 _WORTH_IN_LABELS = 100
 """How many labelled target rows the estimate is taken to be worth."""
 
@@ -39,13 +41,14 @@ def shrunk(problem: Problem, logits: np.ndarray, shares: np.ndarray) -> np.ndarr
     """Estimated shares, drawn back to the source's as far as a classifier with these logits cannot identify them.
 
     The estimate divides the move of the mean score by the distance between the classes. So rows that only moved give it
-    an error that grows as the classes overlap. As in Kelley's formula for a noisy measurement, it counts by its
-    reliability: the share of the labels' variance that the classifier explains.
+    an error that grows as the classes overlap. If the classifier explains a share R of the labels' variance, the
+    estimate's signal and noise are as R to 1 − R. The result is a posterior mean, as in Kelley's formula.
     """
     labels, weights = problem.one_hot[problem.source], problem.weights[problem.source]
     residuals = np.sum((labels - softmax(logits[problem.source], axis=1)) ** 2, axis=1)
     reliability = max(1 - np.average(residuals, weights=weights) / calibration.moments(labels, weights)[1] ** 2, 0)
-    return problem.source_shares + reliability * (shares - problem.source_shares)
+    weight = _SHARES_OVER_MOVES * reliability / (_SHARES_OVER_MOVES * reliability + 1 - reliability)
+    return problem.source_shares + weight * (shares - problem.source_shares)
 
 
 def refine_by_skew(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -13,23 +13,23 @@ from pacda import bounds
 from pacda.core.words import one_line
 from pacda.estimators.dalc import DALC
 from pacda.estimators.pbda import PBDA
-from pacda.optim.losses import Loss, loss_values
+from pacda.optim.losses import ConvexRisk, Disagreement, GibbsRisk, JointError, Loss, loss_values
 from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
 from pacda.selection.folds import make_folds
 from pacda.tasks.task import Labelled
 from pacda.tasks.toys import SOURCE_NEGATIVES, TARGET_NEGATIVES, LabelledColumns, Moons, rotated_moons, two_gaussians
 
 _LINES: dict[Loss, dict[str, Any]] = {
-    Loss.GIBBS_RISK: {"color": BLUE, "linestyle": "-"},
-    Loss.CONVEX_RISK: {"color": RED, "linestyle": "--"},
-    Loss.DISAGREEMENT: {"color": GREEN, "linestyle": "-."},
-    Loss.JOINT_ERROR: {"color": PINK, "linestyle": ":"},
+    GibbsRisk(): {"color": BLUE, "linestyle": "-"},
+    ConvexRisk(): {"color": RED, "linestyle": "--"},
+    Disagreement(): {"color": GREEN, "linestyle": "-."},
+    JointError(): {"color": PINK, "linestyle": ":"},
 }
 _SYMBOLS = {
-    Loss.GIBBS_RISK: r"$\Phi$",
-    Loss.CONVEX_RISK: r"$\widetilde{\Phi}$",
-    Loss.DISAGREEMENT: r"$\Phi_d$",
-    Loss.JOINT_ERROR: r"$\Phi_e$",
+    GibbsRisk(): r"$\Phi$",
+    ConvexRisk(): r"$\widetilde{\Phi}$",
+    Disagreement(): r"$\Phi_d$",
+    JointError(): r"$\Phi_e$",
 }
 _BOUND_LINES: list[dict[str, Any]] = [
     {"color": RED, "linestyle": "-", "marker": "s"},
@@ -51,7 +51,7 @@ def draw_losses() -> Figure:
     top, bottom = figure.subfigures(2, 1, height_ratios=[1.1, 1], squeeze=False).flat
     losses, sample = top.subplots(1, 2)
     source, target = gaussian_samples()
-    _loss_curves(losses, [Loss.GIBBS_RISK, Loss.CONVEX_RISK])
+    _loss_curves(losses, [GibbsRisk(), ConvexRisk()])
     _scatter_classes(sample, source, "Source")
     _linear_boundary(sample, 0, "(b) The source sample, and w at θ = 0")
 
@@ -59,8 +59,8 @@ def draw_losses() -> Figure:
     for axes, letter, norm in zip(panels, "cde", (1, 2, 5), strict=True):
         curves = angle_curves(source, target, norm)
         axes.plot(curves.angles, curves.error, color="black", linewidth=0.7, label="0-1 risk")
-        axes.plot(curves.angles, curves.gibbs_risk, label="Gibbs risk", **_LINES[Loss.GIBBS_RISK])
-        axes.plot(curves.angles, curves.convex_risk, label="Convex risk", **_LINES[Loss.CONVEX_RISK])
+        axes.plot(curves.angles, curves.gibbs_risk, label="Gibbs risk", **_LINES[GibbsRisk()])
+        axes.plot(curves.angles, curves.convex_risk, label="Convex risk", **_LINES[ConvexRisk()])
         axes.set(title=f"({letter}) Source risks at ‖w‖ = {norm}", ylim=(0, 1.75))
         _angle_axis(axes)
     panels[0].set_ylabel("Risk")
@@ -81,11 +81,11 @@ def draw_gaussians() -> Figure:
 
     curves = angle_curves(source, target, norm=2)
     for values, label, line in (
-        (curves.gibbs_risk, "Source Gibbs risk", _LINES[Loss.GIBBS_RISK]),
-        (curves.convex_risk, "Source convex risk (PBDA)", _LINES[Loss.CONVEX_RISK]),
+        (curves.gibbs_risk, "Source Gibbs risk", _LINES[GibbsRisk()]),
+        (curves.convex_risk, "Source convex risk (PBDA)", _LINES[ConvexRisk()]),
         (curves.domain_disagreement, "Domain disagreement (PBDA)", {"color": ORANGE, "linestyle": DASH_DOTS}),
-        (curves.joint_error, "Source joint error (DALC)", _LINES[Loss.JOINT_ERROR]),
-        (curves.target_disagreement, "Target disagreement (DALC)", _LINES[Loss.DISAGREEMENT]),
+        (curves.joint_error, "Source joint error (DALC)", _LINES[JointError()]),
+        (curves.target_disagreement, "Target disagreement (DALC)", _LINES[Disagreement()]),
         (curves.target_error, "Target error", {"color": "black", "linewidth": 0.7}),
     ):
         axes.plot(curves.angles, values, label=label, **line)
@@ -175,14 +175,14 @@ def angle_curves(source: Labelled, target: Labelled, norm: float) -> AngleCurves
     def mean(loss: Loss, margins: np.ndarray) -> np.ndarray:
         return loss_values(loss, margins).mean(axis=1)
 
-    target_disagreement = mean(Loss.DISAGREEMENT, on_target)
+    target_disagreement = mean(Disagreement(), on_target)
     return AngleCurves(
         angles,
         error=(on_source <= 0).mean(axis=1),
-        gibbs_risk=mean(Loss.GIBBS_RISK, on_source),
-        convex_risk=mean(Loss.CONVEX_RISK, on_source),
-        joint_error=mean(Loss.JOINT_ERROR, on_source),
-        domain_disagreement=np.abs(mean(Loss.DISAGREEMENT, on_source) - target_disagreement),
+        gibbs_risk=mean(GibbsRisk(), on_source),
+        convex_risk=mean(ConvexRisk(), on_source),
+        joint_error=mean(JointError(), on_source),
+        domain_disagreement=np.abs(mean(Disagreement(), on_source) - target_disagreement),
         target_disagreement=target_disagreement,
         target_error=(on_target <= 0).mean(axis=1),
     )
