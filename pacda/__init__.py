@@ -13,7 +13,7 @@ _MODULES = {
     "DomainFeatures": "pacda.auto.features",
     "SelfTraining": "pacda.auto.self_training",
     "estimate_beta": "pacda.shift.density_ratio",
-    "estimate_shares": "pacda.auto.shares",
+    "estimate_shares": "pacda.auto.preparation",
     "source_weights": "pacda.shift.sources",
     "BoundSearch": "pacda.auto.bound_search",
     "certify": "pacda.model.certifying",

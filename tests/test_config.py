@@ -11,7 +11,7 @@ from pacda.core.errors import UserError
 from pacda.experiment.config import load_config
 from pacda.experiment.document import parse_setting
 from pacda.experiment.planning import make_trials
-from pacda.model.choice import choose_estimator
+from pacda.model.fitting import choose_estimator
 from pacda.tasks.store import Store
 
 

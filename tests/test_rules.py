@@ -10,9 +10,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from pacda import DALC, PBGD3, ReverseSearchCV, load, save
 from pacda.selection.folds import make_folds
-from pacda.selection.plan import SearchPlan
+from pacda.selection.plan import SearchPlan, smoothed
 from pacda.selection.rules import RULES
-from pacda.selection.smoothing import smoothed
 from pacda.selection.validation import Search
 from pacda.tasks.toys import Moons
 

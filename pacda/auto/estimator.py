@@ -13,13 +13,11 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.auto.baseline import Baseline
+from pacda.auto.baseline import Baseline, unit_rows
 from pacda.auto.basis import fit_basis
-from pacda.auto.intensities import unit_rows
 from pacda.auto.members import PAC_BAYES
-from pacda.auto.preparation import encoder_for, prepared, thinned
+from pacda.auto.preparation import encoder_for, prepared, stated_shares, thinned
 from pacda.auto.recipe import Options, adapt
-from pacda.auto.shares import stated_shares
 from pacda.auto.views import fit_views, has_two_views
 from pacda.auto.vote import LogitClassifier
 from pacda.core.errors import AdaptationWarning, UserError

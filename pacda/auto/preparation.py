@@ -1,16 +1,22 @@
-"""A problem in the form that AutoAdapt's stages take."""
+"""A problem in the form that AutoAdapt's stages take, and its class shares as a user states them or asks for them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
+from pacda.auto.features import DomainFeatures
+from pacda.auto.start import Start
 from pacda.core.arguments import several_classes
-from pacda.core.errors import AdaptationWarning, UserError
+from pacda.core.errors import AdaptationWarning, UserError, collected
 from pacda.core.frames import unusable_column
-from pacda.core.notes import collected
 from pacda.core.problem import Problem
+from pacda.core.rows import array_output
+from pacda.core.types import Rows, Seed
 from pacda.encoding.columns import fit_encoder
 from pacda.encoding.encoder import Encoder
 from pacda.encoding.groups import with_groups
@@ -18,6 +24,7 @@ from pacda.io.labels import Classes
 from pacda.io.matching import Schema
 from pacda.io.readers.in_memory import as_table
 from pacda.io.samples import Samples
+from pacda.shift.shares import estimate
 
 _RARE_CLASS = 1000
 
@@ -61,3 +68,38 @@ def thinned(problem: Problem, n_rows: int, seed: int) -> Problem:
 def _with_unit_weights(problem: Problem) -> Problem:
     weights = np.pad(problem.weights / problem.weights.mean(), (0, problem.n_unlabelled), constant_values=1)
     return replace(problem, sample_weight=weights)
+
+
+def stated_shares(given: Any, problem: Problem, classes: np.ndarray) -> np.ndarray:
+    """A user's `target_shares`, in the order of the classes and with a sum of 1."""
+    if given is None or (isinstance(given, str) and given == "source"):
+        return problem.source_shares
+    if hasattr(given, "items"):  # a mapping or a Series
+        given = dict(given.items())
+        by_text = {str(label): share for label, share in given.items()}
+        given = [given.get(label, by_text.get(str(label))) for label in classes.tolist()] * (len(given) == len(classes))
+    try:
+        shares = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        shares = np.empty(0)
+    if shares.shape != classes.shape or not (np.isfinite(shares) & (shares >= 0)).all() or not shares.any():
+        raise UserError(f"target_shares needs a number ≥ 0 for each of the classes {classes.tolist()}")
+    shares = np.maximum(shares / shares.sum(), 1e-6)
+    return shares / shares.sum()
+
+
+@array_output
+def estimate_shares(X: Rows, y: ArrayLike, X_target: Rows, *, random_state: Seed = 0) -> np.ndarray:
+    """The target's class shares, in the order of the sorted labels, estimated without its labels.
+
+    This is black-box shift estimation: a classifier is fitted on the source, and the shares are those that explain
+    its mean score on the target. The classifier avoids the features in which the domains differ. Where the classes
+    are harder to tell apart in the target, the estimate stays too close to the source's shares.
+    """
+    if X_target is None:
+        raise UserError("estimate_shares needs the target's rows")
+    seed = check_random_state(random_state).randint(2**31)
+    features = DomainFeatures(n_topics=0)
+    problem = prepared(features, Problem.of(X, y, X_target))
+    problem = problem.with_rows(features.fit_transform(problem.rows))
+    return estimate(problem, len(features.counts_), Start.tuned(problem, seed).model.scores, seed)

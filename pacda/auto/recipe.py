@@ -9,12 +9,11 @@ from sklearn.base import BaseEstimator
 
 from pacda.auto import evidence, members, neighbours
 from pacda.auto.basis import Basis
-from pacda.auto.outcome import Outcome
 from pacda.auto.self_training import pseudo_labels, self_train
 from pacda.auto.source_vote import source_vote
 from pacda.auto.start import clearly_lower
 from pacda.auto.target_labels import FADED_SOURCE, TARGET_LABEL_WEIGHT, with_target_labels
-from pacda.auto.vote import Candidate
+from pacda.auto.vote import Candidate, Outcome
 from pacda.core.words import percents
 from pacda.shift import calibration, shares
 

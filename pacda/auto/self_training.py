@@ -9,8 +9,7 @@ from scipy.special import softmax
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.auto.preparation import prepared
-from pacda.auto.shares import stated_shares
+from pacda.auto.preparation import prepared, stated_shares
 from pacda.auto.start import Start
 from pacda.auto.vote import Linear, LogitClassifier
 from pacda.core.problem import Problem

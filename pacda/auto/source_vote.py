@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 
 from pacda.auto import members
 from pacda.auto.basis import Basis
-from pacda.auto.outcome import Outcome
 from pacda.auto.trees import Trees, ensembles, tree_rows
+from pacda.auto.vote import Outcome
 from pacda.core.problem import Kind, Problem
 from pacda.shift import calibration
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from pacda.auto.basis import Basis
-from pacda.auto.outcome import Outcome
+from pacda.auto.vote import Outcome
 from pacda.core.problem import Problem
 from pacda.optim.spaces import squared_norms
 from pacda.shift import calibration

@@ -9,17 +9,14 @@ from typing import Any
 import click
 
 from pacda import __version__
-from pacda.cli.audit import audit
 from pacda.cli.bound import bound
-from pacda.cli.check import check
 from pacda.cli.data import data
+from pacda.cli.evidence import audit, certify, check, score
 from pacda.cli.fit import fit
 from pacda.cli.plot import plot
 from pacda.cli.predict import predict
-from pacda.cli.report import report
 from pacda.cli.run import restore, run
-from pacda.cli.table import table
-from pacda.cli.use import certify, score
+from pacda.cli.table import report, table
 from pacda.core.errors import UserError
 
 

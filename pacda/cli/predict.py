@@ -10,7 +10,7 @@ from typing import IO, Any
 import click
 
 from pacda.cli import options
-from pacda.cli.use import model_file, positive
+from pacda.cli.evidence import model_file, positive
 from pacda.core.preloading import preload
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
 def predict(model_path: Path, file: Path, output: Path | None, decimal: str | None, **wanted: Any) -> None:
     """Write a prediction and a score for each row of FILE, in order, as CSV."""
     preload("pacda.model.use")
-    from pacda.io.csv_text import as_csv
+    from pacda.io.cells import as_csv
     from pacda.io.files import check_output
     from pacda.model.predictions import Wanted, predictions
     from pacda.model.use import load_model

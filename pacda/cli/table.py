@@ -1,4 +1,4 @@
-"""`pacda table`."""
+"""`pacda table` and `report`."""
 
 import csv
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import click
 
+from pacda.cli import options
 from pacda.reporting import FORMATS, METRIC_NAMES
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -54,3 +55,15 @@ def table(
 
     view = View(METRICS[metric], columns, against, published, tests=not no_tests, booktabs=booktabs)
     click.echo(render(make_tables(folders, view), style))
+
+
+@click.command()
+@folders
+@click.option("-o", "--output", type=options.FILE, required=True, help="The HTML file to write.")
+def report(folders: tuple[Path, ...], output: Path) -> None:
+    """Write the experiments in DIR as one self-contained HTML page. Several DIRs are joined."""
+    from pacda.reporting.report import write_report
+    from pacda.reporting.request import gather
+
+    write_report(gather(folders), output)
+    click.echo(f"Wrote {output}")

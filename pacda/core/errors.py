@@ -1,9 +1,13 @@
-"""Mistakes that the user can put right."""
+"""Mistakes that the user can put right, and keeping the warnings of a fit."""
 
+import logging
 import sysconfig
 import traceback
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from types import FrameType
 
@@ -53,3 +57,27 @@ def _is_users(frame: FrameType) -> bool:
     if {"site-packages", "dist-packages"} & set(path.parts):
         return hasattr(type(frame.f_locals.get("self")), "fit")  # their estimator may be installed, like a library
     return not path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+@contextmanager
+def collected(notes: list[str], category: type[Warning]) -> Iterator[None]:
+    """Adds each notice and warning to `notes`. Afterwards the warnings are given again, once each, as `category`."""
+    logger, handler = logging.getLogger("pacda"), BufferingHandler(2**31)
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield
+        for each in {str(warning.message): warning for warning in caught or ()}.values():
+            if issubclass(each.category, UserWarning):
+                logger.warning("%s", each.message)
+            else:  # a matter for programmers, such as a deprecation
+                warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+    for message, severity in {record.getMessage(): record.levelno for record in handler.buffer}.items():
+        notes.append(message)
+        if severity >= logging.WARNING:
+            warnings.warn(message, category, stacklevel=4)

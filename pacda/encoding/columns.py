@@ -13,9 +13,9 @@ import pandas as pd
 
 from pacda.core.errors import UserError
 from pacda.encoding.dates import Date
+from pacda.encoding.embedding import WORDS_ALONE, FreeText
 from pacda.encoding.encoder import Encoder, Feature
 from pacda.encoding.features import Category, SparseScaling
-from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.encoding.numbers import Duration, Number, extremes, unit_factor
 from pacda.io.cells import LabelledNumber, is_no_number, is_number, name_key, show_number
 from pacda.io.samples import Samples

@@ -1,8 +1,9 @@
-"""Columns of free text, as a pretrained encoder's vectors."""
+"""Columns of free text: their words, and a pretrained encoder's vectors."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pacda.core.problem import Kind
 from pacda.core.stored import stored
 from pacda.encoding.features import SPARSE_NORM
 from pacda.encoding.pretrained import Pretrained
+from pacda.encoding.text import Text
 from pacda.io.cells import is_missing
 from pacda.io.table import Table
 
@@ -73,3 +75,26 @@ def _vectors(encoder: Pretrained, documents: list[str], report_cached: bool = Fa
         why = ", being longer than it reads" if n_cut else ""
         logger.info("Encoded %s distinct texts with %s; %s%s.", f"{len(reported):,}", encoder, cut, why)
     return np.array([found[text].vector for text in documents], float)
+
+
+@dataclass(frozen=True)
+class FreeText:
+    encoder: Pretrained | None = None
+    encoder_only: bool = False
+    """No words, and the vectors as the encoder gives them, so that nothing is fitted on the texts."""
+
+    @classmethod
+    def of(cls, encoder: object, encoder_only: bool = False, base: Path = Path()) -> "FreeText":
+        """From what a user gave. A folder may be relative to `base`."""
+        if not isinstance(encoder, str | Path | None):
+            raise UserError(f"encoder must be a model's name or its folder, not a {type(encoder).__name__}")
+        return cls(None if encoder is None else Pretrained.find(encoder, base), encoder_only)
+
+    def fit(self, position: int, source: Sequence[str], target: Sequence[str]) -> list[Text | Embedding]:
+        words = [] if self.encoder_only else Text.fit(position, source, target)
+        if not self.encoder:
+            return [*words]
+        return [*words, *Embedding.fit(position, [*source, *target], self.encoder, centred=not self.encoder_only)]
+
+
+WORDS_ALONE = FreeText()

@@ -14,7 +14,7 @@ from pacda.auto.bound_search import BoundSearch
 from pacda.core.errors import describe, unknown
 from pacda.core.settings import Location, SettingError, Settings, as_list
 from pacda.estimators.registry import LEARNERS, learner_name
-from pacda.selection.numbered import is_skada
+from pacda.selection.fitting import is_skada
 from pacda.selection.parameters import full_name, meaning, readings
 from pacda.selection.rules import BOUND, NONE
 from pacda.selection.tuning import Tuning, checked

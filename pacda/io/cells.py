@@ -1,8 +1,10 @@
-"""What the text in a cell means: a name, a category, a number, or nothing."""
+"""What the text in a cell means: a name, a category, a number, or nothing. And writing it safely as CSV."""
 
+import csv
+import io
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Self
 
@@ -21,6 +23,7 @@ _SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
 _BARE = {mark: re.compile(rf"-?\d+(\{mark}\d+)?(e[-+]?\d+)?", re.ASCII) for mark in ".,"}
 _LONG_CODE = re.compile(r"(-?\d{16,})(\.0*)?")
 _OTHER_MARK = {".": ",", ",": "."}
+_NUMBER = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?%?\s*")
 
 
 class TypedNumber(str):
@@ -131,3 +134,26 @@ def category(text: str) -> str:
 
 def show_number(number: float) -> str:
     return "" if number != number else repr(number + 0.0).removesuffix(".0")
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows(map(_inert, row) for row in rows)
+    return text.getvalue().removesuffix("\n")
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, float):
+        return round(value, 10)
+    return f"'{value}" if isinstance(value, str) and _would_run(value) else value
+
+
+def as_it_was(cell: str) -> str:
+    """Without the apostrophe that `as_csv` gave it."""
+    return cell[1:] if cell.startswith("'") and _would_run(cell[1:]) else cell
+
+
+def _would_run(text: str) -> bool:
+    return text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pacda.core.errors import UserError
-from pacda.io.cells import name_key
-from pacda.io.csv_text import as_it_was
+from pacda.io.cells import as_it_was, name_key
 from pacda.io.identity import fingerprint, row_keys
 from pacda.io.matching import Schema
 from pacda.io.notation import Notation

@@ -5,21 +5,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from pacda.core.errors import AdaptationWarning, UserError
-from pacda.core.notes import collected
-from pacda.encoding.free_text import FreeText
+import pacda
+from pacda.auto.bound_search import BoundSearch
+from pacda.core.errors import AdaptationWarning, UserError, collected, unknown
+from pacda.core.settings import SettingError
+from pacda.encoding.embedding import FreeText
 from pacda.encoding.groups import with_groups
 from pacda.estimators.checks import check_count
+from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.io.cells import decimal_mark
 from pacda.io.samples import read_samples, several
-from pacda.model.choice import choose_estimator
 from pacda.model.model import Model
 from pacda.model.training import Options, configured, fit_model
-from pacda.selection.rules import BOUND
+from pacda.selection.parameters import accepts, full_name
+from pacda.selection.rules import BOUND, NONE
+from pacda.selection.search import ReverseSearchCV
+from pacda.selection.tuning import Tuning
 
 _BOUND_HOLDOUT, _BOUND_HOLDOUT_WITH_LABELS = 0.5, 0.2
 Column = str | int
+_VALUES_AN_AXIS = 5
+_DEFAULT, _DEFAULT_TO_SEARCH = "AutoAdapt", "DALC"
 
 
 def fit(
@@ -124,3 +132,43 @@ def _name(column: Column | None) -> str | None:
 
 def _names(columns: Column | Sequence[Column] | None) -> list[str]:
     return [str(columns)] if isinstance(columns, Column) else list(map(str, () if columns is None else columns))
+
+
+def choose_estimator(
+    name: str | None, settings: Mapping[str, object], select: str | None, seed: int, classes: Sequence[str] = ()
+) -> BaseEstimator:
+    """An unfitted search, or a plain learner if `settings` leave nothing to choose.
+
+    `classes` are the names that a `class_weight` may use.
+    """
+    if (known := learner_name(name or _default_name(settings, select))) is None:
+        raise UserError(unknown("algorithm", name, LEARNERS))
+    learner = getattr(pacda, known)()
+    given = {full_name(learner, key): value for key, value in settings.items()}
+    # A list is an axis to search, unless the learner takes it whole.
+    params = {key: value for key, value in given.items() if not isinstance(value, list) or accepts(learner, key, value)}
+    if "fit_intercept" in learner.get_params() and "fit_intercept" not in given:
+        params["fit_intercept"] = True
+    coarse = {
+        key: {"log": [*axis["log"][:2], _VALUES_AN_AXIS]} if isinstance(axis, dict) else axis
+        for key, axis in learner.grid_left(params).items()
+    }
+    grid = {key: axis for key, axis in (coarse | given).items() if key not in params}
+    try:
+        tuning = Tuning.of(learner, params, grid, select, default_rule=learner.default_rule).for_classes(classes)
+    except SettingError as error:
+        raise UserError(f"--set: {error}") from None
+    if tuning.select == BOUND:
+        (search := BoundSearch(tuning.seeded(seed), tuning.grid, random_state=seed)).check_params()
+        return search
+    if tuning.select == NONE:
+        return tuning.seeded(seed)
+    return ReverseSearchCV(tuning.seeded(seed), tuning.grid, select=tuning.select, random_state=seed)
+
+
+def _default_name(settings: Mapping[str, object], select: str | None) -> str:
+    """A rule, or a parameter that only the second default has, asks for that one."""
+    own, other = (
+        {key.lower() for key in getattr(pacda, name)().get_params()} for name in (_DEFAULT, _DEFAULT_TO_SEARCH)
+    )
+    return _DEFAULT_TO_SEARCH if select or any(key.lower() in other - own for key in settings) else _DEFAULT

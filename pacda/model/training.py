@@ -16,8 +16,8 @@ from pacda.core.groups import split_groups
 from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample
 from pacda.core.problem import Problem
 from pacda.encoding.columns import fit_encoder
+from pacda.encoding.embedding import WORDS_ALONE, FreeText
 from pacda.encoding.encoder import Encoder
-from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.registry import LEARNERS
 from pacda.evidence.check import Check

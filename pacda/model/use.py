@@ -17,8 +17,7 @@ from pacda.evidence.check import Check
 from pacda.evidence.grounds import learned_rows
 from pacda.evidence.predictions import Predictions
 from pacda.evidence.score import Score, measure
-from pacda.io.cells import decimal_mark
-from pacda.io.csv_text import as_csv
+from pacda.io.cells import as_csv, decimal_mark
 from pacda.io.files import check_output, replacing, set_aside
 from pacda.io.reservoir import Reservoir
 from pacda.io.samples import announced, several

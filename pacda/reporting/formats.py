@@ -11,7 +11,7 @@ from math import ceil
 from tabulate import SEPARATING_LINE, tabulate
 
 from pacda.core.words import one_line
-from pacda.io.csv_text import as_csv
+from pacda.io.cells import as_csv
 from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
 from pacda.reporting.paired import Comparison
 from pacda.reporting.request import result_rows

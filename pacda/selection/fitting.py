@@ -4,6 +4,7 @@ An estimator that can fit many cells at once says so with `batch_params` and `fi
 """
 
 import math
+import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from typing import Protocol
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
@@ -24,7 +25,6 @@ from pacda.core.errors import UserError, describe, unknown
 from pacda.core.problem import Problem
 from pacda.core.rows import n_rows, stack, take
 from pacda.core.types import Cell, Grid, Rows
-from pacda.selection.numbered import Numbered, is_skada
 
 MAX_CELLS = 100_000
 _BATCHED_BLOCK = 200
@@ -250,3 +250,34 @@ class _OneByOne:
             except Exception as error:
                 self.failures[k] = describe(error)
         return predictions
+
+
+def is_skada(estimator: BaseEstimator) -> bool:
+    """Whether it, or a part of it, is one of skada's."""
+    if (base := sys.modules.get("skada.base")) is None:  # it is optional, and importing it changes global settings
+        return False
+    kinds = base.BaseAdapter, base.BaseSelector, base.DAEstimator
+    return any(isinstance(part, kinds) for part in [estimator, *estimator.get_params().values()])
+
+
+class Numbered(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """An `estimator` that was fitted on each label's position in `classes`. Its other attributes show through."""
+
+    def __init__(self, estimator: BaseEstimator, classes: np.ndarray) -> None:
+        self.estimator = estimator
+        self.classes = classes
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.classes
+
+    def predict(self, X: Rows, **params: object) -> np.ndarray:
+        return self.classes[np.asarray(self.estimator.predict(X, **params), dtype=int)]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_") or name in ("estimator", "fit"):  # a new fit would not number its labels
+            raise AttributeError(name)
+        return getattr(self.estimator, name)

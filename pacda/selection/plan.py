@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -14,7 +15,6 @@ from pacda.selection.committee import Committee
 from pacda.selection.fitting import configured, fit_one, make_blocks
 from pacda.selection.folds import Fold, Splits, make_folds
 from pacda.selection.rules import RULES, Rule
-from pacda.selection.smoothing import smoothed
 from pacda.selection.validation import WORST_RISK, Search, Step, Validation
 
 
@@ -82,3 +82,21 @@ def refit(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem) -> 
         if cells[1:]
         else fit_one(configured(estimator, cells[0]), problem)
     )
+
+
+def smoothed(risks: np.ndarray, cells: Sequence[Cell]) -> np.ndarray:
+    """Each cell's mean risk with those one step away along a numeric axis. None counts as worse than ½."""
+    names = sorted(set().union(*cells))
+    columns = [[cell.get(name) for cell in cells] for name in names]
+    numeric = [all(isinstance(value, Real) and not isinstance(value, bool) for value in column) for column in columns]
+    ranks = [
+        np.unique(np.array(column if ordered else list(map(repr, column))), return_inverse=True)[1]
+        for column, ordered in zip(columns, numeric, strict=True)
+    ]
+    places = np.transpose(ranks).reshape(len(cells), len(names))
+    at = dict(zip(map(tuple, places), np.fmin(risks, np.maximum(0.5, np.nanmin(risks))), strict=True))
+    axes = np.eye(len(names), dtype=int)[numeric]
+    steps = np.r_[np.zeros((1, len(names)), int), axes, -axes]
+    return np.array(
+        [np.mean([at[near] for near in map(tuple, place + steps) if near in at]) for place in places]
+    ).round(12)

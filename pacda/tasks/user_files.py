@@ -24,9 +24,8 @@ from pacda.core.rows import canonical, n_rows
 from pacda.core.settings import Location, OneOrMore, SettingError, as_list
 from pacda.core.types import Rows
 from pacda.encoding.columns import fit_encoder
-from pacda.encoding.embedding import Embedding
+from pacda.encoding.embedding import WORDS_ALONE, Embedding, FreeText
 from pacda.encoding.features import SparseScaling
-from pacda.encoding.free_text import WORDS_ALONE, FreeText
 from pacda.encoding.groups import with_groups
 from pacda.io.cells import category, decimal_mark
 from pacda.io.files import checksum, expand_home

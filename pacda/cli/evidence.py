@@ -1,0 +1,165 @@
+"""`pacda score`, `certify`, `check` and `audit`, which say how good a model is."""
+
+import json
+import logging
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from pacda.cli import options
+from pacda.core.preloading import preload
+
+model_file = click.argument("model_path", metavar="MODEL", type=options.FILE)
+label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
+positive = click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: as at `fit`]")
+delta = click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that a bound may fail.")
+fresh = click.option("--fresh", is_flag=True, help="Your word that these rows are new, independent draws.")
+logger = logging.getLogger(__name__)
+
+
+def _beta(context: click.Context, option: click.Parameter, value: str | None) -> float | str | None:
+    try:
+        return None if value is None else "estimate" if value.lower() == "estimate" else float(value)
+    except ValueError:
+        raise click.BadParameter(f"expected a number or the word estimate, not {value!r}") from None
+
+
+@click.command()
+@model_file
+@click.argument("file", type=options.FILE)
+@label
+@positive
+@options.text_or_json
+@options.decimal
+def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
+    """Measure the model's error on the labelled FILE."""
+    preload("pacda.model.use")
+    from pacda.model.use import load_model, score
+    from pacda.reporting.scores import describe_score
+
+    model = load_model(model_path)
+    found, classes = score(model, file, **given), model.classes.names
+    about = None if (number := model.positive_class(given["positive"])) is None else classes[number]
+    if style == "json":
+        click.echo(json.dumps({**found._asdict(), "classes": classes, "positive": about}))
+    else:
+        click.echo(describe_score(found, classes, about))
+
+
+@click.command()
+@model_file
+@click.argument("source", type=options.FILE)
+@click.argument("target", type=options.FILE, required=False)
+@click.argument("more", metavar="", type=options.FILE, nargs=-1)  # an option of click's takes one value
+@label
+@click.option(
+    "--target-labels",
+    type=options.FILE,
+    multiple=True,
+    help="A sheet of `audit` that you filled in for TARGET, or with --fresh new labelled rows. May be repeated.",
+)
+@delta
+@click.option("--beta", metavar="FLOAT|estimate", callback=_beta, help="Assume this β_∞, for bounds without labels.")
+@click.option("--eta", type=float, help="Assume this η, with --beta.  [default: 0]")
+@click.option("--lambda-rho", type=float, help="Assume this λ_ρ, for Theorem 7.")
+@click.option(
+    "--class", "positive", metavar="LABEL", help="With more than two classes: certify this one against the rest."
+)
+@fresh
+@options.text_or_json
+@options.decimal
+def certify(
+    model_path: Path, source: Path, target: Path | None, more: tuple[Path, ...], style: str, **given: Any
+) -> None:
+    """Bound the model's risks, from the labelled SOURCE, the unlabelled TARGET and any --target-labels."""
+    preload("pacda.model.certifying")
+    from pacda.model.certifying import certify
+
+    if more and not given["target_labels"]:
+        raise click.UsageError(f"Got an unexpected argument ({more[0]}). A filled sheet comes after --target-labels.")
+    given["target_labels"] += more
+    found = certify(model_path, source, None, target, **given)
+    click.echo(json.dumps(found.as_dict(), indent=1) if style == "json" else found)
+
+
+@click.command()
+@model_file
+@click.argument("file", type=options.FILE)
+@click.option("-o", "--output", type=options.FILE, help="An HTML page to write, with the distributions side by side.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["doubtful", "unsafe"], case_sensitive=False),
+    help="Exit with status 1 on this verdict or a worse one.",
+)
+@options.text_or_json
+@options.decimal
+def check(
+    model_path: Path, file: Path, output: Path | None, fail_on: str | None, style: str, decimal: str | None
+) -> None:
+    """Estimate the model's error on the unlabelled FILE, and say what has shifted."""
+    preload("pacda.model.use")
+    from pacda.io.files import check_output
+    from pacda.model.use import check
+    from pacda.reporting.check_page import write_page
+
+    if output:
+        check_output(output, [model_path, file])
+    found = check(model_path, file, decimal=decimal)
+    if output:
+        write_page(found, output, f"{model_path.name} on {file.name}")
+        logger.info("Wrote %s", output)
+    click.echo(json.dumps(found.as_dict(), indent=1) if style == "json" else str(found))
+    if fail_on and found.verdict in (fail_on, "unsafe"):
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@model_file
+@click.argument("target", type=options.FILE)
+@click.argument("more", metavar="", type=options.FILE, nargs=-1)  # an option of click's takes one value
+@click.option("--rows", metavar="N", type=click.IntRange(min=1), help="Draw a sheet of this many rows to label.")
+@click.option("-o", "--output", type=options.FILE, help="The sheet to write, as CSV.")
+@click.option("--compare", is_flag=True, help="Draw where the model and the source-only model disagree.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@click.option("--labels", metavar="SHEET...", type=options.FILE, multiple=True, help="Every sheet that you filled in.")
+@delta
+@fresh
+@options.text_or_json
+@options.decimal
+def audit(
+    model_path: Path, target: Path, labels: tuple[Path, ...], more: tuple[Path, ...], style: str, **given: Any
+) -> None:
+    """Prove the model's error on TARGET with a few labels, and no assumption about the shift.
+
+    First draw a sheet with --rows and -o. Fill in its empty column, and give it back with --labels. With both options,
+    the new sheet continues those that you have. Without a guarantee, the exit status is 1.
+    """
+    preload("pacda.model.use")
+    from pacda.core.words import one_line
+    from pacda.evidence.audit import Audit
+    from pacda.io.files import check_output
+    from pacda.model.use import audit, load_model
+
+    if more and not labels:
+        raise click.UsageError(f"Got an unexpected argument ({more[0]}). A filled sheet comes after --labels.")
+    if given["rows"] and not given["output"]:
+        raise click.UsageError("--rows needs -o, the sheet to write.")
+    if given["output"]:
+        check_output(given["output"], [model_path])
+    found = audit(model := load_model(model_path), target, labels=[*labels, *more], **given)
+    if isinstance(found, Audit):
+        click.echo(json.dumps(found.as_dict(), indent=1) if style == "json" else found)
+        if not found.guarantee:
+            raise click.exceptions.Exit(1)
+    elif style == "json":
+        click.echo(json.dumps({"n": len(found), "label": found.attrs["label"], "outlook": found.attrs["cases"]}))
+    else:
+        command = shlex.join(map(str, [model_path, target, "--labels", *labels, *more, given["output"]]))
+        lines = [
+            f"Wrote {len(found):,} rows to {given['output']}.",
+            f"Fill in {found.attrs['label']!r} on every row, with one of: {', '.join(model.classes.names)}.",
+            f"Then run: pacda audit {command}",
+        ]
+        click.echo("\n".join([*map(one_line, lines), "", found.attrs["outlook"]]))
