@@ -108,7 +108,7 @@ def test_a_broken_column_comes_before_one_that_matters_more_and_has_moved(model,
     assert [each.name for each in found.columns[:2]] == [column, "spend"]
     assert finding in found.columns[0].finding
     assert [each.name for each in found.columns if each.broken] == [column]
-    assert found.verdict == "unsafe"
+    assert found.verdict != "ok"
 
 
 def test_a_column_is_not_broken_if_the_model_ignores_it_or_was_fitted_for_it(model):

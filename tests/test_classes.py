@@ -50,7 +50,7 @@ def test_a_vote_ranks_as_its_members_do_and_predicts_as_their_majority(learner, 
 def test_target_labels_may_bring_a_class(options):
     source, target = table(["a", "b"], [0.5, 0.5], 0, 600), table(["a", "b", "new"], [0.35, 0.35, 0.3], 1, 900)
     model = fit(source, target[100:], target_labels=target[:100], **options)
-    assert "new class" in said(model)
+    assert ("new class" in said(model), "give a few of its labels" in said(model)) == (True, False)
     assert model.classes_.tolist() == ["a", "b", "new"]
     assert options or np.mean(model.predict(target[target.label == "new"]) == "new") > 0.7
     assert options or model.score(target[100:]) > 0.85

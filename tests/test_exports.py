@@ -15,6 +15,7 @@ from pyarrow import parquet
 
 from pacda.core.errors import UserError
 from pacda.encoding.columns import fit_encoder, holds_dates, holds_numbers
+from pacda.encoding.groups import with_groups
 from pacda.io.readers import read_parts, read_table
 from pacda.io.readers.in_memory import as_table
 from pacda.io.samples import read_samples
@@ -89,6 +90,27 @@ def test_an_odd_first_answer_is_kept(first):
     assert len(read_table(as_csv([CODES, first, *ANSWERS]), CODES)) == 41
 
 
+@pytest.mark.parametrize(
+    ("header", "first", "usual"),
+    [
+        ("remark,city,,label", ",Paris,x,yes", ",Rome,y,no"),
+        ("subject,type,n", "hello,Response,", "hi {},Question,{}"),
+        ("id,email,phone,channel,backup,n", "u,,,email,phone,", "u{},a,b,post,post,{}"),
+        ("age,sex", "unknown,M", "{},M"),
+    ],
+)
+def test_a_first_row_that_only_resembles_a_heading_is_kept(header, first, usual):
+    Path("t").write_text("\n".join([header, first, *(usual.format(k, k) for k in range(30))]))
+    assert len(read_table(Path("t"), header.split(","))) == 31
+
+
+def test_a_databases_null_is_no_class_and_no_group():
+    source = FRAME.assign(who=[f"c{k // 2}" if k < 20 else "\\N" for k in range(40)])
+    known = source.assign(label=source.label.mask(source.index < 2, "\\N"))
+    samples = with_groups(read_samples([source], source, "label", target_labels=[known], group="who"))
+    assert (samples.classes.names, len(set(samples.problem.first_in_group[:40]))) == (["no", "yes"], 30)
+
+
 def test_pairs_of_questions_are_data():
     assert len(read_table(as_csv([["a", "b"], *([f"Why {k}?", f"How {k}?"] for k in range(9))]), ["a", "b"])) == 9
 
@@ -124,6 +146,9 @@ def test_a_stata_number_keeps_its_labelled_values():
     assert holds_numbers([(table, 0)])
     np.testing.assert_array_equal(table.numbers(0), [18, 30, 89, 89, np.nan])
     assert table.categories(0)[2] == "89 or older"  # which a model that took it for a category has learnt
+    table = stata([0, 1, 2, 3, 4, 99], {0: "No missing teeth", 99: "Not ascertained"})
+    np.testing.assert_array_equal(table.numbers(0), [0, 1, 2, 3, 4, np.nan])
+    assert "'Not ascertained' as missing" in table.notices[-1]
     assert stata([89], {89: "89 or older"}).numbers(0).tolist() == [89]
     assert not holds_numbers([(stata([1, 2, 3, 9], {1: "north", 2: "south", 3: "east"}), 0)])
 

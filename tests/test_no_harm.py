@@ -115,7 +115,7 @@ def test_estimated_shares_count_by_the_variance_that_the_classifier_explains(apa
     chances = expit(apart * (X.sum(axis=1) - 2.5 * apart))
     found = shrunk(Problem.of(X, y), np.log(np.c_[1 - chances, chances] + 1e-300), np.array([0.1, 0.9]))
     explained = np.corrcoef(chances, y)[0, 1] ** 2
-    assert found[1] == pytest.approx(0.5 + 0.4 * 2 * explained / (1 + explained), abs=0.01)
+    assert found[1] == pytest.approx(0.5 + 0.4 / (1 + (1 / explained - 1) ** 2 / 2), abs=0.01)
 
 
 def test_other_shares_of_separate_classes_leave_the_boundary_in_its_gap():

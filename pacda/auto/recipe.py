@@ -17,6 +17,7 @@ from pacda.auto.vote import Candidate, Outcome
 from pacda.core.words import percents
 from pacda.shift import calibration, shares
 
+HOW_TO_ADAPT = "To adapt, state the target's class shares, or give a few of its labels."
 _FEWEST_ROWS = 30
 _NOTABLE_SHIFT = 0.1
 _MOST_SELF_TRAINED = 0.95
@@ -94,7 +95,7 @@ def _adapted(basis: Basis, options: Options, halves: evidence.Halves, outcome: O
     else:
         outcome = outcome.noting("Did not self-train: the unlabelled rows do not show where the classes part.")
         if not (outcome.adapted or problem.n_target_labels):
-            outcome = outcome.noting("To adapt, state the target's class shares, or give a few of its labels.")
+            outcome = outcome.noting(HOW_TO_ADAPT)
     if options.pac_bayes:
         final = softmax(outcome.logits[problem.target], axis=1).mean(axis=0)
         voters = {name: members.pac_bayes(name, problem, final, basis.seed) for name in options.pac_bayes}

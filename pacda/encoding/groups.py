@@ -83,7 +83,7 @@ def _unshared(samples: Samples) -> dict[int, int]:
     for own in sorted(set.intersection(*map(set, matches[:-1])) - taken):
         places = [(table, at[own]) for table, at in zip(tables, matches, strict=True) if own in at]
         if own in samples.categorical or _holds_names(places):
-            counts = [Counter(filter(None, table.categories(at))) for table, at in places]
+            counts = [Counter(filter(None, table.names_in(at))) for table, at in places]
             source = sum(counts[: len(samples.sources)], Counter[str]())
             if is_unshared(source, counts[-1] if own in matches[-1] else {}):
                 found[own] = len(source)

@@ -169,7 +169,8 @@ class AuditedFile:
             if (unknown := codes == len(self.classes.names)).any():
                 notes.append(
                     f"{unknown.sum():,} labels are none of the model's classes, and are taken as blank. The first is "
-                    f"{table.texts(column)[unknown.argmax()][:40]!r}, at {table.where(int(unknown.argmax()))}."
+                    f"{table.texts(column)[unknown.argmax()][:40]!r}, at {table.where(int(unknown.argmax()))}. "
+                    "If that is a new class, `pacda fit --target-labels` learns it."
                 )
             labels[rows[~unknown]] = codes[~unknown]
         return labels, notes

@@ -15,7 +15,7 @@ CAVEAT = "The estimate is no guarantee: without labels, it cannot see a change i
 _RISE, _LARGE_RISE = 0.05, 0.2
 _CLASS_KEPT, _BY_CHANCE = 1 / 3, 1e-3
 """A class is lost if it keeps less than this of its share of the predictions, by more than chance."""
-_IGNORED = 0.05
+_IGNORED = 0.1
 """The reliance of a column that the model ignores, unless half of an even share is less."""
 _OWN_WEIGHT = 0.25
 """Of the model's own probabilities. It may know more than the witness, but is too sure of itself."""
@@ -159,7 +159,8 @@ def judge(
         is_broken = bool(new_faults[k] and matters[k])
         found.columns.append(Column(name, shift, finding, float(expected.reliance[k]), is_broken, bars))
     broken = [each for each in found.columns if each.broken][:_MOST_REASONS]
-    reasons = {f"The column {each.name!r} may be broken: {each.finding}.": UNSAFE for each in broken} | harms
+    faults_found = (f"The column {each.name!r} may be broken: {each.finding}." for each in broken)
+    reasons = dict.fromkeys(faults_found, UNSAFE if harms else DOUBTFUL) | harms
     if n_rows < FEWEST_ROWS:
         reasons[f"There are too few rows to judge by: the estimate needs {FEWEST_ROWS} or more."] = DOUBTFUL
     elif expected.source_error is None:

@@ -24,7 +24,6 @@ _DISTINCT = 0.9
 _CORRELATED = 3
 """How many times as often as independent columns would, a table's own may make rows equal."""
 _SAY_SO = "say so with --fresh (fresh=True)"
-_NEW_ROWS = "give new rows with --fresh (fresh=True)"
 
 
 class Ground(NamedTuple):
@@ -52,7 +51,8 @@ def ground(ledger: Ledger, role: str, given: Predictions, fresh: bool) -> Ground
         refusal: str | None = f"the model was fitted on groups of rows, and the {role} has none. Add their column"
     elif not allowed.any():
         remedy = "Draw a new sheet" if role == LABELLED_TARGET else "Fit AutoAdapt with --holdout"
-        refusal = f"the model was fitted on these very {role} rows. {remedy}, or {_NEW_ROWS}"
+        new_rows = "that it never saw" if fresh else "with --fresh (fresh=True)"
+        refusal = f"the model was fitted on these very {role} rows. {remedy}, or give new rows {new_rows}"
     elif on_word and not fresh:
         refusal = _unverified(role, is_recognised=own is not None)
     elif on_word and given.n_blank:

@@ -16,7 +16,6 @@ _MISSING = {"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", *_SPREAD
 _NULL = {*_MISSING, r"\n", r"\\n", "(null)", "<null>", "[null]", "#null!", "␀", "0000-00-00", "0000-00-00 00:00:00"}
 # These can be real categories, but are never numbers.
 _NO_NUMBER = {*_NULL, "none", "nil", "undefined", "(blank)", "-", "–", "—", ".", "missing", "-nan", "+nan"}
-_NO_ANSWER = re.compile(r"refus|n.t know|unknown|missing|applicable|no answer|\b(dk|iap)\b", re.IGNORECASE)
 _PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity", re.ASCII)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+|[1-9]\d?(\{mark}\d\d)+\{mark}\d{{3}}") for mark in ".,"}
 _SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
@@ -33,13 +32,13 @@ class TypedNumber(str):
 
 
 class LabelledNumber(TypedNumber):
-    """A number that is spelled as its label, such as "89 or older". One labelled "Refused" is only a code."""
+    """A number that is spelled as its label, such as "89 or older". Its value is NaN if it is only a code."""
 
     value: float
 
     def __new__(cls, label: str, value: float = 0) -> Self:
         cell = super().__new__(cls, label)
-        cell.value = float("nan" if _NO_ANSWER.search(label) else value)
+        cell.value = float(value)
         return cell
 
     def __float__(self) -> float:

@@ -43,7 +43,7 @@ def cell_hashes(table: Table, schema: Schema, columns: Sequence[int]) -> np.ndar
 def groups_in(table: Table, schema: Schema, column: int | None) -> np.ndarray | None:
     """The hash of each row's group, if the table has this column of the source."""
     at = None if column is None else schema.match(table).get(column)
-    return None if at is None else group_hashes(table.categories(at))
+    return None if at is None else group_hashes(table.names_in(at))
 
 
 def _keys(table: Table, positions: list[int]) -> list[bytes]:

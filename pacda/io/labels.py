@@ -11,7 +11,7 @@ import numpy as np
 
 from pacda.core.errors import UserError, unknown
 from pacda.core.stored import stored
-from pacda.io.cells import Listed, category, is_null, to_number
+from pacda.io.cells import Listed, category, to_number
 from pacda.io.table import Table
 
 logger = logging.getLogger(__name__)
@@ -94,5 +94,4 @@ def _labels(table: Table, position: int) -> list[str]:
         if math.isinf(to_number(category(text)) or 0):
             place = table.where(texts.index(text), position)
             raise UserError(f"{place}: the label is infinite; give the row's class, or leave the cell empty")
-    keys = {text: "" if is_null(text) else category(text) for text in set(texts)}
-    return [keys[text] for text in texts]
+    return table.names_in(position)

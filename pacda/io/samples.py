@@ -162,7 +162,7 @@ def _with_label(schema: Schema, data: object, decimal: str | None, origin: str) 
 
 def _bring_a_class(columns: Sequence[tuple[Table, int]], classes: Classes) -> bool:
     """Whether these labels of the target have a class that the sources lack."""
-    known, labels = set(map(category, classes.names)), [table.categories(at) for table, at in columns]
+    known, labels = set(map(category, classes.names)), [table.names_in(at) for table, at in columns]
     counts = Counter(label for each in labels for label in each if label)
     new = Counter({label: count for label, count in counts.items() if label not in known})
     for label, count in new.items():

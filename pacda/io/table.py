@@ -114,6 +114,12 @@ class Table:
         spellings = {text: cells.category(text) for text in set(texts)}
         return [spellings[text] for text in texts]
 
+    def names_in(self, position: int) -> list[str]:
+        """The categories of a column of labels or groups, in which a database's null names nothing."""
+        texts = self.texts(position)
+        spellings = {text: "" if cells.is_null(text) else cells.category(text) for text in set(texts)}
+        return [spellings[text] for text in texts]
+
     def parsed(self, position: int, parse: Callable[[str], T | None], kind: str) -> list[T | None]:
         """What `parse` makes of each cell. One that is not `kind` counts as missing, with a warning, unless all do."""
         texts = self.texts(position)

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import pacda
 from pacda.auto.baseline import Baseline
+from pacda.auto.recipe import HOW_TO_ADAPT
 from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
 from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample
@@ -85,7 +86,9 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     ledger = _ledger(samples, problem.weights, encoder, seen_by)
     model = Model(encoder, samples.classes, estimator, ledger, samples.weight, samples.group, baseline=baseline)
     changed = float(np.mean(predicted != baseline.predict(target)))
-    adapted = getattr(estimator, "adapted_", learner.adapts or bool(samples.problem.n_target_labels))
+    adapted = bool(samples.problem.n_target_labels) or getattr(estimator, "adapted_", learner.adapts)
+    if adapted and HOW_TO_ADAPT in getattr(estimator, "notes_", ()):  # labels with a new class came as a source
+        estimator.notes_.remove(HOW_TO_ADAPT)
     with threadpool_limits(1):
         check = _checked(model, samples, problem, options.seed)
     return model, Report(samples, model, options.holdout, separability, shares, source_weights, adapted, changed, check)
@@ -105,7 +108,7 @@ def configured(estimator: BaseEstimator, samples: Samples, options: Options) -> 
     learner = getattr(estimator, "estimator", estimator)
     who = "--select bound" if options.select == BOUND else type(learner).__name__
     if len(names) > 2 and not estimator.supports("many_classes"):
-        raise UserError(f"{who} takes two classes, and the source has {len(names)}; the default takes any number")
+        raise UserError(f"{who} takes two classes, and there are {len(names)}; the default takes any number")
     if problem.n_target_labels and not estimator.supports("labelled_target"):
         raise UserError(f"--target-labels works with AutoAdapt or with a search of a grid, and not with {who} alone")
     if options.weight is not None and not estimator.supports("sample_weight"):

@@ -19,7 +19,7 @@ _LEAST = 0.02
 """No class gets less than this part of its share in the source."""
 _WEIGHT_OF_SKEW = 0.4
 _SHARES_OVER_MOVES = 2
-"""The prior variance of a change in the shares over that of a move of the rows. It was set on generated shifts."""
+"""How much likelier a change of shares is taken to be than a move of the rows. It was set on generated shifts."""
 _WORTH_IN_LABELS = 100
 """How many labelled target rows the estimate is taken to be worth."""
 
@@ -42,13 +42,14 @@ def shrunk(problem: Problem, logits: np.ndarray, shares: np.ndarray) -> np.ndarr
 
     The estimate divides the move of the mean score by the distance between the classes. So rows that only moved give it
     an error that grows as the classes overlap. If the classifier explains a share R of the labels' variance, the
-    estimate's signal and noise are as R to 1 − R. The result is a posterior mean, as in Kelley's formula.
+    estimate's signal and noise are as R to 1 − R, and it is shrunk by that ratio as in Kelley's formula. The ratio
+    counts twice, since a wrong correction also changes more decisions where the classes overlap.
     """
     labels, weights = problem.one_hot[problem.source], problem.weights[problem.source]
     residuals = np.sum((labels - softmax(logits[problem.source], axis=1)) ** 2, axis=1)
     reliability = max(1 - np.average(residuals, weights=weights) / calibration.moments(labels, weights)[1] ** 2, 0)
-    weight = _SHARES_OVER_MOVES * reliability / (_SHARES_OVER_MOVES * reliability + 1 - reliability)
-    return problem.source_shares + weight * (shares - problem.source_shares)
+    signal, noise = _SHARES_OVER_MOVES * reliability**2, (1 - reliability) ** 2
+    return problem.source_shares + signal / (signal + noise) * (shares - problem.source_shares)
 
 
 def refine_by_skew(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> np.ndarray:

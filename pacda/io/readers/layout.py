@@ -213,13 +213,19 @@ class _Profile:
         if self.width == 1 or any(map(is_number, words)) or any(map(to_date, filled.values())):
             return False
         others = [cell.strip() for position, cell in enumerate(cells) if position not in self.numeric]
-        if words and all(len(cell) <= 1 or cell[0] in "([" for cell in others):
-            return True
         known = {at: counts[category(filled[at])] > 1 for at, counts in self.repeated.items() if at in filled}
-        if any(plain(cell) in _SURVEYMONKEY and not known.get(at) for at, cell in filled.items()):
+        if words and all(len(cell) <= 1 or cell[0] in "([" for cell in others) and not any(known.values()):
+            return True
+        if not cells[0].strip() and any(
+            plain(cell) in _SURVEYMONKEY and not known.get(at) for at, cell in filled.items()
+        ):
             return True
         asked = {at for at, cell in filled.items() if cell.endswith("?")}
-        echoes = {name_key(cell).replace(" ", "") for cell in cells} & (set(map(name_key, header)) - {""})
+        echoes = [
+            name
+            for name, cell in zip(header, cells, strict=False)
+            if name_key(cell).replace(" ", "") == name_key(name) != ""
+        ]
         n_signs = len(words) + len(echoes) + len(known.keys() | asked if words else known.keys() & asked)
         return n_signs > 1 and not any(known.values())
 
@@ -275,7 +281,8 @@ def _first_row(rows: list[Row], header: int, profile: _Profile) -> int:
     names, at = rows[header].cells, header + 1
     at += at < len(rows) and rows[at].is_rule
     for k, row in enumerate(rows[at : at + 2], at):
-        is_heading = _lists_options(names, row.cells) or profile.is_heading(names, row.cells)
+        has_ids = all(each.cells[0].strip() for each in rows[k + 1 : k + 4] if each.cells)  # as a survey's answers do
+        is_heading = (has_ids and _lists_options(names, row.cells)) or profile.is_heading(names, row.cells)
         if _has_import_ids(row) or (is_heading and k == at < len(rows) - 1):
             at = k + 1
     return at + (at < len(rows) and rows[at].is_rule)
