@@ -32,9 +32,10 @@ def read_stata(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
             if labels := reader.value_labels().get(label_set):
                 present = set(frame[name].dropna())
                 plain = present - labels.keys()
-                cells = {value: _cell(value, as_text(label), plain) for value, label in labels.items()}
+                numbers = plain if len(plain) > len(present - plain) else set()
+                cells = {value: _cell(value, as_text(label), numbers) for value, label in labels.items()}
                 coded = [cells[value] for value in sorted(present - plain) if isinstance(cells[value], LabelledNumber)]
-                if 0 < len(coded) < len(plain):
+                if coded and numbers:
                     readings = (
                         f"{cell[:40]!r} as {'missing' if math.isnan(float(cell)) else f'{float(cell):g}'}"
                         for cell in coded[:10]
