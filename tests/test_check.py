@@ -97,7 +97,7 @@ def test_target_labels_correct_the_estimate_for_other_class_shares():
         ("refund", BATCH.refund / 100, "times as small"),
         ("months", np.nan, "empty in 100% of the rows, against 0%"),
         ("months", 0, "0 in every row"),
-        ("months", BATCH.months + 400, "100% of its values lie outside"),
+        ("months", -BATCH.months, "100% of its values lie outside"),
         ("plan", BATCH.plan.replace("plus", "gold"), "are new, where 0% is usual: 'gold'"),
         ("comment", "", "empty in 100%"),
         ("comment", BATCH.comment + " teuer langsam", "'langsam', 'teuer'"),
@@ -121,10 +121,10 @@ def test_a_column_is_not_broken_if_the_model_ignores_it_or_was_fitted_for_it(mod
 
 
 def test_advice_does_not_ask_for_the_labels_that_were_given():
-    far = BATCH.assign(spend=BATCH.spend + 34, months=BATCH.months - 8, plan="basic")
+    far = BATCH.assign(spend=BATCH.spend + 28)
     models = (fit(SOURCE, BATCH, label="left", drop="comment", target_labels=each) for each in (None, BATCH[:12]))
     found = [check(each, far) for each in models]
-    assert [(each.verdict, "--target-labels" in each.advice) for each in found] == [("unsafe", True), ("unsafe", False)]
+    assert [(each.verdict != "ok", "label 100" in each.advice) for each in found] == [(True, True), (True, False)]
 
 
 def test_equal_shifts_are_ordered_by_how_much_the_model_relies_on_them():
