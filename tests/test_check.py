@@ -114,7 +114,7 @@ def test_a_broken_column_comes_before_one_that_matters_more_and_has_moved(model,
 def test_a_column_is_not_broken_if_the_model_ignores_it_or_was_fitted_for_it(model):
     found = check(model, BATCH.assign(shoe=np.nan))
     assert (found.verdict, found.columns[0].name, found.columns[0].broken) == ("ok", "shoe", False)
-    assert "sees no harm" in found.notes[-1]
+    assert "no harm is expected" in found.notes[-1]
     gappy = BATCH.assign(months=BATCH.months.where(BATCH.index % 2 == 0))
     fitted = fit(SOURCE, gappy[:700], label="left", drop="comment")
     assert [any(each.broken for each in check(own, gappy[700:]).columns) for own in (model, fitted)] == [True, False]

@@ -199,7 +199,7 @@ def _harmless(found: Check) -> list[str]:
     if moved.batch - moved.source > _NOTABLE:
         notes.append(f"{_predicts(moved)}.")
     if (most := max(found.columns, key=lambda each: each.shift)).shift > _NOTABLE:
-        notes.append(f"The rows have shifted, in {most.name!r} above all, but the estimate sees no harm in that.")
+        notes.append(f"The rows have shifted, in {most.name!r} above all, but no harm is expected of that.")
     return notes
 
 
