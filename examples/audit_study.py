@@ -67,8 +67,7 @@ def on_reviews(pair, encoder):
     sheet = pacda.audit(model, target, rows=200)
     sheet["label"] = truth[sheet.row - 1]
     taught = fit(target_labels=sheet, select="bound", algorithm="PBGD3" if encoder else None)
-    labelled = target.iloc[sheet.row - 1], sheet.label
-    bounds = pacda.certify(taught, source, source.label, target, labelled_target=labelled).bounds
+    bounds = pacda.certify(taught, source, source.label, target, target_labels=sheet).bounds
     values = {name: bound.value if bound.guarantee else 1.0 for name, bound in bounds.items()}
     found = {
         "Error": wrong.mean(),
@@ -108,7 +107,7 @@ def simulated(n_features, degrees, n_labels, seed):
     found = pacda.certify(search.fit(*source, labelled_target=known), *source, labelled_target=known)
     whole = search.predict(X) != y
     half = search.fit(*source, labelled_target=(known[0][::2], known[1][::2])).predict(X) != y
-    split = pacda.certify(search, *source, labelled_target=(known[0][1::2], known[1][1::2]))
+    split = pacda.certify(search, *source, labelled_target=(known[0][1::2], known[1][1::2]), fresh=True)
     return {
         "Self-certified: error": whole.mean(),
         "Gibbs bound": found.bounds["target_gibbs_risk"].value,

@@ -79,7 +79,7 @@ def summary(found):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=1000, help="The first seed. AutoAdapt was designed on 0 to 599.")
+    parser.add_argument("--first", type=int, default=2000, help="The first seed. AutoAdapt was designed on lower ones.")
     parser.add_argument("--count", type=int, default=400)
     parser.add_argument("--write", type=Path, help="The page whose table to replace.")
     given = parser.parse_args()

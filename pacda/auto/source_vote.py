@@ -17,12 +17,13 @@ from pacda.shift import calibration
 _MOST_TREE_COLUMNS, _FEWEST_TREE_ROWS = 200, 100
 _SHARPNESS = 12
 """A member whose Brier score is 6% above the best gets half the weight."""
+_LEAST_SKILL = 1e-3
 _LEAST_LINEAR = 0.3
 """The logistic model's least weight, since it alone says anything far from the source's rows."""
 
 
 def source_vote(basis: Basis, trees: bool, own: Sequence[BaseEstimator]) -> Outcome:
-    """A member is weighted by its out-of-fold Brier score, and trees also by the share of the target in range."""
+    """A member is weighted by its out-of-fold Brier score, and trees also by their skill and the target in range."""
     problem, model, seed = basis.given, basis.start.model, basis.seed
     candidates, reach = {"source_only": basis.source_only}, {}
     if basis.landmarks or basis.n_counts:
@@ -41,6 +42,10 @@ def source_vote(basis: Basis, trees: bool, own: Sequence[BaseEstimator]) -> Outc
     weights = {
         name: (min(briers.values()) / brier) ** _SHARPNESS * reach.get(name, 1) for name, brier in briers.items()
     }
+    # Under a weak signal all Brier scores are close, and only the little by which each beats guessing tells them apart.
+    guessing = _brier(problem, np.log(np.tile(problem.source_shares, (problem.source.stop, 1))))
+    skills = {name: max(1 - brier / guessing, _LEAST_SKILL) for name, brier in briers.items()}
+    weights |= {name: weights[name] * (skills[name] / max(skills.values())) ** 2 for name in reach}
     weights["source_only"] = max(weights["source_only"], _LEAST_LINEAR)
     outcome = Outcome(candidates, weights, problem.source_shares)
     if not reach:
