@@ -14,6 +14,7 @@ from tables import fit as fit_frames
 
 from pacda import PBGD3, AutoAdapt, BoundSearch, certify, load
 from pacda.core.ledger import HashedRows, SeenBy, TrainingSample
+from pacda.encoding.encoder import Encoder
 from pacda.evidence.grounds import ground
 from pacda.evidence.predictions import Predictions
 
@@ -174,6 +175,15 @@ def test_a_file_of_copies_gets_no_guarantee_unless_their_groups_are_named(pacda,
     pd.DataFrame(NEW[:100], columns=list("abcde")).assign(who=range(100)).to_csv("t.csv", index=False)
     pacda("fit", "s.csv", "t.csv", "--holdout=0.5", "--label=label", "--group=who", "-o", "m")
     assert "groups that it never saw" in certificate("s.csv")["headlines"]["source"]["text"]
+
+
+def test_the_ledger_does_not_depend_on_the_features(monkeypatch):
+    """An encoder's vectors differ in their last digits when they are computed again."""
+    source = pd.DataFrame(X, columns=list("abcde")).assign(label=y)
+    model, encode = fit_frames(source, pd.DataFrame(NEW, columns=list("abcde")), holdout=0.5), Encoder.encode
+    monkeypatch.setattr(Encoder, "encode", lambda encoder, table: encode(encoder, table) * (1 + 1e-6))
+    assert "of 200 rows that it never saw" in certify(model, source).headlines["source"].text
+    assert "are copies" in certify(model, source[:300], fresh=True).headlines["source"].text
 
 
 def test_a_coarse_table_is_not_taken_for_copies_however_small_or_shifted_its_target():

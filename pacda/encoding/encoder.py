@@ -34,7 +34,7 @@ class Encoder:
         if table.matrix is not None:
             raise UserError(f"{table.origin} is a sparse matrix, but the source was a table; give both in one format")
         positions = self.schema.match(table)
-        if missing := [self.schema.names[each.position] for each in self.features if each.position not in positions]:
+        if missing := [self.schema.names[own] for own in self.positions if own not in positions]:
             raise UserError(
                 f"{table.origin} lacks columns that the model needs: {', '.join(missing[:10])}; add them, with a header"
             )
