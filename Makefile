@@ -36,7 +36,7 @@ table1: $(INSTALLED)
 	$(BIN)/pacda table results/amazon
 
 test: $(DEV)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 # It downloads a model of 130 MB.
 test-encoder: $(TEXT)

@@ -317,6 +317,7 @@ def test_class_weights_are_sample_weights():
         np.testing.assert_allclose(DALC(class_weight=class_weight).fit(X, labels, X_TARGET).coef_, by_row, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*target in the class")
 def test_more_classes_are_each_learned_against_the_rest():
     source, _, target, _ = reviews(m=60, d=200)
     labels = np.resize(["a", "b", "c"], 60)

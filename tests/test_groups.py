@@ -39,7 +39,7 @@ def test_a_customers_rows_are_held_out_together_and_count_once(name, options):
     assert "who" not in model.feature_names_in_
     assert ("treated as one group" in said(model)) == (not options)
     assert found.quantities["n_source"] == 40
-    assert 1 - model.score(LATER) < found.bounds["source_error"].value < 0.75
+    assert 0.3 < found.bounds["source_error"].value < 0.75  # counting memorised rows would give under 0.1
     assert model.baseline.error > 0.3
 
 

@@ -147,6 +147,7 @@ def test_cells_in_a_batch_end_as_they_do_alone_and_keep_their_order(make_space, 
 
 
 @pytest.mark.filterwarnings("ignore:PBDA did not converge")
+@pytest.mark.filterwarnings("ignore:.*target in the class")
 def test_uncompiled_code_gives_the_same_models():
     program = (
         "from pacda import DALC, PBDA\nfrom samples import reviews\nX, y, T, _ = reviews(m=18, d=200)\n"

@@ -87,6 +87,7 @@ def test_a_failed_cell_is_recorded_and_never_wins(estimator, grid, cause):
         risks(estimator, {name: values[:1] for name, values in grid.items()})
 
 
+@pytest.mark.filterwarnings("ignore:.*target in the class")
 def test_a_collapsed_cell_gets_the_worst_risk():
     collapsed, fine = risks(Moody(), {"mood": ["collapses", "fine"]})
     assert (collapsed, fine < 0.3) == (1, True)

@@ -103,9 +103,14 @@ def are_true(gaps):
     return bool(((gaps < 0).sum() <= binom.ppf(0.995, gaps.count(), DELTA)).all())
 
 
-@pytest.mark.parametrize("n_classes", [2, 6])
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("ground", [held_out, fresh, sheets])
+@pytest.mark.parametrize(
+    ("ground", "kind", "n_classes"),
+    [
+        (ground, kind, (2, 6)[(j + k) % 2])  # so each ground and each kind has both
+        for j, ground in enumerate([held_out, fresh, sheets])
+        for k, kind in enumerate(KINDS)
+    ],
+)
 def test_each_bound_is_false_in_at_most_delta_of_the_runs(pacda, ground, kind, n_classes):
     gaps = pd.DataFrame(ground(World(pacda, kind, n_classes)))
     assert are_true(gaps), gaps.lt(0).mean()

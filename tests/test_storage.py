@@ -46,6 +46,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore:.*target in the class")
 def test_saved_models_predict_the_same_in_a_new_process():
     labels, expected = pd.Series(np.where(y > 0, "yes", "no"), dtype=object), []
     for k, model in enumerate(MODELS):

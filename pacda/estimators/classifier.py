@@ -85,7 +85,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def _warn_of_collapse(self, y: np.ndarray, target_scores: np.ndarray) -> None:
         """Adapting can draw nearly all of the target into one class. With few rows, or a rare class, so can chance."""
         predicted = (target_scores > 0).astype(int) if target_scores.ndim == 1 else target_scores.argmax(axis=1)
-        counts, n = np.bincount(predicted), len(predicted)
+        counts, n = np.bincount(predicted, minlength=1), len(predicted)
         n_others, usual = n - counts.max(), np.mean(y != self.classes_[counts.argmax()])
         if n_others <= _COLLAPSED * usual * n and bdtr(n_others, n, usual) < _BY_CHANCE:
             rows = f"all but {n_others:,} rows of the target" if n_others else "the whole target"
