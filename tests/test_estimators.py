@@ -124,6 +124,7 @@ VALUES = {
 @pytest.mark.parametrize(
     ("kind", "name"), [(kind, name) for kind in (PBGD3, PBDA, DALC, SVM) for name in kind().get_params()]
 )
+@pytest.mark.filterwarnings("ignore:.*target in the class")
 def test_every_hyperparameter_changes_the_fit(kind, name):
     model = kind(kernel="poly", degree=2, gamma=0.1)
     if kind is SVM and name in ("fit_intercept", "max_iter", "random_state"):
@@ -150,6 +151,7 @@ def test_restarts_escape_a_local_minimum():
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.filterwarnings("ignore:.*target in the class")
 def test_a_batch_gives_the_models_of_single_fits(solver):
     source, labels, target, _ = reviews(m=40, d=200)
     settings = [{"B": B, "C": C} for B in np.logspace(0, 2, 5) for C in np.logspace(-2, 0, 4)]
