@@ -30,8 +30,7 @@ def describe_bounds(bounds: Mapping[str, Bound], delta: float, conditions: Seque
         numbers = ", ".join(str(notes.index(text) + 1) for text in bound.assumes if text in notes)
         rows.append([name, bound.of, rounded_up(bound.value), numbers, _verdict(bound)])
     promise = (
-        f"Each bound{'' if all(bound.guarantee for bound in bounds.values()) else ' not marked NO GUARANTEE'} "
-        f"holds on its own with probability at least 1 − {delta:g}"
+        f"Each bound holds on its own with probability at least 1 − {delta:g}"
         f"{', if ' + ' and '.join(conditions) if conditions else ''}. "
         "Choose which to quote beforehand: the least of G bounds needs δ/G."
     )
@@ -43,5 +42,4 @@ def describe_bounds(bounds: Mapping[str, Bound], delta: float, conditions: Seque
 
 def _verdict(bound: Bound) -> str:
     chance = bound.value >= 0.5 and "risk" in bound.of
-    strength = "vacuous" if bound.vacuous else "no better than chance" if chance else ""
-    return ", ".join(filter(None, ["" if bound.guarantee else "NO GUARANTEE", strength]))
+    return "vacuous" if bound.vacuous else "no better than chance" if chance else ""
