@@ -3,10 +3,11 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEV := .venv/.dev
 TEXT := .venv/.text
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 # PyTorch is named first, so that a build without CUDA can be asked for.
 TORCH ?= torch
 
-.PHONY: install demo table1 test test-encoder lint bench figures api dist-check
+.PHONY: install demo table1 test test-all test-encoder lint bench figures api dist-check
 
 install: $(INSTALLED)
 
@@ -36,7 +37,10 @@ table1: $(INSTALLED)
 	$(BIN)/pacda table results/amazon
 
 test: $(DEV)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) -m 'not slow and not pretrained'
+
+test-all: $(DEV)
+	$(PYTEST)
 
 # It downloads a model of 130 MB.
 test-encoder: $(TEXT)

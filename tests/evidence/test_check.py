@@ -18,7 +18,7 @@ from pacda.io.readers.in_memory import as_table
 from pacda.io.reservoir import Reservoir
 
 pytestmark = pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def customers(n, seed):

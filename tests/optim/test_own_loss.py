@@ -20,7 +20,7 @@ from pacda.optim.spaces import Primal
 from pacda.optim.special import decay
 from pacda.selection.fitting import make_blocks
 
-PAGE = (Path(__file__).parent.parent / "docs/losses.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/losses.md").read_text("utf-8")
 LEARNER, SEARCH = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 X, y, X_TARGET, _ = shifted()
 

@@ -75,11 +75,11 @@ def test_the_reports_config_reruns_the_experiment(pacda, results):
 
 
 def test_the_latex_table_compiles(pacda, results):
-    shutil.copytree(Path(__file__).parent.parent / "results/amazon", results / "amazon")
-    for path in (Path(__file__).parent.parent / "studies/ablation").glob("*.0.json"):
+    shutil.copytree(Path(__file__).parents[2] / "results/amazon", results / "amazon")
+    for path in (Path(__file__).parents[2] / "studies/ablation").glob("*.0.json"):
         shutil.copy(path, results / "amazon")  # the notes name them all
     for name in ("selection", "suite"):  # the widest and the longest
-        shutil.copytree(Path(__file__).parent.parent / "studies" / name, results / name)
+        shutil.copytree(Path(__file__).parents[2] / "studies" / name, results / name)
     tables = pacda("table", results, "--format", "latex", "--published").stdout
     tables += pacda("table", results / "own", "--format", "latex", "--metric", "auc", "--against", LABELS[1]).stdout
     Path("t.tex").write_text(f"\\documentclass{{article}}\\begin{{document}}\n{tables}\\end{{document}}", "utf-8")
@@ -110,7 +110,7 @@ def test_the_heat_maps_show_the_stored_search(results):
 
 
 def test_heat_maps_tick_powers_of_ten_and_mark_the_cells_that_never_moved():
-    record = find_search(Path(__file__).parent.parent / "results/amazon", "books->electronics", "DALC")
+    record = find_search(Path(__file__).parents[2] / "results/amazon", "books->electronics", "DALC")
     axes = draw_grid(record).axes[0]
     assert [label.get_text() for label in axes.get_xticklabels()] == [f"$10^{{{k}}}$" for k in range(0, 9, 2)]
     np.testing.assert_allclose(axes.get_xticks(), np.linspace(0, 19, 5), atol=1e-4)

@@ -18,7 +18,7 @@ from pacda.experiment.planning import make_trials
 from pacda.tasks.store import Store
 from pacda.tasks.toys import Moons
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 BAYES = "algorithm: sklearn.naive_bayes.GaussianNB"
 FILES = {"name": "files", "source": "s.svm", "target": "t.svm"}
 

@@ -11,7 +11,7 @@ from runs import only
 from samples import records, shifted
 from sklearn.linear_model import LogisticRegression
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_worked_example_runs_on_workers(pacda, table):

@@ -34,7 +34,7 @@ from pacda.core.stored import STORED
 from pacda.model.storage import VERSION
 
 X, y, X_TARGET, _ = shifted()
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 MODELS = [
     PBGD3(class_weight={"no": 2}),
     PBDA(kernel="rbf", fit_intercept=True),

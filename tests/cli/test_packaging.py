@@ -16,7 +16,7 @@ from click.testing import CliRunner
 import pacda
 from pacda.cli import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 WORKFLOW = ROOT / ".github/workflows/ci.yml"
 
 

@@ -11,8 +11,8 @@ from pacda.tasks.public import Amazon
 
 PAIRS = Amazon.all_pairs()
 ERRORS = {"A": [0.3, 0.2, 0.1], "B": [0.2, 0.2, 0.4], "C": [0.4, 0.5, 0.3]}
-FORMATS = Path(__file__).parent / "formats"
-ROOT = Path(__file__).parent.parent
+FORMATS = Path(__file__).parents[1] / "formats"
+ROOT = Path(__file__).parents[2]
 
 
 def store(errors, rows=PAIRS[:3], tested=()):

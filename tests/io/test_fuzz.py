@@ -1,6 +1,6 @@
 """Sound files, damaged at random. Anything but success or a message is a bug.
 
-The damage is seeded. For a longer search: FUZZ_ROUNDS=5000 FUZZ_SEED=1 pytest tests/test_fuzz.py
+The damage is seeded. For a longer search: FUZZ_ROUNDS=5000 FUZZ_SEED=1 pytest tests/io/test_fuzz.py
 """
 
 import io
@@ -25,7 +25,7 @@ from pacda.reporting import FORMATS as TABLE_FORMATS
 from pacda.tasks.amazon_text import read_reviews
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 80))
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 SCRAPS = [
     *(character.encode() for character in "\n\r\t \"',;|:#[]{}-.&*!?\0\x1f\x85²٣−\ufeff"),
     *(b"\xff", b"9" * 5000, b"1e999", b"nan", b"null", b"```", b"sep=", b"Total", b"qid:", b"\\ud800", b"\\0"),

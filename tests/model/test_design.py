@@ -20,7 +20,7 @@ from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
 from pacda.tasks.store import Store
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_worked_example_of_a_learner_runs_everywhere(pacda, table, config, monkeypatch):

@@ -155,7 +155,7 @@ def test_uncompiled_code_gives_the_same_models():
         "models += (DALC(kernel='rbf', max_iter=4),)\n"
         "scores = [float(score) for model in models for score in model.fit(X, y, T).decision_function(T)]\n"
     )
-    path = os.pathsep.join(map(str, [Path(__file__).parent, Path(optim.__file__).parents[2]]))
+    path = os.pathsep.join(map(str, [Path(__file__).parents[1], Path(optim.__file__).parents[2]]))
     command = [sys.executable, "-c", program + "print(*scores)"]
     printed = subprocess.check_output(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": path})
     exec(program, compiled := {})

@@ -27,7 +27,7 @@ from scipy import sparse
 from pacda import load
 from pacda.io.readers import read_table
 
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 MODEL = FORMATS / "model-v1" / "matrix.pacda"
 ZEROS = np.zeros((1000, 1000))
 LAUGHS = "[&a0 [x, x], " + ", ".join(f"&a{k + 1} [*a{k}, *a{k}]" for k in range(40)) + "]"

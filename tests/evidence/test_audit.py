@@ -305,7 +305,7 @@ def test_certify_and_audit_give_one_number_and_every_sheet_counts(user, pacda):
 
 @pytest.mark.parametrize("is_saved_again", [False, True])
 def test_sheets_of_the_first_version_give_what_they_gave(is_saved_again):
-    folder = Path(__file__).parent / "formats" / "sheet-v1"
+    folder = Path(__file__).parents[1] / "formats" / "sheet-v1"
     library.save(library.load(folder / "model.pacda"), "m")
     model, sheets = "m" if is_saved_again else folder / "model.pacda", [folder / "first.csv", folder / "second.csv"]
     found = library.audit(model, folder / "target.csv", labels=sheets).as_dict()

@@ -19,7 +19,7 @@ from pacda.reporting.figures.results import critical_difference, draw_curve, dra
 from pacda.reporting.request import one_table
 from pacda.reporting.table import View
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 ROWS = [f"t{k}" for k in range(7)]
 SKILLS = {"A": 0.3, "B": 1.0, "C": 2.0}
 

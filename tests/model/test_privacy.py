@@ -13,7 +13,7 @@ from tables import QUICK, fit, said
 import pacda as library
 from pacda.core.errors import UserError
 
-FORMATS = Path(__file__).parent / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def ring(n, seed):
