@@ -1,1 +1,1 @@
-"""AutoAdapt, and the pieces that it is made of."""
+"""AutoAdapt, its parts, and BoundSearch. To follow AutoAdapt's method, start at `AutoAdapt._adapt`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from pacda.bounds.empirical import gaussian_errors
 from pacda.core.arguments import two_classes
 from pacda.core.errors import UserError
 from pacda.core.groups import independent_rows, split_groups
-from pacda.core.ledger import LABELLED_TARGET, SOURCE, SeenBy, TrainingSample
+from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, SeenBy, TrainingSample
 from pacda.core.problem import FeatureInfo, Problem
 from pacda.core.rows import check_rows, stack
 from pacda.core.stored import stored
@@ -29,14 +29,13 @@ from pacda.estimators.checks import check_choice, check_number, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers
 from pacda.estimators.pbgd3 import PBGD3
-from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
+from pacda.selection.fitting import configured, fit_one, grid_cells, learner_of, make_blocks
 from pacda.selection.search import ReverseSearchCV
 
-PRIOR_PARAMS = ("kernel", "gamma", "degree", "coef0", "fit_intercept")
+_PRIOR_PARAMS = ("kernel", "gamma", "degree", "coef0", "fit_intercept")
 """These define the voters, and so the prior. The learners' other parameters only pick a posterior."""
-
 _PRIOR_GRID = {"omega": [0.1, 1, 10, 100, 1000]}
-_DISTANCES = np.r_[0, np.geomspace(0.25, 256, 21)]
+_DISTANCES = np.r_[0, np.geomspace(0.25, 256, 21)]  # the lengths that are tried for w − w₀
 
 
 def count_priors(cells: Sequence[Cell], free: Collection[str]) -> int:
@@ -69,7 +68,7 @@ class Posterior:
         return centre + self.stretch * self.shift.margins(X)[0]
 
 
-class Candidate(NamedTuple):
+class CellPosterior(NamedTuple):
     """A cell's best posterior, or why it has none."""
 
     bound: float = np.nan
@@ -79,12 +78,12 @@ class Candidate(NamedTuple):
     failure: str | None = None
 
 
-class _Rows(NamedTuple):
+class _SignedRows(NamedTuple):
     X: Matrix
     signs: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "_Rows":
-        return _Rows(self.X[rows], self.signs[rows])
+    def take(self, rows: np.ndarray | slice) -> "_SignedRows":
+        return _SignedRows(self.X[rows], self.signs[rows])
 
 
 @stored("BoundSearch", "posterior_ kl_ bound_ best_params_ best_index_ results_ n_priors_ trained_on_")
@@ -124,6 +123,15 @@ class BoundSearch(Classifier):
     posterior_, kl_, n_priors_
     coef_, intercept_
         For the linear kernel.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from pacda import PBGD3
+    >>> X, y = make_blobs(400, centers=[[-1, -1], [1, 1]], random_state=0)
+    >>> search = BoundSearch(PBGD3(), {"omega": [1, 10]}).fit(X, y)
+    >>> round(search.bound_, 1)  # on the Gibbs risk
+    0.2
     """
 
     estimator: BaseEstimator
@@ -168,59 +176,55 @@ class BoundSearch(Classifier):
         self.search(Problem.of(X, y, X_target, sample_domain, None, labelled_target, feature_info, groups))
         return self
 
-    def search(self, problem: Problem) -> list[Candidate]:
-        """Fit, and return every cell's candidate."""
+    def search(self, problem: Problem) -> list[CellPosterior]:
+        """Fit, and return every cell's best posterior."""
         self.check_params()
         problem = problem.checked(self)
         self.classes_ = two_classes(problem.y)
         hashed, target = problem.hashed(), problem.X_target
-        labelled = _Rows(problem.X, np.where(problem.y == self.classes_[1], 1, -1))
+        labelled = _SignedRows(problem.X, np.where(problem.y == self.classes_[1], 1, -1))
         if problem.n_target_labels:
-            self.trained_on_ = [
-                TrainingSample.of(role, rows, SeenBy.POSTERIOR if role == LABELLED_TARGET else SeenBy.PRIOR)
-                for role, rows in hashed.items()
-            ]
-            return self._search_on_target(
-                problem, labelled.take(problem.source), labelled.take(problem.labelled_target)
-            )
-        if target is None and self.minimise == "target":
-            raise UserError("a bound on the target needs X_target")
+            if len(set(problem.y[problem.labelled_target])) < 2:
+                raise UserError("the target's labels are all of one class; label more rows")
+            seen_by: dict[str, Any] = {SOURCE: SeenBy.PRIOR, TARGET: SeenBy.PRIOR}
+            for_prior = self._with_pseudo_labels(problem, labelled.take(problem.source))
+            for_bound = labelled.take(problem.labelled_target)
+        else:
+            if target is None and self.minimise == "target":
+                raise UserError("a bound on the target needs X_target")
+            groups = np.zeros(len(problem.y)) if problem.groups is None else problem.groups[problem.source]
+            share, others = split_groups(groups, self.prior_share, self.random_state)
+            seen_by = {SOURCE: np.full(len(groups), SeenBy.POSTERIOR)}
+            seen_by[SOURCE][share] = SeenBy.PRIOR if any(self.prior_scales) else SeenBy.POSTERIOR
+            if not len(others := others[independent_rows(hashed[SOURCE])[others]]):
+                raise UserError("the groups are too few or too uneven to leave a row for the bound")
+            for_prior, for_bound = labelled.take(share), labelled.take(others)
+        self.trained_on_ = [TrainingSample.of(k, rows, seen_by.get(k, SeenBy.POSTERIOR)) for k, rows in hashed.items()]
+        return self._search(for_prior, for_bound, target, self.minimise == "target" and not problem.n_target_labels)
 
-        groups = np.zeros(len(problem.y)) if problem.groups is None else problem.groups[problem.source]
-        for_prior, others = split_groups(groups, self.prior_share, self.random_state)
-        seen_by = np.full(len(groups), SeenBy.POSTERIOR)
-        seen_by[for_prior] = SeenBy.PRIOR if any(self.prior_scales) else SeenBy.POSTERIOR
-        self.trained_on_ = [
-            TrainingSample.of(role, rows, seen_by if role == SOURCE else SeenBy.POSTERIOR)
-            for role, rows in hashed.items()
-        ]
-        if not len(for_bound := others[independent_rows(hashed[SOURCE])[others]]):
-            raise UserError("the groups are too few or too uneven to leave a row for the bound")
-        return self._search(labelled.take(for_prior), labelled.take(for_bound), target, self.minimise)
+    def _with_pseudo_labels(self, problem: Problem, source: _SignedRows) -> _SignedRows:
+        """The source, and the unlabelled target as AutoAdapt labels it without seeing any target label."""
+        if (target := problem.X_target) is None or not any(self.prior_scales):
+            return source
+        teacher = fit_one(AutoAdapt(random_state=self.random_state), problem.take(np.arange(len(source.signs))))
+        guessed = np.where(teacher.predict(target) == self.classes_[1], 1, -1)
+        return _SignedRows(stack([source.X, target]), np.r_[source.signs, guessed])
 
-    def _search_on_target(self, problem: Problem, source: _Rows, known: _Rows) -> list[Candidate]:
-        if len(set(known.signs)) < 2:
-            raise UserError("the target's labels are all of one class; label more rows")
-        if (target := problem.X_target) is not None and any(self.prior_scales):
-            teacher = fit_one(AutoAdapt(random_state=self.random_state), problem.take(np.arange(len(source.signs))))
-            guessed = np.where(teacher.predict(target) == self.classes_[1], 1, -1)
-            source = _Rows(stack([source.X, target]), np.r_[source.signs, guessed])
-        return self._search(source, known, target, "source")
-
-    def _search(self, for_prior: _Rows, for_bound: _Rows, target: Matrix | None, minimise: str) -> list[Candidate]:
-        """`minimise` is "source" for the bound on the domain of `for_bound`, whichever that is."""
+    def _search(
+        self, for_prior: _SignedRows, for_bound: _SignedRows, target: Matrix | None, on_target: bool
+    ) -> list[CellPosterior]:
+        """The bound is on the domain of `for_bound`, or if `on_target` it is the adaptation bound from there."""
         cells = grid_cells(self.estimator, {} if self.param_grid is None else self.param_grid)
         scales = list(dict.fromkeys(self.prior_scales)) if len(for_prior.signs) else [0]
         self.n_priors_ = len(scales) * count_priors(cells, self.estimator.free_params)
 
-        candidates = [Candidate()] * len(cells)
+        candidates, batched = [CellPosterior()] * len(cells), self.estimator.batch_params
         for block in make_blocks(self.estimator, cells):
-            batched = self.estimator.batch_params
             learner = configured(self.estimator, {k: v for k, v in cells[block[0]].items() if k not in batched})
             settings = [{k: v for k, v in cells[position].items() if k in batched} for position in block]
             prior = _learn_prior(learner, for_prior) if any(scales) else None
             for scale in scales:
-                found = self._candidates(learner, settings, prior, scale, for_bound, target, minimise)
+                found = self._candidates(learner, settings, prior, scale, for_bound, target, on_target)
                 for position, candidate in zip(block, found, strict=True):
                     if candidates[position].posterior is None or candidate.bound < candidates[position].bound:
                         candidates[position] = candidate
@@ -233,21 +237,22 @@ class BoundSearch(Classifier):
         settings: Sequence[Cell],
         prior: Classifiers | None,
         scale: float,
-        source: _Rows,
+        source: _SignedRows,
         target: Matrix | None,
-        minimise: str,
-    ) -> list[Candidate]:
+        on_target: bool,
+    ) -> list[CellPosterior]:
+        """Fit a block of cells around one prior, and stretch each w − w₀ to the length with the lowest bound."""
         samples = [source.X] if target is None else [source.X, target]
         centres = [scale * prior.margins(X)[0] if prior else np.zeros(X.shape[0]) for X in samples]
         labels = np.tile(source.signs, (len(settings), 1))
         batch = learner.fit_batch(settings, source.X, labels, target, prior_margins=np.concatenate(centres))
         norms = np.sqrt(batch.classifiers.squared_norms())
-        shifts = [batch.classifiers.margins(X) for X in samples[: 2 if minimise == "target" else 1]]
+        shifts = [batch.classifiers.margins(X) for X in samples[: 2 if on_target else 1]]
 
         candidates = []
         for k, failure in enumerate(batch.failures):
             if failure:
-                candidates.append(Candidate(failure=failure))
+                candidates.append(CellPosterior(failure=failure))
                 continue
             distances = np.r_[_DISTANCES, norms[k]] if norms[k] > 0 else np.zeros(1)
             stretches = distances / (norms[k] or 1)
@@ -256,11 +261,11 @@ class BoundSearch(Classifier):
             best = int(np.argmin(bounds))
             shift = replace(batch.classifiers, coefficients=batch.classifiers.coefficients[[k]])
             posterior = Posterior(prior, scale, shift, float(stretches[best]), float(distances[best] ** 2 / 2))
-            candidates.append(Candidate(float(bounds[best]), posterior, batch.n_iter[k], batch.stop_reason[k]))
+            candidates.append(CellPosterior(float(bounds[best]), posterior, batch.n_iter[k], batch.stop_reason[k]))
         return candidates
 
     def _bounds(self, margins: list[np.ndarray], signs: np.ndarray, kls: np.ndarray) -> np.ndarray:
-        """Seeger's bound or `TargetLimits.gibbs_risk`, for many posteriors at once and not cut off at 1."""
+        """Seeger's bound, or with the target's margins too `TargetLimits.gibbs_risk`. It is not cut off at 1."""
         errors, delta = gaussian_errors(margins[0], signs), self.delta / self.n_priors_
         if len(margins) == 1:
             return kl_upper(errors.mean(axis=1), kl_radius(len(signs), kls, delta))
@@ -271,7 +276,7 @@ class BoundSearch(Classifier):
         )
         return np.minimum(disagreement, 0.5) / 2 + self.beta * joint_error
 
-    def _keep_best(self, cells: list[Cell], candidates: list[Candidate]) -> None:
+    def _keep_best(self, cells: list[Cell], candidates: list[CellPosterior]) -> None:
         bounds, posteriors = np.array([each.bound for each in candidates]), [each.posterior for each in candidates]
         if np.isnan(bounds).all():
             raise UserError(f"every cell of the grid failed, the first with: {candidates[0].failure}")
@@ -326,14 +331,13 @@ class BoundSearch(Classifier):
         return np.sum([factor * each.weights(self.n_features_in_)[part] for factor, each in terms if each], axis=0)
 
 
-def _learn_prior(learner: BaseEstimator, rows: _Rows) -> Classifiers:
+def _learn_prior(learner: BaseEstimator, rows: _SignedRows) -> Classifiers:
     """A source-only classifier with the learner's kernel, scaled so that its margins have a mean square of 1."""
     fewest = min(np.count_nonzero(rows.signs == sign) for sign in (1, -1))
     if fewest < 2:
         raise UserError("the prior's share of the source needs two rows of each class; raise prior_share or make it 0")
-    model = PBGD3(**{name: getattr(learner, name) for name in PRIOR_PARAMS})
-    found = (
-        ReverseSearchCV(model, _PRIOR_GRID, cv=min(5, int(fewest)), select="cv").fit(*rows).best_estimator_.classifiers_
-    )
+    model = PBGD3(**{name: getattr(learner, name) for name in _PRIOR_PARAMS})
+    search = ReverseSearchCV(model, _PRIOR_GRID, cv=min(5, int(fewest)), select="cv")
+    found = learner_of(search.fit(*rows)).classifiers_
     size = np.sqrt(np.mean(found.margins(rows.X) ** 2))
     return replace(found, coefficients=found.coefficients / (size or 1))

@@ -7,31 +7,50 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
-from sklearn.base import BaseEstimator
+from scipy.special import expit, ndtr, ndtri, softmax
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pacda.auto.baseline import Baseline, unit_rows
-from pacda.auto.basis import fit_basis
-from pacda.auto.members import PAC_BAYES
-from pacda.auto.preparation import encoder_for, prepared, stated_shares, thinned
-from pacda.auto.recipe import Options, adapt
-from pacda.auto.views import fit_views, has_two_views
-from pacda.auto.vote import LogitClassifier
-from pacda.core.errors import AdaptationWarning, UserError
+from pacda.auto import recipe, thresholds
+from pacda.auto.baseline import (
+    Baseline,
+    SourceModels,
+    TunedRidge,
+    source_only_vote,
+    try_unit_rows,
+    tuned_logistic,
+    tuned_ridge,
+)
+from pacda.auto.features import DomainFeatures, Landmarks, UnitRows, numbered, subsampled
+from pacda.auto.self_training import FeatureHalves, beats_chance
+from pacda.auto.vote import LogitClassifier, Member, Vote, by_class
+from pacda.core.errors import AdaptationWarning, UserError, collected
+from pacda.core.frames import unusable_column
 from pacda.core.ledger import SeenBy, TrainingSample
-from pacda.core.problem import FeatureInfo, Problem
-from pacda.core.rows import array_output, check_rows
+from pacda.core.problem import FeatureInfo, Kind, Problem
+from pacda.core.rows import array_output, check_rows, dense
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows, Seed
+from pacda.core.words import percents
+from pacda.encoding.columns import fit_encoder
+from pacda.encoding.encoder import Encoder
+from pacda.encoding.features import SPARSE_NORM
+from pacda.encoding.groups import with_groups
 from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_flag, check_seed
 from pacda.estimators.kernels import only_columns, used_columns
+from pacda.io.labels import Classes
+from pacda.io.matching import Schema
 from pacda.io.readers.in_memory import as_table
+from pacda.io.samples import Samples
+from pacda.selection.fitting import fit_one
+from pacda.shift import calibration
+from pacda.shift.sources import weigh_sources
 
-_MOST_ROWS, _BATCH = 100_000, 4000
-_LEAST = 1e-12
+_ROWS_A_BATCH = 4000
+_VIEWS = {"words": Kind.EMBEDDING, "encoder": Kind.TERM}
+"""The two views of a text, and the kind of column that each leaves out. A table's other columns are in both."""
 
 
 @stored(
@@ -94,6 +113,17 @@ class AutoAdapt(LogitClassifier):
     features_ : DomainFeatures
     trained_on_ : list
         Hashes of the rows, on which `certify` gives no guarantee.
+
+    Examples
+    --------
+    The target's classes have moved across the source's boundary, and AutoAdapt follows them without their labels:
+
+    >>> from sklearn.datasets import make_blobs
+    >>> X, y = make_blobs(80, centers=[[-2, 0], [2, 0]], cluster_std=0.4, random_state=0)
+    >>> X_target = X + [3, 0]
+    >>> model = AutoAdapt().fit(X, y, X_target)
+    >>> model.score(X_target, y), float((model.baseline_.predict(X_target) == y).mean())
+    (1.0, 0.5)
     """
 
     target_shares: Any = None
@@ -118,14 +148,13 @@ class AutoAdapt(LogitClassifier):
             check_count(name, getattr(self, name), least=0)
         for name in ("curved", "weigh_sources", "vote", "trees", "cautious"):
             check_flag(name, getattr(self, name))
-        if not isinstance(self.pac_bayes, list | tuple):
-            raise UserError(f"pac_bayes must be a list of names from {list(PAC_BAYES)}, not {self.pac_bayes!r}")
-        for name in self.pac_bayes:
-            check_choice("pac_bayes", name, PAC_BAYES)
-        if not isinstance(self.members, list | tuple) or not all(
-            hasattr(each, "predict_proba") for each in self.members
-        ):
-            raise UserError(f"members must be a list of classifiers that have predict_proba, not {self.members!r}")
+        names, members = self.pac_bayes, self.members
+        if not isinstance(names, list | tuple):
+            raise UserError(f"pac_bayes must be a list of names from {list(recipe.PAC_BAYES)}, not {names!r}")
+        for name in names:
+            check_choice("pac_bayes", name, recipe.PAC_BAYES)
+        if not isinstance(members, list | tuple) or not all(hasattr(each, "predict_proba") for each in members):
+            raise UserError(f"members must be a list of classifiers that have predict_proba, not {members!r}")
         check_class_weight(self.class_weight)
         check_seed(self.random_state)
 
@@ -161,47 +190,124 @@ class AutoAdapt(LogitClassifier):
         """
         self.check_params()
         problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info, groups)
-        notes: list[str] = []
-        self.encoder_, problem = encoder_for(problem, notes)
-        given_groups, problem = problem.groups, prepared(self, problem, self.encoder_)
+        self.notes_: list[str] = []
+        self.encoder_, checked = self._as_matrix(problem)
+        self.classes_, problem = numbered(checked)
         self.weighted_ = sample_weight is not None
-        hashed = replace(problem, groups=given_groups).hashed()
+        hashed = replace(problem, groups=checked.groups).hashed()
         self.trained_on_ = [TrainingSample.of(*each, SeenBy.PRIOR) for each in hashed.items()]
 
-        seed, n_given = check_random_state(self.random_state).randint(2**31), len(problem.domains)
-        self.columns_ = None if problem.feature_info else used_columns(problem.rows)
-        if has_two_views(problem):
-            views, self.features_, self.landmarks_, self.unit_rows_ = fit_views(self, problem, seed), None, None, None
-            self.vote_, self.baseline_, self.target_shares_, self.source_weights_, self.adapted_, self.notes_ = views
-            return self
-        problem = thinned(problem, _MOST_ROWS, seed).mapped(lambda rows: only_columns(rows, self.columns_))
-        shares = None if self.target_shares is None else stated_shares(self.target_shares, problem, self.classes_)
-        self.unit_rows_, unscaled = unit_rows(problem, seed)
-        if self.unit_rows_:
-            problem = self.unit_rows_.applied(problem)
-            notes.append("Scaled each row to length 1, since the columns look like intensities, such as pixels.")
-        basis = fit_basis(problem, self.n_topics, self.weigh_sources, self.curved, seed)
-        outcome = adapt(
-            basis, Options(shares, self.n_rounds, self.vote, self.pac_bayes, self.trees, self.members, self.cautious)
-        )
-
-        self.features_, self.landmarks_, self.source_weights_ = basis.features, basis.landmarks, basis.source_weights
-        logistic = unscaled or Baseline(basis.source_only.member, None, basis.source_only_error)
-        self.baseline_ = replace(logistic, columns=self.columns_)
-        self.vote_ = outcome.vote.shifted(self._log_costs(outcome.shares))
-        self.target_shares_, self.adapted_ = outcome.shares, outcome.adapted
-        self.notes_ = list(dict.fromkeys([*notes, *basis.notes, *outcome.notes, *outcome.doubts]))
-        if len(problem.domains) < n_given:
-            self.notes_.insert(0, f"Learned from {len(problem.domains):,} random rows of the {n_given:,}.")
-        for doubt in outcome.doubts:
-            warnings.warn(doubt, AdaptationWarning, stacklevel=3)
+        info, seed = problem.feature_info, check_random_state(self.random_state).randint(2**31)
+        self.columns_ = None if info else used_columns(problem.rows)
+        self.unit_rows_: UnitRows | None = None
+        self.features_: DomainFeatures | None = None
+        self.landmarks_: Landmarks | None = None
+        has_two_views = info and np.isin(list(_VIEWS.values()), info.kinds).all()
+        for warning in self._adapt_each_view(problem, seed) if has_two_views else self._adapt(problem, seed):
+            warnings.warn(warning, stacklevel=3)
         return self
 
-    def _log_costs(self, shares: np.ndarray) -> np.ndarray:
+    def _adapt(self, problem: Problem, seed: int) -> list[Any]:
+        """The method, step by step. Sets the fitted attributes, and returns the warnings to give."""
+        # 1. Scale the rows, if they are intensities such as pixels.
+        problem = subsampled(problem, seed, self.notes_).mapped(lambda rows: only_columns(rows, self.columns_))
+        stated = None
+        if self.target_shares is not None:
+            stated = calibration.stated_shares(self.target_shares, problem, self.classes_)
+        self.unit_rows_, unscaled_baseline = try_unit_rows(problem, seed)
+        if self.unit_rows_:
+            problem = self.unit_rows_.applied(problem)
+            self.notes_.append("Scaled each row to length 1, since the columns look like intensities, such as pixels.")
+
+        # 2. Learn features from all domains, weight the sources, and fit two linear models to their labels.
+        models = self._source_models(problem, seed)
+        problem, halves = models.problem, FeatureHalves.of(models)
+        baseline = unscaled_baseline or Baseline(models.logistic.member, None, models.logistic_error)
+        self.baseline_ = replace(baseline, columns=self.columns_)
+
+        # 3. Let the source-only models vote. Trees join them unless very many features mark the classes, as in a text.
+        vote = source_only_vote(models, self.trees and halves.redundancy < 1, self.members, self.notes_)
+        if stated is not None:
+            vote.shift(np.log(stated / problem.source_shares))
+
+        # 4. Correct for label shift, and add the members that learn from the unlabelled target.
+        if min(problem.n_target, problem.source.stop) < (fewest := thresholds.FEWEST_ADAPTING_ROWS):
+            self.notes_.append(f"Did not self-train, which takes {fewest} rows or more of each domain.")
+        elif not any(beats_chance(problem, each.logits) for each in vote.members.values()):
+            vote.warn_of_no_transfer("even on the source, the labels are predicted no better than by chance")
+        else:
+            shares, explained = recipe.correct_label_shift(vote, models) if stated is None else (stated, 0.0)
+            shift = recipe.TargetShift(shares, stated is not None, explained, halves)
+            for add_members in recipe.ADAPTED_MEMBERS:
+                if not vote.is_closed:
+                    add_members(vote, models, shift, self)
+
+        # 5. Use what the user knows: target labels, class shares, and the cost of each kind of error.
+        if problem.n_target_labels:
+            recipe.learn_from_target_labels(vote, models)
+        self.target_shares_ = recipe.final_shares(vote, problem, stated)
+        self.adapted_ = vote.adapted
+        vote.shift(self._log_costs())
+        self.vote_, self.notes_ = vote.build(), list(dict.fromkeys(self.notes_ + vote.warnings))
+        return list(map(AdaptationWarning, vote.warnings))
+
+    def _source_models(self, given: Problem, seed: int) -> SourceModels:
+        features = DomainFeatures(self.n_topics, random_state=seed).fit(given.rows, feature_info=given.feature_info)
+        if (n_counts := len(features.counts_)) and not given.feature_info:
+            self.notes_.append(f"Read {n_counts:,} columns as counts.")
+        if n_topics := features.topics_.shape[1]:
+            self.notes_.append(f"Learned {n_topics} topics from all domains: groups of features that occur together.")
+        rows, shares = features.transform(given.rows), np.bincount(given.domains[given.source]) / given.source.stop
+        if self.weigh_sources and len(shares) > 1:
+            shares, factors = weigh_sources(rows, given.domains)
+            given = given.scaled(source=factors)
+            self.notes_.append(f"Weighted the sources {percents(shares)}, by how much they resemble the target.")
+        ridge, landmarks = tuned_ridge(given.with_rows(rows), self.curved and not n_counts, seed, self.notes_)
+        self.features_, self.landmarks_, self.source_weights_ = features, landmarks, shares
+        return SourceModels(given, features, ridge, landmarks, *tuned_logistic(given, features, seed), seed)
+
+    def _log_costs(self) -> np.ndarray:
         if self.class_weight == "balanced":
-            return -np.log(np.maximum(shares, _LEAST))
+            return -np.log(np.maximum(self.target_shares_, 1e-12))
         costs = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
-        return np.log(np.maximum(costs, _LEAST))
+        return np.log(np.maximum(costs, 1e-12))
+
+    def _as_matrix(self, problem: Problem) -> tuple[Encoder | None, Problem]:
+        """Tables with strings, missing values or dates get the encoder of `pacda.fit`, and the groups that it finds."""
+        if not any(map(unusable_column, problem.parts)):
+            return None, problem.checked(self)
+        tables = problem.mapped(as_table)
+        pooled = replace(tables, domains=np.minimum(problem.domains, 0))  # the sources are all in the first table
+        with collected(self.notes_, AdaptationWarning):
+            samples = with_groups(Samples(pooled, Schema.of(tables.parts[0], None), [], Classes([])))
+            encoder = fit_encoder(samples)
+        validate_data(self, problem.parts[0], skip_check_array=True)
+        encoded, groups = encoder.encoded(tables), samples.problem.groups if problem.groups is None else problem.groups
+        return encoder, replace(encoded, parts=(encoded.rows,), groups=groups)
+
+    def _adapt_each_view(self, problem: Problem, seed: int) -> list[Any]:
+        """Adapt a text's words and its embedding apart, and let the two vote. Returns the heavier view's warnings.
+
+        In one linear model the embedding would drown the words, since it fits the source better, even where only the
+        words carry over to the target.
+        """
+        views, caught = {}, {}
+        for name in _VIEWS:
+            with warnings.catch_warnings(record=True, action="always") as caught[name]:
+                views[name] = TextView.fitted(self, problem, name)
+        fits = {name: view.estimator for name, view in views.items()}
+
+        weight, why = _encoder_weight(problem, [fit.baseline_.error for fit in fits.values()], seed)
+        if problem.n_target_labels > 1:
+            weight, why = _weight_by_labels(self, problem, weight, seed), "by how they predict the target's labels"
+        self.vote_ = Vote(dict(views), {"words": 1 - weight, "encoder": weight})
+        self.baseline_ = replace(fits["encoder"].baseline_, columns=views["encoder"].columns)
+        self.target_shares_ = np.dot([1 - weight, weight], [fit.target_shares_ for fit in fits.values()])
+        self.source_weights_ = np.dot([1 - weight, weight], [fit.source_weights_ for fit in fits.values()])
+        self.adapted_ = any(fit.adapted_ for fit in fits.values())
+        self.notes_.append(f"Gave the encoder {weight:.0%} of the vote and the words {1 - weight:.0%}, {why}.")
+        self.notes_ += [f"With the {name}: {note}" for name, fit in fits.items() for note in fit.notes_]
+        return [each.message for each in caught["encoder" if weight >= 0.5 else "words"] or ()]
 
     def summary(self) -> str:
         return "AutoAdapt"
@@ -210,9 +316,9 @@ class AutoAdapt(LogitClassifier):
         return self.encoder_.encode(as_table(X)) if self.encoder_ else check_rows(self, X)
 
     def votes(self, X: Rows, positive: int) -> tuple[np.ndarray, float]:
-        """A voter draws this class or its strongest rival, by their odds. So the majority is the prediction.
+        """For a bound: a voter picks this class or the likeliest other one by their odds, so their majority predicts.
 
-        The posterior is the prior, so the KL is 0.
+        The model is fixed before the bound sees any row, so the KL is 0.
         """
         logits = self._logits(X)
         return expit(logits[:, positive] - np.delete(logits, positive, axis=1).max(axis=1)), 0.0
@@ -221,9 +327,87 @@ class AutoAdapt(LogitClassifier):
     def _logits(self, X: Rows) -> np.ndarray:
         check_is_fitted(self, "vote_")
         X = only_columns(self.checked_rows(X), self.columns_)
-        return np.vstack([self._batch_logits(X[rows].astype(float)) for rows in gen_batches(X.shape[0], _BATCH)])
+        batches = gen_batches(X.shape[0], _ROWS_A_BATCH)
+        return np.vstack([self._batch_logits(X[rows].astype(float)) for rows in batches])
 
     def _batch_logits(self, X: Matrix) -> np.ndarray:
         X = self.unit_rows_(X) if self.unit_rows_ else X
         features = self.features_.transform(X) if self.features_ else X
         return self.vote_.logits(X, self.landmarks_.extend(features) if self.landmarks_ else features)
+
+
+@stored("View", "columns is_dense estimator offsets")
+@dataclass(frozen=True)
+class TextView(Member):
+    """A whole AutoAdapt, fitted on a text's words or on its embedding."""
+
+    columns: np.ndarray
+    is_dense: bool
+    estimator: AutoAdapt
+    offsets: np.ndarray | float = 0.0
+
+    @classmethod
+    def fitted(cls, parent: AutoAdapt, problem: Problem, name: str) -> "TextView":
+        assert problem.feature_info is not None
+        names, kinds = problem.feature_info
+        view = cls(columns := np.flatnonzero(kinds != _VIEWS[name]), name == "encoder", clone(parent))
+        info = FeatureInfo([names[k] for k in columns], kinds[columns])
+        fit_one(view.estimator, replace(problem.mapped(view.rows), y=parent.classes_[problem.y], feature_info=info))
+        return view
+
+    def rows(self, X: Matrix) -> Matrix:
+        return dense(only_columns(X, self.columns)) if self.is_dense else only_columns(X, self.columns)
+
+    def logits(self, X: Matrix) -> np.ndarray:
+        return by_class(np.atleast_2d(self.estimator.decision_function(self.rows(X)).T)).T + self.offsets
+
+
+def _encoder_weight(problem: Problem, source_errors: list[float | None], seed: int) -> tuple[float, str]:
+    """The encoder's share of the vote, and why. Its odds are the square of the lower of two ratios.
+
+    The first is the words' expected error on the target over the encoder's, for Gaussian scores whose class means draw
+    together as variance is lost. The second is the variance that the encoder's scores keep over what they lose. So the
+    words, which can learn the target's own vocabulary, are the fallback.
+    """
+    kept = np.array([_variance_kept(problem, kind, seed) for kind in (Kind.TERM, Kind.EMBEDDING)])
+    errors = np.clip([error or 0 for error in source_errors], 1 / (problem.source.stop + 2), 0.5)
+    words, encoder = ndtr(ndtri(errors) * np.sqrt(kept))
+    share, why = min(
+        (words / (words + encoder), "by their errors on the source and how much of their scores' variance they keep"),
+        (kept[1], f"since the encoder's scores keep only {kept[1]:.0%} of their variance on the target"),
+    )
+    return float(share**2 / (share**2 + (1 - share) ** 2)), why
+
+
+def _variance_kept(problem: Problem, kind: Kind, seed: int) -> float:
+    """The variance of a source-only model's scores on the target, over that on held-out source rows. At most 1.
+
+    Most of that variance lies between the classes. If the target loses it, its classes differ in other directions.
+    """
+    assert problem.feature_info is not None
+    if problem.n_target < 2:
+        return 1.0
+    rows = only_columns(problem.rows, np.flatnonzero(problem.feature_info.kinds == kind))
+    rows = (dense(rows) if kind == Kind.EMBEDDING else rows) / SPARSE_NORM
+    scores = TunedRidge.of(problem.with_rows(rows), seed).model.scores
+    # Uneven classes lower the variance too, so the source is given the shares that the target seems to have.
+    logits, shares = calibration.on_source(problem, scores).logits(scores[problem.target]), problem.source_shares
+    for _ in range(thresholds.SHARE_EM_STEPS):
+        shares = softmax(logits + np.log(shares / problem.source_shares), axis=1).mean(axis=0)
+    expected = calibration.moments(scores[problem.source], problem.source_weights_at(shares))[1]
+    return min(calibration.moments(scores[problem.target])[1] / expected, 1.0) ** 2 if expected else 1.0
+
+
+def _weight_by_labels(parent: AutoAdapt, problem: Problem, weight: float, seed: int) -> float:
+    """The posterior mean of the encoder's weight, given out-of-fold predictions. Half of the prior is on `weight`."""
+    source, labelled = np.split(np.arange(len(problem.y)), [problem.source.stop])
+    halves = np.array_split(np.random.default_rng(seed).permutation(labelled), 2)
+    weights = np.r_[weight, np.linspace(0, 1, 11)]
+    log_posterior = np.r_[np.log(len(weights) - 1), np.zeros(len(weights) - 1)]
+    for seen, held_out in (halves, halves[::-1]):
+        with warnings.catch_warnings(action="ignore", category=AdaptationWarning):
+            fewer = problem.take(np.r_[source, np.sort(seen)])
+            logits = [TextView.fitted(parent, fewer, name).logits(problem.rows[held_out]) for name in _VIEWS]
+        mixed = np.tensordot(np.c_[1 - weights, weights], logits, 1)
+        log_posterior += recipe.log_likelihoods(mixed, problem.one_hot[held_out])
+    return float(softmax(log_posterior) @ weights)

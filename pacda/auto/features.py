@@ -1,19 +1,23 @@
-"""A representation that is learned from the unlabelled rows of both domains."""
+"""The rows that AutoAdapt learns from, and the features that it learns from the unlabelled rows of all domains."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags, gen_batches, resample
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from pacda.core.problem import FeatureInfo, Kind
+from pacda.auto import thresholds
+from pacda.core.arguments import several_classes
+from pacda.core.errors import UserError
+from pacda.core.problem import FeatureInfo, Kind, Problem
 from pacda.core.rows import canonical, check_rows, dense, stack
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows, Seed
@@ -21,12 +25,35 @@ from pacda.estimators.checks import check_count, check_seed
 from pacda.estimators.kernels import only_columns
 from pacda.optim.spaces import inverse_root, squared_norms
 
-_FEWEST_COUNTS = 100
-_FLOOR_SHARE = 0.05
-_MOST_TOPIC_TERMS, _MOST_TOPIC_ROWS = 5000, 50_000
-_ROWS_A_TOPIC = 20
-_COLUMNS_A_BATCH = 64
-_TOPIC_LENGTH = 0.6
+_ROWS_A_BATCH, _COLUMNS_A_BATCH = 2000, 64
+_GAMMAS = (0.5, 2.0, 8.0)
+
+
+def numbered(problem: Problem) -> tuple[np.ndarray, Problem]:
+    """A checked problem's classes, and the problem with class numbers for labels, groups, and a mean weight of 1."""
+    classes = several_classes(problem.y)
+    if not problem.source_shares.all():
+        raise UserError("sample_weight is zero on all rows of a class; drop those rows, or give one a weight")
+    return classes, _with_unit_weights(replace(problem.grouped(), y=np.searchsorted(classes, problem.y)))
+
+
+def subsampled(problem: Problem, seed: int, notes: list[str]) -> Problem:
+    """About `MOST_ROWS` random rows of the sources, and as many of the target. Rare classes keep more of theirs."""
+    most, y = thresholds.MOST_ROWS, problem.y[problem.source]
+    chances = np.full(len(problem.domains), most / max(problem.n_target, 1))
+    chances[problem.source] = np.minimum(np.maximum(most / len(y), thresholds.RARE_CLASS_ROWS / np.bincount(y)[y]), 1)
+    chances[problem.labelled_target] = 1
+    if (kept := np.random.default_rng(seed).random(len(chances)) < chances).all():
+        return problem
+    notes.insert(0, f"Learned from {kept.sum():,} random rows of the {len(kept):,}.")
+    labelled, unlabelled = map(np.flatnonzero, np.split(kept, [len(problem.y)]))
+    fewer = problem.scaled(source=1 / chances[problem.source]).take(labelled, unlabelled)
+    return _with_unit_weights(replace(fewer, parts=(fewer.rows,)))
+
+
+def _with_unit_weights(problem: Problem) -> Problem:
+    weights = np.pad(problem.weights / problem.weights.mean(), (0, problem.n_unlabelled), constant_values=1)
+    return replace(problem, sample_weight=weights)
 
 
 @stored(
@@ -84,7 +111,7 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         counts = self._above_floors(X)
         frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
         self.rarity_ = np.sqrt(np.log((1 + X.shape[0]) / (1 + frequencies)) + 1)
-        self.topic_terms_ = np.sort(np.argsort(-frequencies, kind="stable")[:_MOST_TOPIC_TERMS])
+        self.topic_terms_ = np.sort(np.argsort(-frequencies, kind="stable")[: thresholds.MOST_TOPIC_TERMS])
         self.topics_, self.topic_centre_ = self._find_topics(self._damped(counts)[:, self.topic_terms_])
         return self
 
@@ -113,25 +140,28 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         return max(1, len(self.counts_) + len(self.numbers_))
 
     def _numbers(self, X: Matrix) -> Iterator[tuple[slice, np.ndarray]]:
-        """In double precision, and so a few columns at a time."""
+        """The columns of numbers in double precision, a few at a time to save memory."""
         for batch in gen_batches(len(self.numbers_), _COLUMNS_A_BATCH) if len(self.numbers_) else ():
             yield batch, dense(only_columns(X, self.numbers_[batch])).astype(float, copy=False)
 
     def _sort_columns(self, X: Matrix, info: FeatureInfo | None) -> None:
+        """Find the counts and the numbers. Constant columns are neither."""
         used = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else np.unique(X.indices)
         kinds = np.full(len(used), Kind.NUMBER) if info is None else info.kinds[used]
         if len(used) < X.shape[1]:
             X = only_columns(X, used) if len(used) else np.empty((X.shape[0], 0))
         lowest, highest = (dense(extreme(axis=0)).ravel() for extreme in (X.min, X.max))
-        floors = np.where((X != 0).sum(axis=0) <= (1 - _FLOOR_SHARE) * X.shape[0], 0, lowest)
+        most_off_floor = (1 - thresholds.FLOOR_SHARE) * X.shape[0]
+        floors = np.where((X != 0).sum(axis=0) <= most_off_floor, 0, lowest)
         off_floor = (minus(X, floors) != 0).sum(axis=0)
         varies = (lowest < highest) & (off_floor > 0)
 
         def are_many(kind: Kind) -> bool:
-            return int(np.sum(varies & (kinds == kind) & (2 * off_floor < X.shape[0]))) >= _FEWEST_COUNTS
+            return int(np.sum(varies & (kinds == kind) & (2 * off_floor < X.shape[0]))) >= thresholds.FEWEST_COUNTS
 
-        has_floor = off_floor <= (1 - _FLOOR_SHARE) * X.shape[0]
-        is_count = (kinds == Kind.TERM) | ((kinds == Kind.NUMBER) & has_floor & are_many(Kind.NUMBER))
+        is_count = (kinds == Kind.TERM) | (
+            (kinds == Kind.NUMBER) & (off_floor <= most_off_floor) & are_many(Kind.NUMBER)
+        )
         is_count |= (kinds == Kind.INDICATOR) & (is_count.any() or are_many(Kind.INDICATOR))
         self.counts_, self.numbers_ = used[varies & is_count], used[varies & ~is_count]
         self.floors_, self.damped_ = floors[varies & is_count], kinds[varies & is_count] != Kind.TERM
@@ -149,23 +179,18 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
         return sparse.csr_array(normalize(counts)) if counts.shape[1] else counts
 
     def _find_topics(self, counts: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-        n_topics = min(self.n_topics, counts.shape[0] // _ROWS_A_TOPIC, counts.shape[1] - 1)
+        n_topics = min(self.n_topics, counts.shape[0] // thresholds.ROWS_A_TOPIC, counts.shape[1] - 1)
         if n_topics < 1:
             return np.empty((counts.shape[1], 0)), np.empty(0)
-        if counts.shape[0] > _MOST_TOPIC_ROWS:
-            counts = resample(counts, replace=False, n_samples=_MOST_TOPIC_ROWS, random_state=self.random_state)
+        if counts.shape[0] > (most := thresholds.MOST_TOPIC_ROWS):
+            counts = resample(counts, replace=False, n_samples=most, random_state=self.random_state)
         # With columns of one length, rare words count as much as common ones.
         scales = inverse_root(squared_norms(counts.T))
-        directions = randomized_svd(
-            counts @ sparse.diags_array(scales),
-            n_topics + 1,
-            n_oversamples=70,
-            n_iter=8,
-            random_state=self.random_state,
-        )[2]
+        scaled = counts @ sparse.diags_array(scales)
+        directions = randomized_svd(scaled, n_topics + 1, n_oversamples=70, n_iter=8, random_state=self.random_state)[2]
         topics = scales[:, None] * directions[1:].T  # the first is only the mean row
         projected = counts @ topics
-        factor = _TOPIC_LENGTH / (np.sqrt(projected.var(axis=0).sum()) or 1)
+        factor = thresholds.TOPIC_LENGTH / (np.sqrt(projected.var(axis=0).sum()) or 1)
         return factor * topics, factor * projected.mean(axis=0)
 
     def __sklearn_tags__(self) -> Tags:
@@ -178,6 +203,73 @@ def minus(X: Matrix, floors: np.ndarray) -> Matrix:
     """X − floors. A sparse X stays sparse, since only its full columns have a floor other than 0."""
     if not sparse.issparse(X):
         return X - floors
-    return (
-        X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(floors[None]), format="csr") if floors.any() else X
-    )
+    if not floors.any():
+        return X
+    return X - sparse.kron(np.ones((X.shape[0], 1)), sparse.csr_array(floors[None]), format="csr")
+
+
+@stored("UnitRows", "floors")
+@dataclass(frozen=True)
+class UnitRows:
+    """Measures each column from its least value, which need not be 0, and scales each row to length 1."""
+
+    floors: np.ndarray
+
+    @classmethod
+    def of(cls, problem: Problem) -> "UnitRows | None":
+        """None unless the columns look like intensities, such as pixels: many numbers that have a true zero."""
+        info, (n_rows, n_columns) = problem.feature_info, problem.rows.shape
+        is_sparse = problem.rows.size < (1 - thresholds.MOST_AT_FLOOR) * n_rows * n_columns
+        if is_sparse or n_columns < thresholds.FEWEST_INTENSITIES or (info and (info.kinds != Kind.NUMBER).any()):
+            return None
+        rows = dense(problem.rows)
+        is_floor = rows == (floors := rows.min(axis=0))
+        at_floor, is_binary = is_floor.mean(axis=0), (is_floor | (rows == rows.max(axis=0))).all(axis=0)
+        has_zeros = np.median(at_floor) >= thresholds.LEAST_AT_FLOOR and at_floor.mean() <= thresholds.MOST_AT_FLOOR
+        return cls(floors) if has_zeros and is_binary.mean() <= 0.5 else None
+
+    def __call__(self, X: Matrix) -> np.ndarray:
+        return normalize(dense(X) - self.floors)
+
+    def applied(self, problem: Problem) -> Problem:
+        names = problem.feature_info.names if problem.feature_info else []
+        return replace(problem.mapped(self), feature_info=FeatureInfo(names, np.full(len(self.floors), Kind.INTENSITY)))
+
+
+@stored("Landmarks", "rows gamma whitening")
+@dataclass(frozen=True)
+class Landmarks:
+    """Adds Nyström features of an RBF kernel to dense rows."""
+
+    rows: np.ndarray
+    gamma: float
+    whitening: np.ndarray
+
+    def extend(self, X: np.ndarray) -> np.ndarray:
+        rows = np.pad(X, [(0, 0), (0, len(self.rows))])
+        for batch in gen_batches(len(X), _ROWS_A_BATCH):
+            rows[batch, X.shape[1] :] = rbf_kernel(X[batch].astype(float), self.rows, gamma=self.gamma) @ self.whitening
+        return rows
+
+
+def landmark_options(problem: Problem, seed: int) -> Iterator[Landmarks]:
+    """One set of landmarks for each width of the kernel, or none if the rows are too wide or too few."""
+    if problem.rows.shape[1] >= thresholds.N_LANDMARKS or not len(centres := _neighbourhood_means(problem, seed)):
+        return
+    for gamma in _GAMMAS:
+        values, vectors = linalg.eigh(rbf_kernel(centres, gamma=gamma))
+        yield Landmarks(centres, gamma, vectors / np.sqrt(np.maximum(values, 1e-12)) @ vectors.T)
+
+
+def _neighbourhood_means(problem: Problem, seed: int) -> np.ndarray:
+    """The means of disjoint sets of near rows, as in microaggregation. No set has two rows of one group."""
+    order = np.random.default_rng(seed).permutation(problem.distinct(slice(0, len(problem.domains))))
+    rows = problem.rows[order[: 2 * thresholds.ROWS_A_LANDMARK * thresholds.N_LANDMARKS]].astype(float)
+    means: list[np.ndarray] = []
+    free, lengths = np.arange(len(rows)), np.sum(rows**2, axis=1)
+    while len(free) >= thresholds.ROWS_A_LANDMARK and len(means) < thresholds.N_LANDMARKS:
+        distances = (lengths - rows @ (2 * rows[free[0]]))[free]
+        nearest = np.argsort(distances, kind="stable")[: thresholds.ROWS_A_LANDMARK]
+        means.append(rows[free[nearest]].mean(axis=0))
+        free = np.delete(free, nearest)
+    return np.array(means)

@@ -1,24 +1,37 @@
-"""Tree ensembles as members of the vote. scikit-learn fits them, and they are kept as plain arrays."""
+"""Tree ensembles as members of the vote. scikit-learn fits them, and they are exported to plain arrays.
+
+The export reads attributes that scikit-learn keeps private, so `checked_trees` compares it with the library's own
+predictions.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numba
 import numpy as np
+import sklearn
+from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 
+from pacda.auto.thresholds import LEAST_PROBABILITY, MOST_TREE_COLUMNS
+from pacda.auto.vote import Member
+from pacda.core.problem import Kind, Problem
 from pacda.core.rows import dense
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.optim.caching import versioned
 
-LEAST_PROBABILITY = 0.01
 _MOST_LEAVES = 1000
+_ROWS_TO_CHECK, _TOLERANCE = 1000, 1e-4
 
 
-class Nodes(NamedTuple):
+class TreeExportError(Exception):
+    """The installed scikit-learn does not keep its trees as this module expects."""
+
+
+class TreeNodes(NamedTuple):
     """One tree, in which a node comes before its children."""
 
     features: np.ndarray
@@ -32,8 +45,8 @@ class Nodes(NamedTuple):
 
 @stored("Trees", "columns roots features thresholds children values offsets are_votes")
 @dataclass(frozen=True)
-class Trees:
-    """A `Member` that sums the leaves which a row reaches. The arrays are those of `Nodes`, one tree after another."""
+class Trees(Member):
+    """Sums the leaves which a row reaches. The arrays are those of `TreeNodes`, one tree after another."""
 
     columns: np.ndarray
     roots: np.ndarray
@@ -44,7 +57,6 @@ class Trees:
     offsets: np.ndarray
     are_votes: bool
     """Whether the sums are probabilities, as in a forest, and not logits, as in boosting."""
-    reads_features = False
 
     def __post_init__(self) -> None:
         """The compiled loop trusts these arrays, and a model file could hold any."""
@@ -60,7 +72,7 @@ class Trees:
 
     @classmethod
     def of(cls, fitted: Sequence[BaseEstimator], columns: np.ndarray) -> "Trees":
-        """The mean of these ensembles, which are of one kind and were fitted on these `columns`."""
+        """The mean of these ensembles, which are of one kind and were fitted on these `columns`. It is unchecked."""
         are_votes, n_classes = isinstance(fitted[0], ExtraTreesClassifier), len(fitted[0].classes_)
         trees = [tree for each in fitted for tree in (_voting_trees if are_votes else _boosted_trees)(each)]
         roots = np.cumsum([0, *(len(tree.features) for tree in trees[:-1])])
@@ -70,14 +82,30 @@ class Trees:
         arrays = roots, features.astype(np.int32), thresholds, children.astype(np.int32), values
         return cls(columns, *arrays, np.zeros(n_classes), are_votes)
 
+    def sums(self, X: Matrix) -> np.ndarray:
+        rows = tree_rows(X, self.columns)
+        return _leaf_sums(rows, self.roots, self.features, self.thresholds, self.children, self.values)
+
     def logits(self, X: Matrix) -> np.ndarray:
-        sums = _leaf_sums(
-            tree_rows(X, self.columns), self.roots, self.features, self.thresholds, self.children, self.values
-        )
+        sums = self.sums(X)
         return (np.log(sums + LEAST_PROBABILITY) if self.are_votes else sums) + self.offsets
 
-    def shifted(self, offsets: np.ndarray) -> "Trees":
-        return replace(self, offsets=self.offsets + offsets)
+
+def checked_trees(fitted: Sequence[BaseEstimator], columns: np.ndarray, X: Matrix) -> Trees:
+    """`Trees.of`, if that predicts as the ensembles do on rows from all over X. Otherwise raises TreeExportError."""
+    X, library = X[:: 1 + X.shape[0] // _ROWS_TO_CHECK], f"scikit-learn {sklearn.__version__}"
+    try:
+        trees = Trees.of(fitted, columns)
+        theirs = np.array([each.predict_proba(tree_rows(X, columns)) for each in fitted])
+        if trees.are_votes:
+            gaps = trees.sums(X) - theirs.mean(axis=0)
+        else:  # boosted ensembles are averaged as logits
+            gaps = softmax(trees.sums(X), axis=1) - softmax(np.log(theirs + 1e-300).mean(axis=0), axis=1)
+    except Exception as error:  # a private attribute may change in any way
+        raise TreeExportError(f"those of {library} could not be read ({error!r})") from error
+    if not np.abs(gaps).max() < _TOLERANCE:
+        raise TreeExportError(f"pacda's copy of them did not predict as {library} does")
+    return trees
 
 
 def ensembles(n_rows: int, n_classes: int, seed: int) -> dict[str, BaseEstimator]:
@@ -97,15 +125,28 @@ def ensembles(n_rows: int, n_classes: int, seed: int) -> dict[str, BaseEstimator
     }
 
 
+def tree_columns(problem: Problem, numbers: np.ndarray) -> np.ndarray:
+    """A table's numbers and its commonest categories. `numbers` is a guess, for columns whose kinds are unknown."""
+    info = problem.feature_info
+    numbers = numbers if info is None else np.flatnonzero(info.kinds == Kind.NUMBER)
+    if len(numbers) > MOST_TREE_COLUMNS:  # no table, but perhaps an embedding
+        return numbers[:0]
+    if info is None:
+        return numbers
+    indicators = np.flatnonzero(info.kinds == Kind.INDICATOR)
+    commonest = np.argsort(-problem.rows[problem.source][:, indicators].sum(axis=0), kind="stable")
+    return np.sort(np.r_[numbers, indicators[commonest]][:MOST_TREE_COLUMNS])
+
+
 def tree_rows(X: Matrix, columns: np.ndarray) -> np.ndarray:
-    """In single precision, in which scikit-learn's forests compare."""
+    """These columns in single precision, which is how scikit-learn's forests compare values."""
     largest = np.finfo(np.float32).max
     return np.ascontiguousarray(np.clip(dense(X[:, columns]), -largest, largest), np.float32)
 
 
-def _voting_trees(forest: ExtraTreesClassifier) -> list[Nodes]:
+def _voting_trees(forest: ExtraTreesClassifier) -> list[TreeNodes]:
     return [
-        Nodes(
+        TreeNodes(
             np.maximum(tree.feature, -1),
             tree.threshold,
             np.c_[tree.children_left, tree.children_right],
@@ -115,12 +156,11 @@ def _voting_trees(forest: ExtraTreesClassifier) -> list[Nodes]:
     ]
 
 
-def _boosted_trees(boosting: HistGradientBoostingClassifier) -> list[Nodes]:
-    """scikit-learn has no public way to these trees, so a test compares them with its predictions."""
+def _boosted_trees(boosting: HistGradientBoostingClassifier) -> list[TreeNodes]:
     outputs = np.eye(len(boosting.classes_))[-boosting.n_trees_per_iteration_ :]  # of two classes, only the second
-    start = Nodes(np.array([-1]), np.zeros(1), np.zeros((1, 2), int), boosting._baseline_prediction @ outputs)
+    start = TreeNodes(np.array([-1]), np.zeros(1), np.zeros((1, 2), int), boosting._baseline_prediction @ outputs)
     return [start] + [
-        Nodes(
+        TreeNodes(
             np.where(nodes["is_leaf"], -1, nodes["feature_idx"]),
             nodes["num_threshold"],
             np.c_[nodes["left"], nodes["right"]].astype(int),

@@ -1,46 +1,40 @@
-"""The members of a weighted vote, the vote, and what each of AutoAdapt's stages hands to the next."""
+"""A weighted vote of log-probabilities: its members, and how it is put together."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.base import BaseEstimator
 
+from pacda.auto import thresholds
 from pacda.core.rows import times
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows
 from pacda.estimators.classifier import Classifier
 from pacda.shift.calibration import Calibration
+from pacda.shift.ridge import Scored
 
 
-class Member(Protocol):
-    """A fitted model that can vote."""
+class Member(ABC):
+    """A fitted model that can vote. Each kind is a frozen dataclass, and adds its field `offsets` to its logits."""
 
-    @property
-    def reads_features(self) -> bool:
-        """Whether it takes the learned features, and not the rows as they were given."""
+    reads_features = False
+    """Whether it takes the learned features, and not the rows as they were given."""
 
+    @abstractmethod
     def logits(self, X: Matrix) -> np.ndarray:
         """Log-probabilities, up to a constant, with a column per class."""
 
-    def shifted(self, offsets: np.ndarray) -> "Member":
-        """A copy with these added to its logits."""
-
-
-class Candidate(NamedTuple):
-    member: Member
-    logits: np.ndarray
-    """On each of the problem's rows, from a fit that did not see that row's label."""
-
-    def shifted(self, offsets: np.ndarray) -> "Candidate":
-        return Candidate(self.member.shifted(offsets), self.logits + offsets)
+    def shifted(self: Any, offsets: np.ndarray) -> "Member":
+        return replace(self, offsets=self.offsets + offsets)
 
 
 @stored("Linear", "coef offsets reads_features")
 @dataclass(frozen=True)
-class Linear:
-    """A linear `Member`. `coef` has a row per class."""
+class Linear(Member):
+    """A linear model. `coef` has a row per class."""
 
     coef: np.ndarray
     offsets: np.ndarray
@@ -53,8 +47,17 @@ class Linear:
     def logits(self, X: Matrix) -> np.ndarray:
         return times(X, self.coef.T) + self.offsets
 
-    def shifted(self, offsets: np.ndarray) -> "Linear":
-        return replace(self, offsets=self.offsets + offsets)
+
+@dataclass(frozen=True)
+class UserMember(Member):
+    """The mean of a user's classifier, as fitted on each fold. Only a pickle could store it."""
+
+    fitted: list[BaseEstimator]
+    offsets: np.ndarray | float = 0.0
+
+    def logits(self, X: Matrix) -> np.ndarray:
+        probabilities = np.mean([each.predict_proba(X) for each in self.fitted], axis=0)
+        return np.log(probabilities + thresholds.LEAST_PROBABILITY) + self.offsets
 
 
 @stored("Vote", "members weights")
@@ -69,11 +72,57 @@ class Vote:
         voters = [(weight, self.members[name]) for name, weight in self.weights.items() if weight]
         return np.sum([weight * each.logits(features if each.reads_features else X) for weight, each in voters], axis=0)
 
-    def shifted(self, offsets: np.ndarray) -> "Vote":
-        return replace(self, members={name: each.shifted(offsets) for name, each in self.members.items()})
-
     def __str__(self) -> str:
         return ", ".join(f"{name} {weight:.0%}" for name, weight in self.weights.items() if weight >= 0.005)
+
+
+class CrossFitted(NamedTuple):
+    """A member, and its logits on each of the problem's rows, from a fit that did not see that row's label."""
+
+    member: Member
+    logits: np.ndarray
+
+    @classmethod
+    def linear(cls, model: Scored, calibration: Calibration) -> "CrossFitted":
+        return cls(Linear.calibrated(model.coef, calibration), calibration.logits(model.scores))
+
+
+class VoteBuilder:
+    """A vote while AutoAdapt's steps add to it, and what they have to tell the user."""
+
+    def __init__(self, members: dict[str, CrossFitted], weights: dict[str, float], notes: list[str]) -> None:
+        self.members, self.notes = members, notes
+        self.weights = weights  # relative, and 0 for a member that has none here
+        self.warnings: list[str] = []
+        self.adapted = False
+        self.is_closed = False  # to any further member that is learned from the unlabelled target
+
+    def build(self) -> Vote:
+        weights = {name: self.weights.get(name, 0.0) / sum(self.weights.values()) for name in self.members}
+        return Vote({name: each.member for name, each in self.members.items()}, weights)
+
+    def logits(self) -> np.ndarray:
+        """The vote's, on each of the problem's rows."""
+        return np.sum([weight * self.members[name].logits for name, weight in self.build().weights.items()], axis=0)
+
+    def mean_probabilities(self, rows: slice) -> np.ndarray:
+        return softmax(self.logits()[rows], axis=1).mean(axis=0)
+
+    def shift(self, offsets: np.ndarray) -> None:
+        """Add these to the logits of every member so far."""
+        for name, (member, logits) in self.members.items():
+            self.members[name] = CrossFitted(member.shifted(offsets), logits + offsets)
+        self.adapted = True
+
+    def add(self, members: dict[str, CrossFitted], share: float) -> None:
+        """Add members, which divide this share of the vote evenly."""
+        self.weights = {name: (1 - share) * weight for name, weight in self.build().weights.items()}
+        self.weights |= dict.fromkeys(members, share / len(members))
+        self.members |= members
+        self.adapted |= bool(share > 0)
+
+    def warn_of_no_transfer(self, reason: str) -> None:
+        self.warnings.append(f"Nothing seems to transfer: {reason}. Fell back on the labelled rows alone.")
 
 
 class LogitClassifier(Classifier):
@@ -94,40 +143,6 @@ class LogitClassifier(Classifier):
         return softmax(self._logits(X), axis=1)
 
 
-class Outcome(NamedTuple):
-    candidates: dict[str, Candidate]
-    weights: dict[str, float]
-    """Relative, of the candidates that vote. Target labels may give the others a weight too."""
-    shares: np.ndarray
-    """The target's class shares."""
-    notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
-    adapted: bool = False
-
-    @property
-    def vote(self) -> Vote:
-        weights = {name: self.weights.get(name, 0.0) / sum(self.weights.values()) for name in self.candidates}
-        return Vote({name: each.member for name, each in self.candidates.items()}, weights)
-
-    @property
-    def logits(self) -> np.ndarray:
-        """The vote's, on each of the problem's rows."""
-        return np.sum([weight * self.candidates[name].logits for name, weight in self.vote.weights.items()], axis=0)
-
-    def shifted(self, offsets: np.ndarray) -> "Outcome":
-        candidates = {name: each.shifted(offsets) for name, each in self.candidates.items()}
-        return self._replace(candidates=candidates, adapted=True)
-
-    def joined(self, candidates: dict[str, Candidate], share: float) -> "Outcome":
-        """With these candidates, which divide this share of the vote evenly."""
-        weights = {name: (1 - share) * weight for name, weight in self.vote.weights.items()}
-        weights |= dict.fromkeys(candidates, share / len(candidates))
-        return self._replace(
-            candidates=self.candidates | candidates, weights=weights, adapted=self.adapted or share > 0
-        )
-
-    def noting(self, *notes: str) -> "Outcome":
-        return self._replace(notes=(*self.notes, *notes))
-
-    def doubting(self, doubt: str) -> "Outcome":
-        return self._replace(doubts=(*self.doubts, doubt))
+def by_class(values: np.ndarray) -> np.ndarray:
+    """Weights or intercepts with a row for each class. For two classes, scikit-learn keeps only their difference."""
+    return np.concatenate([-values, values]) / 2 if len(values) == 1 else values

@@ -8,10 +8,10 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from sklearn import get_config
@@ -27,11 +27,10 @@ from pacda.core.rows import n_rows, stack, take
 from pacda.core.types import Cell, Grid, Rows
 
 MAX_CELLS = 100_000
-_BATCHED_BLOCK = 200
-_PLAIN_BLOCK = 5
+_BATCHED_BLOCK, _PLAIN_BLOCK = 200, 5  # the most cells in a block, with `fit_batch` and without
 
 
-class Models(Protocol):
+class BlockModels(Protocol):
     """A fitted model for each cell of a block."""
 
     @property
@@ -47,8 +46,17 @@ class Models(Protocol):
         """Labels, with a row per model. The row of a failed model means nothing."""
 
 
+def learner_of(model: Any) -> Any:
+    """The learner inside a search: the one that it refitted, or before its fit the one that it is to tune.
+
+    Any other model is its own learner. So is a fitted `BoundSearch`, which refits none.
+    """
+    is_unfitted_search = hasattr(model, "param_grid") and not hasattr(model, "best_params_")
+    return model.estimator if is_unfitted_search else getattr(model, "best_estimator_", model)
+
+
 def configured(estimator: BaseEstimator, cell: Cell) -> BaseEstimator:
-    # A prior has to stay fitted.
+    """An unfitted copy with the cell's parameters. A prior is not cloned, since it has to stay fitted."""
     copies = {
         name: value if name.split("__")[-1] == "prior" else clone(value, safe=False) for name, value in cell.items()
     }
@@ -76,7 +84,7 @@ def takes_target(estimator: BaseEstimator) -> bool:
 def fit_one(estimator: BaseEstimator, problem: Problem) -> BaseEstimator:
     """Fit in place, handing over as much of the problem as `fit` takes. Use the model that this returns.
 
-    One that takes `labelled_target` is also told its sources apart. Any other gets all labelled rows as one source.
+    If `fit` takes `labelled_target`, it is also told each row's source. Otherwise all labelled rows are one source.
     """
     y, takes = problem.y, partial(has_fit_parameter, estimator)
     if (y.dtype.kind not in "if" or y.min() < 0) and is_skada(estimator):
@@ -104,9 +112,7 @@ def fit_one(estimator: BaseEstimator, problem: Problem) -> BaseEstimator:
     elif problem.sample_weight is not None:
         raise UserError("sample_weight can reach only an estimator whose fit takes X_target, or no target at all")
     elif _adapts_last(estimator):
-        fit_one(
-            estimator[-1], problem.with_rows(*fit_steps([step for _, step in estimator.steps[:-1]], X, y, X_target))
-        )
+        fit_one(estimator[-1], problem.with_rows(*fit_steps(_first_steps(estimator), X, y, X_target)))
     else:
         placeholders = np.full(problem.n_unlabelled, -1 if y.dtype.kind in "if" else y[0], dtype=y.dtype)
         domains = np.repeat([1, -2], [len(y), problem.n_unlabelled])  # skada's codes for a source and a target
@@ -123,11 +129,14 @@ def _adapts_last(estimator: BaseEstimator) -> bool:
     return bool(last) and not any(others)
 
 
+def _first_steps(estimator: BaseEstimator) -> list[BaseEstimator]:
+    steps = estimator.steps[:-1] if isinstance(estimator, Pipeline) else []
+    return [step for _, step in steps if step not in (None, "passthrough")]
+
+
 def preprocessing(estimator: BaseEstimator) -> list[BaseEstimator]:
     """Copies of a pipeline's first steps, up to its classifier or to a step that adapts."""
-    steps = [step for _, step in estimator.steps[:-1]] if isinstance(estimator, Pipeline) else []
-    steps = [step for step in steps if step not in (None, "passthrough")]
-    return list(map(clone, takewhile(lambda step: not (takes_target(step) or is_skada(step)), steps)))
+    return list(map(clone, takewhile(lambda step: not (takes_target(step) or is_skada(step)), _first_steps(estimator))))
 
 
 def fit_steps(steps: Sequence[BaseEstimator], X: Rows, y: np.ndarray, X_target: Rows) -> tuple[Rows, Rows]:
@@ -136,8 +145,6 @@ def fit_steps(steps: Sequence[BaseEstimator], X: Rows, y: np.ndarray, X_target: 
     Steps that need labels learn from the source, and others from both domains. None gets an invented label.
     """
     for step in steps:
-        if step in (None, "passthrough"):
-            continue
         try:
             rows = step.fit_transform(stack([X, X_target]))
         except (TypeError, ValueError):  # steps such as SelectKBest have no tag that says they need labels
@@ -157,25 +164,22 @@ def _domain_keywords(estimator: BaseEstimator) -> list[str]:
 
 
 def make_blocks(estimator: BaseEstimator, cells: Sequence[Cell]) -> list[list[int]]:
-    """The cells' positions, in blocks that can be fitted together. Workers play no part in this."""
+    """The cells' positions, in blocks that can be fitted together. They do not depend on the workers."""
     groups: list[tuple[Cell, list[int]]] = []
     batched = _batch_params(estimator)
     for position, cell in enumerate(cells):
         shared = _shared(cell, batched) if batched else {}
-        group = next((positions for other, positions in groups if _alike(other, shared)), None)
-        if group is None:
-            groups.append((shared, [position]))
+        for other, positions in groups:
+            if _alike(other, shared):
+                positions.append(position)
+                break
         else:
-            group.append(position)
+            groups.append((shared, [position]))
     size = _BATCHED_BLOCK if batched else _PLAIN_BLOCK
-    return [
-        block.tolist()
-        for _, positions in groups
-        for block in np.array_split(positions, math.ceil(len(positions) / size))
-    ]
+    return [block.tolist() for _, group in groups for block in np.array_split(group, math.ceil(len(group) / size))]
 
 
-def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> Models:
+def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> BlockModels:
     """Fit each cell of a block with its own row of `labels`. A cell that fails does not stop the others."""
     if batched := _batch_params(estimator):
         settings = [{name: cell[name] for name in batched if name in cell} for cell in cells]
@@ -188,6 +192,7 @@ def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem,
 
 
 def _batch_params(estimator: BaseEstimator) -> Sequence[str]:
+    """The parameters that may differ within one call of `fit_batch`, if there is one."""
     for cls in type(estimator).__mro__:
         if "fit_batch" in vars(cls):
             return estimator.batch_params
@@ -225,6 +230,8 @@ def checked_predictions(model: BaseEstimator, X: Rows, classes: np.ndarray) -> n
 
 
 class _OneByOne:
+    """`BlockModels` for an estimator that has no `fit_batch`."""
+
     def __init__(self, estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> None:
         self.n_iter, self.stop_reason = [0] * len(cells), ["failed"] * len(cells)
         self.failures: list[str | None] = [None] * len(cells)
@@ -232,14 +239,13 @@ class _OneByOne:
         self._models: dict[int, BaseEstimator] = {}
         for k, (cell, y) in enumerate(zip(cells, labels, strict=True)):
             try:
-                with warnings.catch_warnings(record=True) as caught:
-                    warnings.simplefilter("always")
+                with warnings.catch_warnings(record=True, action="always") as caught:
                     self._models[k] = fit_one(configured(estimator, cell), replace(problem, y=y))
             except Exception as error:
                 self.failures[k] = describe(error)
                 continue
             self.n_iter[k], stop = diagnostics(self._models[k])
-            capped = any(issubclass(warning.category, ConvergenceWarning) for warning in caught)
+            capped = any(issubclass(warning.category, ConvergenceWarning) for warning in caught or ())
             self.stop_reason[k] = stop or ("max_iter" if capped else "done")
 
     def predict(self, X: Rows) -> np.ndarray:
@@ -260,12 +266,12 @@ def is_skada(estimator: BaseEstimator) -> bool:
     return any(isinstance(part, kinds) for part in [estimator, *estimator.get_params().values()])
 
 
+@dataclass(eq=False, repr=False)
 class Numbered(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
-    """An `estimator` that was fitted on each label's position in `classes`. Its other attributes show through."""
+    """An `estimator` that was fitted on class numbers, as skada needs, but predicts `classes`. It forwards the rest."""
 
-    def __init__(self, estimator: BaseEstimator, classes: np.ndarray) -> None:
-        self.estimator = estimator
-        self.classes = classes
+    estimator: BaseEstimator
+    classes: np.ndarray
 
     @property
     def classes_(self) -> np.ndarray:

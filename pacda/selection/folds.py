@@ -9,9 +9,7 @@ from pacda.core.errors import UserError
 from pacda.core.groups import stratified_splits
 from pacda.core.types import Seed
 
-_WORTH_IN_LABELS = 100
-"""How many labelled target rows a validation without any is taken to be worth."""
-
+_WORTH_IN_LABELS = 100  # a risk that is measured without target labels counts as much as this many of them
 
 Splits = list[tuple[np.ndarray, np.ndarray]]
 """For each fold, the numbers of the source rows to learn from, and of those to hold out."""
@@ -27,6 +25,7 @@ class Fold(NamedTuple):
     target_weight: float
     """The share of the risk that the labelled target rows decide."""
     target_rows_a_fold: float
+    """The mean size of `held_out_target`."""
 
 
 def make_folds(

@@ -30,7 +30,7 @@ def accepts(estimator: BaseEstimator, name: str, value: object) -> bool:
 
 
 def meaning(estimator: BaseEstimator, name: str, value: object) -> object:
-    """The likeliest reading of `value` that the estimator accepts, or else the likeliest."""
+    """The first of the value's `readings` that the estimator accepts, or the first of all if it accepts none."""
     step, _, name = name.rpartition("__")
     owner = estimator.get_params()[step] if step else estimator
     options = readings(type(owner), name, value)
@@ -38,7 +38,7 @@ def meaning(estimator: BaseEstimator, name: str, value: object) -> object:
 
 
 def readings(function: Callable[..., object], name: str, value: object) -> list[object]:
-    """What `value` may stand for as this parameter of a class or a function, the likeliest first."""
+    """What a config's value may mean as this parameter, likeliest first. `no` may be False or a text, for example."""
     parameter = inspect.signature(function).parameters.get(name)
     declared = f"{parameter.annotation} {type(parameter.default)}" if parameter else ""
     is_text = set(re.findall(r"\b(str|bool)\b", declared)) == {"str"} and not isinstance(value, dict)
@@ -61,7 +61,7 @@ def by_class_number(weights: object, names: Sequence[str]) -> object:
     """A `class_weight` with numbers for the classes' names, since estimators see only numbers."""
     if not isinstance(weights, dict) or not any(isinstance(key, str) for key in weights):
         return weights
-    # Two classes answer to no and yes, unless one of them is really called that.
+    # With two classes, no and yes stand for the first and the second, unless a class has that name itself.
     numbers = {word: int(truth) for word, truth in TRUTH.items()} if len(names) <= 2 else {}
     numbers |= {category(name): number for number, name in enumerate(names)}
     return {
@@ -71,7 +71,7 @@ def by_class_number(weights: object, names: Sequence[str]) -> object:
 
 
 def full_name(estimator: BaseEstimator, name: str) -> str:
-    """The one parameter that `name` can mean, in another letter case or as a pipeline's `step__name`."""
+    """`name`, or else the only parameter that it matches in another letter case or as a pipeline's `step__name`."""
     known = estimator.get_params()
     meant = [full for full in known if f"__{full.lower()}".endswith(f"__{name.lower()}")]
     return meant[0] if name not in known and len(meant) == 1 else name

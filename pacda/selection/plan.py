@@ -1,17 +1,21 @@
-"""The plan of a search: what to validate, and what to refit. `ReverseSearchCV` and the runner both carry it out."""
+"""The plan of a search, and the model that it ends with: one cell, or a vote of several."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from pacda.core.problem import Problem
-from pacda.core.types import Cell, Seed
-from pacda.selection.committee import Committee
+from pacda.core.stored import stored
+from pacda.core.types import Cell, Rows, Seed
 from pacda.selection.fitting import configured, fit_one, make_blocks
 from pacda.selection.folds import Fold, Splits, make_folds
 from pacda.selection.rules import RULES, Rule
@@ -20,6 +24,8 @@ from pacda.selection.validation import WORST_RISK, Search, Step, Validation
 
 @dataclass(frozen=True, eq=False)
 class SearchPlan:
+    """What to validate, and which cells to refit. `ReverseSearchCV` and the runner both carry it out."""
+
     estimator: BaseEstimator
     cells: Sequence[Cell]
     rule: Rule
@@ -62,8 +68,8 @@ class SearchPlan:
         for number, fold in enumerate(self.folds):
             plan = replace(self, cells=[self.cells[k] for k in alive.tolist()], folds=[fold])
             found = Search.gather(plan.blocks, validate(plan.steps))
-            for array, field in zip(arrays, fields(Search), strict=True):
-                array[alive, number] = getattr(found, field.name)[:, 0]
+            for array, column in zip(arrays, found, strict=True):
+                array[alive, number] = column[:, 0]
             risks = Search(*(array[alive, : number + 1] for array in arrays)).risks
             alive = np.sort(alive[np.argsort(risks, kind="stable")[: math.ceil(len(alive) / 2)]])
         return Search(*(array.astype(str) if array.dtype == object else array for array in arrays))
@@ -75,17 +81,8 @@ class SearchPlan:
         return np.argsort(ranking, kind="stable")[: min(self.rule.n_voters, usable.sum())].tolist() or [best]
 
 
-def refit(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem) -> BaseEstimator:
-    """The picked cell on all rows, or a vote of several."""
-    return (
-        Committee(estimator, cells).fit_problem(problem)
-        if cells[1:]
-        else fit_one(configured(estimator, cells[0]), problem)
-    )
-
-
 def smoothed(risks: np.ndarray, cells: Sequence[Cell]) -> np.ndarray:
-    """Each cell's mean risk with those one step away along a numeric axis. None counts as worse than ½."""
+    """Each cell's mean risk with those one step away along a numeric axis. Risks are capped at ½ first."""
     names = sorted(set().union(*cells))
     columns = [[cell.get(name) for cell in cells] for name in names]
     numeric = [all(isinstance(value, Real) and not isinstance(value, bool) for value in column) for column in columns]
@@ -100,3 +97,65 @@ def smoothed(risks: np.ndarray, cells: Sequence[Cell]) -> np.ndarray:
     return np.array(
         [np.mean([at[near] for near in map(tuple, place + steps) if near in at]) for place in places]
     ).round(12)
+
+
+def refit(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem) -> BaseEstimator:
+    """The picked cell on all rows, or a vote of several."""
+    if len(cells) > 1:
+        return Committee(estimator, cells).fit_problem(problem)
+    return fit_one(configured(estimator, cells[0]), problem)
+
+
+@stored("Committee", "estimators_ classes_ has_soft_scores_")
+@dataclass(eq=False, repr=False)
+class Committee(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """A majority vote of `estimator` with each of the `cells`. A tie goes to the earlier cell."""
+
+    estimator: BaseEstimator
+    cells: Sequence[Cell]
+
+    def fit(self, X: Rows, y: ArrayLike, X_target: Rows | None = None, **arguments: Any) -> Self:
+        return self.fit_problem(Problem.of(X, y, X_target, **arguments).pooled())
+
+    def fit_problem(self, problem: Problem) -> Self:
+        self.estimators_ = [fit_one(configured(self.estimator, cell), problem) for cell in self.cells]
+        self.classes_, self.has_soft_scores_ = problem.classes, True
+        return self
+
+    def predict_proba(self, X: Rows) -> np.ndarray:
+        """The mean of the members' probabilities. If the majority's class is not the likeliest, the two swap."""
+        check_is_fitted(self, "estimators_")
+        votes = [np.asarray(member.predict(X))[:, None] == self.classes_ for member in self.estimators_]
+        shares = np.average(votes, axis=0, weights=1 + 1e-3 * 0.5 ** np.arange(len(votes)))
+        if not self.has_soft_scores_:  # a model from an older file
+            return shares
+        found = np.mean([_probabilities(*each, X) for each in zip(self.estimators_, votes, strict=True)], axis=0)
+        found += 1e-9 * (shares - found)  # the votes break a tie
+        rows, likeliest, elected = np.arange(len(found)), found.argmax(axis=1), shares.argmax(axis=1)
+        found[rows, likeliest], found[rows, elected] = found[rows, elected], found[rows, likeliest]
+        return found
+
+    def decision_function(self, X: Rows) -> np.ndarray:
+        shares = self.predict_proba(X)
+        return shares[:, 1] - shares[:, 0] if len(self.classes_) == 2 else shares
+
+    def predict(self, X: Rows) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimators_[0].n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimators_[0].feature_names_in_
+
+
+def _probabilities(member: BaseEstimator, votes: np.ndarray, X: Rows) -> np.ndarray:
+    """A member's probabilities. Failing those, its scores as log-odds, and failing those its one-hot votes."""
+    if hasattr(member, "predict_proba"):
+        return member.predict_proba(X)
+    if not hasattr(member, "decision_function"):
+        return votes
+    scores = np.asarray(member.decision_function(X))
+    return softmax(np.c_[-scores, scores] / 2 if scores.ndim == 1 else scores, axis=1)

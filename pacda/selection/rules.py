@@ -1,13 +1,15 @@
 """The ways to choose in a grid. `pacda --help` and `pacda table` read this, so it imports nothing slow."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 
 class Rule(NamedTuple):
+    """What is measured on each fold, and how the cells are then picked."""
+
     description: str
     """Completes "tuned by"."""
-    measure: Literal["cv", "importance", "reverse_cv"] = "reverse_cv"
-    """What each fold measures."""
+    measure: str = "reverse_cv"
+    """The name of a function in `validation.MEASURES`."""
     mark: str = ""
     """Stands over its column in a table, in place of its name."""
     smooths: bool = False

@@ -25,7 +25,7 @@ from pacda.core.rows import canonical_if_sparse, row_range
 from pacda.core.stored import stored
 from pacda.core.types import Grid, Rows, Seed
 from pacda.core.words import describe_params
-from pacda.selection.fitting import grid_cells
+from pacda.selection.fitting import grid_cells, learner_of
 from pacda.selection.folds import Splits
 from pacda.selection.plan import SearchPlan, refit
 from pacda.selection.rules import RULES
@@ -33,7 +33,7 @@ from pacda.selection.validation import Step, Validation
 
 
 def _delegates(method: str) -> Callable:
-    return available_if(lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), method))
+    return available_if(lambda search: hasattr(learner_of(search), method))
 
 
 @stored("ReverseSearchCV", "best_estimator_ best_params_ best_index_ best_risk_ cv_results_ classes_")
@@ -68,6 +68,18 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         With an entry per cell: `params`, `param_<name>`, `reverse_risk` (`cv_risk` under cross-validation)
         and `failure`. With an entry per cell and fold: `fold_risks`, `collapsed`, `n_iter` and `stop_reason`.
         A cell that failed or was dropped has a risk of NaN. One that put the whole target in one class has a risk of 1.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from pacda import DALC
+    >>> X, y = make_blobs(200, centers=[[-1, -1], [1, 1]], cluster_std=0.5, random_state=0)
+    >>> X_target = X + [0.7, -0.3]
+    >>> search = ReverseSearchCV(DALC(), {"B": [1, 10], "C": [0.1, 1]}, cv=3).fit(X, y, X_target)
+    >>> search.cv_results_["reverse_risk"].shape
+    (4,)
+    >>> search.score(X_target, y) > 0.95
+    True
     """
 
     __metadata_request__fit: ClassVar = {"sample_domain": True}
@@ -104,7 +116,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         cells = grid_cells(self.estimator, self.param_grid)
         problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info, groups)
         problem = _matched(problem)
-        cv = self._source_splits(problem, groups, sample_domain)
+        cv = self._splits(problem, groups, sample_domain)
         plan = SearchPlan.of(self.estimator, cells, self.select, problem, cv, self.random_state)
         search = plan.run(lambda steps: Parallel(self.n_jobs)(delayed(_on_one_thread)(each, problem) for each in steps))
         picks = plan.picks(search)
@@ -136,9 +148,8 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             f"(risk {self.best_risk_:.3f}, which is not the target's error)"
         )
 
-    def _source_splits(
-        self, problem: Problem, groups: ArrayLike | None, sample_domain: ArrayLike | None
-    ) -> int | Splits:
+    def _splits(self, problem: Problem, groups: ArrayLike | None, sample_domain: ArrayLike | None) -> int | Splits:
+        """`cv` as a number of folds, or as splits of the source's rows."""
         if isinstance(self.cv, Integral) and int(self.cv) >= 2:
             return int(self.cv)
         if groups is not None and sample_domain is not None:

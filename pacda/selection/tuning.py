@@ -21,6 +21,8 @@ from pacda.selection.rules import BOUND, NONE, RULES
 
 @dataclass(frozen=True)
 class Tuning:
+    """`estimator` has its fixed `params` set already. `select` is a name in `RULES`, or `BOUND` or `NONE`."""
+
     estimator: BaseEstimator
     params: dict[str, object]
     grid: dict[str, list[object]]
@@ -88,6 +90,7 @@ def _value(estimator: BaseEstimator, name: str, value: object, location: Locatio
 
 
 def checked(estimator: BaseEstimator, params: dict[str, object], location: Location) -> BaseEstimator:
+    """As `validated`, with an error that points to the parameter's place in the config."""
     try:
         return validated(estimator, params)
     except (TypeError, ValueError) as error:

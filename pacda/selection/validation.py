@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +10,8 @@ from sklearn.base import BaseEstimator
 from pacda.core.errors import UserError
 from pacda.core.problem import Problem
 from pacda.core.rows import take
-from pacda.core.types import Cell, Matrix, Rows
-from pacda.selection.fitting import Models, fit_block, fit_steps, preprocessing
+from pacda.core.types import Cell, Matrix
+from pacda.selection.fitting import BlockModels, fit_block, fit_steps, preprocessing
 from pacda.selection.folds import Fold
 from pacda.shift.density_ratio import importance_weights
 
@@ -20,7 +19,7 @@ WORST_RISK = 1.0
 
 
 class Validation(NamedTuple):
-    """What one fold says of a block. Every array has a row per cell, and the solver's figures are of forward fits."""
+    """A block's results on one fold. Each array has a row per cell. The solver's figures are of the forward fits."""
 
     risk: np.ndarray
     collapsed: np.ndarray
@@ -29,6 +28,51 @@ class Validation(NamedTuple):
     failure: np.ndarray
     predictions: np.ndarray
     seconds: float
+
+
+class ForwardFit:
+    """A block of cells, fitted on a fold's training rows. A measure judges it, and may mark cells that went wrong."""
+
+    def __init__(self, estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, fold: Fold) -> None:
+        self.estimator, self.cells, self.training = estimator, cells, problem.take(fold.source, fold.target)
+        self.X, self.y, self.weights = (take(each, fold.held_out) for each in (problem.X, problem.y, problem.weights))
+        self.models = fit_block(estimator, cells, self.training, np.tile(self.training.y, (len(cells), 1)))
+        self.collapsed = np.zeros(len(cells), bool)
+        self.failures: dict[int, str | None] = {}
+
+    def errors(self, models: BlockModels, factors: np.ndarray | float = 1.0) -> np.ndarray:
+        """Each model's error on the held-out source rows X, with their weights multiplied by `factors`."""
+        return np.average(models.predict(self.X) != self.y, axis=1, weights=self.weights * factors)
+
+
+def _source_risk(forward: ForwardFit) -> np.ndarray:
+    return forward.errors(forward.models)
+
+
+def _importance_weighted_risk(forward: ForwardFit) -> np.ndarray:
+    """A pipeline's rows may be texts or have missing values, so the density ratio is fitted after its own steps."""
+    training, held_out, steps = forward.training, forward.X, preprocessing(forward.estimator)
+    source, target = fit_steps(steps, training.X, training.y, training.parts[-1])
+    for step in steps:
+        held_out = step.transform(held_out)
+    return forward.errors(forward.models, importance_weights(source, target, held_out))
+
+
+def _reverse_risk(forward: ForwardFit) -> np.ndarray:
+    """The errors of models that learn from the target as the forward models label it. One class alone is a collapse."""
+    labels = forward.models.predict(forward.training.parts[-1])
+    fitted = np.array([failure is None for failure in forward.models.failures])
+    forward.collapsed, risks = fitted & (labels == labels[:, :1]).all(axis=1), np.full(len(labels), WORST_RISK)
+    if usable := np.flatnonzero(fitted & ~forward.collapsed).tolist():
+        cells, problem = [forward.cells[k] for k in usable], forward.training.reversed(labels[0])
+        reverse = fit_block(forward.estimator, cells, problem, labels[usable])
+        risks[usable] = forward.errors(reverse)
+        forward.failures.update(zip(usable, reverse.failures, strict=True))
+    return risks
+
+
+MEASURES = {"cv": _source_risk, "importance": _importance_weighted_risk, "reverse_cv": _reverse_risk}
+"""What a `Rule` can measure on a fold. Each gives a risk for each cell."""
 
 
 class Step(NamedTuple):
@@ -41,50 +85,22 @@ class Step(NamedTuple):
 
     def validate(self, problem: Problem, X_extra: Matrix | None = None) -> Validation:
         """Estimate each cell's risk. The forward models also predict `X_extra`, if it is given."""
-        (estimator, cells, measure, fold), X, y, start = self, problem.X, problem.y, time.perf_counter()
-        kept, held_out = problem.take(fold.source, fold.target), take(X, fold.held_out)
-        forward = fit_block(estimator, cells, kept, np.tile(kept.y, (len(cells), 1)))
-        predictions = np.empty((len(cells), 0), y.dtype) if X_extra is None else forward.predict(X_extra)
-        weights = problem.weights[fold.held_out]
-        if measure == "importance":
-            weights = weights * _importance(estimator, kept, held_out)
-
-        def risks(models: Models) -> np.ndarray:
-            return np.average(models.predict(held_out) != y[fold.held_out], axis=1, weights=weights)
-
-        if measure != "reverse_cv":
-            risk, failures, collapsed = risks(forward), list(forward.failures), np.zeros(len(cells), bool)
-        else:
-            labels, failures = forward.predict(kept.parts[-1]), list(forward.failures)
-            fitted = np.array([failure is None for failure in failures])
-            risk, collapsed = np.full(len(cells), WORST_RISK), fitted & (labels == labels[:, :1]).all(axis=1)
-            if usable := np.flatnonzero(fitted & ~collapsed).tolist():
-                reverse = fit_block(estimator, [cells[k] for k in usable], kept.reversed(labels[0]), labels[usable])
-                risk[usable] = risks(reverse)
-                for k, reverse_failure in zip(usable, reverse.failures, strict=True):
-                    failures[k] = reverse_failure
-
-        risk *= 1 - fold.target_weight
+        start, fold = time.perf_counter(), self.fold
+        forward = ForwardFit(self.estimator, self.cells, problem, fold)
+        models = forward.models
+        predictions = np.empty((len(self.cells), 0), problem.y.dtype) if X_extra is None else models.predict(X_extra)
+        risk = (1 - fold.target_weight) * MEASURES[self.measure](forward)
         if len(known := fold.held_out_target):
-            n_errors = (forward.predict(take(X, known)) != y[known]).sum(axis=1)
+            n_errors = (models.predict(take(problem.X, known)) != problem.y[known]).sum(axis=1)
             risk += fold.target_weight * n_errors / fold.target_rows_a_fold
 
-        failure, solver = np.array([text or "" for text in failures]), (forward.n_iter, forward.stop_reason)
+        failure = np.array([own or forward.failures.get(k) or "" for k, own in enumerate(models.failures)])
         risk[failure != ""] = np.nan
-        n_iter, stop_reason = map(np.array, solver)
-        return Validation(risk, collapsed, n_iter, stop_reason, failure, predictions, time.perf_counter() - start)
+        n_iter, stops = np.array(models.n_iter), np.array(models.stop_reason)
+        return Validation(risk, forward.collapsed, n_iter, stops, failure, predictions, time.perf_counter() - start)
 
 
-def _importance(estimator: BaseEstimator, kept: Problem, held_out: Rows) -> np.ndarray:
-    """The held-out rows' density ratios. A pipeline's rows may be words or have gaps, so its own steps come first."""
-    source, target = fit_steps(steps := preprocessing(estimator), kept.X, kept.y, kept.parts[-1])
-    for step in steps:
-        held_out = step.transform(held_out)
-    return importance_weights(source, target, held_out)
-
-
-@dataclass(frozen=True)
-class Search:
+class Search(NamedTuple):
     """A whole grid's validations. Every array has a row per cell and a column per fold."""
 
     fold_risks: np.ndarray

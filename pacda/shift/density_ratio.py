@@ -26,10 +26,10 @@ from pacda.core.rows import array_output, canonical_if_sparse, stack
 from pacda.core.types import Matrix, Rows, Seed
 
 _COSTS = (1e-3, 1e-2, 0.1, 1, 10, 100)
-_FEWEST_ROWS, _MOST_ROWS = 10, 20_000
-_WIDEST_QUADRATIC, _WIDEST_CURVED = 20, 200
-_TOP = 0.99
-_MOST_ROWS_TO_COMPARE = 2000
+_FEWEST_ROWS, _MOST_ROWS = 10, 20_000  # of each domain, to fit a density ratio to
+_MOST_ROWS_TO_COMPARE = 2000  # of each domain, to measure how well they can be told apart
+_WIDEST_QUADRATIC, _WIDEST_CURVED = 20, 200  # the most columns on which quadratic and RBF features are tried
+_TOP = 0.99  # this quantile of the ratio stands for its supremum, which would be one noisy row's
 
 
 @array_output
@@ -155,6 +155,5 @@ def _log_ratios(classifier: BaseEstimator, rows: Matrix, in_target: np.ndarray, 
 
 
 def _fit_quietly(model: BaseEstimator, X: Matrix, y: np.ndarray) -> BaseEstimator:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # stopping early is only more smoothing
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # stopping early only smooths more
         return model.fit(X, y)

@@ -12,7 +12,7 @@ from pacda.optim.products import Product
 from pacda.optim.spaces import product
 
 _N_FOLDS = 8
-_WIDEST_GRAM = 2000
+_WIDEST_GRAM = 2000  # dense rows up to this width are solved exactly, and others by conjugate gradients
 _TOLERANCE, _MAX_STEPS, _BATCH = 3e-3, 100, 16
 
 
@@ -43,6 +43,7 @@ class Ridge:
         return self.on_labels(self.problem.scaled(labelled_target=0).weights, penalty)
 
     def on_labels(self, weights: np.ndarray, penalty: float) -> Scored:
+        """From the labelled rows of both domains, with these weights."""
         unlabelled = 0, len(self.folds) - len(weights)
         return self.fit(np.pad(self.problem.one_hot, [unlabelled, (0, 0)]), np.pad(weights, unlabelled), penalty)
 
@@ -63,9 +64,8 @@ class Ridge:
             else:
                 solutions = exact[folds[batch], :, classes[batch]]
             solutions[:, n_features:] = 0
-            for label, solution, outputs in zip(
-                classes[batch], solutions, self._outputs(solutions) * held_out, strict=True
-            ):
+            out_of_fold = self._outputs(solutions) * held_out
+            for label, solution, outputs in zip(classes[batch], solutions, out_of_fold, strict=True):
                 coef[label] += solution[:n_features] / _N_FOLDS
                 scores[:, label] += outputs
         coef[-1], scores[:, -1] = -coef.sum(axis=0), -scores.sum(axis=1)
@@ -89,15 +89,11 @@ class Ridge:
             grams.append(weighted.T @ weighted)
             sides.append(weighted.T @ (roots * targets[rows]))
         gram, side = sum(grams) + np.diag(penalties), sum(sides)
-        return np.array(
-            [
-                linalg.cho_solve(linalg.cho_factor(gram - own), side - part)
-                for own, part in zip(grams, sides, strict=True)
-            ]
-        )
+        factors = (linalg.cho_factor(gram - own) for own in grams)
+        return np.array([linalg.cho_solve(factor, side - own) for factor, own in zip(factors, sides, strict=True)])
 
     def _by_iteration(self, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-        """Conjugate gradients, for a problem in each row. SciPy's would pass over the data once for each."""
+        """Conjugate gradients on many systems at once, one a row. SciPy's would pass over the data for each."""
         residual = self._combination(weights * targets)
         solution, direction = np.zeros_like(residual), residual.copy()
         size = first_size = _dots(residual, residual)

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_consistent_length
 from pacda.core.arguments import source_numbers
 from pacda.core.types import Matrix, Rows
 
-_EVEN_PART = 0.5  # resemblance is a poor guide to usefulness, so no source is ever dropped
-_TIE_BREAK = 0.01  # equal sources get equal shares
+_EVEN_PART = 0.5  # of the weight goes to all source rows alike, since resemblance is a poor guide to usefulness
+_TIE_BREAK = 0.01  # a ridge penalty on the sources' shares, so that equal sources get equal ones
 
 
 def source_weights(X: Rows, sample_domain: ArrayLike) -> np.ndarray:
