@@ -1,12 +1,9 @@
-"""AutoAdapt's trees and other members, and how far it leaves the source-only model."""
-
-from dataclasses import replace
+"""How far AutoAdapt leaves the source-only model, and how it uses what the user knows."""
 
 import numpy as np
 import pytest
 from samples import blobs, topical
 from scipy import sparse
-from scipy.special import expit, softmax
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
@@ -14,57 +11,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from pacda import DALC, PBDA, AdaptationWarning, AutoAdapt, load, save
-from pacda.auto.trees import LEAST_PROBABILITY, Trees, ensembles, tree_rows
+from pacda import DALC, PBDA, AdaptationWarning, AutoAdapt, save
 from pacda.core.errors import UserError
-from pacda.core.problem import Problem
-from pacda.shift.calibration import offsets_for_shares
-from pacda.shift.shares import shrunk
 
 
 def error(model, X, y):
     return np.mean(model.predict(X) != y)
-
-
-def steps(seed, n=800, low=0):
-    """A class that is set by thresholds, which no line follows."""
-    X = np.random.default_rng(seed).uniform(low, low + 1, (n, 4))
-    return X, (np.abs(X[:, 0] - low - 0.5) > 0.25) ^ (X[:, 1] > low + 0.8)
-
-
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("kind", ["boosting", "forest"])
-def test_stored_trees_predict_as_scikit_learns_do(kind, n_classes):
-    (X, y), (new, _) = (blobs([1 / n_classes] * n_classes, seed, n=300) for seed in (0, 1))
-    columns = np.array([0, 2, 3])
-    fitted = ensembles(300, n_classes, 0)[kind].fit(tree_rows(X, columns), y)
-    rows = np.r_[X, new]
-    logits = Trees.of([fitted, fitted], columns).logits(sparse.csr_array(rows))
-    found = np.exp(logits) - LEAST_PROBABILITY if kind == "forest" else softmax(logits, axis=1)
-    np.testing.assert_allclose(found, fitted.predict_proba(tree_rows(rows, columns)), atol=1e-6)
-
-
-@pytest.mark.parametrize(("name", "factor"), [("children", 0), ("children", 10**5), ("features", 9), ("roots", -1)])
-def test_trees_that_would_loop_or_read_out_of_bounds_are_refused(name, factor):
-    X, y = blobs([0.5, 0.5], 0, n=100)
-    trees = Trees.of([ensembles(100, 2, 0)["forest"].fit(X, y)], np.arange(5))
-    with pytest.raises(ValueError, match="do not fit together"):
-        replace(trees, **{name: getattr(trees, name) * factor})
-
-
-def test_trees_learn_what_no_line_can_and_are_saved():
-    (X, y), (X_target, y_target) = steps(0), steps(1)
-    model = AutoAdapt(curved=False).fit(X, y, X_target)
-    assert error(model, X_target, y_target) < 0.05
-    assert error(model.baseline_, X_target, y_target) > 0.3
-    save(model, "m")
-    np.testing.assert_array_equal(load("m").predict_proba(X_target), model.predict_proba(X_target))
-
-
-def test_trees_lose_their_vote_beyond_the_sources_range():
-    weights = [AutoAdapt(curved=False).fit(*steps(0, 300), steps(1, 300, low)[0]).vote_.weights for low in (0, 0.4, 2)]
-    inside, partly, outside = (each["boosting"] + each["forest"] for each in weights)
-    assert inside > partly > outside == 0
 
 
 def test_a_users_classifier_gets_the_weight_that_it_earns():
@@ -82,6 +34,7 @@ def test_a_users_classifier_gets_the_weight_that_it_earns():
         AutoAdapt(members=[LinearSVC()]).fit(X, y)
 
 
+@pytest.mark.slow
 def test_small_tables_with_a_slight_shift_come_to_no_harm():
     losses = []
     for random in map(np.random.default_rng, range(4)):
@@ -93,6 +46,7 @@ def test_small_tables_with_a_slight_shift_come_to_no_harm():
     assert max(losses) < 0.02
 
 
+@pytest.mark.slow
 def test_a_weak_model_does_not_send_the_whole_target_to_one_class():
     (X, y), (X_target, y_target) = blobs([0.9, 0.1], 0, n=2000, apart=0.4), blobs([0.9, 0.1], 1, apart=0.4)
     X_target += [1, 0.5, 0, 0.5, 0]
@@ -109,15 +63,7 @@ def test_a_move_along_a_weak_signal_is_not_taken_for_other_shares(seed):
     assert error(model, X_target, y_target) < error(model.baseline_, X_target, y_target) + 0.02
 
 
-@pytest.mark.parametrize("apart", [0.1, 0.5, 3])
-def test_estimated_shares_count_by_the_variance_that_the_classifier_explains(apart):
-    X, y = blobs([0.5, 0.5], 0, n=20_000, apart=apart)
-    chances = expit(apart * (X.sum(axis=1) - 2.5 * apart))
-    found = shrunk(Problem.of(X, y), np.log(np.c_[1 - chances, chances] + 1e-300), np.array([0.1, 0.9]))
-    explained = np.corrcoef(chances, y)[0, 1] ** 2
-    assert found[1] == pytest.approx(0.5 + 0.4 / (1 + (1 / explained - 1) ** 2 / 2), abs=0.01)
-
-
+@pytest.mark.slow
 def test_other_shares_of_separate_classes_leave_the_boundary_in_its_gap():
     (X, y), (X_target, y_target) = blobs([0.5, 0.5], 0, apart=2.5), blobs([0.93, 0.07], 1, apart=2.5)
     model = AutoAdapt().fit(np.exp(X / 2), y, np.exp(X_target / 2))
@@ -160,6 +106,7 @@ def test_a_telling_number_beside_a_text_does_not_stop_self_training():
     assert error(model, X_target, y_target) < error(model.baseline_, X_target, y_target) - 0.04
 
 
+@pytest.mark.slow
 def test_pixels_on_another_scale_are_recognised():
     X, y = load_digits(return_X_y=True)
     X, y, X_target, y_target = X[0:1200:2], y[0:1200:2], 0.3 * X[1:1200:2], y[1:1200:2]
@@ -184,15 +131,11 @@ def test_target_labels_move_the_probabilities():
     assert model.predict_proba(X_target)[:, 1].mean() == pytest.approx(y_target[:100].mean(), abs=0.04)
 
 
-def test_offsets_reach_the_shares_from_far_away():
-    logits, shares = np.random.default_rng(0).normal([30, 0, -5], 2, (100_000, 3)), np.array([0.1, 0.3, 0.6])
-    np.testing.assert_allclose(softmax(logits + offsets_for_shares(logits, shares), axis=1).mean(0), shares, atol=1e-3)
-
-
 def test_class_weights_multiply_the_odds():
     (X, y), (X_target, y_target) = blobs([0.9, 0.1], 0, apart=0.6), blobs([0.9, 0.1], 1, apart=0.6)
     plain, costly, balanced = (
-        AutoAdapt(class_weight=each, curved=False).fit(X, y, X_target) for each in (None, {1: 5}, "balanced")
+        AutoAdapt(class_weight=each, curved=False, trees=False).fit(X, y, X_target)
+        for each in (None, {1: 5}, "balanced")
     )
     np.testing.assert_allclose(costly.decision_function(X_target), plain.decision_function(X_target) + np.log(5))
     before, after = (balanced_accuracy_score(y_target, each.predict(X_target)) for each in (plain, balanced))

@@ -38,6 +38,7 @@ def test_copies_are_no_shift():
     assert domain_separability(first[ORIGINAL], second[ORIGINAL], 0) < 0.65
 
 
+@pytest.mark.slow
 def test_copies_change_neither_the_model_nor_its_stated_error():
     def sample(seed):
         rows = np.random.default_rng(seed).standard_normal((150, 12))

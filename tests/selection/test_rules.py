@@ -11,8 +11,8 @@ from sklearn.tree import DecisionTreeClassifier
 from pacda import DALC, PBGD3, ReverseSearchCV, load, save
 from pacda.selection.folds import make_folds
 from pacda.selection.plan import SearchPlan, smoothed
-from pacda.selection.rules import RULES
-from pacda.selection.validation import Search
+from pacda.selection.rules import RULES, Rule
+from pacda.selection.validation import MEASURES, Search
 from pacda.tasks.toys import Moons
 
 X, y, X_TARGET, _ = shifted()
@@ -56,6 +56,7 @@ def test_halving_measures_fewer_cells_but_the_same_risks():
     assert full[measured[:, 1], 0].max() <= full[~measured[:, 1], 0].min()
 
 
+@pytest.mark.slow
 def test_importance_weights_choose_for_where_the_target_is():
     random = np.random.default_rng(0)
     rows, target = random.uniform(-1, 1, (600, 2)), random.uniform([0.6, -1], 1, (600, 2))
@@ -77,11 +78,18 @@ def test_target_labels_count_in_the_risk_and_in_the_refit():
     np.testing.assert_array_equal(tree.predict(target[:5]), 1 - hidden[:5])
 
 
+def test_a_new_rule_is_an_entry_and_its_measure(monkeypatch):
+    monkeypatch.setitem(MEASURES, "worst", lambda forward: 1 - forward.errors(forward.models))
+    monkeypatch.setitem(RULES, "worst", Rule("the most errors", "worst"))
+    np.testing.assert_allclose(search("worst").cv_results_["cv_risk"], 1 - search("cv").cv_results_["cv_risk"])
+
+
 def test_a_huge_grid_is_refused_at_once():
     with pytest.raises(ValueError, match="1,000,000,000 cells"):
         ReverseSearchCV(DALC(), dict.fromkeys(["B", "C", "gamma"], range(1, 1001))).fit(X, y)
 
 
+@pytest.mark.slow
 def test_every_rule_runs_from_a_config_and_shares_validations(pacda, table, config):
     columns = "".join(f"  - {{name: DALC, label: {rule}, select: {rule}, grid: {GRID}}}\n" for rule in RULES)
     config.write_text(config.read_text().split("  - ")[0] + columns)

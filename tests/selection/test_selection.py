@@ -4,13 +4,15 @@ import pytest
 from doubles import Moody
 from samples import shifted
 from sklearn.base import clone
+from sklearn.ensemble import BaggingClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from pacda import DALC, PBDA, PBGD3, ReverseSearchCV
+from pacda import DALC, PBDA, PBGD3, BoundSearch, ReverseSearchCV
+from pacda.selection.fitting import learner_of
 from pacda.selection.folds import make_folds
 from pacda.selection.validation import Search
 
@@ -102,6 +104,7 @@ def test_one_collapsed_fold_is_enough_and_ties_go_to_the_first_cell():
     assert search.best() == 1
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_workers_or_on_how_the_target_is_given():
     expected = risks(DALC(), GRID)
     np.testing.assert_array_equal(risks(DALC(), GRID, n_jobs=2), expected)
@@ -142,3 +145,12 @@ def test_a_subclass_with_its_own_fit_is_not_batched_past_it():
 def test_mistakes_are_named(grid, cv, message):
     with pytest.raises(ValueError, match=message):
         risks(DALC(), grid, cv=cv)
+
+
+def test_one_function_finds_the_learner_of_any_search():
+    learner, grid = PBGD3(), {"omega": [1]}
+    searches = ReverseSearchCV(learner, grid), GridSearchCV(learner, grid), BoundSearch(learner, prior_share=0)
+    assert all(learner_of(each) is learner for each in (learner, *searches))
+    *refitting, by_bound = (each.fit(X, y) for each in searches)
+    assert all(learner_of(each) is each.best_estimator_ for each in refitting)
+    assert all(learner_of(each) is each for each in (by_bound, BaggingClassifier(learner)))

@@ -1,12 +1,12 @@
+"""What AutoAdapt and its public parts learn, and the arguments that they take."""
+
 import numpy as np
 import pandas as pd
 import pytest
 from samples import blobs, shifted, topical
 from scipy import sparse
-from scipy.optimize import minimize
 from sklearn.datasets import load_digits, make_circles
 from sklearn.linear_model import LogisticRegression
-from sklearn.linear_model import Ridge as PlainRidge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pacda import (
@@ -20,10 +20,6 @@ from pacda import (
     save,
     source_weights,
 )
-from pacda.auto.preparation import prepared
-from pacda.core.problem import Problem
-from pacda.shift.ridge import Ridge
-from pacda.shift.sources import on_simplex
 from pacda.tasks.toys import rotated_moons
 
 
@@ -52,6 +48,7 @@ def test_it_learns_the_words_that_only_the_target_has(texts, fitted):
     assert "topics" in fitted.notes_[1]
 
 
+@pytest.mark.slow
 def test_the_container_and_hidden_labels_change_nothing(texts, fitted):
     X, y, X_target, y_target = texts
     domains, expected = np.repeat([3, -1], [len(y), len(y_target)]), fitted.decision_function(X_target)
@@ -76,7 +73,7 @@ def test_unused_columns_change_nothing(texts, fitted):
 @pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
 def test_a_shift_in_class_shares_is_noticed_and_helps(share):
     (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([1 - share, share], seed=1)
-    model = AutoAdapt().fit(X, y, X_target)
+    model = AutoAdapt(curved=False).fit(X, y, X_target)
     assert model.target_shares_[1] == pytest.approx(share, abs=0.08)
     assert estimate_shares(X, y, X_target)[1] == pytest.approx(share, abs=0.08)
     assert any("class shares seem" in note for note in model.notes_) == (share != 0.5)
@@ -92,7 +89,7 @@ def test_an_offset_is_not_taken_for_other_shares():
 def test_stated_shares_are_used_by_label():
     (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.9, 0.1], seed=1)
     names = np.array(["no", "yes"])
-    model = AutoAdapt({"yes": 10, "no": 90}).fit(X, names[y], X_target + 1)
+    model = AutoAdapt({"yes": 10, "no": 90}, curved=False).fit(X, names[y], X_target + 1)
     np.testing.assert_allclose(model.target_shares_, [0.9, 0.1])
     assert error(model, X_target + 1, names[y_target]) < 0.1
 
@@ -109,6 +106,7 @@ def test_rows_that_really_moved_keep_the_sources_boundary(shift, noise):
     assert not model.adapted_
 
 
+@pytest.mark.slow
 def test_target_labels_settle_an_offset():
     (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
     X_target += [3, 0, 0, 0, 0]
@@ -118,7 +116,7 @@ def test_target_labels_settle_an_offset():
     )
     assert error(helped, X_target, y_target) < error(alone, X_target, y_target) - 0.1
     with pytest.warns(AdaptationWarning, match="prepared in the same way"):
-        AutoAdapt(curved=False).fit(X, y, X_target, labelled_target=(9 * X_target[:50], y_target[:50]))
+        AutoAdapt(curved=False).fit(X[:90], y[:90], X_target, labelled_target=(9 * X_target[:50], y_target[:50]))
 
 
 @pytest.mark.parametrize("n_target", [25, 800])
@@ -139,9 +137,9 @@ def test_a_target_with_one_class_keeps_the_curved_model():
 
 
 def test_a_large_sample_is_thinned_but_keeps_its_shares_and_its_rare_class(monkeypatch):
-    monkeypatch.setattr("pacda.auto.estimator._MOST_ROWS", 1500)
+    monkeypatch.setattr("pacda.auto.thresholds.MOST_ROWS", 1500)
     X, y = blobs([0.99, 0.01], seed=0, n=10_000, apart=2)
-    model = AutoAdapt("source", curved=False).fit(X, y, X)
+    model = AutoAdapt("source", curved=False, trees=False).fit(X, y, X)
     assert "random rows of the 20,000" in model.notes_[0]
     assert model.target_shares_[1] == pytest.approx(y.mean(), rel=0.1)
     assert error(model, X[y == 1], 1) < 0.3
@@ -165,6 +163,7 @@ def test_bad_shares_are_refused(shares):
         AutoAdapt(shares).fit(*shifted()[:3])
 
 
+@pytest.mark.slow
 def test_it_follows_turned_moons_and_gives_up_when_it_cannot_tell():
     random = np.random.RandomState(0)
     source, near, far = (rotated_moons(200, 0.05, angle, random) for angle in (0, 35, 60))
@@ -174,6 +173,7 @@ def test_it_follows_turned_moons_and_gives_up_when_it_cannot_tell():
     assert model.vote_.weights["source_only"] == 1
 
 
+@pytest.mark.slow
 def test_ten_classes_in_one_domain_come_to_no_harm():
     X, y = load_digits(return_X_y=True)
     source, target = (X[0:1200:2], y[0:1200:2]), (X[1:1200:2], y[1:1200:2])
@@ -210,7 +210,7 @@ def test_the_source_that_resembles_the_target_counts_most():
 def test_target_labels_overrule_a_source_that_misleads():
     (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
     flipped = 1 - y_target
-    model = AutoAdapt().fit(X, y, X_target[50:], labelled_target=(X_target[:50], flipped[:50]))
+    model = AutoAdapt(curved=False).fit(X, y, X_target[50:], labelled_target=(X_target[:50], flipped[:50]))
     assert error(model, X_target[50:], flipped[50:]) < 0.3
     assert model.vote_.weights["target_led"] > 0.5
     with pytest.raises(ValueError, match="labelled_target has the label 2"):
@@ -219,7 +219,7 @@ def test_target_labels_overrule_a_source_that_misleads():
 
 def test_pac_bayesian_members_can_join_the_vote():
     (X, y), (X_target, y_target) = blobs([0.5, 0.5], seed=0), blobs([0.5, 0.5], seed=1)
-    model = AutoAdapt(pac_bayes=["PBDA", "DALC"], curved=False).fit(X, y, X_target)
+    model = AutoAdapt(pac_bayes=["PBDA", "DALC"], curved=False, trees=False).fit(X, y, X_target)
     for name in ("PBDA", "DALC"):
         alone = model.vote_.members[name].logits(model.features_.transform(X_target)).argmax(axis=1)
         assert model.vote_.weights[name] > 0.1
@@ -262,40 +262,19 @@ def test_counts_are_found_under_any_offset_and_numbers_are_standardised(texts):
     np.testing.assert_allclose(plain[:, -2:], (numbers - numbers.mean(0)) / numbers.std(0) / np.sqrt(2))
 
 
-@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_ridge_scores_each_row_as_scikit_learn_does_without_its_fold(container):
-    X, y = blobs([0.2, 0.3, 0.5], seed=0, n=120)
-    weights = np.linspace(0.5, 1.5, 120)
-    ridge = Ridge(prepared(SelfTraining(), Problem.of(container(X), y, sample_weight=weights)), seed=0)
-    scores = ridge.on_source(2.0).scores
-    for fold in range(8):
-        kept = ridge.folds != fold
-        expected = PlainRidge(2.0).fit(X[kept], np.eye(3)[y[kept]], weights[kept])
-        np.testing.assert_allclose(scores[~kept], X[~kept] @ expected.coef_.T, atol=0.02)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_least_squares_on_the_simplex_agrees_with_scipy(seed):
-    random = np.random.default_rng(seed)
-    columns, wanted = random.standard_normal((6, 4)), random.standard_normal(6)
-    expected = minimize(
-        lambda w: np.sum((columns @ w - wanted) ** 2),
-        np.full(4, 0.25),
-        bounds=[(0, 1)] * 4,
-        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
-        tol=1e-12,
-    )
-    np.testing.assert_allclose(on_simplex(columns, wanted), expected.x, atol=1e-5)
-
-
 def relative_weights(estimator):
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     return dict.fromkeys(checks, "weights are relative, and a repeated row would be in several folds")
 
 
-@parametrize_with_checks(
-    [AutoAdapt(curved=False), SelfTraining(), DomainFeatures()], expected_failed_checks=relative_weights
-)
+@parametrize_with_checks([SelfTraining(), DomainFeatures()], expected_failed_checks=relative_weights)
 @pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_conventions(estimator, check):
+def test_the_pieces_follow_scikit_learns_conventions(estimator, check):
+    check(estimator)
+
+
+@parametrize_with_checks([AutoAdapt(curved=False)], expected_failed_checks=relative_weights)
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
+def test_it_follows_scikit_learns_conventions(estimator, check):
     check(estimator)
