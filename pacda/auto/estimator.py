@@ -120,7 +120,7 @@ class AutoAdapt(LogitClassifier):
 
     >>> from sklearn.datasets import make_blobs
     >>> X, y = make_blobs(80, centers=[[-2, 0], [2, 0]], cluster_std=0.4, random_state=0)
-    >>> X_target = X + [3, 0]
+    >>> X_target = X + [4, 0]
     >>> model = AutoAdapt().fit(X, y, X_target)
     >>> model.score(X_target, y), float((model.baseline_.predict(X_target) == y).mean())
     (1.0, 0.5)
