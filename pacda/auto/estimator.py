@@ -23,7 +23,7 @@ from pacda.auto.baseline import (
     tuned_logistic,
     tuned_ridge,
 )
-from pacda.auto.features import DomainFeatures, Landmarks, UnitRows, numbered, subsampled
+from pacda.auto.features import DomainFeatures, numbered, subsampled
 from pacda.auto.self_training import FeatureHalves, beats_chance
 from pacda.auto.vote import LogitClassifier, Member, Vote, by_class
 from pacda.core.errors import AdaptationWarning, UserError, collected
@@ -190,25 +190,18 @@ class AutoAdapt(LogitClassifier):
         """
         self.check_params()
         problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info, groups)
-        self.notes_: list[str] = []
-        self.encoder_, checked = self._as_matrix(problem)
-        self.classes_, problem = numbered(checked)
         self.weighted_ = sample_weight is not None
-        hashed = replace(problem, groups=checked.groups).hashed()
-        self.trained_on_ = [TrainingSample.of(*each, SeenBy.PRIOR) for each in hashed.items()]
-
-        info, seed = problem.feature_info, check_random_state(self.random_state).randint(2**31)
-        self.columns_ = None if info else used_columns(problem.rows)
-        self.unit_rows_: UnitRows | None = None
-        self.features_: DomainFeatures | None = None
-        self.landmarks_: Landmarks | None = None
-        has_two_views = info and np.isin(list(_VIEWS.values()), info.kinds).all()
-        for warning in self._adapt_each_view(problem, seed) if has_two_views else self._adapt(problem, seed):
+        for warning in self._adapt(problem):
             warnings.warn(warning, stacklevel=3)
         return self
 
-    def _adapt(self, problem: Problem, seed: int) -> list[Any]:
+    def _adapt(self, problem: Problem) -> list[Any]:
         """The method, step by step. Sets the fitted attributes, and returns the warnings to give."""
+        self.notes_: list[str] = []
+        problem, seed = self._prepared(problem), check_random_state(self.random_state).randint(2**31)
+        if problem.feature_info and np.isin(list(_VIEWS.values()), problem.feature_info.kinds).all():
+            return self._adapt_each_view(problem, seed)
+
         # 1. Scale the rows, if they are intensities such as pixels.
         problem = subsampled(problem, seed, self.notes_).mapped(lambda rows: only_columns(rows, self.columns_))
         stated = None
@@ -263,7 +256,8 @@ class AutoAdapt(LogitClassifier):
             given = given.scaled(source=factors)
             self.notes_.append(f"Weighted the sources {percents(shares)}, by how much they resemble the target.")
         ridge, landmarks = tuned_ridge(given.with_rows(rows), self.curved and not n_counts, seed, self.notes_)
-        self.features_, self.landmarks_, self.source_weights_ = features, landmarks, shares
+        self.features_: DomainFeatures | None = features
+        self.landmarks_, self.source_weights_ = landmarks, shares
         return SourceModels(given, features, ridge, landmarks, *tuned_logistic(given, features, seed), seed)
 
     def _log_costs(self) -> np.ndarray:
@@ -271,6 +265,15 @@ class AutoAdapt(LogitClassifier):
             return -np.log(np.maximum(self.target_shares_, 1e-12))
         costs = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         return np.log(np.maximum(costs, 1e-12))
+
+    def _prepared(self, problem: Problem) -> Problem:
+        """As one matrix with class numbers. Records the classes, the columns in use and the rows' hashes."""
+        self.encoder_, checked = self._as_matrix(problem)
+        self.classes_, problem = numbered(checked)
+        hashed = replace(problem, groups=checked.groups).hashed()
+        self.trained_on_ = [TrainingSample.of(*each, SeenBy.PRIOR) for each in hashed.items()]
+        self.columns_ = None if problem.feature_info else used_columns(problem.rows)
+        return problem
 
     def _as_matrix(self, problem: Problem) -> tuple[Encoder | None, Problem]:
         """Tables with strings, missing values or dates get the encoder of `pacda.fit`, and the groups that it finds."""
@@ -300,6 +303,7 @@ class AutoAdapt(LogitClassifier):
         weight, why = _encoder_weight(problem, [fit.baseline_.error for fit in fits.values()], seed)
         if problem.n_target_labels > 1:
             weight, why = _weight_by_labels(self, problem, weight, seed), "by how they predict the target's labels"
+        self.unit_rows_ = self.features_ = self.landmarks_ = None  # each view has its own
         self.vote_ = Vote(dict(views), {"words": 1 - weight, "encoder": weight})
         self.baseline_ = replace(fits["encoder"].baseline_, columns=views["encoder"].columns)
         self.target_shares_ = np.dot([1 - weight, weight], [fit.target_shares_ for fit in fits.values()])
