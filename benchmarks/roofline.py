@@ -17,8 +17,7 @@ from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
 from pacda.core.rows import stack
-from pacda.optim.products import gram_product
-from pacda.optim.sparse import by_frequency
+from pacda.optim.products import by_frequency, gram_product
 
 LANES, BYTES = 16, 64 + 6
 WORKING_SETS = {"16 KiB": 2**14, "256 KiB": 2**18, "4 MiB": 2**22, "512 MiB": 2**29}

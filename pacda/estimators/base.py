@@ -1,4 +1,4 @@
-"""What PBGD3, PBDA and DALC share: everything but their objective."""
+"""What PBGD3, PBDA and DALC share. A subclass adds its hyperparameters and `make_objective`, as in docs/losses.md."""
 
 import warnings
 from abc import abstractmethod
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pacda.core.arguments import several_classes, split_weights
 from pacda.core.errors import UserError
-from pacda.core.ledger import SeenBy, TrainingSample
+from pacda.core.ledger import PRIOR, SeenBy, TrainingSample
 from pacda.core.problem import Problem
 from pacda.core.rows import check_rows, stack
 from pacda.core.stored import stored
@@ -27,21 +27,21 @@ from pacda.core.types import Cell, Matrix, Rows, Seed
 from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_kernel, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers, Kernel, KernelChoice
-from pacda.estimators.priors import prior_classifiers, samples_behind, shifted
-from pacda.estimators.training import OVERFLOW, train
+from pacda.estimators.training import OVERFLOW, prior_classifiers, shifted, train
+from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
 from pacda.optim.solvers import SOLVERS
-from pacda.optim.stopping import Stop
 
 LOW_WEIGHTS, HIGH_WEIGHTS = {"log": [1e-2, 1e6, 20]}, {"log": [1, 1e8, 20]}
 """The two axes of the paper's grids."""
 
 
 @dataclass(frozen=True)
-class Batch:
+class PACBayesBatch:
     """Models fitted together, one for each setting. With more than two classes, each has a classifier per class."""
 
     template: BaseEstimator
+    """An estimator that knows the number and the names of the columns."""
     classes: np.ndarray
     classifiers: Classifiers
     shifts: Classifiers
@@ -52,7 +52,7 @@ class Batch:
 
     @property
     def failures(self) -> list[str | None]:
-        return [OVERFLOW if stop == Stop.NOT_FINITE else None for stop in self.stop_reason]
+        return [OVERFLOW if stop == "not_finite" else None for stop in self.stop_reason]
 
     def predict(self, X: Rows) -> np.ndarray:
         """Labels, with a row per model."""
@@ -127,16 +127,14 @@ class PACBayesClassifier(Classifier):
     n_restarts: int = 0
     random_state: Seed = None
 
-    batch_params: ClassVar[tuple[str, ...]] = ()
-    """The weights of the objective's terms, which may differ within one call of `fit_batch`."""
     many_classes = True
 
     @abstractmethod
     def make_objective(self, labels: np.ndarray, n_target: int) -> Objective:
         """What to minimise, on source rows with these ±1 labels followed by so many target rows."""
 
-    def _study(self, source: Matrix, target: Matrix) -> None:
-        """Called with the rows before the objectives are made, for a learner whose weights depend on them."""
+    def _prepare(self, source: Matrix, target: Matrix) -> None:
+        """A hook that sees the checked rows before `make_objective`, for an objective that depends on them."""
 
     def check_params(self) -> None:
         if shared := _SHARED.intersection(self.batch_params):
@@ -179,9 +177,9 @@ class PACBayesClassifier(Classifier):
         self.classes_, self.classifiers_ = batch.classes, batch.classifiers
         self.n_iter_, self.stop_reason_ = batch.n_iter[0], batch.stop_reason[0]
         hashed = problem.mapped(partial(check_rows, self)).hashed()
-        # pacda cannot know all that a given prior depends on.
+        # A given prior may have seen these rows too. It adds those that it is known to have seen.
         self.trained_on_ = [TrainingSample.of(*each, SeenBy.POSTERIOR, self.prior is None) for each in hashed.items()]
-        self.trained_on_ += samples_behind(self.prior)
+        self.trained_on_ += [each.as_prior(PRIOR) for each in getattr(self._prior_model(), "trained_on_", [])]
 
         # Recomputed, since the solver's running value may come from single-precision products.
         squared_norms = batch.shifts.squared_norms()
@@ -191,9 +189,8 @@ class PACBayesClassifier(Classifier):
         self.weighted_ = sample_weight is not None
 
         if self.adapts and X_target is not None:
-            margins = self.classifiers_.margins(rows[len(y) :])
-            self._warn_of_collapse(y, margins[0] if len(margins) == 1 else margins.T)
-        if self.solver == "converged" and self.stop_reason_ == Stop.MAX_ITER:
+            self._warn_of_collapse(y, self.classifiers_.scores(rows[len(y) :]))
+        if self.solver == "converged" and self.stop_reason_ == "max_iter":
             message = f"{type(self).__name__} did not converge in {self.n_iter_} iterations; raise max_iter"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
@@ -206,21 +203,18 @@ class PACBayesClassifier(Classifier):
         X_target: Rows | None = None,
         prior_margins: np.ndarray | None = None,
         sample_weight: np.ndarray | None = None,
-    ) -> Batch:
+    ) -> PACBayesBatch:
         """Fit a model for each setting of `batch_params`, each on its own row of `labels`.
 
         `prior_margins` are those of a prior's mean w₀ on the source, then the target. The models are then w − w₀.
         """
-        if unshared := set().union(*settings) - set(self.batch_params):
-            raise UserError(f"only {self.batch_params} can differ within a batch, not {sorted(unshared)}")
         weights = split_weights(sample_weight, labels.shape[1])
         return copy(self)._solve(settings, X, labels, X_target, weights, prior_margins)[0]
 
     def decision_function(self, X: Rows) -> np.ndarray:
         """The normalised margin t = w·x/‖x‖ for `classes_[1]`, or with more classes one for each."""
         check_is_fitted(self, "classes_")
-        margins = self.classifiers_.margins(check_rows(self, X))
-        return margins[0] if len(margins) == 1 else margins.T
+        return self.classifiers_.scores(check_rows(self, X))
 
     def predict_proba(self, X: Rows) -> np.ndarray:
         """The Gibbs vote: the share Φ(−t) of the posterior's voters for each class. It is not calibrated.
@@ -270,52 +264,43 @@ class PACBayesClassifier(Classifier):
         X_target: Rows,
         weights: np.ndarray | None,
         prior_margins: np.ndarray | None = None,
-    ) -> tuple[Batch, Matrix]:
+    ) -> tuple[PACBayesBatch, Matrix]:
         """The fitted batch, and the rows that it was fitted on."""
-        for setting in settings:
-            self._with(setting).check_params()
-        rows = check_rows(self, X, reset=True)
+        self._variants(settings)  # refuses bad parameters before any work is done
+        rows, m = check_rows(self, X, reset=True), labels.shape[1]
         if self.adapts and X_target is not None:
             rows = stack([rows, check_rows(self, X_target)])
-        classes, n_rows = several_classes(labels), rows.shape[0]
+        classes, (n_rows, n_features) = several_classes(labels), rows.shape
         positives = classes[1:] if len(classes) == 2 else classes
-        self._study(rows[: labels.shape[1]], rows[labels.shape[1] :])
-        cells = [self._with(setting) for setting in settings]
+        self._prepare(rows[:m], rows[m:])
         kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.fit_intercept)
-        names = getattr(self, "feature_names_in_", None)
-        prior = None if self.prior is None else prior_classifiers(self.prior, kernel, classes, rows.shape[1], names)
-        centres = (
-            prior.margins(rows)
-            if prior
-            else [0.0 if prior_margins is None else prior_margins[:n_rows]] * len(positives)
-        )
-        objectives = [
-            replace(
-                cell.make_objective(np.where(y == label, 1.0, -1.0), n_rows - len(y)),
-                prior_margins=centre,
-                weights=counts,
-            )
-            for cell, y in zip(cells, labels, strict=True)
-            for counts in [self._row_weights(y, weights, n_rows)]
-            for label, centre in zip(positives, centres, strict=True)
-        ]
+        prior, centres = None, [0.0 if prior_margins is None else prior_margins[:n_rows]] * len(positives)
+        if self.prior is not None:
+            names = getattr(self, "feature_names_in_", None)
+            prior = prior_classifiers(self._prior_model(), kernel, classes, n_features, names)
+            centres = list(prior.margins(rows))
+
+        objectives = []
+        for variant, y in zip(self._variants(settings), labels, strict=True):
+            counts = self._row_weights(y, weights, n_rows)
+            for label, centre in zip(positives, centres, strict=True):
+                objective = variant.make_objective(np.where(y == label, 1.0, -1.0), n_rows - m)
+                objectives.append(replace(objective, prior_margins=centre, weights=counts))
 
         seed = check_random_state(self.random_state).randint(2**31) if self.n_restarts else 0
         shifts, solutions = train(kernel, rows, objectives, self.solver, self.max_iter, self.n_restarts, seed)
-        by_cell = [solutions[k : k + len(positives)] for k in range(0, len(solutions), len(positives))]
-        slowest = [max(runs, key=lambda run: (run.stop == Stop.NOT_FINITE, run.n_iter)) for runs in by_cell]
-        n_iter, stops = [run.n_iter for run in slowest], [run.stop.value for run in slowest]
-        classifiers = shifted(prior, shifts, rows.shape[1]) if prior else shifts
-        return Batch(self, classes, classifiers, shifts, objectives, n_iter, stops), rows
+        # Of its classes' runs, a model reports one that failed, or else the longest.
+        by_model = [solutions[k : k + len(positives)] for k in range(0, len(solutions), len(positives))]
+        worst = [max(runs, key=lambda run: (run.stop == Stop.NOT_FINITE, run.n_iter)) for runs in by_model]
+        n_iter, stops = [run.n_iter for run in worst], [run.stop.name.lower() for run in worst]
+        classifiers = shifted(prior, shifts, n_features) if prior else shifts
+        return PACBayesBatch(self, classes, classifiers, shifts, objectives, n_iter, stops), rows
 
-    def _with(self, setting: Cell) -> Self:
-        """A copy with these `batch_params`. `set_params` would take as long as a small fit."""
-        cell = copy(self)
-        for name, value in setting.items():
-            setattr(cell, name, value)
-        return cell
+    def _prior_model(self) -> Any:
+        return getattr(self.prior, "best_estimator_", self.prior)
 
     def _row_weights(self, y: np.ndarray, given: np.ndarray | None, n_rows: int) -> np.ndarray | None:
+        """The given sample weights times the class weights, or None if there are neither."""
         if given is None and self.class_weight is None:
             return None
         weights = np.ones(n_rows) if given is None else np.r_[given, np.ones(n_rows)][:n_rows]
@@ -331,7 +316,7 @@ class PACBayesClassifier(Classifier):
         return weights
 
     def __sklearn_clone__(self) -> Self:
-        """A prior stays fitted."""
+        """As usual, except that a `prior` stays fitted."""
         bare = copy(self)
         bare.prior = None
         return super().__sklearn_clone__() if self.prior is None else clone(bare).set_params(prior=self.prior)
@@ -344,7 +329,7 @@ class PACBayesClassifier(Classifier):
 
 
 _SHARED = {field.name for field in fields(PACBayesClassifier)} - {"class_weight"}
-"""The parameters that all the cells of a batch have in common."""
+"""The parameters that all the models of a batch must have in common."""
 
 
 def gibbs_vote(margins: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""What every learner has in common, and what it says of itself."""
+"""The base class of every learner."""
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,15 +14,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import has_fit_parameter
 
 from pacda.core.arguments import typed_labels
-from pacda.core.errors import AdaptationWarning
+from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.protocols import Ability
 from pacda.core.rows import check_rows
 from pacda.core.stored import stored
-from pacda.core.types import Matrix, Rows
+from pacda.core.types import Cell, Matrix, Rows
 
-_BY_CHANCE = 1e-3
-_COLLAPSED = 0.1
-"""Of their share of the source, how much of the target is left to the other classes."""
+# A fit has collapsed if the classes other than its commonest get under this fraction of their share of the source,
+# and a target with the source's shares would give so few with under this probability.
+_COLLAPSED, _BY_CHANCE = 0.1, 1e-3
 
 
 @stored("Classifier", "classes_ n_features_in_ feature_names_in_ n_iter_ stop_reason_")
@@ -34,6 +35,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         What is searched when a config or `pacda fit` gives only the learner's name. It is written as in a config.
     default_rule : str
         The rule that selects in a grid, unless another is named.
+    batch_params : tuple of str
+        If it has a `fit_batch`, the parameters that may differ within one call.
     many_classes : bool
         Whether it takes more than two classes.
     adapts : bool
@@ -45,6 +48,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     __metadata_request__fit: ClassVar = {"sample_domain": True}
     default_grid: ClassVar[Mapping[str, object]] = {}
     default_rule: ClassVar[str] = "reverse_cv"
+    batch_params: ClassVar[tuple[str, ...]] = ()
     many_classes: ClassVar[bool] = False
     adapts: ClassVar[bool] = True
     is_all_prior: ClassVar[bool] = False
@@ -71,21 +75,31 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return f"{type(self).__name__} with the given parameters, and no search"
 
     def checked_rows(self, X: Rows) -> Matrix:
-        """X as the matrix that the fitted model computes with, and that its ledger has hashes of."""
+        """X as the matrix that the fitted model computes with. Its training rows are hashed in this form."""
         return check_rows(self, X)
 
     def predict(self, X: Rows) -> np.ndarray:
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        numbers = _class_numbers(self.decision_function(X))  # which says so if the model is not fitted
+        return self.classes_[numbers]
 
     def score(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of the rows that it gets right."""
         return super().score(X, typed_labels(y), sample_weight)
 
+    def _variants(self, settings: Sequence[Cell]) -> list[Self]:
+        """A checked, shallow copy for each setting of `batch_params`."""
+        if unshared := set().union(*settings) - set(self.batch_params):
+            raise UserError(f"only {self.batch_params} can differ within a batch, not {sorted(unshared)}")
+        variants = [copy(self) for _ in settings]
+        for variant, setting in zip(variants, settings, strict=True):
+            for name, value in setting.items():  # `set_params` would take as long as a small fit
+                setattr(variant, name, value)
+            variant.check_params()
+        return variants
+
     def _warn_of_collapse(self, y: np.ndarray, target_scores: np.ndarray) -> None:
-        """Adapting can draw nearly all of the target into one class. With few rows, or a rare class, so can chance."""
-        predicted = (target_scores > 0).astype(int) if target_scores.ndim == 1 else target_scores.argmax(axis=1)
-        counts, n = np.bincount(predicted, minlength=1), len(predicted)
+        """Warn if adapting has drawn more of the target into one class than chance could explain."""
+        counts, n = np.bincount(_class_numbers(target_scores), minlength=1), len(target_scores)
         n_others, usual = n - counts.max(), np.mean(y != self.classes_[counts.argmax()])
         if n_others <= _COLLAPSED * usual * n and bdtr(n_others, n, usual) < _BY_CHANCE:
             rows = f"all but {n_others:,} rows of the target" if n_others else "the whole target"
@@ -101,3 +115,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = self.many_classes
         return tags
+
+
+def _class_numbers(scores: np.ndarray) -> np.ndarray:
+    return (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)

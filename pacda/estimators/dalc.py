@@ -35,6 +35,14 @@ class DALC(PACBayesClassifier):
     beta : float, "estimate" or None, default=None
         β_∞, to set the trade-off as the bound does: B becomes 2·beta·C·n/m, for m source and n target rows.
         "estimate" takes it from `estimate_beta`, and leaves it in `beta_`.
+
+    Examples
+    --------
+    >>> X, y = [[2, 1], [1, 2], [-2, -1], [-1, -2]], ["yes", "yes", "no", "no"]
+    >>> X_target = [[3, -1], [3, 0], [-3, 1], [-3, 0]]
+    >>> model = DALC(B=10, C=1).fit(X, y, X_target)
+    >>> model.predict(X_target).tolist()
+    ['yes', 'yes', 'no', 'no']
     """
 
     B: float = 1.0
@@ -67,7 +75,7 @@ class DALC(PACBayesClassifier):
             raise UserError("beta sets B from C, so leave B out and keep C above 0")
         super().check_params()
 
-    def _study(self, source: Matrix, target: Matrix) -> None:
+    def _prepare(self, source: Matrix, target: Matrix) -> None:
         self.__dict__.pop("beta_", None)
         if self.beta is not None and target.shape[0]:
             self.beta_ = estimate_beta(source, target) if self.beta == "estimate" else self.beta

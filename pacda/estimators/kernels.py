@@ -1,4 +1,4 @@
-"""Kernels, and the classifiers that they define."""
+"""Kernels, the classifiers that they define, and helpers for the columns of wide sparse rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,11 +12,12 @@ from sklearn.utils import gen_batches
 from pacda.core.errors import UserError
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
-from pacda.optim.spaces import inverse_root, product, squared_norms
+from pacda.optim.products import product
+from pacda.optim.spaces import inverse_root, squared_norms
 
 KernelChoice: TypeAlias = str | Callable[[Matrix, Matrix], Matrix]
 KERNELS = ("linear", "rbf", "poly")
-_CHUNK = 256
+_CHUNK = 256  # rows whose kernel values are held at once
 
 
 def with_constant(X: Matrix) -> Matrix:
@@ -111,6 +112,11 @@ class Classifiers:
             outputs = self.kernel.outputs(X, self.basis, self.coefficients)
         outputs *= inverse_root(self.kernel.diagonal(X))[:, None]
         return outputs.T
+
+    def scores(self, X: Matrix) -> np.ndarray:
+        """The margins in the shape of `decision_function`."""
+        margins = self.margins(X)
+        return margins[0] if len(margins) == 1 else margins.T
 
     def squared_norms(self) -> np.ndarray:
         """Each classifier's ‖w‖²."""

@@ -26,6 +26,14 @@ class PBDA(PACBayesClassifier):
         The weight Ω of the source risk.
     A : float, default=1.0
         The weight of the domain disagreement.
+
+    Examples
+    --------
+    >>> X, y = [[2, 1], [1, 2], [-2, -1], [-1, -2]], ["yes", "yes", "no", "no"]
+    >>> X_target = [[3, -1], [3, 0], [-3, 1], [-3, 0]]
+    >>> model = PBDA(omega=10, A=1).fit(X, y, X_target)
+    >>> model.predict(X_target).tolist()
+    ['yes', 'yes', 'no', 'no']
     """
 
     omega: float = 1.0

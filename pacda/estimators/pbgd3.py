@@ -26,6 +26,14 @@ class PBGD3(PACBayesClassifier):
         The weight Ω of the source risk.
     convex : bool, default=True
         Use the convex surrogate Φ̃ for Φ. Without it there are local minima, so set `n_restarts`.
+
+    Examples
+    --------
+    >>> X, y = [[2, 1], [1, 2], [-2, -1], [-1, -2]], ["yes", "yes", "no", "no"]
+    >>> X_target = [[3, -1], [3, 0], [-3, 1], [-3, 0]]
+    >>> model = PBGD3(omega=10).fit(X, y)
+    >>> model.predict(X_target).tolist()
+    ['yes', 'yes', 'no', 'no']
     """
 
     omega: float = 1.0

@@ -1,4 +1,4 @@
-"""The learners that have a name in configs, in `pacda fit` and in `pacda` itself. Each describes the rest."""
+"""The learners that have a name in configs, in `pacda fit` and in `pacda` itself."""
 
 LEARNERS = {
     "AutoAdapt": "pacda.auto.estimator",
@@ -6,12 +6,12 @@ LEARNERS = {
     "PBDA": "pacda.estimators.pbda",
     "DALC": "pacda.estimators.dalc",
     "SVM": "pacda.estimators.svm",
-    "DASVM": "pacda.estimators.dasvm",
+    "DASVM": "pacda.estimators.svm",
     "CODA": "pacda.estimators.coda",
 }
 """Each one's module. It is not imported until it is needed, so that `pacda --help` stays quick."""
 
 
 def learner_name(given: str) -> str | None:
-    """The name in its own letter case."""
+    """The registered name that equals `given` in any letter case, or None."""
     return next((name for name in LEARNERS if name.lower() == given.lower()), None)

@@ -13,8 +13,7 @@ import numpy as np
 from numba import float64, types
 from scipy.special import ndtr
 
-from pacda.optim.compiling import compiled
-from pacda.optim.methods import VECTOR, Bound, Method, raising
+from pacda.optim.compiling import VECTOR, BoundMethod, CompiledMethod, compiled, reraising
 from pacda.optim.special import PEAK, gaussian_risk, gaussian_tail
 
 _INFLECTION = -0.50605447
@@ -89,13 +88,13 @@ def _summed(at: Callable) -> Callable:
     return sum_along
 
 
-SUM_ALONG = Method("at", _summed, types.UniTuple(float64, 2)(VECTOR, VECTOR, float64, VECTOR, VECTOR))
+SUM_ALONG = CompiledMethod("at", _summed, types.UniTuple(float64, 2)(VECTOR, VECTOR, float64, VECTOR, VECTOR))
 sum_along = SUM_ALONG.call
 
 
 def loss_values(loss: Loss, margins: np.ndarray) -> np.ndarray:
-    bound, flat = Bound(SUM_ALONG, loss), np.array(margins, dtype=float).ravel()
-    with raising():
+    bound, flat = BoundMethod(SUM_ALONG, loss), np.array(margins, dtype=float).ravel()
+    with reraising():
         _replace_by_losses(*bound.handle, flat, np.ones(1), np.empty(1))
     return flat.reshape(np.shape(margins))
 

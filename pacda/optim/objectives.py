@@ -1,19 +1,36 @@
-"""Objectives, each ½‖w‖² plus a function of a few sums of losses, and those of PBGD3, PBDA and DALC."""
+"""Objectives, each ½‖w‖² plus a function of a few sums of losses: the base class, and those of PBGD3, PBDA and DALC.
 
+`check_own_code` tests those that users write, as in docs/losses.md.
+"""
+
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numba import float64
 
-from pacda.optim.compiling import inlined
+from pacda.core.errors import UserError
+from pacda.optim.compiling import (
+    VECTOR,
+    BoundMethod,
+    CompiledMethod,
+    compiled,
+    forget_compiled,
+    inlined,
+    is_built_in,
+    reraising,
+)
 from pacda.optim.losses import ConvexJointError, ConvexRisk, Disagreement, GibbsRisk, JointError, Loss, loss_values
-from pacda.optim.methods import VECTOR, Method
 
-_KINK_TOLERANCE = 1e-7
+_KINK_TOLERANCE = 1e-7  # the relative duality gap at which PBDA's method of multipliers ends
+# A user's loss is tested at these margins, which are irregular so that none is a kink.
+_TEST_MARGINS = -6.91, -2.37, -1.13, -0.617, -0.173, -0.0311, 0.0293, 0.211, 0.577, 0.913, 1.19, 2.71, 7.13
+_STEP, _SLOPE_TOLERANCE = 1e-5, 1e-3  # of the finite differences, and the relative error that a derivative may have
 
 
 class Term(NamedTuple):
@@ -69,7 +86,7 @@ class Objective(ABC):
         return self
 
     def tightened(self, smooth: Any, sums: np.ndarray, value: float) -> "Objective | None":
-        """The next stand-in, given this objective's sums and value at the last one's minimum. None if that will do."""
+        """A closer stand-in than `smooth`, given this objective's sums and value at its minimum. None to stop."""
         return None
 
     @property
@@ -100,6 +117,7 @@ class Objective(ABC):
         )
 
     def value(self, margins: np.ndarray, squared_norm: float) -> float:
+        """The whole objective, unscaled."""
         sums = self.sums(margins)
         return self.combine(sums, np.empty(len(sums))) + squared_norm / 2
 
@@ -111,7 +129,7 @@ def _combining(method: Callable) -> Callable:
     return combine
 
 
-COMBINE = Method("combine", _combining, float64(VECTOR, VECTOR))
+COMBINE = CompiledMethod("combine", _combining, float64(VECTOR, VECTOR))
 combine = COMBINE.call
 
 
@@ -156,8 +174,9 @@ class PBDAObjective(Objective):
         return sums[0] + best * gap - moved / self.penalty * moved / 2
 
     def warm_up(self) -> Objective:
-        shared: dict[str, Any] = {"prior_margins": self.prior_margins, "weights": self.weights}
-        return PBGD3Objective(self.labels, self.n_target, self.omega, **shared)
+        return PBGD3Objective(
+            self.labels, self.n_target, self.omega, prior_margins=self.prior_margins, weights=self.weights
+        )
 
     def smoothed(self) -> Objective:
         # This first penalty curves the objective about as much as the source risk does.
@@ -194,3 +213,80 @@ class DALCObjective(Objective):
     def scale(self) -> float:
         """The authors divide by B·C."""
         return 1 / self.B / (self.C if self.C and self.n_target else 1)
+
+
+def check_own_code(objectives: Iterable[Objective]) -> None:
+    """Test any loss or `combine` that a user wrote, since the solver would accept a wrong one quietly.
+
+    Each derivative must match finite differences, and the compiled code must give the values that Python gives.
+    """
+    losses: list[Loss] = []
+    for objective in objectives:
+        terms = objective.terms()
+        for term in terms:
+            if not isinstance(term.loss, Loss):
+                raise UserError(f"a Term takes an instance of a Loss, such as GibbsRisk(), and not {term.loss!r}")
+            if not is_built_in(term.loss, "at") and term.loss not in losses:
+                losses.append(term.loss)
+        if not is_built_in(objective, "combine"):
+            _check_combine(objective, len(terms))
+    for loss in losses:
+        _check_loss(loss)
+
+
+def _check_loss(loss: Loss) -> None:
+    name, values = f"{type(loss).__name__}.at", {}
+
+    def at(t: float) -> tuple[float, float]:
+        pair = loss.at(t)
+        if not (isinstance(pair, tuple) and len(pair) == 2 and all(isinstance(each, Real) for each in pair)):
+            raise UserError(f"{name}({t:g}) gave {pair!r}, and must give the loss and its derivative as a tuple")
+        return pair
+
+    for t in _TEST_MARGINS:
+        try:
+            values[t], slope = at(t)
+            _check_slope(f"{name}({t:g})", lambda t: at(t)[0], t, slope)
+        except ArithmeticError:  # where compiled code gives infinity
+            continue
+    _check_compiled(name, lambda: loss_values(loss, np.array(list(values))), list(values.values()))
+
+
+def _check_combine(objective: Objective, n_terms: int) -> None:
+    name, sums = f"{type(objective).__name__}.combine", 1.37 + 0.71 * np.cos(np.arange(n_terms))
+    value = objective.combine(sums.copy(), slopes := np.full(n_terms, np.nan))
+    if not isinstance(value, Real) or np.isnan(slopes).any():
+        raise UserError(f"{name} must return a number, and put its derivative in each of the sums in `slopes`")
+
+    def along(k: int) -> Callable[[float], float]:
+        return lambda x: objective.combine(np.where(np.arange(n_terms) == k, x, sums), np.empty(n_terms))
+
+    def when_compiled() -> list[float]:
+        bound = BoundMethod(COMBINE, objective)
+        with reraising():
+            return [_combined(*bound.handle, sums, np.empty(n_terms))]
+
+    for k in range(n_terms):
+        _check_slope(f"{name}, for term {k},", along(k), sums[k], slopes[k])
+    _check_compiled(name, when_compiled, [float(value)])
+
+
+def _check_slope(name: str, function: Callable[[float], float], x: float, slope: float) -> None:
+    above, below = function(x + _STEP), function(x - _STEP)
+    expected, rounding = (above - below) / (2 * _STEP), 1e-6 * max(abs(above), 1)
+    if math.isfinite(expected) and not abs(slope - expected) <= _SLOPE_TOLERANCE * abs(expected) + rounding:
+        raise UserError(f"{name} gives the derivative {slope:.6g}, but its values have a slope of {expected:.6g}")
+
+
+def _check_compiled(name: str, evaluate: Callable[[], Iterable[float]], expected: list[float]) -> None:
+    """numba fixes the globals that a function reads when it compiles it, and a notebook may have changed them since."""
+    for _ in range(2):
+        if np.allclose(list(evaluate()), expected, rtol=1e-6, atol=1e-9, equal_nan=True):
+            return
+        forget_compiled()
+    raise UserError(f"{name} gives other values when compiled. Define again any function that it calls.")
+
+
+@compiled
+def _combined(code: int, fields: int, sums: np.ndarray, slopes: np.ndarray) -> float:
+    return combine(code, fields, (sums, slopes))

@@ -6,21 +6,42 @@
 
 import math
 from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from pacda.optim.batch import Run, Solution, minimise
-from pacda.optim.checking import check_own_code
-from pacda.optim.objectives import Objective
-from pacda.optim.spaces import Dual, KernelFeatures, Primal, Space, Span
-from pacda.optim.stopping import Stop
+from pacda.optim.compiling import BoundMethod, reraising, without_collections
+from pacda.optim.lbfgs import MEMORY, STATUS, TERM, Buffers, RunState, Scratch, Stop, iterate
+from pacda.optim.losses import SUM_ALONG
+from pacda.optim.objectives import COMBINE, Objective, check_own_code
+from pacda.optim.products import WIDTH, aligned_zeros
+from pacda.optim.spaces import PRIMAL, Dual, KernelFeatures, Primal, Space, Span
 
-_MAX_ROUNDS = 30
+_MAX_ROUNDS = 30  # of ever closer stand-ins for an objective with a kink
+_UNINTERRUPTED = 2**22  # rows times iterations. Compiled code does not notice Ctrl-C, so it has to return often.
 _UNFINISHED = (Stop.MAX_ITER, Stop.NOT_FINITE, Stop.DRIFT)
 
 
+class Run(NamedTuple):
+    """One minimisation to carry out."""
+
+    objective: Objective
+    start: np.ndarray
+    max_iter: int
+
+
+class Solution(NamedTuple):
+    """Where a run ended, in the variables of its space."""
+
+    x: np.ndarray
+    value: float
+    n_iter: int
+    stop: Stop
+
+
 def paper(space: Space, objectives: Sequence[Objective], max_iter: int, start: np.ndarray | None) -> list[Solution]:
-    """L-BFGS on α from y/M, with SciPy's default tolerances."""
+    """L-BFGS on α from y/(m + n), with SciPy's default tolerances."""
     runs = [Run(each, _label_start(each) if start is None else start, max_iter) for each in objectives]
     return minimise(space, runs, is_paper=True)
 
@@ -32,16 +53,16 @@ def converged(space: Space, objectives: Sequence[Objective], max_iter: int, star
         Solution(_start(space, each) if start is None else start, math.nan, 0, Stop.GRADIENT) for each in objectives
     ]
 
-    def go_on(stages: dict[int, Objective]) -> None:
+    def continue_with(stages: dict[int, Objective]) -> None:
         runs = [Run(stage, found[k].x, max_iter - found[k].n_iter) for k, stage in stages.items()]
         for k, solution in zip(stages, _minima(space, runs), strict=True):
             found[k] = solution._replace(n_iter=found[k].n_iter + solution.n_iter)
 
     if start is None:
-        go_on({k: easier for k, each in enumerate(objectives) if (easier := each.warm_up())})
+        continue_with({k: easier for k, each in enumerate(objectives) if (easier := each.warm_up())})
     stages = {k: each.smoothed() for k, each in enumerate(objectives) if found[k].stop != Stop.DRIFT}
     for _ in range(_MAX_ROUNDS):
-        go_on(stages)
+        continue_with(stages)
         stand_ins = {k: stage for k, stage in stages.items() if stage is not objectives[k]}
         if not stand_ins:
             break
@@ -77,6 +98,7 @@ def solve(
 
 
 def _label_start(objective: Objective) -> np.ndarray:
+    """The authors' first α: y/(m + n) on the source, and 0 on the target."""
     start = np.concatenate([objective.labels, np.zeros(objective.n_target)])
     return (start if objective.weights is None else start * objective.weights) / sum(objective.sizes)
 
@@ -88,6 +110,7 @@ def _start(space: Primal | Span, objective: Objective) -> np.ndarray:
 
 
 def _minima(space: Primal | Span, runs: Sequence[Run]) -> list[Solution]:
+    """`minimise` for `converged`. In a `Span`, each solution is then checked for rounding errors."""
     found = minimise(space, runs, is_paper=False)
     if not isinstance(space, Span) or not runs:
         return found
@@ -101,3 +124,104 @@ def _minima(space: Primal | Span, runs: Sequence[Run]) -> list[Solution]:
     for k, refined in zip(again, minimise(space, list(again.values()), is_paper=False), strict=True):
         found[k] = refined._replace(n_iter=found[k].n_iter + refined.n_iter)
     return found
+
+
+def minimise(space: Space, runs: Sequence[Run], is_paper: bool) -> list[Solution]:
+    """Each run's solution, by the scale and the stopping rule of `paper` or else of `converged`.
+
+    Up to `WIDTH` runs advance together, and a waiting run takes the place of one that stops.
+    """
+    if not runs:
+        return []
+    waiting = enumerate(zip(runs, *space.evaluate(np.array([run.start for run in runs])), strict=True))
+    batch = Lockstep(space, min(WIDTH, len(runs)), max(len(run.objective.terms()) for run in runs))
+    solutions: dict[int, Solution] = {}
+    while len(solutions) < len(runs):
+        while not batch.is_full() and (entry := next(waiting, None)):
+            batch.add(entry[0], *entry[1], is_paper)
+        batch.advance()
+        solutions |= batch.take_finished()
+    return [solutions[index] for index in range(len(runs))]
+
+
+class Lockstep:
+    """The arrays of up to `width` runs that the compiled loop advances together."""
+
+    def __init__(self, space: Space, width: int, n_terms: int) -> None:
+        self.space = space
+        size, n_rows, dtype = space.size, len(space.inverse_norms), space.dtype
+        n_slopes = space.half or n_rows
+
+        def rows(*shape: int, dtype: type = np.float64) -> np.ndarray:
+            return aligned_zeros((width, *shape), dtype)
+
+        self.state = RunState(
+            np.zeros(width, STATUS),
+            np.zeros((width, n_terms), TERM),
+            x=rows(size),
+            margins=rows(n_rows),
+            factors=rows(n_rows),
+            weights=rows(n_rows),
+            gradient=rows(size, dtype=dtype),
+            direction=rows(size, dtype=dtype),
+            history=rows(MEMORY, 2, size, dtype=dtype),
+        )
+        self._buffers = Buffers(
+            outputs=rows(n_rows, dtype=dtype),
+            slopes=rows(n_slopes, dtype=dtype),
+            combined=rows(size if space.kind == PRIMAL else n_slopes, dtype=dtype),
+            gradient=aligned_zeros((size,), dtype),
+        )
+        shapes = (n_rows,), (n_terms, n_rows), (3, n_terms), (n_rows,)
+        self._scratch = Scratch(*(aligned_zeros(shape, np.float64) for shape in shapes))
+        # For each place in use, its run's index and the methods that it calls, which have to be kept alive.
+        self._running: dict[int, tuple[int, list[BoundMethod]]] = {}
+
+    def is_full(self) -> bool:
+        return len(self._running) == len(self.state.x)
+
+    def add(self, index: int, run: Run, margins: np.ndarray, squared_norm: float, is_paper: bool) -> None:
+        """Start a run, whose start has these normalised margins and this ‖w‖²."""
+        state, k, objective = self.state, self._first_gap(), run.objective
+        terms, signs, combine = objective.terms(), objective.signs(), BoundMethod(COMBINE, objective)
+        losses = [BoundMethod(SUM_ALONG, term.loss) for term in terms]
+        self._running[k] = index, [combine, *losses]
+        for j, (term, loss) in enumerate(zip(terms, losses, strict=True)):
+            start, stop, stride = term.rows.indices(len(signs))
+            if stride != 1:
+                raise ValueError(f"a term's rows must be consecutive, not {term.rows}")
+            state.terms[k, j] = *loss.handle, start, stop, term.weight
+
+        state.x[k], state.direction[k] = run.start, 0
+        state.margins[k] = signs * (objective.prior_margins + margins)
+        state.factors[k] = signs * self.space.inverse_norms
+        state.weights[k] = 1 if objective.weights is None else objective.weights
+        state.status[k] = 0
+        status = state.status[k]
+        status["code"], status["fields"] = combine.handle
+        status["n_terms"], status["is_paper"], status["max_iter"] = len(terms), is_paper, min(run.max_iter, 2**31 - 1)
+        status["scale"], status["squared_norm"] = objective.scale() if is_paper else 1.0, squared_norm
+        status["n_iter"], status["value"] = -1, np.nan
+
+    def advance(self) -> None:
+        """Iterate until a run stops, or for a while."""
+        space, n = self.space, len(self._running)
+        while (last := max(self._running)) >= n:  # the loop works on the first n places
+            gap = self._first_gap()
+            self._running[gap] = self._running.pop(last)
+            for array in self.state:
+                array[gap] = array[last]
+        most = 1 + _UNINTERRUPTED // (n * max(space.size, len(space.inverse_norms)))
+        with without_collections(), reraising():
+            iterate(space.kind, space.forward, space.backward, self.state, self._buffers, self._scratch, n, most)
+
+    def take_finished(self) -> dict[int, Solution]:
+        """The solutions of the runs that have stopped, by index. Their places become free."""
+        state, solutions = self.state, {}
+        for k in np.flatnonzero(state.status["stop"][: len(self._running)]).tolist():
+            value, n_iter, stop = (state.status[name][k].item() for name in ("value", "n_iter", "stop"))
+            solutions[self._running.pop(k)[0]] = Solution(state.x[k].copy(), value, n_iter, Stop(stop))
+        return solutions
+
+    def _first_gap(self) -> int:
+        return next(k for k in count() if k not in self._running)

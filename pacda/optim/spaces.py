@@ -1,11 +1,10 @@
-"""The ways to write a classifier: its weights w, or coefficients α with w = Σ α_j·x_j."""
+"""The variables that a solver can search in: a classifier's weights w, or coefficients α with w = Σ α_j·x_j."""
 
 import numpy as np
 from scipy import linalg, sparse
 
 from pacda.core.types import Matrix
-from pacda.optim.products import Product, gram_product, product
-from pacda.optim.sparse import SparseProduct, by_frequency
+from pacda.optim.products import Product, SparseProduct, by_frequency, gram_product, product
 
 MOST_GRAM_ROWS = 8000
 """No Gram matrix is built on more rows. At this size it takes half a gigabyte."""
@@ -13,9 +12,9 @@ MOST_GRAM_ROWS = 8000
 PRIMAL, DUAL, SPAN = range(3)
 """How compiled code tells the spaces apart."""
 
-_SINGLE_PRECISION_NONZEROS = 50_000
-_SINGLE_PRECISION_NORMS = (1e-4, 1e4)
-_MOST_DRIFT = 2e-5
+_SINGLE_PRECISION_NONZEROS = 50_000  # with fewer, the products are too cheap for their precision to matter
+_SINGLE_PRECISION_NORMS = (1e-4, 1e4)  # rows of other lengths could make a product overflow or underflow
+_MOST_DRIFT = 2e-5  # the relative rounding error that a `Span`'s margins may gather
 
 
 def squared_norms(X: Matrix) -> np.ndarray:

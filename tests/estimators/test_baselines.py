@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,8 +11,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from pacda import CODA, DASVM, SVM, AdaptationWarning
-from pacda.estimators.coda import Correlations
-from pacda.estimators.coda_solver import Design, Views, expansion_shortfall, solve
+from pacda.estimators.coda import Correlations, DesignMatrix, ViewPair, expansion_shortfall, solve
 from pacda.reporting.figures.toys import moon_samples
 
 X, y, X_TARGET, Y_TARGET = reviews(m=200, d=600)
@@ -22,8 +22,8 @@ def rounds(monkeypatch):
     """Each DASVM round's labels (0 for a row not in use), costs, and resulting scores."""
     seen, fit = [], DASVM._fit_svm
 
-    def spy(self, features, labels, costs):
-        seen.append((labels.copy(), costs.copy(), fit(self, features, labels, costs)))
+    def spy(self, svm, features, labels, costs):
+        seen.append((labels.copy(), costs.copy(), fit(self, svm, features, labels, costs)))
         return seen[-1][2]
 
     monkeypatch.setattr(DASVM, "_fit_svm", spy)
@@ -150,7 +150,7 @@ def test_expansion_counts_confident_views_and_has_the_right_gradient():
     sure = np.array([[9.0, -9, 9, 0, 0, 0], [-9, 9, 0, 0, 0, 0]])
     assert expansion_shortfall(sure, 4.0, 3.0)[0] == pytest.approx((3 * 2 - 1) / 6, abs=1e-6)
     labels = np.resize([1.0, 0, -1, 0], 12)
-    views = Views(Design(np.eye(12)), np.zeros((2, 12)), labels, threshold=1.0, epsilon=30.0, scale=1.0)
+    views = ViewPair(DesignMatrix(np.eye(12)), np.zeros((2, 12)), labels, threshold=1.0, epsilon=30.0, scale=1.0)
     for spread in (0.8, 3):
         margins = np.random.default_rng(0).normal(0, spread, (2, 12))
         numeric = approx_fprime(margins.ravel(), lambda m: views.smooth_part(m.reshape(2, 12))[0], 1e-7)
@@ -158,10 +158,10 @@ def test_expansion_counts_confident_views_and_has_the_right_gradient():
 
 
 def test_the_views_minimise_the_objective_on_their_features(monkeypatch):
-    monkeypatch.setattr("pacda.estimators.coda_solver._TOLERANCE", 1e-8)
+    monkeypatch.setattr("pacda.estimators.coda._TOLERANCE", 1e-8)
     rows, labels, _, _ = shifted(d=4)
     split, costs = np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]]), np.array([0.01, 0.02, 0.03, 0.04])
-    views = Views(design := Design(rows), split, labels.astype(float), threshold=1.0, epsilon=0.5, scale=1e6)
+    views = ViewPair(design := DesignMatrix(rows), split, labels.astype(float), threshold=1.0, epsilon=0.5, scale=1e6)
     views.costs = costs
     solve(design, [views], 500)
 
@@ -192,6 +192,12 @@ def test_correlations_are_pearsons():
         np.testing.assert_allclose(Correlations(matrix)(y, among), expected, atol=1e-12)
 
 
+@cache
+def target_scores(model, **params):
+    data = shifted(m=20, n=300, d=9)[:3]
+    return model(**params).fit(*data).decision_function(data[2])
+
+
 @pytest.mark.parametrize(
     ("model", "name", "value"),
     [
@@ -206,9 +212,7 @@ def test_correlations_are_pearsons():
 )
 @pytest.mark.filterwarnings("ignore:DASVM puts the whole target")
 def test_every_hyperparameter_changes_the_fit(model, name, value):
-    data = shifted(m=20, n=300, d=9)[:3]
-    before, after = (model(**params).fit(*data).decision_function(data[2]) for params in ({}, {name: value}))
-    assert np.abs(before - after).max() > 1e-6
+    assert np.abs(target_scores(model) - target_scores(model, **{name: value})).max() > 1e-6
 
 
 @pytest.mark.parametrize("model", [DASVM(max_iter=5), CODA(gamma=1e-3, max_iter=2, max_steps=5)])

@@ -1,3 +1,5 @@
+"""The losses, the matrix products, and the solvers on their own."""
+
 import os
 import shutil
 import subprocess
@@ -16,11 +18,10 @@ from sklearn.base import clone
 
 from pacda import DALC, PBDA, PBGD3, optim
 from pacda.optim import losses
-from pacda.optim.batch import Batch, Run
-from pacda.optim.linesearch import Trial, line_search
+from pacda.optim.lbfgs import LinePoint, line_search
 from pacda.optim.objectives import DALCObjective, PBDAObjective, PBGD3Objective
 from pacda.optim.products import WIDTH, gram_product, product
-from pacda.optim.solvers import solve
+from pacda.optim.solvers import Lockstep, Run, solve
 from pacda.optim.spaces import Dual, FactoredGram, Primal, Span
 
 FORMULAS = {
@@ -67,10 +68,10 @@ def test_gradients_match_finite_differences(make_space, kind, weights):
     space, objective = make_space(np.r_[X, X_target]), kind(y.astype(float), 9, *weights)
 
     def evaluate(x):
-        batch, ([margins], [squared_norm]) = Batch(space, 1, 3), space.evaluate(x[None])
+        batch, ([margins], [squared_norm]) = Lockstep(space, 1, 3), space.evaluate(x[None])
         batch.add(0, Run(objective, x, max_iter=0), margins, squared_norm, is_paper=True)
         batch.advance()
-        return batch.take_finished()[0].value, batch.cells.gradient[0]
+        return batch.take_finished()[0].value, batch.state.gradient[0]
 
     x, steps = np.random.default_rng(1).normal(0, 0.2, space.size), 1e-6 * np.eye(space.size)
     above, below = (np.array([evaluate(point)[0] for point in x + h]) for h in (steps, -steps))
@@ -128,6 +129,7 @@ def test_single_precision_in_the_span_loses_no_precision_in_the_minimum(model, f
     assert model.objective_ == pytest.approx(in_w.value, rel=precision)
 
 
+@pytest.mark.slow
 def test_more_columns_than_sixteen_bits_can_number():
     X = sparse.csr_array(([2.0, 3.0], ([0, 0], [1, 2**16])))
     assert product(X)(np.arange(2**16 + 1)[None]) == [[2 + 3 * 2**16]]
@@ -148,6 +150,7 @@ def test_cells_in_a_batch_end_as_they_do_alone_and_keep_their_order(make_space, 
 
 @pytest.mark.filterwarnings("ignore:PBDA did not converge")
 @pytest.mark.filterwarnings("ignore:.*target in the class")
+@pytest.mark.slow
 def test_uncompiled_code_gives_the_same_models():
     program = (
         "from pacda import DALC, PBDA\nfrom samples import reviews\nX, y, T, _ = reviews(m=18, d=200)\n"
@@ -176,11 +179,12 @@ def test_line_search_tries_the_steps_that_scipy_tries(seed, monkeypatch):
 
     minimize(lambda x: probe(x[0]), [0.0], jac=True, method="L-BFGS-B", options={"maxiter": 1})
     expected, tried = tried, []
-    monkeypatch.setattr("pacda.optim.linesearch.probe", lambda line, step: probe(step))
-    line_search(None, Trial(0.0, *probe(0.0)), 1.0)
+    monkeypatch.setattr("pacda.optim.lbfgs.probe", lambda line, step: probe(step))
+    line_search(None, LinePoint(0.0, *probe(0.0)), 1.0)
     np.testing.assert_allclose(tried, expected, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_change_in_any_file_makes_the_compiled_code_stale():
     shutil.copytree(Path(optim.__file__).parent.parent, "pacda", ignore=shutil.ignore_patterns("__pycache__"))
     Path("pacda/optim/outer.py").write_text(
