@@ -21,12 +21,25 @@ from pacda.bounds.adaptation import (
     theorem7,
     theorem8,
 )
-from pacda.bounds.divergences import binary_kl, kl_lower, kl_upper, xi
+from pacda.bounds.divergences import (
+    binary_kl,
+    delta_beta,
+    general_theorem,
+    kl_lower,
+    kl_upper,
+    log_moment,
+    log_transductive_moment,
+    transductive,
+    transductive_c_bound,
+    transductive_unlabelled,
+    xi,
+)
 from pacda.bounds.empirical import (
     Domain,
     Quantities,
     beta_q,
     c_bound,
+    c_bound_of_limits,
     disagreement,
     discrepancy,
     domain_disagreement,
@@ -53,25 +66,15 @@ from pacda.bounds.induction import (
     best_on_grid,
     c_bound_1,
     c_bound_2,
-    c_bound_of_limits,
     catoni,
     disagreement_interval,
     factor_two,
-    general_theorem,
     joint_error_interval,
-    log_moment,
     mcallester,
     seeger,
     semi_supervised,
     sum_bound,
     theorem6,
-)
-from pacda.bounds.transduction import (
-    delta_beta,
-    log_transductive_moment,
-    transductive,
-    transductive_c_bound,
-    transductive_unlabelled,
 )
 
 __all__ = [name for name, value in list(globals().items()) if callable(value)]

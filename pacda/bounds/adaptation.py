@@ -12,7 +12,8 @@ from scipy.optimize import brentq
 
 from pacda.bounds import checks
 from pacda.bounds.divergences import g
-from pacda.bounds.induction import c_bound_of_limits, disagreement_interval, joint_error_interval, theorem6
+from pacda.bounds.empirical import c_bound_of_limits
+from pacda.bounds.induction import disagreement_interval, joint_error_interval, theorem6
 from pacda.core.errors import UserError
 
 
@@ -39,6 +40,7 @@ def _target_joint_error(source_joint_error: float, beta: float, eta: float, q: f
 
 
 def check_shift(beta: float, eta: float) -> None:
+    """Check that some pair of domains could have this β and this η."""
     checks.within(0, 1, eta=eta)
     checks.within(0, math.inf, beta=beta)
     if beta + eta < 1 - checks.ROUNDING:
@@ -93,8 +95,13 @@ def theorem7(
     """PBDA's bound on the target's Gibbs risk. `sharp` keeps a factor ½ that the paper's proof drops.
 
     The paper has samples of one size. For others, the disagreements' term uses the smaller.
+
+    Examples
+    --------
+    >>> round(theorem7(0.1, 0.02, m_source=5000, m_target=5000, kl=5, omega=0.2, a=0.05, lambda_rho=0.05), 3)
+    0.245
     """
-    theorem4(source_risk, domain_disagreement, lambda_rho=lambda_rho)
+    theorem4(source_risk, domain_disagreement, lambda_rho=lambda_rho)  # checks its arguments
     checks.confidence(kl, delta, m_source=m_source, m_target=m_target)
     checks.positive(omega=omega, a=a)
     log, m = math.log(3 / delta), min(m_source, m_target)
@@ -117,8 +124,14 @@ def theorem8(
     eta: float,
     sharp: bool = False,
 ) -> float:
-    """DALC's bound on the target's Gibbs risk, with β = β_∞. `sharp` keeps a factor ½ that the paper's proof drops."""
-    theorem5(target_disagreement, source_joint_error, beta=beta, eta=eta)
+    """DALC's bound on the target's Gibbs risk, with β = β_∞. `sharp` keeps a factor ½ that the paper's proof drops.
+
+    Examples
+    --------
+    >>> round(theorem8(0.1, 0.02, m_source=5000, m_target=5000, kl=5, b=0.5, c=0.5, beta=2, eta=0), 3)
+    0.135
+    """
+    theorem5(target_disagreement, source_joint_error, beta=beta, eta=eta)  # checks its arguments
     checks.confidence(kl, delta, m_source=m_source, m_target=m_target)
     checks.positive(b=b, c=c)
     complexity = 2 * kl + math.log(2 / delta)
@@ -172,6 +185,7 @@ class TargetLimits(NamedTuple):
 
     @property
     def factor_two(self) -> float:
+        """The vote's risk is at most twice the Gibbs risk."""
         return min(1.0, 2 * self.gibbs_risk)
 
     @property
@@ -200,7 +214,13 @@ def target_limits(
     eta: float,
     q: float = math.inf,
 ) -> TargetLimits:
-    """Confidence limits at δ/2 for the target's disagreement (two-sided), and at δ/2 for the source's joint error."""
+    """Confidence limits at δ/2 for the target's disagreement (two-sided), and at δ/2 for the source's joint error.
+
+    Examples
+    --------
+    >>> round(target_limits(0.1, 0.02, m_source=5000, m_target=5000, kl=5, beta=2, eta=0).gibbs_risk, 3)
+    0.132
+    """
     checks.confidence(kl, delta, m_source=m_source, m_target=m_target)
     _, joint_error = joint_error_interval(source_joint_error, m_source, kl, delta / 2)
     return TargetLimits(

@@ -6,8 +6,8 @@ from typing import Any
 
 from pacda.bounds import checks, induction
 from pacda.bounds.adaptation import target_limits, theorem7, theorem8
+from pacda.bounds.divergences import LARGEST_N, transductive
 from pacda.bounds.induction import best_on_grid
-from pacda.bounds.transduction import LARGEST_N, transductive
 
 CONSTANTS = tuple(2.0**k for k in range(-9, 3))
 """Catoni's constants, fixed in advance. By the union bound, each of the 12 is used at δ/12."""
@@ -16,21 +16,25 @@ _PAIRS = [(x, y) for x in CONSTANTS for y in CONSTANTS]
 
 @dataclass(frozen=True)
 class Bound:
+    """A bound's value, with what it bounds and the conditions on which it holds."""
+
     value: float
     of: str
     """What it is an upper bound on."""
     assumes: tuple[str, ...] = ()
-    guarantee: bool = True
-    """False where a condition of the theorem is known to fail."""
     void: str | None = None
-    """Which one, in words."""
+    """A condition of the theorem that is known to fail, in words."""
+
+    @property
+    def guarantee(self) -> bool:
+        return self.void is None
 
     @property
     def vacuous(self) -> bool:
         return self.value >= 1
 
     def voided(self, reason: str | None) -> "Bound":
-        return replace(self, guarantee=False, void=self.void or reason) if reason else self
+        return replace(self, void=self.void or reason) if reason else self
 
     def assuming(self, *conditions: str) -> "Bound":
         return replace(self, assumes=(*self.assumes, *conditions))
@@ -58,8 +62,7 @@ def gibbs_bounds(
 ) -> dict[str, Bound]:
     """Without a constant `c` or `lambda_`, the best on a fixed grid is taken, with a union bound over the grid."""
     cs, lambdas = CONSTANTS if c is None else [c], [n * x for x in CONSTANTS] if lambda_ is None else [lambda_]
-    checks.within(0, 1, risk=risk)
-    checks.confidence(kl, delta, n=n)  # before δ is shared out, so that a message quotes the one given
+    checks.sample(risk, n, kl, delta)  # before δ is shared out, so that a message quotes the one given
     best_catoni = best_on_grid(lambda x, share: induction.catoni(risk, n, kl, share, c=x), cs, delta)
     best_alquier = best_on_grid(lambda x, share: induction.alquier(risk, n, kl, share, lambda_=x), lambdas, delta)
     gibbs, before = "Gibbs risk", "{} = {:g} was chosen before seeing the sample"
@@ -73,6 +76,7 @@ def gibbs_bounds(
 
 
 def disagreement_bounds(risk: float, disagreement: float, n: int, kl: float, delta: float) -> dict[str, Bound]:
+    """Those that also need the disagreement on the labelled examples."""
     checks.compatible(risk, disagreement)
     joint_error = max(0.0, risk - disagreement / 2)
     return {
@@ -118,6 +122,7 @@ class TwoSamples:
         checks.disagreements(target_disagreement=self.target_disagreement)
 
     def given_lambda(self, delta: float, lambda_rho: float) -> dict[str, Bound]:
+        """Theorem 7 at its best constants, for an assumed λ_ρ."""
         gap = abs(self.source_disagreement - self.target_disagreement)
         measured = self.source_risk, gap, self.m_source, self.m_target, self.kl, delta / len(CONSTANTS)
         # Each constant is in only one of the theorem's two parts, so the union bound is over 12 values, not 144.
@@ -126,6 +131,7 @@ class TwoSamples:
         return {"theorem_7": Bound(value, "target Gibbs risk", (assumed,))}
 
     def given_beta(self, delta: float, beta: float, eta: float, q: float = math.inf) -> dict[str, Bound]:
+        """The bounds that follow from Theorem 5, for an assumed β_q and η."""
         joint_error = max(0.0, self.source_risk - self.source_disagreement / 2)
         measured = self.target_disagreement, joint_error, self.m_source, self.m_target, self.kl
         limits = target_limits(*measured, delta, beta=beta, eta=eta, q=q)

@@ -5,7 +5,7 @@ from numbers import Real
 
 from pacda.core.errors import UserError
 
-ROUNDING = 1e-9
+ROUNDING = 1e-9  # by how much a computed figure may exceed its limit
 _LARGEST_SAMPLE = 10**12
 
 
@@ -34,6 +34,12 @@ def confidence(kl: float, delta: float, **sizes: int) -> None:
     if not isinstance(delta, Real) or not 0 < delta <= 1:
         raise UserError(f"delta must be above 0 and at most 1, not {delta}")
     counts(**sizes)
+
+
+def sample(risk: float, n: int, kl: float, delta: float) -> None:
+    """Check the arguments that all bounds on a Gibbs risk take."""
+    within(0, 1, risk=risk)
+    confidence(kl, delta, n=n)
 
 
 def disagreements(**values: float) -> None:

@@ -1,8 +1,8 @@
 """Empirical quantities of a posterior, and distances between domains.
 
-A posterior's all follow from W, the chance that a drawn voter errs on a row. The discrepancy gives the paper's
-Theorems 1 and 2, for one voter of a finite set, which need the target's labels. The paper's own distance,
-β_q = (E_S[(T/S)^q])^(1/q), is computed where the densities are known.
+Every quantity of a posterior follows from W, the chance that a voter drawn from it errs on a row. The discrepancy
+gives the paper's Theorems 1 and 2, which bound one voter of a finite set and need the target's labels. The paper's
+own distance, β_q = (E_S[(T/S)^q])^(1/q), can be computed where the densities are known.
 """
 
 import math
@@ -28,7 +28,13 @@ class Quantities(NamedTuple):
 
 
 def quantities(errors: ArrayLike, masses: ArrayLike | None = None) -> Quantities:
-    """The means of W, 2W(1 − W), W² and [W ≥ ½], weighted by `masses` if given. A tie counts as an error."""
+    """The means of W, 2W(1 − W), W² and [W ≥ ½], weighted by `masses` if given. A tie counts as an error.
+
+    Examples
+    --------
+    >>> quantities([0.0, 0.0, 0.5, 1.0])
+    Quantities(gibbs_risk=0.375, disagreement=0.125, joint_error=0.3125, vote_risk=0.5)
+    """
     W = np.asarray(errors, dtype=float)
     if W.ndim != 1 or not len(W) or not ((W >= 0) & (W <= 1)).all():
         raise UserError("errors must be a list of at least one probability")
@@ -54,7 +60,13 @@ def lambda_rho(source: Quantities, target: Quantities) -> float:
 
 
 def gaussian_errors(margins: ArrayLike, y: ArrayLike = 1) -> np.ndarray:
-    """W = Φ(y·t) under the posterior N(w, I), from normalised margins t and ±1 labels."""
+    """W = Φ(y·t) under the posterior N(w, I), from normalised margins t and ±1 labels.
+
+    Examples
+    --------
+    >>> gaussian_errors(linear_margins([[3, 4], [1, 0]], w=[1, 1]), y=[1, -1]).round(3).tolist()
+    [0.081, 0.841]
+    """
     return ndtr(-_signs(y, "labels") * np.asarray(margins, dtype=float))
 
 
@@ -91,9 +103,22 @@ def vote_kl(rho: ArrayLike, prior: ArrayLike | None = None) -> float:
 
 
 def c_bound(risk: float, disagreement: float) -> float:
-    """The vote's risk is at most 1 − (1 − 2r)²/(1 − 2d) if the Gibbs risk r is below ½."""
+    """The vote's risk is at most 1 − (1 − 2r)²/(1 − 2d) if the Gibbs risk r is below ½.
+
+    Examples
+    --------
+    >>> round(c_bound(risk=0.2, disagreement=0.3), 3)
+    0.1
+    """
     checks.compatible(risk, disagreement)
     return 1.0 if risk >= 0.5 or disagreement == 0.5 else max(0.0, 1 - (1 - 2 * risk) ** 2 / (1 - 2 * disagreement))
+
+
+def c_bound_of_limits(highest_risk: float, lowest_disagreement: float) -> float:
+    """C(r⁺, d⁻). If no posterior could meet both limits, one of them is wrong, and this gives 2r⁺."""
+    if lowest_disagreement > 2 * highest_risk * (1 - highest_risk):
+        return min(1.0, 2 * highest_risk)
+    return c_bound(highest_risk, lowest_disagreement)
 
 
 def _signs(values: ArrayLike, name: str) -> np.ndarray:
@@ -121,6 +146,7 @@ class Domain(NamedTuple):
     masses: ArrayLike | None = None
 
     def errors(self) -> np.ndarray:
+        """The error rate of each voter."""
         wrong = _signs(self.votes, "votes") != _signs(self.y, "labels")[:, None]
         return np.average(wrong, axis=0, weights=None if self.masses is None else np.asarray(self.masses))
 

@@ -9,7 +9,13 @@ from pacda.bounds import checks
 
 
 def binomial(errors: int, n: int, delta: float = 0.05) -> float:
-    """Clopper and Pearson's bound on the risk, from n i.i.d. rows: the p with P(Binomial(n, p) ≤ errors) = δ."""
+    """Clopper and Pearson's bound on the risk, from n i.i.d. rows: the p with P(Binomial(n, p) ≤ errors) = δ.
+
+    Examples
+    --------
+    >>> round(binomial(errors=10, n=200), 3)
+    0.083
+    """
     checks.confidence(0, delta, n=n)
     checks.within(0, n, errors=errors)
     return 1.0 if errors == n else float(beta.isf(delta, errors + 1, n - errors))
@@ -19,6 +25,11 @@ def hypergeometric(errors: int, n: int, N: int, delta: float = 0.05) -> float:
     """A bound on the error over a fixed set of N rows, of which n were drawn without replacement.
 
     It is the largest K/N with P(Hypergeometric(N, K, n) ≤ errors) > δ.
+
+    Examples
+    --------
+    >>> hypergeometric(errors=10, n=200, N=1000)
+    0.079
     """
     checks.confidence(0, delta, N=N)
     checks.within(0, N, n=n)

@@ -9,36 +9,32 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-import numpy as np
-from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
-from scipy.special import gammaln, logsumexp, rel_entr, xlog1py, xlogy
+from scipy.special import rel_entr
 
 from pacda.bounds import checks
-from pacda.bounds.divergences import binary_kl, g, kl_lower, kl_radius, kl_upper, last_true, xi
-from pacda.bounds.empirical import c_bound
+from pacda.bounds.divergences import binary_kl, g, kl_lower, kl_radius, kl_upper, xi
+from pacda.bounds.empirical import c_bound_of_limits
 from pacda.core.errors import UserError, unknown
 
 Constant = TypeVar("Constant")
-Divergence = Callable[[np.ndarray, np.ndarray], ArrayLike]
-"""A jointly convex Δ(q, p) on [0, 1]². It is given NumPy arrays."""
-LARGEST_GENERAL_N = 10_000
-
-
-def _check(risk: float, n: int, kl: float, delta: float) -> None:
-    checks.within(0, 1, risk=risk)
-    checks.confidence(kl, delta, n=n)
 
 
 def seeger(risk: float, n: int, kl: float, delta: float = 0.05, *, exact_xi: bool = True) -> float:
-    """kl⁺(r̂, (KL + ln(ξ(n)/δ))/n), or with the looser 2√n for ξ(n)."""
-    _check(risk, n, kl, delta)
+    """kl⁺(r̂, (KL + ln(ξ(n)/δ))/n), or with the looser 2√n for ξ(n).
+
+    Examples
+    --------
+    >>> round(seeger(risk=0.2, n=1000, kl=5), 3)
+    0.266
+    """
+    checks.sample(risk, n, kl, delta)
     return kl_upper(risk, kl_radius(n, kl, delta) if exact_xi else _loose_radius(n, kl, delta))
 
 
 def mcallester(risk: float, n: int, kl: float, delta: float = 0.05) -> float:
     """r̂ + √((KL + ln(2√n/δ))/2n)."""
-    _check(risk, n, kl, delta)
+    checks.sample(risk, n, kl, delta)
     return min(1.0, risk + math.sqrt(_loose_radius(n, kl, delta) / 2))
 
 
@@ -52,8 +48,13 @@ def catoni(risk: float, n: int, kl: float, delta: float = 0.05, *, c: float, for
     - "exact": (1 − e^−z)/(1 − e^−c);
     - "linear", the paper's Theorem 3: z/(1 − e^−c);
     - "simple", its Equation 9, for c < 2: z/(c(1 − c/2)).
+
+    Examples
+    --------
+    >>> round(catoni(risk=0.2, n=1000, kl=5, c=0.3), 3)
+    0.254
     """
-    _check(risk, n, kl, delta)
+    checks.sample(risk, n, kl, delta)
     checks.positive(c=c)
     z = c * risk + (kl - math.log(delta)) / n
     if form == "simple":
@@ -82,7 +83,7 @@ def alquier_f(lambda_: float, n: int) -> float:
 
 def alquier(risk: float, n: int, kl: float, delta: float = 0.05, *, lambda_: float) -> float:
     """r̂ + (KL + ln(1/δ) + f(λ, n))/λ."""
-    _check(risk, n, kl, delta)
+    checks.sample(risk, n, kl, delta)
     return min(1.0, risk + (kl - math.log(delta) + alquier_f(lambda_, n)) / lambda_)
 
 
@@ -91,65 +92,6 @@ def best_on_grid(
 ) -> float:
     """The least of `bound(constant, δ/G)` over G constants that were fixed in advance."""
     return min(bound(constant, delta / len(constants)) for constant in constants)
-
-
-def general_theorem(divergence: Divergence, risk: float, n: int, kl: float, delta: float = 0.05) -> float:
-    """The largest r with Δ(r̂, r) ≤ (KL + ln I_Δ(n) + ln(1/δ))/n, for a jointly convex Δ and n ≤ 10,000."""
-    _check(risk, n, kl, delta)
-    return invert(divergence, risk, (kl + log_moment(divergence, n) - math.log(delta)) / n)
-
-
-def log_moment(divergence: Divergence, n: int) -> float:
-    """ln I_Δ(n): the supremum over p of ln E exp(n·Δ(k/n, p)), with k binomial(n, p)."""
-    checks.counts(n=n)
-    if n > LARGEST_GENERAL_N:
-        raise UserError(f"a Δ of your own takes n ≤ {LARGEST_GENERAL_N:,}; the named bounds take any n")
-    k, log_counts = np.arange(n + 1), log_binomials(n)
-
-    def at(angle: float) -> float:
-        p = math.sin(angle) ** 2
-        log_chances = log_counts + xlogy(k, p) + xlog1py(n - k, -p)
-        possible = log_chances > -np.inf
-        return float(logsumexp(log_chances[possible] + n * evaluate(divergence, k[possible] / n, p)))
-
-    # In the angle arcsin √p the binomial has one width everywhere, 1/(2√n), and these steps are under half of it.
-    angles = np.linspace(0, math.pi / 2, 200 + 7 * math.isqrt(int(n)))
-    values = np.array([at(angle) for angle in angles])
-    if np.isinf(highest := values.max()):
-        return float(highest)
-    # Too low a supremum would void the bound, so each local maximum above rounding noise is refined.
-    padded = np.pad(values, 1, constant_values=-np.inf)
-    lower, higher = np.sort([padded[:-2], padded[2:]], axis=0)
-    for peak in np.flatnonzero((values >= higher) & (values > lower + 1e-9)).tolist():
-        bracket = angles[max(peak - 1, 0)], angles[min(peak + 1, len(angles) - 1)]
-        highest = max(highest, -minimize_scalar(lambda a: -at(a), bounds=bracket, options={"xatol": 1e-10}).fun)
-    return float(highest)
-
-
-def log_binomials(n: int) -> np.ndarray:
-    k = np.arange(n + 1)
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-
-
-def evaluate(divergence: Divergence, q: ArrayLike, p: ArrayLike) -> np.ndarray:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        try:
-            values = np.asarray(divergence(np.asarray(q, float), np.asarray(p, float)), dtype=float)
-        except (TypeError, ValueError) as error:
-            raise UserError(f"Δ must work on NumPy arrays ({error})") from error
-    if np.isnan(values).any():
-        raise UserError("Δ gave NaN; it must be defined on all of [0, 1]², where 0·ln 0 is 0 (see scipy's xlogy)")
-    return values
-
-
-def invert(divergence: Divergence, risk: float, radius: float, highest: float = 1.0) -> float:
-    """The largest p ≤ `highest` with Δ(risk, p) ≤ radius. It is `highest` if there is none."""
-    # Δ is convex in p, so the points within the radius form an interval.
-    candidates = np.r_[risk, np.linspace(0, highest, 1001)]
-    within = candidates[evaluate(divergence, risk, candidates) <= radius]
-    if not len(within):
-        return highest
-    return last_true(lambda p: evaluate(divergence, risk, p) <= radius, within.max(), highest)
 
 
 def disagreement_interval(disagreement: float, n: int, kl: float, delta: float = 0.05) -> tuple[float, float]:
@@ -172,13 +114,6 @@ def factor_two(risk: float, n: int, kl: float, delta: float = 0.05) -> float:
     return min(1.0, 2 * seeger(risk, n, kl, delta))
 
 
-def c_bound_of_limits(highest_risk: float, lowest_disagreement: float) -> float:
-    """C(r⁺, d⁻). If no posterior could meet both limits, one of them is wrong, and this gives 2r⁺."""
-    if lowest_disagreement > 2 * highest_risk * (1 - highest_risk):
-        return min(1.0, 2 * highest_risk)
-    return c_bound(highest_risk, lowest_disagreement)
-
-
 def c_bound_1(risk: float, disagreement: float, n: int, kl: float, delta: float = 0.05) -> float:
     """The C-bound of an upper limit on the Gibbs risk and a lower limit on the disagreement, at δ/2 each."""
     checks.compatible(risk, disagreement)
@@ -188,7 +123,7 @@ def c_bound_1(risk: float, disagreement: float, n: int, kl: float, delta: float 
 def semi_supervised(risk: float, disagreement: float, n: int, n_all: int, kl: float, delta: float = 0.05) -> float:
     """C-bound 1, with the disagreement measured on all `n_all` examples, labelled or not."""
     checks.confidence(kl, delta, n=n, n_all=n_all)
-    checks.within(n, float("inf"), n_all=n_all)
+    checks.within(n, math.inf, n_all=n_all)
     lowest, _ = disagreement_interval(disagreement, n_all, kl, delta / 2)
     return c_bound_of_limits(seeger(risk, n, kl, delta / 2), lowest)
 
@@ -203,7 +138,13 @@ def sum_bound(risk: float, disagreement: float, n: int, n_all: int, kl: float, d
 
 
 def c_bound_2(risk: float, disagreement: float, n: int, kl: float, delta: float = 0.05) -> float:
-    """The highest C-bound over one confidence region for the disagreement and the joint error together."""
+    """The highest C-bound over one confidence region for the disagreement and the joint error together.
+
+    Examples
+    --------
+    >>> round(c_bound_2(risk=0.2, disagreement=0.3, n=1000, kl=5), 3)
+    0.412
+    """
     checks.compatible(risk, disagreement)
     checks.confidence(kl, delta, n=n)
     d_hat, e_hat = disagreement, max(0.0, risk - disagreement / 2)
