@@ -1,4 +1,4 @@
-"""Checks of the arguments that every `fit` takes."""
+"""Checks of the arguments that every `fit` takes: the domains, the labels and the weights."""
 
 import traceback
 import warnings
@@ -65,7 +65,7 @@ def warn_if_untransformed(X_target: Rows | None) -> None:
 
 
 def typed_labels(y: ArrayLike) -> ArrayLike:
-    """Booleans and numbers get their own type back. A missing value that was dropped leaves them as Python objects."""
+    """Booleans or numbers in an array of Python objects, as `dropna` leaves them, converted to their own type."""
     if getattr(y, "dtype", None) != np.dtype(object) or any(isinstance(label, str) for label in np.ravel(y)):
         return y
     return np.array(np.asarray(y).tolist())
@@ -99,7 +99,7 @@ def split_labelled(labelled_target: object, classes: np.ndarray) -> tuple[Rows, 
 
 
 def is_doubtful_class(n_rows: int, n_new: int, n_labels: int) -> bool:
-    """Whether a class that only the target's labels have is more likely a slip, or another spelling."""
+    """Whether a class that only the target's labels have is more likely a typo, or a known class spelled otherwise."""
     return n_rows < 2 or n_new == n_labels
 
 

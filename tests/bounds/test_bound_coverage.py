@@ -97,14 +97,17 @@ def failures(scenario, with_kl):
 
 
 @pytest.mark.parametrize("scenario", [learner, memoriser])
+@pytest.mark.slow
 def test_no_bound_fails_more_often_than_delta(scenario):
     assert {name for name, (share, _) in failures(scenario, True).items() if share > DELTA} == set()
 
 
+@pytest.mark.slow
 def test_the_bounds_do_not_pass_by_being_vacuous():
     assert {name for name, (_, mean) in failures(learner, True).items() if mean > 0.8} == set()
 
 
+@pytest.mark.slow
 def test_the_simulation_catches_a_dropped_kl():
     survivors = {name for name, (share, _) in failures(memoriser, False).items() if share <= DELTA}
     # The true gap between these two domains is about 0, so no upper bound on it can fail.

@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import cache
 from importlib import import_module
 
 import numpy as np
@@ -51,16 +52,23 @@ def search(*steps, **options):
     return ReverseSearchCV(make_pipeline(*steps, DALC()), {"dalc__B": [1, 100]}, cv=3, **options)
 
 
+ROUNDED = SOURCE.assign(a=SOURCE.a.round().astype(int))  # whole numbers, where the target has fractions
+
+
+@cache
+def scores_from_arrays():
+    model = search(StandardScaler()).fit(ROUNDED.values, y, X_TARGET, labelled_target=(X_TARGET[:9], y_target[:9]))
+    return model.decision_function(X_TARGET)
+
+
 @pytest.mark.parametrize("other", LIBRARIES)
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_search_matches_tables_by_name(library, other):
-    # Whole numbers in the source, and fractions in the target.
-    source, flipped = SOURCE.assign(a=SOURCE.a.round().astype(int)), TARGET[list("edcba")]
-    plain = search(StandardScaler()).fit(source.values, y, X_TARGET, labelled_target=(X_TARGET[:9], y_target[:9]))
+    flipped = TARGET[list("edcba")]
     named = search(StandardScaler()).fit(
-        library(source), y, other(flipped), labelled_target=(other(flipped[:9]), y_target[:9])
+        library(ROUNDED), y, other(flipped), labelled_target=(other(flipped[:9]), y_target[:9])
     )
-    np.testing.assert_allclose(named.decision_function(other(TARGET)), plain.decision_function(X_TARGET), atol=1e-4)
+    np.testing.assert_allclose(named.decision_function(other(TARGET)), scores_from_arrays(), atol=1e-4)
     with pytest.raises(ValueError, match="feature names"):
         named.predict(other(flipped))
 
@@ -76,22 +84,24 @@ def test_other_columns_are_never_matched_by_position(library):
         search(StandardScaler()).fit(source, y, library(TARGET.rename(columns={"e": "z"})))
 
 
-@pytest.mark.parametrize("classes", [[False, True], [-1, 1], ["no", "yes"], [2, 4], np.array([0, 1], np.uint8)])
+@pytest.mark.slow
 @pytest.mark.parametrize("select", ["reverse_cv", "vote"])
-def test_a_search_around_skada_does_not_depend_on_the_labels_type(skada, classes, select):
+def test_a_search_around_skada_does_not_depend_on_the_labels_type(skada, select):
     def fitted(labels):
         grid = {"coraladapter__reg": [0.1, 0.9]}
         return ReverseSearchCV(skada.CORAL(), grid, cv=3, select=select).fit(X, labels, X_TARGET)
 
-    classes, expected = np.array(classes), fitted(y)
-    found = pickle.loads(pickle.dumps(fitted(classes[y])))
-    np.testing.assert_array_equal(found.cv_results_["reverse_risk"], expected.cv_results_["reverse_risk"])
-    for model in (found, found.best_estimator_):
-        np.testing.assert_array_equal(model.predict(X_TARGET), classes[expected.predict(X_TARGET)])
-        np.testing.assert_allclose(model.decision_function(X_TARGET), expected.decision_function(X_TARGET))
-    assert found.classes_.tolist() == classes.tolist()
+    expected = fitted(y)
+    for classes in map(np.array, [[False, True], [-1, 1], ["no", "yes"], [2, 4], np.array([0, 1], np.uint8)]):
+        found = pickle.loads(pickle.dumps(fitted(classes[y])))
+        np.testing.assert_array_equal(found.cv_results_["reverse_risk"], expected.cv_results_["reverse_risk"])
+        for model in (found, found.best_estimator_):
+            np.testing.assert_array_equal(model.predict(X_TARGET), classes[expected.predict(X_TARGET)])
+            np.testing.assert_allclose(model.decision_function(X_TARGET), expected.decision_function(X_TARGET))
+        assert found.classes_.tolist() == classes.tolist()
 
 
+@pytest.mark.slow  # for importing skada
 @pytest.mark.parametrize("learner", [PBGD3, DALC])
 def test_skadas_weights_count_on_the_source_and_leave_the_target_whole(skada, learner):
     masked = np.r_[y, [-1] * 45]
@@ -106,6 +116,7 @@ def risks(model, *data):
     return model.fit(*data).cv_results_["cv_risk"]
 
 
+@pytest.mark.slow
 def test_importance_weights_come_after_a_pipelines_own_steps():
     source, target = (rows.assign(e=np.where(rows.e > 0, "up", "down")) for rows in (SOURCE, TARGET))
     encoder = make_column_transformer((OneHotEncoder(), ["e"]), remainder="passthrough").fit(source)
@@ -152,6 +163,7 @@ def test_set_output_names_the_features_and_survives_a_file():
     assert (len(names), names[-3:].tolist()) == (counts.transform(rows).shape[1], ["x499", "topic0", "topic1"])
 
 
+@pytest.mark.slow
 def test_scikit_learns_output_setting_changes_no_result():
     def results():
         (words, labels), other = topical(0, 0, n=100), topical(1, 1, n=100)[0]

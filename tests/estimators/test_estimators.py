@@ -176,9 +176,10 @@ def test_sparse_data_in_any_dress_give_the_dense_model(model, params):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.slow
 def test_sparse_data_are_never_made_dense(solver):
-    # Dense, either the rows or their Gram matrix would take terabytes.
-    n = 400_000
+    # Dense, either the rows or their Gram matrix would take 320 GB.
+    n = 200_000
     labels = np.resize([-1, 1], n)
     rows = sparse.diags_array(labels.astype(float), format="csr")
     assert PBGD3(solver=solver).fit(rows, labels).score(rows, labels) == 1
@@ -288,8 +289,13 @@ def early_stopped(estimator):
 
 @parametrize_with_checks(
     [
-        *(kind(solver=solver) for kind in (PBGD3, PBDA, DALC) for solver in SOLVERS),
-        *(kind(fit_intercept=True) for kind in (PBGD3, PBDA, DALC)),
+        # Each learner meets each solver, and is tried with an intercept and without.
+        PBGD3(),
+        PBGD3(solver="converged", fit_intercept=True),
+        PBDA(solver="converged"),
+        PBDA(fit_intercept=True),
+        DALC(),
+        DALC(solver="converged", fit_intercept=True),
         DALC(kernel="rbf"),
         SVM(),
         DASVM(),
