@@ -1,14 +1,21 @@
-"""One table, saved in the ways that people and programs save it."""
+"""Tables saved in the ways that people and programs save them."""
 
 import bz2
+import csv
 import gzip
+import io
 import lzma
 import zipfile
 from pathlib import Path
 
 import arff
+import h5py
 import numpy as np
+import openpyxl
 import pandas as pd
+from scipy import sparse
+
+from pacda.io.readers import read_table
 
 
 def customers(n, seed):
@@ -90,7 +97,7 @@ DRESSES = {
     "trailing separator": _text(lambda text: text.replace("\n", ",\n")),
     "NA": _text(str, na_rep="NA"),
     "UTF-16": _encoded("utf-16"),
-    "UTF-16 without a mark": _encoded("utf-16-be"),
+    "UTF-32": _encoded("utf-32"),
     "Windows-1252": _encoded("cp1252"),
     "sloppy": _sloppy,
     "row numbers": lambda frame, path: frame.to_csv(path),
@@ -107,3 +114,59 @@ DRESSES = {
     "Parquet": lambda frame, path: frame.to_parquet(path),
     "xlsx": _workbook,
 }
+
+
+def read(content, **options):
+    Path("t").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(Path("t"), **options)
+
+
+def written(save, *arguments, **options):
+    save(buffer := io.BytesIO(), *arguments, **options)
+    return buffer.getvalue()
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def as_csv(rows, path="t"):
+    csv.writer(text := io.StringIO()).writerows(rows)
+    Path(path).write_text(text.getvalue(), newline="")
+    return Path(path)
+
+
+def as_xlsx(rows, path="t"):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    return Path(path)
+
+
+def mat_73(change=lambda file: None, **variables):
+    """A MATLAB 7.3 file, laid out as MATLAB does it."""
+    with h5py.File(buffer := io.BytesIO(), "w", userblock_size=512) as file:
+        for name, value in variables.items():
+            _store(file, name, value)
+        change(file)
+    return b"MATLAB 7.3 MAT-file".ljust(512) + buffer.getvalue()[512:]
+
+
+def _store(file, name, value):
+    if sparse.issparse(value):
+        node, kind, value = file.create_group(name), "double", sparse.csc_array(value)
+        node.attrs["MATLAB_sparse"] = np.uint64(value.shape[0])
+        node.update(jc=value.indptr.astype(np.uint64), ir=value.indices.astype(np.uint64), data=value.data)
+    elif isinstance(value, str):
+        node, kind = file.create_dataset(name, data=np.frombuffer(value.encode("utf-16-le"), "<u2")[:, None]), "char"
+    elif isinstance(value, list):
+        cells = [_store(file, f"#refs#/{name}{k}", item).ref for k, item in enumerate(value)]
+        node, kind = file.create_dataset(name, data=[cells], dtype=h5py.ref_dtype), "cell"
+    else:
+        node, kind = file.create_dataset(name, data=np.atleast_2d(value).T, compression="gzip"), "double"
+    node.attrs["MATLAB_class"] = np.bytes_(kind)
+    return node

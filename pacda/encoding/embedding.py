@@ -31,7 +31,7 @@ class Embedding:
 
     @classmethod
     def fit(cls, position: int, texts: Sequence[str], encoder: Pretrained, centred: bool = True) -> list["Embedding"]:
-        """Unless it is `centred` it learns nothing from the texts, so a bound may use them all."""
+        """The feature, or none if every text is missing. Uncentred, it learns nothing, so a bound may use every row."""
         if not (documents := list(filter(None, _documents(texts)))):
             return []
         vectors = _vectors(encoder, documents, report_cached=True)
@@ -61,11 +61,12 @@ class Embedding:
 
 
 def _documents(texts: Sequence[str]) -> list[str]:
-    """With their letter case, which an encoder may use. A tokeniser refuses half of a surrogate pair."""
+    """The texts in their own letter case, and without any lone surrogate, which a tokeniser would refuse."""
     return ["" if is_missing(text) else text.strip().encode(errors="replace").decode() for text in texts]
 
 
 def _vectors(encoder: Pretrained, documents: list[str], report_cached: bool = False) -> np.ndarray:
+    """A row for each text. Only those that the cache lacks are encoded."""
     found = encoder.cached(documents)
     if new := [text for text in dict.fromkeys(documents) if text not in found]:
         found |= encoder.encode(new)
@@ -79,6 +80,8 @@ def _vectors(encoder: Pretrained, documents: list[str], report_cached: bool = Fa
 
 @dataclass(frozen=True)
 class FreeText:
+    """How free text is encoded: by its words, by a pretrained encoder, or by both."""
+
     encoder: Pretrained | None = None
     encoder_only: bool = False
     """No words, and the vectors as the encoder gives them, so that nothing is fitted on the texts."""

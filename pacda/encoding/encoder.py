@@ -10,10 +10,9 @@ from pacda.core.problem import FeatureInfo, Problem
 from pacda.core.rows import canonical
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
-from pacda.encoding.dates import Date
 from pacda.encoding.embedding import Embedding
 from pacda.encoding.features import Category, SparseScaling
-from pacda.encoding.numbers import Duration, Number
+from pacda.encoding.numbers import Date, Duration, Number
 from pacda.encoding.text import CHARACTERS, Text
 from pacda.io.matching import Schema
 from pacda.io.table import Table
@@ -24,6 +23,8 @@ Feature = Number | Category | Text | Date | Embedding
 @stored("Encoder", "schema features matrix")
 @dataclass(frozen=True)
 class Encoder:
+    """The fitted preprocessing: `features` for a table's columns, or `matrix` for a sparse format."""
+
     schema: Schema
     features: list[Feature]
     matrix: SparseScaling | None = None
@@ -44,7 +45,7 @@ class Encoder:
         return np.hstack(blocks)
 
     def encoded(self, problem: Problem) -> Problem:
-        """From a problem whose parts are tables."""
+        """A problem of features, from one whose parts are tables."""
         return replace(problem.mapped(self.encode).pooled(), feature_info=self.feature_info)
 
     @property
@@ -55,7 +56,7 @@ class Encoder:
 
     @property
     def positions(self) -> list[int]:
-        """Of the source's columns that it reads."""
+        """The positions of the source's columns that it reads."""
         return sorted({each.position for each in self.features})
 
     def without_dates(self, X: Matrix) -> Matrix:
@@ -65,11 +66,10 @@ class Encoder:
         return X[:, kept] if 0 < len(kept) < X.shape[1] else X
 
     def feature_name(self, feature: int) -> str:
-        """For a sparse format, with the file's own index."""
+        """The name of a sparse format's feature, with the file's own index."""
         assert self.matrix is not None
-        return (
-            f"feature {self.matrix.base + (feature if self.matrix.columns is None else self.matrix.columns[feature])}"
-        )
+        column = feature if self.matrix.columns is None else self.matrix.columns[feature]
+        return f"feature {self.matrix.base + column}"
 
     def describe(self) -> str:
         if self.matrix:

@@ -18,8 +18,9 @@ from pacda.io.table import Table
 
 SPARSE_NORM = 3.0
 """The length of a text's or a sparse row's vector. At 1, the intercept's feature would outweigh all its words."""
-_MOST_DENSE_COLUMNS, _MOST_DENSE_LEVELS = 10_000, 50
-_MOST_COLUMNS_KEPT = 2**22
+_MOST_DENSE_LEVELS = 50  # a category with more values is encoded as a sparse matrix
+_MOST_DENSE_COLUMNS = 10_000  # a wider sparse matrix is never made dense
+_MOST_COLUMNS_KEPT = 2**22  # a wider one keeps only the columns in use
 
 
 @stored("Category", "position levels counts")
@@ -60,7 +61,7 @@ class Category:
 @stored("Matrix", "base width centre spread columns")
 @dataclass(frozen=True)
 class SparseScaling:
-    """A sparse format's features. Rows get one length, unless they are mostly non-zero and so standardised."""
+    """A sparse format's features. Rows are scaled to one length, or standardised if they are mostly non-zero."""
 
     base: int
     width: int
@@ -89,17 +90,14 @@ class SparseScaling:
     @classmethod
     def fit(cls, tables: Sequence[Table]) -> "SparseScaling":
         shape = cls.spanning(tables)
-        if shape.width > _MOST_DENSE_COLUMNS or 2 * sum(table.matrix.nnz for table in tables) < shape.width * sum(
-            map(len, tables)
-        ):
+        n_filled, n_cells = sum(table.matrix.nnz for table in tables), shape.width * sum(map(len, tables))
+        if shape.width > _MOST_DENSE_COLUMNS or 2 * n_filled < n_cells:
             return shape
-        return cls(
-            shape.base,
-            shape.width,
-            *centre_and_spread(np.vstack([shape.resized(table).toarray() for table in tables])),
-        )
+        rows = np.vstack([shape.resized(table).toarray() for table in tables])
+        return cls(shape.base, shape.width, *centre_and_spread(rows))
 
     def resized(self, table: Table) -> sparse.csr_array:
+        """A table's matrix with the training files' columns, unscaled."""
         if table.matrix is None:
             raise UserError(f"{table.origin} is a table, but the source was a sparse matrix; give both in one format")
         X, base = table.matrix, self.base * table.indexed_from_either

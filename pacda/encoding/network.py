@@ -10,8 +10,6 @@ import torch
 from sentence_transformers import SentenceTransformer
 from transformers.utils import logging as transformers_logging
 
-from pacda.encoding.vector_cache import Encoded
-
 _TOKENS_A_BATCH = {"cpu": 1024}  # few enough for a layer's activations to stay in the processor's cache
 _TOKENS_ON_A_GPU = 32_768
 _BATCHES_A_PART = 8
@@ -19,7 +17,7 @@ _TEXTS_TOKENISED = 1000
 
 
 class Network:
-    """In single precision everywhere. With bfloat16 a vector would depend on the machine, by about 1%."""
+    """A loaded encoder. It runs in single precision, since in bfloat16 vectors differ between machines by 1%."""
 
     def __init__(self, folder: Path) -> None:
         had_bars = transformers_logging.is_progress_bar_enabled()
@@ -44,15 +42,18 @@ class Network:
                     layer.forward = partial(_onednn_linear, layer.weight.detach().to_mkldnn(), layer.bias)
 
     def lengths(self, texts: Sequence[str], prefix: str) -> np.ndarray:
-        """In tokens, before any are cut."""
+        """Each text's number of tokens, before it is cut short."""
         if not callable(self.model.tokenizer):  # static embeddings, which read a whole text
             return np.array([len(text.split()) for text in texts])
         parts = (texts[start : start + _TEXTS_TOKENISED] for start in range(0, len(texts), _TEXTS_TOKENISED))
         tokenised = (self.model.tokenizer([prefix + text for text in part], verbose=False) for part in parts)
         return np.array([len(tokens) for part in tokenised for tokens in part["input_ids"]])
 
-    def encode(self, texts: Sequence[str], prefix: str) -> Iterator[tuple[dict[str, Encoded], float]]:
-        """A few texts at a time, with their share of the work. Texts of one length go together, to spare padding."""
+    def encode(self, texts: Sequence[str], prefix: str) -> Iterator[tuple[dict[str, tuple[np.ndarray, bool]], float]]:
+        """For a few texts at a time: each one's vector and whether it was cut short, and their share of the work.
+
+        Texts of one length go together, to spare padding.
+        """
         whole, limit = self.lengths(texts, prefix), self.model.max_seq_length or np.inf
         lengths, order = np.clip(whole, 1, limit), np.argsort(-whole, kind="stable")
         total, budget = lengths.sum(), _TOKENS_A_BATCH.get(self.model.device.type, _TOKENS_ON_A_GPU)
@@ -68,7 +69,7 @@ class Network:
             )
             if not np.isfinite(vectors).all():
                 raise ValueError("its vectors are not finite")
-            found = {texts[k]: Encoded(each, bool(whole[k] > limit)) for k, each in zip(part, vectors, strict=True)}
+            found = {texts[k]: (each, bool(whole[k] > limit)) for k, each in zip(part, vectors, strict=True)}
             yield found, lengths[part].sum() / total
 
 

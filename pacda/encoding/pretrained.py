@@ -1,6 +1,6 @@
-"""A frozen sentence-transformers model: its files, and the vectors that it gives to texts.
+"""A frozen sentence-transformers model: finding and checking its files, and caching the vectors that it gives.
 
-A model file names its encoder, and may come from a stranger, so that name is not trusted.
+A model file names its encoder, and may come from someone else, so that name is not trusted.
 """
 
 import hashlib
@@ -8,26 +8,30 @@ import json
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+import pooch
 
 from pacda.core.errors import UserError
 from pacda.core.progress import progress
 from pacda.core.stored import stored
-from pacda.encoding import vector_cache
-from pacda.encoding.vector_cache import Encoded
 from pacda.io.files import checksum, expand_home
 
 logger = logging.getLogger(__name__)
+_SECONDS_TO_WAIT = 60  # for another process that is writing to the cache
+
 _CHECKSUM = "sha256:"
 _DOWNLOADED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.codes", "*.jinja"]
-_SET_ASIDE = ("onnx/", "openvino/", ".")
+_IGNORED = ("onnx/", "openvino/", ".")
 _LOADED = re.compile(
     r"""((config|tokenizer)(\.\d.*)? | config_sentence_transformers | modules | .*\.safetensors\.index | added_tokens
       | (sentence_.*|.*tokenizer|.*processor|adapter|router|cnn|lstm|wordembedding)_config | special_tokens_map
@@ -46,15 +50,70 @@ _PREFIXES = {
     r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)": "query: ",
     r"nomic[-_]embed[-_]text|modernbert[-_]embed": "classification: ",
 }
-"""For classification, of the families that are trained with a prefix and whose settings lack it."""
+"""The prefix for classification, for each family that was trained with one but does not declare it."""
 _CARD_ASKS_FOR_QUERY = b'should start with "query: "'
 _STAMP = attrgetter("st_size", "st_mtime_ns", "st_ctime_ns")
-_STEPS = 10**6
+_STEPS = 10**6  # of the progress bar
+
+
+class EncodedText(NamedTuple):
+    vector: np.ndarray
+    is_cut: bool
+    """Whether the text was longer than the encoder reads."""
+
+
+class VectorCache:
+    """An SQLite file of one encoder's vectors, each under the hash of its content, so that it is encoded once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.unsaved: dict[str, EncodedText] | None = None
+        """The vectors that stay in memory, once the file has proved unusable."""
+
+    def get(self, texts: Iterable[str]) -> dict[str, EncodedText]:
+        keys, unsaved = {text: [_hash(text)] for text in texts}, self.unsaved or {}
+        rows = self._execute("SELECT vector, cut FROM texts WHERE key = ?", keys)
+        found = {text: EncodedText(np.frombuffer(vector, "<f4"), bool(cut)) for text, (vector, cut) in rows.items()}
+        return found | {text: unsaved[text] for text in keys if text in unsaved}
+
+    def put(self, encoded: Mapping[str, EncodedText]) -> None:
+        rows = {text: [_hash(text), vector.astype("<f4").tobytes(), cut] for text, (vector, cut) in encoded.items()}
+        self._execute("INSERT OR IGNORE INTO texts VALUES (?, ?, ?)", rows)
+        if self.unsaved is not None:
+            self.unsaved |= encoded
+
+    def _execute(self, statement: str, values: Mapping[str, list[Any]]) -> dict[str, Any]:
+        """Run the statement for each text, in one transaction, and return any row that it gives."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self.path, timeout=_SECONDS_TO_WAIT)) as database, database:
+                database.execute("CREATE TABLE IF NOT EXISTS texts (key BLOB PRIMARY KEY, vector BLOB, cut INTEGER)")
+                return {text: row for text, given in values.items() for row in database.execute(statement, given)}
+        except (OSError, sqlite3.Error) as error:
+            if self.unsaved is None:
+                advice = "Delete it if it is damaged, or set PACDA_EMBEDDINGS to another folder."
+                logger.warning("%s cannot keep embeddings (%s). %s", self.path, error, advice)
+                self.unsaved = {}
+            return {}
+
+
+_cache_at = cache(VectorCache)
+
+
+def _vector_cache(identity: str) -> VectorCache:
+    folder = os.environ.get("PACDA_EMBEDDINGS") or pooch.os_cache("pacda") / "embeddings"
+    return _cache_at(expand_home(folder) / f"{_hash(identity).hex()[:32]}.sqlite")
+
+
+def _hash(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
 
 
 @stored("Pretrained", "name revision prefix")
 @dataclass(frozen=True)
 class Pretrained:
+    """What a model file holds of its encoder: enough to find the very same one, and none of its weights."""
+
     name: str
     """On the Hugging Face Hub, or a folder's absolute path."""
     revision: str
@@ -93,21 +152,21 @@ class Pretrained:
         which = "checksum" if self.is_folder else "revision"
         return f"{self.name} ({which} {self.revision.removeprefix(_CHECKSUM)[:7]}, {prefix})"
 
-    def cached(self, texts: Iterable[str]) -> dict[str, Encoded]:
-        """Of those texts that have been encoded before."""
-        return vector_cache.get(self._identity(self._folder()), texts)
+    def cached(self, texts: Iterable[str]) -> dict[str, EncodedText]:
+        """The vectors of those texts that have been encoded before."""
+        return _vector_cache(self._identity(self._folder())).get(texts)
 
-    def encode(self, texts: list[str]) -> dict[str, Encoded]:
-        """Each part is cached as it is done, so an interrupted run goes on where it stopped."""
+    def encode(self, texts: list[str]) -> dict[str, EncodedText]:
+        """Run the encoder. Vectors are cached as they are made, so an interrupted run goes on where it stopped."""
         _check_installed()
         _check_only_data(folder := self._folder(), self.name)
-        identity, found = self._identity(folder), dict[str, Encoded]()
+        identity, found = self._identity(folder), dict[str, EncodedText]()
         try:
             network = _network(folder, identity)
             with progress(f"Encoding {len(texts):,} texts", _STEPS) as advance:
                 for part, share in network.encode(texts, self.prefix):
-                    vector_cache.put(identity, part)
-                    found |= part
+                    _vector_cache(identity).put(encoded := {text: EncodedText(*each) for text, each in part.items()})
+                    found |= encoded
                     advance(round(share * _STEPS))
         except MemoryError:
             raise
@@ -143,7 +202,7 @@ def _check_installed() -> None:
 
 @lru_cache(maxsize=1)
 def _network(folder: Path, identity: str) -> Any:
-    """It is loaded again when `identity` changes."""
+    """The loaded encoder. `identity` is an argument so that changed files are loaded again."""
     from pacda.encoding.network import Network
 
     return Network(folder)
@@ -156,7 +215,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
     """
     from huggingface_hub import errors, is_offline_mode, snapshot_download
 
-    home, ignored = os.environ.get("SENTENCE_TRANSFORMERS_HOME"), [f"{start}*" for start in _SET_ASIDE]
+    home, ignored = os.environ.get("SENTENCE_TRANSFORMERS_HOME"), [f"{start}*" for start in _IGNORED]
     fetch, folder = partial(snapshot_download, name, cache_dir=home, ignore_patterns=ignored), None
     try:
         with suppress(errors.LocalEntryNotFoundError):
@@ -176,13 +235,16 @@ def _snapshot(name: str, revision: str | None) -> Path:
 
 
 def _lacking(name: str, folder: Path, *usual: str) -> list[str]:
-    """By the Hub's listing of the commit. Without one, of `usual` and the files that loading would do without."""
+    """The files that a download lacks, by the Hub's listing of the commit.
+
+    Without a listing it looks for `usual`, and for the files whose absence would change the vectors with no error.
+    """
     from huggingface_hub import errors, get_cached_repo_tree, try_to_load_from_cache
 
     where = {"revision": folder.name, "cache_dir": folder.parents[2]}
     try:
         listed = (file.path for file in get_cached_repo_tree(name, **where))
-        files = [file for file in listed if _LOADED.fullmatch(Path(file).name) and not file.startswith(_SET_ASIDE)]
+        files = [file for file in listed if _LOADED.fullmatch(Path(file).name) and not file.startswith(_IGNORED)]
     except errors.CachedRepoTreeNotFoundError:
         config = str(_settings(folder / "config.json"))  # the other kinds of model have no tokenizer_config.json
         files = ["modules.json", *usual, *(["tokenizer_config.json"] if "transformers_version" in config else [])]
@@ -190,9 +252,9 @@ def _lacking(name: str, folder: Path, *usual: str) -> list[str]:
 
 
 def _checksums(folder: Path) -> Iterator[str]:
-    """Of the files that loading reads, with their names.
+    """The checksums that a model file may hold for this folder. The first covers the files that loading reads.
 
-    Then with the others added, from the oldest on, since older models counted those that were there at the time.
+    Older model files also counted any other file that was there, so the later ones add those, from the oldest on.
     """
     files, listing = sorted(_files(folder), key=os.path.getmtime), dict[str, str]()
     loaded = [path for path in files if _LOADED.fullmatch(path.name)]
@@ -203,6 +265,7 @@ def _checksums(folder: Path) -> Iterator[str]:
 
 @cache
 def _checksum(path: Path, *stamp: int) -> str:
+    """A file's checksum, computed again only when `stamp`, its size and times, changes."""
     return checksum(path)
 
 
@@ -210,7 +273,7 @@ def _files(folder: Path) -> list[Path]:
     if not any((folder / name).is_file() for name in ("modules.json", "config.json")):
         raise UserError(f"{folder} holds no encoder: it has neither modules.json nor config.json")
     paths = (path for pattern in _DOWNLOADED for path in folder.rglob(pattern) if path.is_file())
-    return [path for path in paths if not path.relative_to(folder).as_posix().startswith(_SET_ASIDE)]
+    return [path for path in paths if not path.relative_to(folder).as_posix().startswith(_IGNORED)]
 
 
 def _check_only_data(folder: Path, name: str) -> None:

@@ -20,7 +20,7 @@ from pacda.io.table import Table
 
 WORDS, CHARACTERS, LETTER_RUNS = "words", "characters", "letter runs"
 """What a term is made of. Models of version 1 have the last, which splits a word at a vowel sign, as in Hindi."""
-_WORDS_SERVE = 0.6
+_KNOWN_SHARE = 0.6  # characters are added if less of the target's text is in words that the source has
 _UNSPACED = {r"[\u3040-\u30ff\u3400-\u9fff]": 2, r"[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]": 4}
 """About the length of a word: in Chinese and Japanese, and in Thai, Lao, Tibetan, Burmese and Khmer."""
 
@@ -42,7 +42,7 @@ class Text:
         That happens in scripts without spaces, in languages with many forms of a word, and between related languages.
         """
         source, target, found = _documents(source), _documents(target), []
-        for unit in [WORDS] if _share_in_known_words(source, target) >= _WORDS_SERVE else [WORDS, CHARACTERS]:
+        for unit in [WORDS] if _share_in_known_words(source, target) >= _KNOWN_SHARE else [WORDS, CHARACTERS]:
             try:
                 vectorizer = TfidfVectorizer(min_df=2, **_options(unit)).fit([*source, *target])
             except ValueError:  # no two texts share a term

@@ -1,28 +1,59 @@
-"""What the text in a cell means: a name, a category, a number, or nothing. And writing it safely as CSV."""
+"""What the text in a cell means: a name, a category, a number, a time, or nothing. And writing it safely as CSV."""
 
 import csv
 import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 from typing import Self
 
+from dateutil import parser
+
 from pacda.core.errors import UserError
+
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"}
 _MISSING = {"", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "nat", *_SPREADSHEET_ERRORS}
-# As databases write it. Among categories each is a value of its own, which stored models may have learnt.
+# A database's spellings of null. Among categories they are ordinary values, since stored models may have learnt them.
 _NULL = {*_MISSING, r"\n", r"\\n", "(null)", "<null>", "[null]", "#null!", "␀", "0000-00-00", "0000-00-00 00:00:00"}
 # These can be real categories, but are never numbers.
 _NO_NUMBER = {*_NULL, "none", "nil", "undefined", "(blank)", "-", "–", "—", ".", "missing", "-nan", "+nan"}
+
+# These patterns expect a decimal point. For a decimal comma, the two marks are swapped first.
+_SWAP_MARKS = str.maketrans(".,", ",.")
 _PLAIN = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity", re.ASCII)
-_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+|[1-9]\d?(\{mark}\d\d)+\{mark}\d{{3}}") for mark in ".,"}
+_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3}")  # in thousands, or as in India
 _SPACED = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
-_BARE = {mark: re.compile(rf"-?\d+(\{mark}\d+)?(e[-+]?\d+)?", re.ASCII) for mark in ".,"}
+_BARE = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?", re.ASCII)
 _LONG_CODE = re.compile(r"(-?\d{16,})(\.0*)?")
-_OTHER_MARK = {".": ",", ",": "."}
-_NUMBER = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?%?\s*")
+_SIGNED_NUMBER = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?%?\s*")
+
+_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)(?![\d./-])", re.ASCII)
+_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d|(19|20)\d\d([-/]\d\d?$|\d{4}($|[ t]\d\d:?\d\d))", re.ASCII)
+_MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^\d\d?/(19|20)\d\d$")
+_EAST_ASIAN = re.compile(r"^(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일] ?")
+_LONGEST_TIME = 60  # in characters; no longer text is tried as a date or a duration
+
+_SECONDS = {
+    name: seconds
+    for seconds, names in {
+        7 * 86_400: "w wk wks week weeks",
+        86_400: "d day days",
+        3600: "h hr hrs hour hours",
+        60: "m min mins minute minutes",
+        1: "s sec secs second seconds",
+        1e-3: "ms",
+    }.items()
+    for name in names.split()
+}
+_AMOUNT = r"(\d++(?:[.,]\d++)?+) ?([a-z]++)"
+_IN_UNITS = re.compile(rf"-?(?:{_AMOUNT},? ?(?:and )?)++", re.ASCII)
+_ISO = re.compile(r"(-?)p([\d.,wd]*)(?:t([\d.,hms]+))?", re.ASCII)
+_CLOCK = re.compile(r"(?:(-?\d+)(?: days?,? \+?|\.))?(-?)(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))?(?: ?([ap])m)?", re.ASCII)
 
 
 class TypedNumber(str):
@@ -45,12 +76,12 @@ class LabelledNumber(TypedNumber):
         return self.value
 
 
-class Listed(str):
-    """A list of several words, joined by spaces."""
+class ListCell(str):
+    """A cell that was a list of several words, here joined by spaces."""
 
 
-class Unreadable(str):
-    """Why a cell has no value. That is an error only once its column is used."""
+class UnreadableCell(str):
+    """A cell without a value, which holds the reason. That becomes an error only if its column is used."""
 
 
 def untyped(column: Iterable[str]) -> list[str]:
@@ -84,8 +115,10 @@ def is_no_number(text: str) -> bool:
 @lru_cache(maxsize=2**16)
 def to_number(text: str, decimal: str = ".") -> float | None:
     """The number that a cell shows with this decimal mark, or None. It takes 1,234.5, (12), 12-, €5 and 5%."""
-    if _BARE[decimal].fullmatch(text):  # as most cells are
-        return float(text.replace(",", ".")) + 0.0
+    if decimal == ",":
+        text = unicodedata.normalize("NFKC", text).translate(_SWAP_MARKS)
+    if _BARE.fullmatch(text):  # as most cells are
+        return float(text) + 0.0  # −0 becomes 0
     text = plain(text).replace("−", "-").replace("∞", "inf").translate(dict.fromkeys(map(ord, "$€£¥"))).strip()
     factor = 1.0
     if text.startswith("(") and text.endswith(")"):
@@ -96,18 +129,16 @@ def to_number(text: str, decimal: str = ".") -> float | None:
         text = text.removeprefix("+")
     if text.endswith("%"):
         text = text[:-1].strip() + "e-2"
-    whole, mark, fraction = _SPACED.sub("", text.strip()).partition(decimal)
-    if _GROUPED[_OTHER_MARK[decimal]].fullmatch(whole):
-        whole = whole.replace(_OTHER_MARK[decimal], "")
-    text = f"{whole}.{fraction}" if mark else whole
-    return factor * float(text) + 0.0 if "." not in whole and _PLAIN.fullmatch(text) else None
+    whole, mark, fraction = _SPACED.sub("", text.strip()).partition(".")
+    text = (whole.replace(",", "") if _GROUPED.fullmatch(whole) else whole) + mark + fraction
+    return factor * float(text) + 0.0 if _PLAIN.fullmatch(text) else None
 
 
 def decimal_mark(given: str | None) -> str | None:
-    """The mark that a user named."""
-    if given not in (None, "point", "comma", ".", ","):
+    """The mark itself, from the value of the option `decimal`."""
+    if given not in (None, *DECIMAL_MARKS, *DECIMAL_MARKS.values()):
         raise UserError(f'decimal must be "point" or "comma", not {given!r}')
-    return given and {"point": ".", "comma": ","}.get(given, given)
+    return given and DECIMAL_MARKS.get(given, given)
 
 
 def is_number(text: str) -> bool:
@@ -135,24 +166,79 @@ def show_number(number: float) -> str:
     return "" if number != number else repr(number + 0.0).removesuffix(".0")
 
 
+def day_comes_first(text: str) -> bool | None:
+    """For a date such as 13/01/2021, whether its day is before its month. None if it does not show that."""
+    if not (found := _YEAR_LAST.search(text[:_LONGEST_TIME])) or (int(found[1]) > 12) == (int(found[3]) > 12):
+        return None
+    return int(found[1]) > 12
+
+
+def is_ambiguous(text: str) -> bool:
+    """Whether it is a date whose day and month could be swapped, such as 01/02/2021."""
+    found = _YEAR_LAST.search(text[:_LONGEST_TIME])
+    return found is not None and int(found[1]) != int(found[3]) and max(int(found[1]), int(found[3])) <= 12
+
+
+def to_date(text: str, day_first: bool = True) -> datetime | None:
+    """The local time that a cell shows, without its zone, since daily and weekly cycles follow the local clock."""
+    if len(text := _EAST_ASIAN.sub(r"\1-\2-\3 ", plain(text)).strip()) > _LONGEST_TIME:
+        return None
+    if _YEAR_FIRST.match(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text.upper()).replace(tzinfo=None)  # far faster, for the usual spelling
+    elif found := _YEAR_LAST.search(text):
+        day, month = found.group(1, 3) if day_first else found.group(3, 1)
+        if not 0 < int(month) <= 12:
+            return None
+        # POSIX's rule for two digits. dateutil's depends on today's date.
+        year = found[4] if len(found[4]) == 4 else ("19" if found[4] >= "69" else "20") + found[4]
+        text = f"{text[: found.start()]}{year}-{month}-{day}{text[found.end() :]}"
+    elif not _MONTH.search(text):
+        return None
+    with suppress(ValueError, ArithmeticError):
+        # dateutil fills in what a text lacks, so the year 1 shows that there was none.
+        date = parser.parse(re.sub(r"(?<=/\d{4}):", " ", text).upper(), default=datetime.min, ignoretz=True)
+        return date if date.year > 1 else None
+    return None
+
+
+def to_seconds(text: str) -> float | None:
+    """The length of a duration such as 1:30:00, 2 days 03:00:00, PT15M or 1h 30min. 1:30 is hours and minutes.
+
+    A time of day is the time since midnight.
+    """
+    if len(text := plain(text)) > _LONGEST_TIME:
+        return None
+    if clock := _CLOCK.fullmatch(text):
+        days, sign, hours, minutes, seconds, half = clock.groups("")
+        hour = int(hours) % 12 + 12 * (half == "p") if half else int(hours)
+        time = 3600 * hour + 60 * int(minutes) + float(seconds.replace(",", ".") or 0)
+        return 86_400 * int(days or 0) + (-time if sign else time)
+    if iso := _ISO.fullmatch(text):
+        text = "".join(iso.groups(""))
+    if not _IN_UNITS.fullmatch(text) or any(unit not in _SECONDS for _, unit in re.findall(_AMOUNT, text)):
+        return None
+    time = sum(float(amount.replace(",", ".")) * _SECONDS[unit] for amount, unit in re.findall(_AMOUNT, text))
+    return -time if text.startswith("-") else time
+
+
 def as_csv(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(map(_inert, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_escaped, row) for row in rows)
     return text.getvalue().removesuffix("\n")
 
 
-def _inert(value: object) -> object:
+def _escaped(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, float):
         return round(value, 10)
-    return f"'{value}" if isinstance(value, str) and _would_run(value) else value
+    return f"'{value}" if isinstance(value, str) and _is_formula(value) else value
 
 
-def as_it_was(cell: str) -> str:
-    """Without the apostrophe that `as_csv` gave it."""
-    return cell[1:] if cell.startswith("'") and _would_run(cell[1:]) else cell
+def unescaped(cell: str) -> str:
+    """A cell without the apostrophe that `as_csv` puts before a formula."""
+    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
 
 
-def _would_run(text: str) -> bool:
-    return text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)
+def _is_formula(text: str) -> bool:
+    return text.lstrip().startswith(("=", "+", "-", "@")) and not _SIGNED_NUMBER.fullmatch(text)

@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and reading text in its usual encodings."""
+"""Files as bytes: opening and unpacking them within the limits of docs/limits.md, decoding text, and writing safely."""
 
 import bz2
 import codecs
@@ -13,23 +13,37 @@ import shutil
 import sys
 import tempfile
 import uuid
+import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from copy import copy
 from itertools import chain, count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from charset_normalizer import from_bytes
 
 from pacda.core.errors import UserError
-from pacda.io.limits import Allowance
+
+MAX_INDEX = 2**31 - 2
+"""The largest index of a sparse feature, so that a matrix's width fits 32 bits."""
+MAX_DEPTH = 50
+"""The deepest nesting of lists and mappings, in YAML and JSON."""
+
+_UNPACKED_MIB, _UNPACKED_RATIO = 256, 200  # a file may unpack to this size, or to this multiple of its own
+_PADDED_CELLS, _PADDED_RATIO = 20_000_000, 100  # a table may have this many cells, or this multiple of those given
 
 _BLOCK = 2**18
-_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_32"]
 _UNDECODABLE = "\udcff"  # a lone surrogate, which no valid text has
 codecs.register_error("pacda.mark", lambda error: (_UNDECODABLE, len(error.object)))
+_TEXT_FAULTS = {
+    "\0": "there is a NUL character, so this is not a text file, nor any other format that pacda reads. "
+    "If it is text, remove that; if it is UTF-16 without a byte order mark, save it as UTF-8.",
+    _UNDECODABLE: "the file mixes encodings, or is not a text file in UTF-8, UTF-16, UTF-32 or Windows-1252. "
+    "If it is text, save all of it as UTF-8.",
+}
 _COMPRESSIONS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
@@ -38,85 +52,32 @@ _COMPRESSIONS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
 _LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://git-lfs\.github\.com/spec/")
 
 
-@contextmanager
-def replacing(path: Path, tidy: bool = True) -> Iterator[Path]:
-    """A temporary file to write, which becomes `path` only if the block finishes.
+class Allowance:
+    """The bytes that a file may unpack to. Readers spend them before they allocate."""
 
-    A link is followed, an old file's permissions are kept, and a pipe or a device is written to and not replaced.
-    With `tidy`, the temporary files that killed runs left in the folder are removed first.
-    """
-    if path.exists() and not path.is_file():
-        with tempfile.TemporaryDirectory() as folder:
-            yield (temporary := Path(folder) / "part")
-            with temporary.open("rb") as written, path.open("wb") as device:
-                shutil.copyfileobj(written, device)
-        return
-    path = path.resolve() if path.is_symlink() else path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with _folder_lock(path.parent, exclusive=True) as is_alone, suppress(OSError):
-        if tidy and is_alone:
-            remove_partial_files(path.parent)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with _folder_lock(path.parent, exclusive=False):
-            yield temporary
-            with temporary.open("rb+") as written:
-                os.fsync(written.fileno())
-            with suppress(OSError):  # there is no old file, or the file system has no permissions
-                shutil.copymode(path, temporary)
-            temporary.replace(path)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(temporary)):
-            error.filename = str(path)
-        raise
-    finally:
-        temporary.unlink(missing_ok=True)
+    def __init__(self, origin: str, size: int) -> None:
+        mebibytes = os.environ.get("PACDA_UNPACK_MIB", "").strip() or str(_UNPACKED_MIB)
+        if not mebibytes.isdecimal():
+            raise UserError(f"$PACDA_UNPACK_MIB must be a whole number, not {mebibytes!r}")
+        self.origin = origin
+        self.limit = self.left = max(int(mebibytes) * 2**20, _UNPACKED_RATIO * size)
+
+    def spend(self, n_bytes: int) -> None:
+        self.left -= max(n_bytes, 0)
+        if self.left < 0:
+            raise UserError(
+                f"{self.origin}: it unpacks to more than {self.limit // 2**20:,} MiB, the limit for a file of its "
+                "size. If you trust it, set $PACDA_UNPACK_MIB higher."
+            )
 
 
-def remove_partial_files(folder: Path) -> None:
-    """Remove the files that a killed process was writing. The caller's lock must keep live writers out."""
-    for path in folder.glob(".*.part"):
-        if re.fullmatch(r"\.[\da-f]{8,}\.part", path.name):
-            path.unlink(missing_ok=True)
-
-
-@contextmanager
-def _folder_lock(folder: Path, exclusive: bool) -> Iterator[bool]:
-    """Writers share it, so whoever holds it alone knows that there is none. Yields whether it is held."""
-    with ExitStack() as stack:
-        is_held = sys.platform == "win32"  # which refuses to remove an open file, and so needs no lock
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):  # another process has it, or the file system has no locks
-                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
-                is_held = True
-        yield is_held
-
-
-def set_aside(path: Path) -> Path:
-    """Copy a file to the first free name of PATH.1, PATH.2 and so on."""
-    kept = next(other for k in count(1) if not os.path.lexists(other := Path(f"{path}.{k}")))
-    with replacing(kept) as temporary:
-        shutil.copy(path, temporary)
-    return kept
-
-
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
-    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise UserError(f"{path} is one of the inputs; write to another file")
-    if path.exists() and not path.is_file():
-        return
-    folder = next(folder for folder in path.absolute().parents if folder.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UserError(f"{path} cannot be written, because {folder} is not a writable folder")
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def check_padding(origin: str, n_rows: int, n_columns: int, n_given: int) -> None:
+    """Refuse a large table of which the file gives few cells, since the empty ones would fill the memory."""
+    if n_rows * n_columns > max(_PADDED_CELLS, _PADDED_RATIO * n_given):
+        raise UserError(
+            f"{origin}: {n_rows:,} rows by {n_columns:,} columns, nearly all empty, are above the limit. "
+            "Remove any stray cell, or save sparse data as svmlight."
+        )
 
 
 def blocks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
@@ -164,79 +125,169 @@ def peek(stream: IO[bytes], n_bytes: int) -> bytes:
     return start
 
 
+def open_zip(stream: IO[bytes], allowance: Allowance) -> zipfile.ZipFile:
+    """An archive whose members fit the allowance, and are as large as they say."""
+    archive = zipfile.ZipFile(stream)
+    allowance.spend(sum(member.file_size for member in archive.infolist()))
+    for member in archive.infolist():
+        # zipfile cannot unpack the other methods a piece at a time.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise UserError(f"{allowance.origin}: only zip's usual compression is read; save the file again")
+        longer = copy(member)
+        longer.file_size += 1  # zipfile stops at the claimed size, which would hide any more
+        with archive.open(longer) as content:
+            if sum(map(len, blocks(content))) != member.file_size:
+                raise ValueError(f"{member.filename} is not of the size that it claims")
+    return archive
+
+
+def only_file(archive: zipfile.ZipFile, allowance: Allowance, stack: ExitStack) -> tuple[str, IO[bytes]]:
+    """The name and the content of an archive's only file, not counting those that macOS adds."""
+    names = [
+        member.filename
+        for member in archive.infolist()
+        if not member.is_dir()
+        and not any(
+            part in ("__MACOSX", ".DS_Store") or part.startswith("._") for part in PurePosixPath(member.filename).parts
+        )
+    ]
+    if not names:
+        raise UserError(f"{allowance.origin}: this archive holds no file; pack it again")
+    if len(names) > 1:
+        listed = ", ".join(map(repr, names[:10])) + ", …" * (len(names) > 10)
+        raise UserError(
+            f"{allowance.origin}: this archive holds {len(names):,} files, {listed}; unpack it and give one"
+        )
+    stream = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    with archive.open(names[0]) as content:
+        shutil.copyfileobj(content, stream)
+    return names[0], unpacked(stream, allowance, stack)
+
+
 def read_lines(path: Path) -> list[str]:
     with opened(path) as (stream, _):
         return list(text_lines(stream, str(path)))
 
 
 def text_lines(stream: IO[bytes], origin: str) -> Iterator[str]:
-    """The lines, from the start, of a text in UTF-8, UTF-16, UTF-32 or Windows-1252."""
-    encoding, number = _encoding(*_sample(stream)), 1
+    """The lines, from the start, of a text in UTF-8, in Windows-1252, or in UTF-16 or UTF-32 with a byte order mark."""
+    # The library ranks encodings by how much the result looks like prose, which misjudges tables. Given only one
+    # character to rank, it picks the first that can decode the whole sample.
+    found = from_bytes(
+        _sample(stream), steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    decode = codecs.getincrementaldecoder(found.encoding if found else "ascii")  # if none fits, decoding names the line
+    decoder, number, unfinished = io.IncrementalNewlineDecoder(decode("pacda.mark"), translate=True), 1, list[str]()
     stream.seek(0)
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("pacda.mark"), translate=True)
-    unfinished: list[str] = []
     for block in chain(blocks(stream), [b""]):
-        # Not splitlines, which also breaks at form feeds and would miscount the lines in messages.
         text = decoder.decode(block, final=not block)
+        if faults := [at for at in map(text.find, _TEXT_FAULTS) if at >= 0]:
+            number += text.count("\n", 0, min(faults))
+            raise UserError(f"{origin}, line {number}: {_TEXT_FAULTS[text[min(faults)]]}")
+        # Not splitlines, which also breaks at form feeds and would miscount the lines in messages.
         *lines, rest = (text if block else text + "\n").split("\n")
-        if "\0" in rest:  # a binary file may have no line break to wait for
-            lines.append(rest)
         if lines:
             lines[0], unfinished = "".join([*unfinished, lines[0]]), []
         unfinished.append(rest)
         for line in lines:
-            if "\0" in line:
-                raise UserError(
-                    f"{origin}, line {number}: there is a NUL character, so this is not a text file, "
-                    "nor any other format that pacda reads. If it is text, remove that."
-                )
-            if not line.isascii() and (_UNDECODABLE in line or _is_garbled_utf8(line, encoding)):
-                raise UserError(
-                    f"{origin}, line {number}: the file mixes encodings, or is not a text file in UTF-8, UTF-16, "
-                    "UTF-32 or Windows-1252. If it is text, save all of it as UTF-8."
-                )
             line = line if number > 1 else line.lstrip("\ufeff")
-            yield line if block else line.removesuffix("\x1a")
+            yield line if block else line.removesuffix("\x1a")  # the end-of-file mark of DOS
             number += 1
 
 
-@lru_cache  # a reader passes over its file many times, and a run's records have much the same sample
-def _encoding(sample: bytes, n_ranked: int) -> str:
-    found = from_bytes(sample, 1, n_ranked, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    return found[0].encoding if found else "ascii"  # if none fits, decoding names the line
+def _sample(stream: IO[bytes]) -> bytearray:
+    """The first bytes that are not ASCII, however far into the file, since the file may be too large to hold.
 
-
-def _sample(stream: IO[bytes]) -> tuple[bytes, int]:
-    """The bytes that show the encoding, and how many of them to rank. The others need only be valid.
-
-    charset-normalizer ranks encodings by how much the result looks like prose, so a table's own text misleads it.
+    So that no character is cut in any encoding, they are taken four at a time, until the last two are ASCII.
     """
-    start = peek(stream, 4096)
-    if re.match(rb"\xff\xfe|\xfe\xff|[^\n]*\0", start):
-        # The byte order mark and the separators, four bytes at a time, with all other text turned into line breaks.
-        words = re.findall(rb"(?s)..(?:..)?", start)
-        shown = filter(re.compile(rb"(?s)\xff\xfe|(..)?(\xfe\xff|\0[\s,;:|]|[\s,;:|]\0)").match, words)
-        return re.sub(rb"[^\0\xfe\xff]", b"\n", b"".join(shown)), len(start)
-    # The first line that is not ASCII, wherever it is. UTF-16 and UTF-32 cannot have an odd length.
-    block = next((block for block in blocks(stream) if not block.isascii()), b"") + stream.read(1024)
-    line = found[0] if (found := re.search(rb"[\x80-\xff][^\r\n]{,1000}[\x80-\xbf]{,3}", block)) else b""
-    return b"a" * (1 + len(line) % 2) + line, 1
+    stream.seek(0)
+    block = next((block for block in blocks(stream) if not block.isascii()), b"")
+    stream.seek((stream.tell() - len(block.lstrip(bytes(range(128))))) // 4 * 4)
+    sample = bytearray(stream.read(4))
+    while not sample[-2:].isascii() and (more := stream.read(4)):
+        sample += more
+    return sample
 
 
-def _is_garbled_utf8(line: str, encoding: str) -> bool:
-    """Whether a line was pasted from UTF-8. Windows-1252 and UTF-16 would decode it with no error."""
-    if encoding == "cp1252":
-        content = line.encode(encoding)
-        # The pattern finds UTF-8's accents, punctuation and byte order mark in a line that has both encodings.
-        return _is_utf8(content) or bool(re.search(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|\xef\xbb\xbf", content))
-    if encoding.startswith("utf_16"):
-        content = line.encode(encoding).removeprefix(codecs.BOM_UTF16)
-        return b"\0" not in content and _is_utf8(content) and bool(re.search(rb"[\t,;|].*[\n\r]\Z", content))
-    return False
+@contextmanager
+def replacing(path: Path, tidy: bool = True) -> Iterator[Path]:
+    """A temporary file to write, which becomes `path` only if the block finishes.
+
+    A link is followed, an old file's permissions are kept, and a pipe or a device is written to and not replaced.
+    With `tidy`, the temporary files that killed runs left in the folder are removed first.
+    """
+    if path.exists() and not path.is_file():
+        with tempfile.TemporaryDirectory() as folder:
+            yield (temporary := Path(folder) / "part")
+            with temporary.open("rb") as written, path.open("wb") as device:
+                shutil.copyfileobj(written, device)
+        return
+    path = path.resolve() if path.is_symlink() else path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _folder_lock(path.parent, exclusive=True) as is_alone, suppress(OSError):
+        if tidy and is_alone:
+            remove_partial_files(path.parent)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with _folder_lock(path.parent, exclusive=False):
+            yield temporary
+            with temporary.open("rb+") as written:
+                os.fsync(written.fileno())
+            with suppress(OSError):  # there is no old file, or the file system has no permissions
+                shutil.copymode(path, temporary)
+            temporary.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
-def _is_utf8(content: bytes) -> bool:
-    return content.decode(errors="ignore").encode() == content
+def remove_partial_files(folder: Path) -> None:
+    """Remove the files that a killed process was writing. The caller's lock must keep live writers out."""
+    for path in folder.glob(".*.part"):
+        if re.fullmatch(r"\.[\da-f]{8,}\.part", path.name):
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _folder_lock(folder: Path, exclusive: bool) -> Iterator[bool]:
+    """Yields whether the lock is held. Every writer holds it shared, so holding it exclusively rules them out."""
+    with ExitStack() as stack:
+        is_held = sys.platform == "win32"  # which refuses to remove an open file, and so needs no lock
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # another process has it, or the file system has no locks
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+                is_held = True
+        yield is_held
+
+
+def set_aside(path: Path) -> Path:
+    """Copy a file to the first free name of PATH.1, PATH.2 and so on."""
+    kept = next(other for k in count(1) if not os.path.lexists(other := Path(f"{path}.{k}")))
+    with replacing(kept) as temporary:
+        shutil.copy(path, temporary)
+    return kept
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise UserError(f"{path} is one of the inputs; write to another file")
+    if path.exists() and not path.is_file():
+        return
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UserError(f"{path} cannot be written, because {folder} is not a writable folder")
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def expand_home(name: str | Path) -> Path:

@@ -11,12 +11,12 @@ import numpy as np
 
 from pacda.core.errors import UserError, unknown
 from pacda.core.stored import stored
-from pacda.io.cells import Listed, category, to_number
+from pacda.io.cells import ListCell, category, to_number
 from pacda.io.table import Table
 
 logger = logging.getLogger(__name__)
 ONE_CLASS = "the label is a list, but a row has one class; keep one of its values, or fit a model for each"
-_MOST_GRADES = 10
+_MOST_GRADES = 10  # a label with more different numbers may be a measurement
 _WRITTEN_LIST = re.compile(r"""(frozenset\()?\{[^:,]*,|\[(['"]).*?\2,? ?['"]""")  # a set, or a list of words
 
 
@@ -89,7 +89,7 @@ def _labels(table: Table, position: int) -> list[str]:
     table.check_name(position)
     texts = table.texts(position)
     for _, text in dict.fromkeys(zip(map(type, texts), texts, strict=True)):
-        if isinstance(text, Listed) or _WRITTEN_LIST.match(text):
+        if isinstance(text, ListCell) or _WRITTEN_LIST.match(text):
             raise UserError(f"{table.where(texts.index(text), position)}: {ONE_CLASS}")
         if math.isinf(to_number(category(text)) or 0):
             place = table.where(texts.index(text), position)

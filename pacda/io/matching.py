@@ -1,20 +1,26 @@
-"""Which column is the label, and which columns of two files are the same."""
+"""Matching files to the source: which column is the label, which columns are the same, and which rows."""
 
+import hashlib
 import math
-from collections.abc import Collection, Iterator
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from pacda.core.errors import UserError
+from pacda.core.groups import group_hashes
+from pacda.core.ledger import mix, row_hashes
 from pacda.core.stored import stored
-from pacda.io.cells import name_key, to_number
+from pacda.io.cells import category, name_key, to_number
 from pacda.io.labels import ONE_CLASS
 from pacda.io.readers import read_parts, read_table
 from pacda.io.readers.in_memory import as_table
 from pacda.io.table import Table
 
 _LABEL_NAMES = {"label", "labels", "class", "target", "y"}
-_MOST_CLASSES = 20  # for guessing only
+_MOST_CLASSES = 20  # a column with more values is never guessed to be the label
 
 
 @stored("Schema", "names has_header label decimal")
@@ -87,6 +93,7 @@ def find_label(source: Table, target: Table, given: str | None, dropped: Collect
         label = None if in_target_only and not given.lstrip("-").isdecimal() else source.find(given)
     if label is not None and not source.is_empty(label):
         return label
+    # The rest only chooses the message.
     theirs = target.label if target.label is not None else _inferred(target, source)
     ours = None if theirs is None or not source.has_header else source.positions.get(name_key(target.names[theirs]))
     if label is not None or given is not None or (theirs is not None and (ours is None or source.is_empty(ours))):
@@ -103,6 +110,7 @@ def find_label(source: Table, target: Table, given: str | None, dropped: Collect
 
 
 def _inferred(source: Table, target: Table, dropped: Collection[int] = ()) -> int | None:
+    """The one column of classes that the target lacks, or that is named like a label."""
     if source.matrix is not None:
         return None
     if not (source.has_header and target.has_header):
@@ -133,3 +141,61 @@ def _holds_classes(table: Table, position: int) -> bool:
     values = {value for value in values if not math.isinf(to_number(value) or 0)}
     whole = all((number := to_number(value)) is None or number.is_integer() for value in values)
     return whole and 0 < len(values) <= min(_MOST_CLASSES, max(2, len(table) // 2))
+
+
+def digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:8]
+
+
+def fingerprint(table: Table, schema: Schema) -> str:
+    """A hash of the rows in their order, by what the cells mean. It ignores the labels and the columns' order."""
+    positions = set(range(len(table.names))) - {schema.match(table).get(schema.label or 0)}
+    return digest(_row_keys(table, sorted(positions, key=lambda position: name_key(table.names[position]))))
+
+
+def row_keys(schema: Schema, *tables: Table) -> list[list[bytes]]:
+    """For each table, a key for each row, which is equal for rows that agree in the features that all tables have."""
+    matches = list(map(schema.match, tables))
+    common = sorted(set.intersection(*map(set, matches)) - {schema.label})
+    return [_row_keys(table, [match[own] for own in common]) for table, match in zip(tables, matches, strict=True)]
+
+
+def cell_hashes(table: Table, schema: Schema, columns: Sequence[int]) -> np.ndarray:
+    """64 bits for each row, from its cells in these columns of the source, or from a sparse format's values."""
+    if table.matrix is not None:
+        return row_hashes(table.matrix)
+    positions, hashes = schema.match(table), np.zeros(len(table), np.uint64)
+    for own in columns:
+        hashes += mix(np.uint64(own << 32) | _cell_codes(table.columns[positions[own]]).astype(np.uint64))
+    return hashes
+
+
+def groups_in(table: Table, schema: Schema, column: int | None) -> np.ndarray | None:
+    """The hash of each row's group, if the table has this column of the source."""
+    at = None if column is None else schema.match(table).get(column)
+    return None if at is None else group_hashes(table.names_in(at))
+
+
+def _row_keys(table: Table, positions: list[int]) -> list[bytes]:
+    if table.matrix is not None:
+        return [key.tobytes() for key in row_hashes(table.matrix).astype("<u8")[:, None]]
+    codes = np.array([_cell_codes(table.columns[position]) for position in positions], "<u4").reshape(-1, len(table))
+    return [row.tobytes() for row in codes.T]
+
+
+def _cell_codes(column: np.ndarray) -> np.ndarray:
+    """32 bits for each cell. Numbers are in single precision, because readers differ in a double's last digit."""
+    numbers, words = column, np.zeros(len(column), np.uint32)  # 0 is also the checksum of a missing value
+    if column.dtype.kind != "f":
+        meanings = {text: _meaning(text) for text in set(column)}
+        numbers, words = np.array([meanings[text] for text in column]).T
+    with np.errstate(over="ignore"):
+        bits = (numbers.astype(np.float32) + 0).view(np.uint32)
+    return np.where(np.isnan(numbers), ~words.astype(np.uint32), bits)
+
+
+def _meaning(text: str) -> tuple[float, int]:
+    """A cell's number, or else NaN and the checksum of its category."""
+    if (number := to_number(text)) is not None or (number := to_number(word := category(text))) is not None:
+        return number, 0
+    return np.nan, zlib.crc32(word.encode())

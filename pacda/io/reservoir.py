@@ -5,11 +5,14 @@ import numpy as np
 from pacda.io.readers.parts import joined, rows_in_part
 from pacda.io.table import Table
 
-_FEWEST_ROWS, _MOST_ROWS = 1000, 10_000
+_FEWEST_ROWS, _MOST_ROWS = 1000, 10_000  # in the sample; the wider the table, the fewer
 
 
 class Reservoir:
-    """Keeps the rows with the least random keys, so the sample does not depend on how the file is cut into parts."""
+    """A uniform random sample of a file's rows, in memory that does not grow with them.
+
+    Each row gets a random key and the smallest keys stay, so the sample does not depend on how the file is cut.
+    """
 
     table: Table
 

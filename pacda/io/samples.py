@@ -29,6 +29,7 @@ _ROLES = {
     "--categorical": "a category",
     "--group": "the group",
 }
+_COMPATIBLE_ROLES = {("--drop", "--group"), ("--categorical", "--group")}
 
 
 class Samples(NamedTuple):
@@ -80,10 +81,7 @@ def read_samples(
     found = {option: list(map(source.find, names)) for option, names in roles.items()}
     position = find_label(source, unlabelled, label, found["--drop"] + found["--group"])
     for (one, ours), (other, theirs) in combinations([("--label", [position]), *found.items()], 2):
-        if (both := set(ours) & set(theirs)) and (one, other) not in (
-            ("--drop", "--group"),
-            ("--categorical", "--group"),
-        ):
+        if (both := set(ours) & set(theirs)) and (one, other) not in _COMPATIBLE_ROLES:
             raise UserError(
                 f"{source.names[min(both)]!r} cannot be both {_ROLES[one]} and {_ROLES[other]}; check {one} and {other}"
             )
@@ -94,12 +92,11 @@ def read_samples(
     known, places, is_one_draw = _target_labels(target_labels, unlabelled, schema, decimal)
     on_target = [_with_label(schema, each, decimal, "target_labels") for each in known]
     classes = Classes.of(source, position, columns[1:])
-    if _bring_a_class(on_target, classes):
+    if _has_new_class(on_target, classes):
         classes = Classes.of(source, position, [*columns[1:], *on_target])
     if in_memory and source.columns[position].dtype == object:
-        classes = replace(
-            classes, are_text=any(not isinstance(cell, TypedNumber) for cell in source.columns[position] if cell)
-        )
+        are_text = any(not isinstance(cell, TypedNumber) for cell in source.columns[position] if cell)
+        classes = replace(classes, are_text=are_text)
     labelled = [_labelled_rows(table, at, classes, "source") for table, at in columns]
     sizes = [len(y) for _, y in labelled]
     labelled += [_labelled_rows(table, at, classes, "file") for table, at in on_target]
@@ -121,7 +118,7 @@ def several(given: object) -> list[object]:
 def _target_labels(
     given: Sequence[object], target: Table, schema: Schema, decimal: str | None
 ) -> tuple[list[Table], list[int], bool]:
-    """Their tables, then `Samples.labelled_at` and `Samples.is_one_draw`."""
+    """The tables of labelled target rows, then the values of `Samples.labelled_at` and `Samples.is_one_draw`."""
     tables = [schema.read(each, decimal, "target_labels") for each in given]
     others = [table for table in tables if not is_sheet(table)]
     if not (sheets := [Sheet.of(announced(table), schema) for table in tables if is_sheet(table)]):
@@ -160,15 +157,14 @@ def _with_label(schema: Schema, data: object, decimal: str | None, origin: str) 
     return table, position
 
 
-def _bring_a_class(columns: Sequence[tuple[Table, int]], classes: Classes) -> bool:
-    """Whether these labels of the target have a class that the sources lack."""
+def _has_new_class(columns: Sequence[tuple[Table, int]], classes: Classes) -> bool:
+    """Whether the target's labels have a class that the sources lack. One that is likelier a typo is an error."""
     known, labels = set(map(category, classes.names)), [table.names_in(at) for table, at in columns]
     counts = Counter(label for each in labels for label in each if label)
     new = Counter({label: count for label, count in counts.items() if label not in known})
     for label, count in new.items():
-        (table, at), row = next(
-            (column, each.index(label)) for column, each in zip(columns, labels, strict=True) if label in each
-        )
+        first = next(k for k, each in enumerate(labels) if label in each)
+        (table, at), row = columns[first], labels[first].index(label)
         found = f"{table.where(row)}: no source has the label {table.texts(at)[row]!r}"
         if is_doubtful_class(count, new.total(), counts.total()):
             classes.codes(table, at)  # which refuses a label that can be no class

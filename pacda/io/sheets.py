@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pacda.core.errors import UserError
-from pacda.io.cells import as_it_was, name_key
-from pacda.io.identity import fingerprint, row_keys
-from pacda.io.matching import Schema
-from pacda.io.notation import Notation
-from pacda.io.table import Table, text_column
+from pacda.io.cells import name_key, unescaped
+from pacda.io.matching import Schema, fingerprint, row_keys
+from pacda.io.table import Notation, Table, text_column
 
 ROW, STAMP = "row", "audit_sheet"
 RANDOM, COMPARE = "random", "compare"
@@ -28,7 +26,7 @@ class Stamp(NamedTuple):
     kind: str
     size: int
     n_draws: int
-    """Of `size` rows each. A sheet that follows others includes their draws, but does not list their rows again."""
+    """Each draw has `size` rows. A follow-up sheet counts the earlier draws too, but lists only the new rows."""
     seed: int
     n_rows: int
     file: str
@@ -73,6 +71,7 @@ def label_heading(schema: Schema) -> str:
 
 
 def _heading(name: str) -> str:
+    """A column's name on the sheet, which must differ from those of the sheet's own two columns."""
     return name + _KEPT * (name_key(name.replace(_KEPT, "")) in (ROW, name_key(STAMP)))
 
 
@@ -85,14 +84,14 @@ class Sheet:
     """A filled sheet, or several that were pasted together."""
 
     cells: Table
-    """Under their own names, with the labels last."""
+    """The target's columns, under their original names, and then the labels."""
     rows: np.ndarray
     """Each row's place in the target, from 0."""
     stamps: list[Stamp]
 
     @classmethod
     def of(cls, table: Table, schema: Schema) -> "Sheet":
-        names = [as_it_was(name) for name in table.names]
+        names = [unescaped(name) for name in table.names]
         table = replace(table.as_written(), names=names, whole=None)
         for name in (ROW, label_heading(schema), STAMP):
             if name_key(name) not in table.positions:
@@ -104,22 +103,20 @@ class Sheet:
         stamps = table.parsed(stamp, _parse, "what `pacda audit` wrote there")
         if not any(stamps):
             raise UserError(f"{table.origin}: the column {STAMP!r} was emptied; copy it from the sheet as it was drawn")
-        kept = [*(at for at in range(len(names)) if at not in (row, label, stamp)), label]
+        kept = [at for at in range(len(names)) if at not in (row, label, stamp)]
         if not schema.has_header:  # so columns will be matched by position, and the user may have moved or added some
-            kept = [
-                *(at for name in schema.names if (at := table.positions.get(name_key(name), label)) != label),
-                label,
-            ]
+            kept = [at for name in schema.names if (at := table.positions.get(name_key(name), label)) != label]
+        kept.append(label)
         cells = replace(
             table,
             names=[names[at].removesuffix(_KEPT) if _heading(names[at]) != names[at] else names[at] for at in kept],
-            columns=[_as_they_were(table.columns[at]) for at in kept],
+            columns=[_unescaped_column(table.columns[at]) for at in kept],
             label=len(kept) - 1,
         )
         return cls(cells, numbers.astype(int) - 1, list(dict.fromkeys(filter(None, stamps))))
 
     def filled_from(self, target: Table, schema: Schema) -> Table:
-        """These rows of their own file, with the sheet's labels. A spreadsheet may have rounded the sheet's cells."""
+        """The sheet's labels beside the target's own cells, since a spreadsheet may have rounded those on the sheet."""
         if (last := self.rows.max()) >= len(target):
             raise UserError(f"{self.cells.where(int(self.rows.argmax()))}: {target.origin} has no row {last + 1}")
         rows, labels, positions = target.take(self.rows).as_written(), self.cells.columns[-1], schema.match(target)
@@ -171,7 +168,7 @@ def n_listed(sheets: Sequence[Sheet]) -> int:
 
 
 def other_file(sheets: Sequence[Sheet], target: Table, schema: Schema) -> str | None:
-    """Says which sheet was not drawn from the target, if one was not."""
+    """A message if a sheet was not drawn from the target."""
     own = fingerprint(target, schema)
     for sheet in sheets:
         if any(stamp.file != own for stamp in sheet.stamps):
@@ -203,5 +200,5 @@ def _parse(text: str) -> Stamp | None:
     return Stamp(kind, int(size), int(n_draws), int(seed), int(n_rows), file, model)
 
 
-def _as_they_were(column: np.ndarray) -> np.ndarray:
-    return column if column.dtype.kind == "f" else text_column(map(as_it_was, column))
+def _unescaped_column(column: np.ndarray) -> np.ndarray:
+    return column if column.dtype.kind == "f" else text_column(map(unescaped, column))

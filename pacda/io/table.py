@@ -4,23 +4,70 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
 
 from pacda.core.errors import UserError, unknown
 from pacda.io import cells
-from pacda.io.notation import Notation
 
 logger = logging.getLogger(__name__)
+# Most numbers look like this, and only three digits after the point could be thousands.
+_SURELY_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})(e[-+]?\d+)?", re.ASCII)
+
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class Notation:
+    """What a column's text shows of its decimal mark and its order of day and month. That of its parts adds up."""
+
+    marks: Counter[str] = field(default_factory=Counter)
+    """For each mark, the number of cells that only it can read."""
+    doubt: tuple[int, str] | None = None
+    """The line and the text of the first cell that each mark reads in its own way, such as 1,234."""
+    has_integers: bool = False
+    day_first: Counter[bool] = field(default_factory=Counter)
+    """The numbers of dates that show their day to be first, and last."""
+    commonest: tuple[str, ...] = ()
+    """Each part's commonest text, which shows what the rest of the column holds."""
+
+    @classmethod
+    def of(cls, column: np.ndarray, lines: np.ndarray) -> "Notation":
+        if column.dtype.kind == "f":
+            return cls()
+        texts, doubt, has_integers = cells.untyped(column), None, False
+        marks, day_first = Counter[str](), Counter[bool]()
+        for text, count in (counts := Counter(texts)).items():
+            if "." not in text and "," not in text:
+                has_integers = has_integers or text.strip().isdecimal()
+            elif _SURELY_POINT.fullmatch(text):
+                marks["."] += count
+            elif (point := cells.to_number(text, ".")) != (comma := cells.to_number(text, ",")):
+                if point is None or comma is None:
+                    marks["," if point is None else "."] += count
+                elif doubt is None:
+                    doubt = int(lines[texts.index(text)]), text
+            if (order := cells.day_comes_first(text)) is not None:
+                day_first[order] += count
+        commonest = islice((text for text, _ in counts.most_common() if not cells.is_no_number(text)), 1)
+        return cls(marks, doubt, has_integers, day_first, tuple(commonest))
+
+    def __add__(self, later: "Notation") -> "Notation":
+        doubt, has_integers = self.doubt or later.doubt, self.has_integers or later.has_integers
+        day_first, commonest = self.day_first + later.day_first, dict.fromkeys(self.commonest + later.commonest)
+        return Notation(self.marks + later.marks, doubt, has_integers, day_first, tuple(commonest))
+
+
+@dataclass(frozen=True)
 class Table:
-    """Columns of floats of either precision, or of text with perhaps `TypedNumber`s, and a sparse format's `matrix`."""
+    """A file's rows, or some of them. Each column is an array of floats, or of strings that may be `TypedNumber`s.
+
+    A sparse format keeps its features in `matrix`, and has no column but the label.
+    """
 
     origin: str
     names: list[str]
@@ -39,9 +86,9 @@ class Table:
     """The source file's decimal mark, used where this file leaves its own in doubt."""
     notices: tuple[str, ...] = ()
     whole: list[Notation] | None = None
-    """If this is only part of a file, each column's notation in the whole file."""
-    spelled: np.ndarray | None = None
-    """If a library parsed a text file's numbers, each row's line, which still has their spelling."""
+    """Each column's notation in the whole file, if these are only some of its rows."""
+    raw_lines: np.ndarray | None = None
+    """Each row's text, if NumPy parsed the numbers. It keeps their spelling, such as 007, for use as a category."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -62,7 +109,7 @@ class Table:
             lines=self.lines[rows],
             matrix=None if self.matrix is None else self.matrix[rows],
             whole=self.notations,
-            spelled=None if self.spelled is None else self.spelled[rows],
+            raw_lines=None if self.raw_lines is None else self.raw_lines[rows],
         )
 
     @cached_property
@@ -71,7 +118,7 @@ class Table:
         return {key: position for position, key in enumerate(column_keys(self.names))}
 
     def name_clash(self, position: int) -> str | None:
-        """The fault, if a column shares its name. It matters only once the column is used."""
+        """A message if another column has this one's name. That becomes an error only if the column is used."""
         key = cells.name_key(name := self.names[position])
         if (second := self.positions.get(f"{key}_2")) is None:
             return None
@@ -95,19 +142,19 @@ class Table:
 
     def texts(self, position: int) -> list[str]:
         column = self.columns[position]
-        if column.dtype.kind == "f" and self.spelled is not None:
-            column = cells_at(self.spelled, self.separator, position, len(self.names))
+        if column.dtype.kind == "f" and self.raw_lines is not None:
+            column = cells_at(self.raw_lines, self.separator, position, len(self.names))
         if column.dtype.kind == "f":
             return list(map(cells.show_number, column.tolist()))
-        if cells.Unreadable in (kinds := list(map(type, column))):
-            raise UserError(f"{self.where(row := kinds.index(cells.Unreadable), position)}: {column[row]}")
+        if cells.UnreadableCell in (kinds := list(map(type, column))):
+            raise UserError(f"{self.where(row := kinds.index(cells.UnreadableCell), position)}: {column[row]}")
         return column.tolist()
 
     def as_written(self) -> "Table":
-        """With text in place of any parsed numbers. `spelled` goes by position, so do this before moving columns."""
-        if self.spelled is None:
+        """With text in place of parsed numbers. Call it before moving columns, since `raw_lines` cannot follow them."""
+        if self.raw_lines is None:
             return self
-        return replace(self, columns=[text_column(self.texts(at)) for at in range(len(self.names))], spelled=None)
+        return replace(self, columns=[text_column(self.texts(at)) for at in range(len(self.names))], raw_lines=None)
 
     def categories(self, position: int) -> list[str]:
         texts = self.texts(position)
@@ -115,13 +162,13 @@ class Table:
         return [spellings[text] for text in texts]
 
     def names_in(self, position: int) -> list[str]:
-        """The categories of a column of labels or groups, in which a database's null names nothing."""
+        """The categories of a column of labels or groups. Here a database's null also counts as missing."""
         texts = self.texts(position)
         spellings = {text: "" if cells.is_null(text) else cells.category(text) for text in set(texts)}
         return [spellings[text] for text in texts]
 
     def parsed(self, position: int, parse: Callable[[str], T | None], kind: str) -> list[T | None]:
-        """What `parse` makes of each cell. One that is not `kind` counts as missing, with a warning, unless all do."""
+        """What `parse` makes of each cell. A rejected cell is missing, with a warning, or an error if all are."""
         texts = self.texts(position)
         values = {text: parse(text) for text in dict.fromkeys(texts)}
         if odd := [text for text, value in values.items() if value is None and not cells.is_no_number(text)]:
@@ -168,6 +215,7 @@ class Table:
 
     @cached_property
     def evident_decimal(self) -> str | None:
+        """The decimal mark that the user gave, or else the only one that the file's cells show."""
         marks = {mark for notation in self.notations for mark in notation.marks}
         return self.decimal or (marks.pop() if len(marks) == 1 else None)
 
@@ -210,7 +258,7 @@ def cells_at(lines: Iterable[str], separator: str, position: int, width: int) ->
 
 
 def column_keys(names: Iterable[str]) -> list[str]:
-    """What columns are matched by. A second `x` is `x_2`, which is the key of no name."""
+    """The keys by which columns are matched. A second `x` is `x_2`, and no name's key has an underscore."""
     keys, seen = [], Counter[str]()
     for key in map(cells.name_key, names):
         seen[key] += 1

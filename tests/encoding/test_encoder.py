@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from tables import QUICK
 
 import pacda as library
 from pacda.core.errors import UserError
 from pacda.encoding import pretrained
-from pacda.encoding.pretrained import Pretrained
-from pacda.encoding.vector_cache import Encoded
+from pacda.encoding.pretrained import EncodedText, Pretrained
 
 pytestmark = pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
 E5 = "intfloat/e5-small-v2"
@@ -39,7 +39,7 @@ class StandIn:
         self.seen += texts
         for text in texts:
             vector = np.sum([meaning(word) for word in text.split()[:LONGEST]], axis=0)
-            yield {text: Encoded(np.float32(vector / np.linalg.norm(vector)), len(text.split()) > LONGEST)}, 0
+            yield {text: EncodedText(np.float32(vector / np.linalg.norm(vector)), len(text.split()) > LONGEST)}, 0
 
 
 @pytest.fixture
@@ -67,6 +67,7 @@ def fit(source, target, **options):
     return library.fit(source, target[["text"]], **{"label": "label", "text": "text", "encoder": "enc", **options})
 
 
+@pytest.mark.slow
 def test_the_encoder_leads_where_only_its_synonyms_carry_over(network):
     source, target = texts(1), texts(2)
     model = fit(source, target)
@@ -74,6 +75,7 @@ def test_the_encoder_leads_where_only_its_synonyms_carry_over(network):
     assert np.mean(model.baseline.predict(model.transform(target)) == target.label) > 0.95
 
 
+@pytest.mark.slow
 def test_the_words_lead_where_the_targets_classes_lie_in_another_direction(network):
     source, target = texts(1, 200, cue=0.9), texts(2, 200, ("down", "up"), cue=0.9)
     model = fit(source, target)
@@ -81,6 +83,7 @@ def test_the_words_lead_where_the_targets_classes_lie_in_another_direction(netwo
     assert model.score(target) >= fit(source, target, encoder=None).score(target) - 0.02
 
 
+@pytest.mark.slow
 def test_target_labels_give_the_vote_back_to_an_encoder_that_learns_from_them(network):
     source, target, known = texts(1), texts(2, words=("down", "up")), texts(3, 40, ("down", "up"))
     model = fit(source, target, target_labels=known)
@@ -90,19 +93,20 @@ def test_target_labels_give_the_vote_back_to_an_encoder_that_learns_from_them(ne
 
 def test_the_features_are_the_centred_vectors_and_a_missing_text_is_their_mean(network):
     source, target = texts(1, 20), texts(2, 20)
-    model, both = fit(source, target), pd.concat([source, target])
+    model, both = fit(source, target, **QUICK), pd.concat([source, target])
     vectors = np.array([next(StandIn().encode([text], ""))[0][text].vector for text in both.text], float)
     vectors -= vectors.mean(axis=0)
     found = model.transform(pd.DataFrame({"text": [*both.text, None]})).toarray()[:, -WIDTH:]
     np.testing.assert_allclose(found, np.r_[3 * vectors / np.sqrt((vectors**2).sum(axis=1).mean()), [[0] * WIDTH]])
 
 
+@pytest.mark.slow
 def test_the_commands_encode_each_text_once_and_count_the_long_ones(pacda, network):
     source, target, new = texts(1), texts(2), texts(3, 10)
     source.loc[:1, "text"] += " and" * LONGEST
     for name, frame in {"s": source, "t": target, "new": new}.items():
         frame.to_csv(name, index=False)
-    command = "fit", "s", "t", "--label=label", "--text=text", "-o", "m"
+    command = "fit", "s", "t", "--label=label", "--text=text", "--algorithm=PBGD3", "--set=omega=10", "-o", "m"
     assert "--encoder" in pacda(*command).stderr
     for _ in range(2):
         assert "2 were cut short" in pacda(*command, "--encoder=enc").stderr
@@ -114,19 +118,19 @@ def test_the_commands_encode_each_text_once_and_count_the_long_ones(pacda, netwo
 def test_a_cache_that_cannot_be_used_costs_only_a_warning(network, monkeypatch):
     Path("file").touch()
     monkeypatch.setenv("PACDA_EMBEDDINGS", "file")
-    assert any("cannot keep embeddings" in note for note in fit(texts(1, 20), texts(2, 20)).notes_)
+    assert any("cannot keep embeddings" in note for note in fit(texts(1, 20), texts(2, 20), **QUICK).notes_)
     assert len(network.seen) == len(set(network.seen))
 
 
 def test_a_model_notices_another_encoder_and_finds_a_moved_one(network, monkeypatch):
-    library.save(model := fit(texts(1, 40), target := texts(2, 40)), "m")
+    library.save(model := fit(texts(1, 40), target := texts(2, 40), **QUICK), "m")
     expected = model.decision_function(target)
     shutil.copytree("enc", "copy")
     Path("enc/model.safetensors").write_text("other weights")
     with pytest.raises(UserError, match="enc holds another"):
         library.load("m").predict(target)
     n_seen = len(network.seen)
-    fit(texts(1, 40), target)
+    fit(texts(1, 40), target, **QUICK)
     assert len(network.seen) == 2 * n_seen  # the first encoder's vectors were not reused
     monkeypatch.setenv("PACDA_ENCODER", "copy")
     np.testing.assert_array_equal(library.load("m").decision_function(target), expected)
@@ -173,7 +177,7 @@ def test_a_failure_while_encoding_is_a_message(network):
 
 
 def test_a_model_file_cannot_name_a_branch_that_may_move(network):
-    library.save(model := fit(texts(1, 20), texts(2, 20)), "m")
+    library.save(model := fit(texts(1, 20), texts(2, 20), **QUICK), "m")
     revision = model.encoder.features[-1].encoder.revision.encode()
     with zipfile.ZipFile("m") as old, zipfile.ZipFile("changed", "w") as new:
         for name in old.namelist():
@@ -228,6 +232,7 @@ def test_mistakes_are_named(network, monkeypatch):
 
 
 @pytest.mark.parametrize("only", [True, False])
+@pytest.mark.slow
 def test_a_certificate_is_a_guarantee_only_on_the_encoders_own_vectors(pacda, network, only):
     texts(1).to_csv("s", index=False)
     texts(2).to_csv("t", index=False)
@@ -241,6 +246,7 @@ def test_a_certificate_is_a_guarantee_only_on_the_encoders_own_vectors(pacda, ne
     assert record["checksums"]["encoder"] == Pretrained.find("enc").revision
 
 
+@pytest.mark.slow
 def test_words_alone_do_not_import_torch():
     program = "import sys, pacda; pacda.fit, pacda.load, pacda.load_task; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(library.__file__).parent.parent)

@@ -1,4 +1,4 @@
-"""Tables of every library are matched by name, and read as pandas' are."""
+"""Tables of every library are matched by name, and read as pandas' are. Single precision is kept."""
 
 import subprocess
 import sys
@@ -13,11 +13,15 @@ import pyarrow as pa
 import pytest
 from dresses import customers
 from pyarrow import parquet
+from samples import blobs
+from scipy import sparse
 
+import pacda as library
 from pacda.core.errors import UserError
+from pacda.core.ledger import row_hashes
+from pacda.core.rows import times
 from pacda.io.readers import read_table
 from pacda.io.readers.in_memory import as_table
-from pacda.model.fitting import fit
 
 TABLES = {
     "polars": pl.DataFrame,
@@ -37,7 +41,7 @@ def cells(table):
 def test_columns_are_matched_by_name():
     customers(60, 0).to_csv("s", index=False)
     (target := customers(40, 1).drop(columns="outcome")).to_csv("t", index=False)
-    model = fit("s", "t", text="note", algorithm="PBGD3", params={"omega": 1})
+    model = library.fit("s", "t", text="note", algorithm="PBGD3", params={"omega": 1})
     expected, columns = model.decision_function("t"), target.iloc[:, ::-1].to_dict("list")
     for kind, make in TABLES.items():
         np.testing.assert_array_equal(model.decision_function(make(columns)), expected, kind)
@@ -73,6 +77,7 @@ def test_a_structured_field_may_be_a_vector():
     assert cells(as_table(array)) == {"e[0]": ["1.5"], "e[1]": ["2.5"], "word": ["a"]}
 
 
+@pytest.mark.slow
 def test_polars_needs_no_pyarrow():
     program = (
         "import sys; sys.modules['pyarrow'] = None; import polars as pl;"
@@ -105,3 +110,41 @@ def test_parquet_that_pandas_wrote_from_arrow_columns():
     ).to_parquet("t")
     expected = {"e[0]": "1.5", "e[1]": "2.5", "s.a": "1", "d": "1.25", "word": "a", "n": "3", "kind": "b"}
     assert cells(read_table(Path("t"))) == {name: [text] for name, text in expected.items()}
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr("pacda.io.readers.parts._PART_BYTES", 1)
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+@pytest.mark.slow
+def test_float32_stays_float32_and_predicts_alike():
+    (X, y), (X_target, _) = blobs([0.5, 0.5], 0), blobs([0.5, 0.5], 1)
+    X, X_target, found = X.astype(np.float32), X_target.astype(np.float32), []
+    for dtype in (np.float32, float):
+        np.savez("s.npz", X=X.astype(dtype), y=y)
+        model = library.fit("s.npz", X_target.astype(dtype))
+        assert model.transform(X_target.astype(dtype)).dtype == dtype
+        found.append(model.predict_proba(X_target))
+    np.testing.assert_allclose(*found, atol=1e-4)
+    assert row_hashes(X).tolist() == row_hashes(sparse.csr_array(X.astype(float))).tolist()
+
+
+@pytest.mark.parametrize("convert", [lambda rows: rows.to_pandas(), pl.from_arrow, lambda rows: rows])
+@pytest.mark.parametrize("last", [[5, 6], [5], [5, None], None])
+@pytest.mark.usefixtures("small_parts")
+def test_a_column_of_embeddings_is_read_at_once_unless_they_differ(convert, last):
+    rows = pa.table({"e": pa.array([[1.5, 2]] * 600 + [last], pa.list_(pa.float32()))})
+    rows.to_pandas().to_parquet("f")
+    for table in (as_table(convert(rows)), read_table(Path("f"))):
+        found = np.transpose([table.numbers(table.find(name)) for name in ("e[0]", "e[1]")])
+        np.testing.assert_array_equal(found[-2:], np.array([[1.5, 2], [*(last or []), None, None][:2]], float))
+        assert last != [5, 6] or table.columns[0].dtype == np.float32
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (5, 3), (3000, 700), (3, 2**20 + 1)])
+def test_float32_rows_are_multiplied_in_double_precision(shape):
+    random = np.random.default_rng(0)
+    X, weights = random.standard_normal(shape, np.float32), random.standard_normal((shape[1], 2))
+    np.testing.assert_allclose(times(X, weights), X.astype(float) @ weights, rtol=0, atol=1e-9)

@@ -19,7 +19,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
-from matlab_files import mat_73
+from dresses import mat_73, written, zipped
 from pyarrow import parquet
 from scipy import io as scipy_io
 from scipy import sparse
@@ -78,21 +78,9 @@ def test_other_ways_to_oversized_settings(pacda):
     assert "1,000,000 cells" in pacda("fit", "s", "t", "-o", "m", *axes, status=2).stderr
 
 
-def written(save, *arguments, **options):
-    save(buffer := io.BytesIO(), *arguments, **options)
-    return buffer.getvalue()
-
-
 def npy_claiming(shape, dtype="<f8"):
     header = {"descr": dtype, "fortran_order": False, "shape": shape}
     return written(np.lib.format.write_array_header_1_0, header) + bytes(64)
-
-
-def zipped(members, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 def members_of(content):
@@ -248,7 +236,9 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("case", FILES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case == "xlsx far row")) for case in FILES]
+)
 def test_a_file_past_a_limit_is_refused(pacda, case):
     make, message = FILES[case]
     Path("t").write_bytes(make())

@@ -11,10 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from pacda.core.errors import UserError
-from pacda.io.archives import only_file, open_zip
-from pacda.io.files import opened, peek, text_lines
-from pacda.io.limits import Allowance
-from pacda.io.readers import arff, arrays, delimited, json_lines, matlab, stata, svmlight
+from pacda.io.files import Allowance, only_file, open_zip, opened, peek, text_lines
+from pacda.io.readers import arrays, delimited, excel_and_stata, line_formats
 from pacda.io.readers.parts import Lines, Parts, aligned, joined
 from pacda.io.table import Table
 
@@ -22,11 +20,12 @@ Names = Sequence[str] | None
 
 _SVMLIGHT_ROW = re.compile(r"([^\s:,;\"]+\s+)?(qid:\S+\s+)?\d+:[-+−.\deE]+(\s+\d+:\S+)*+")
 _ZIP, _PARQUET = rb"PK(\x03\x04|\x05\x06)", rb"PAR1\x15"
-_WHOLE = {
+# Each of these is keyed by a pattern for a file's first bytes.
+_WHOLE_FILE_READERS = {
     rb"\x93NUMPY": arrays.read_npy,
-    matlab.START: matlab.read_mat,
+    arrays.MATLAB_START: arrays.read_mat,
     # Before Stata 13, it starts with the version, the byte order and a 1.
-    rb"<stata_dta>|[\x66-\x73][\x00-\x02]\x01": stata.read_stata,
+    rb"<stata_dta>|[\x66-\x73][\x00-\x02]\x01": excel_and_stata.read_stata,
 }
 _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "an old .xls workbook; save it as .xlsx or CSV",
@@ -37,9 +36,9 @@ _UNREADABLE = {
 
 
 def read_table(path: Path, names: Names = (), decimal: str | None = None, quick: bool = False) -> Table:
-    """`names` are columns that the file may have, which help to find its header. None expects no header.
+    """A whole file. `names` are columns that it may have, which help to find its header; None expects no header.
 
-    With `quick`, a text file's numbers may come parsed, in a table whose columns must then not be replaced.
+    With `quick`, NumPy may parse a CSV file's numbers. Call `Table.as_written` before moving that table's columns.
     """
     with _parts(path, names, quick and decimal != ",") as parts:
         return replace(joined(list(_with_rows(path, parts()))), decimal=decimal)
@@ -53,6 +52,7 @@ def read_parts(path: Path, names: Names = (), decimal: str | None = None) -> Ite
 
 
 def _with_rows(path: Path, parts: Iterable[Table]) -> Iterator[Table]:
+    """The parts that have rows, each with a notice of any columns that share a name."""
     part = None
     for part in filter(len, parts):
         clashes = dict.fromkeys(filter(None, map(part.name_clash, part.positions.values())))
@@ -63,6 +63,7 @@ def _with_rows(path: Path, parts: Iterable[Table]) -> Iterator[Table]:
 
 @contextmanager
 def _parts(path: Path, names: Names, quick: bool) -> Iterator[Parts]:
+    """Open and unpack a file, and choose its reader."""
     origin = str(path)
     with opened(path) as (stream, allowance), ExitStack() as stack:
         with _library_errors(origin):
@@ -109,14 +110,12 @@ def _read_by_library(origin: str, stream: IO[bytes], names: Names, allowance: Al
         if (kind := _zip_format(archive := open_zip(stream, allowance))) is None:
             raise UserError(f"{origin}: this is an archive inside an archive; unpack it")
         if kind == "xlsx":
-            from pacda.io.readers.spreadsheet import read_xlsx  # openpyxl is optional
-
-            return read_xlsx(origin, stream, names, allowance)
+            return excel_and_stata.read_xlsx(origin, stream, names, allowance)
         table = arrays.read_npz(origin, archive, stream, allowance)
-    elif readers := [read for pattern, read in _WHOLE.items() if re.match(pattern, start)]:
+    elif readers := [read for pattern, read in _WHOLE_FILE_READERS.items() if re.match(pattern, start)]:
         table = readers[0](origin, stream, allowance)
     else:
-        return arff.read_arff(origin, lines, allowance) if arff.is_arff(lines()) else None
+        return line_formats.read_arff(origin, lines, allowance) if line_formats.is_arff(lines()) else None
     return lambda: [table]
 
 
@@ -135,9 +134,9 @@ def _read_text(origin: str, suffixes: list[str], lines: Lines, names: Names, qui
 
     endings = set(map(str.lower, suffixes))
     if re.match(r'\{\s*("|$)|\[\s*(\{|$)', next(filter(None, map(str.strip, uncommented())), "")):
-        return lambda: json_lines.read_json(origin, uncommented())
+        return lambda: line_formats.read_json(origin, uncommented())
     opening = list(islice(filter(None, (line.partition("#")[0].strip() for line in islice(lines(), 1000))), 20))
     like_svmlight = sum(bool(_SVMLIGHT_ROW.fullmatch(line)) for line in opening) > len(opening) / 2
     if endings & {".svm", ".svmlight", ".libsvm"} or (like_svmlight and not endings & {".csv", ".tsv"}):
-        return lambda: svmlight.read_svmlight(origin, lines())
+        return lambda: line_formats.read_svmlight(origin, lines())
     return delimited.read_delimited(origin, lines, names, quick)

@@ -1,41 +1,56 @@
-"""Matrices of numbers, such as embeddings: NumPy's npy and npz. Neither may hold a pickle."""
+"""Matrices of numbers, such as embeddings: NumPy's npy and npz, which may hold no pickle, and MATLAB's mat."""
 
 import io
+import math
+import struct
 import zipfile
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO
 
 import numpy as np
-import pandas as pd
+from numpy.lib import format as npy
 from scipy import sparse
+from scipy.io import loadmat
 
 from pacda.core.errors import UserError
-from pacda.core.rows import canonical
 from pacda.core.types import Matrix
-from pacda.io.archives import check_indices, load_array, load_member
-from pacda.io.limits import MAX_INDEX, Allowance
-from pacda.io.readers.records import as_text, float_columns, of_frame
-from pacda.io.table import Table, numbered, text_column
+from pacda.io.files import MAX_DEPTH, Allowance, peek
+from pacda.io.readers.in_memory import of_matrix, of_structured
+from pacda.io.table import Table
 
 _FEATURES = ("x", "features", "fts", "embeddings", "data")
 _LABELS = ("y", "label", "labels", "target", "targets", "class", "gnd")
 
+# MATLAB 4 has no magic number. It starts with a variable's type, shape, complex flag and name, in either byte order.
+MATLAB_START = (
+    rb"(?s)MATLAB (5\.0|7\.)|[\x00-\x34]\0{3}.{8}[\x00\x01]\0{3}.\0{3}[A-Za-z]"
+    rb"|\0\0[\x03\x04].{9}\0{3}[\x00\x01]\0{3}.[A-Za-z]"
+)
+# MATLAB 5's header length, kinds of element, classes of array, and flags.
+_HEADER = 128
+_SHAPE_KINDS, _MATRIX, _COMPRESSED = (5, 6), 14, 15
+_KINDS = {*range(1, 8), 9, *range(12, 19)}
+_SPARSE_CLASS, _PLAIN_CLASSES = 5, range(4, 16)  # the others hold matrices, as a cell array does
+_COMPLEX_FLAG = 0x800
+
 
 def read_npy(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
-    array = load_array(stream, stream.seek(0, io.SEEK_END))
+    array = _load_array(stream, stream.seek(0, io.SEEK_END))
     return of_structured(origin, array) if array.dtype.names else of_matrix(origin, array)
 
 
 def read_npz(origin: str, archive: zipfile.ZipFile, stream: IO[bytes], allowance: Allowance) -> Table:
     variables = {name.removesuffix(".npy"): load_member(archive, name) for name in archive.namelist()}
     if not {"format", "shape", "data"} <= variables.keys():
-        return of_variables(origin, variables)
+        return _of_variables(origin, variables)
     variables.clear()  # SciPy reads them again, now that their sizes are known to be true
     stream.seek(0)
-    return of_matrix(origin, checked(sparse.load_npz(stream), allowance))
+    return of_matrix(origin, _checked(sparse.load_npz(stream), allowance))
 
 
-def checked(value: Matrix, allowance: Allowance) -> Matrix:
+def _checked(value: Matrix, allowance: Allowance) -> Matrix:
+    """A variable, once it is known to be safe to use if it is sparse."""
     if sparse.issparse(value):
         allowance.spend(12 * value.shape[0])  # an empty row takes no room in the file, but does in memory
         if hasattr(value, "indptr"):
@@ -43,7 +58,7 @@ def checked(value: Matrix, allowance: Allowance) -> Matrix:
     return value
 
 
-def of_variables(origin: str, variables: dict[str, Matrix]) -> Table:
+def _of_variables(origin: str, variables: dict[str, Matrix]) -> Table:
     """The features are the one matrix, and the labels the one vector of its length, unless their names say which."""
     matrices = {name: value for name, value in variables.items() if value.ndim == 2 and value.dtype.kind in "biuf"}
     X = _pick(origin, matrices, _FEATURES, lambda value: min(value.shape) > 1 or len(matrices) == 1, "features")
@@ -59,6 +74,7 @@ def of_variables(origin: str, variables: dict[str, Matrix]) -> Table:
 def _pick(
     origin: str, variables: dict[str, Matrix], names: tuple[str, ...], fits: Callable[[Matrix], bool], role: str
 ) -> Matrix | None:
+    """The one variable that has one of these names, or else the one that `fits`."""
     found = [name for name in variables if name.lower() in names] or [
         name for name, value in variables.items() if fits(value)
     ]
@@ -69,30 +85,88 @@ def _pick(
     return variables[found[0]] if found else None
 
 
-def of_structured(origin: str, array: np.ndarray) -> Table:
-    """An array with named fields, each of which may be a vector."""
-    fields = {name: array.ravel()[name] for name in array.dtype.names or ()}
-    return of_frame(origin, pd.DataFrame({name: list(x) if x.ndim > 1 else x for name, x in fields.items()}))
+def _load_array(stream: IO[bytes], size: int) -> np.ndarray:
+    """The array in an npy file of `size` bytes. It may hold no pickle."""
+    stream.seek(0)
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
+        raise ValueError(f"an array claims the shape {shape}, but has {size:,} bytes")
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
 
 
-def of_matrix(origin: str, X: Matrix, y: np.ndarray | None = None) -> Table:
-    if X.ndim != 2 or X.dtype.kind not in "biufUSO":
-        raise UserError(f"{origin}: expected a matrix with a row per example, not {X.dtype} of shape {X.shape}")
-    if not all(X.shape):
-        raise UserError(f"{origin}: the matrix has no {'columns' if X.shape[0] else 'rows of data'}; export it again")
-    if X.shape[1] > MAX_INDEX + 1:
-        raise UserError(f"{origin}: {X.shape[1]:,} columns are above the limit of {MAX_INDEX + 1:,}")
-    # MATLAB wraps each string of a cell array in an array of its own.
-    labels = [] if y is None else [text_column(as_text(next(iter(np.ravel(label)), None)) for label in y)]
-    lines, names = np.arange(1, X.shape[0] + 1), ["label"] * len(labels)
-    if sparse.issparse(X):
-        X = canonical(X.astype(float))
-        if not np.isfinite(X.data).all():
-            raise UserError(f"{origin}: the sparse matrix holds NaN or infinity; give finite values")
-        return Table(origin, names, labels, lines, False, 0 if labels else None, X)
-    # Past 2**53 a float would round a whole number, which may be an identifier.
-    fits_floats = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and -(2**53) <= X.min() <= X.max() <= 2**53)
-    columns = float_columns(X) if fits_floats else [text_column(map(as_text, column)) for column in X.T]
-    return Table(
-        origin, numbered(len(columns)) + names, columns + labels, lines, False, len(columns) if labels else None
+def load_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(name) as stream:
+        return _load_array(stream, archive.getinfo(name).file_size)
+
+
+def check_indices(matrix: sparse.sparray) -> None:
+    """Check the indices of a CSR or CSC matrix from a file, since compiled loops do not check bounds."""
+    matrix.check_format(full_check=True)
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this check if there are no values
+        raise ValueError("a sparse matrix's rows are out of order")
+
+
+def read_mat(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
+    if peek(stream, 8) == b"MATLAB 7":
+        from pacda.io.readers.matlab_hdf5 import load_variables  # h5py is optional
+
+        found = load_variables(stream, allowance)
+    else:
+        if (content := stream.read()).startswith(b"MATLAB 5"):
+            _check_mat_sizes(content, allowance)
+        # Unlike a file's, this stream's `read` allocates only what there is, whatever size a variable claims.
+        found = loadmat(io.BytesIO(content), spmatrix=False)
+    return _of_variables(
+        origin, {name: _checked(found[name], allowance) for name in found if not name.startswith("__")}
     )
+
+
+def _check_mat_sizes(content: bytes, allowance: Allowance) -> None:
+    """Check the sizes that a MATLAB 5 file declares, because SciPy's reader allocates and indexes by them."""
+    order = "<" if content[_HEADER - 2 : _HEADER] == b"IM" else ">"
+    for kind, data in _elements(memoryview(content)[_HEADER:], order):
+        variables: Iterable[tuple[int, memoryview]] = [(kind, data)]
+        if kind == _COMPRESSED:
+            unpacked = zlib.decompressobj().decompress(data, allowance.left + 1)
+            allowance.spend(len(unpacked))
+            variables = _elements(memoryview(unpacked), order)
+        for kind, variable in variables:
+            if kind == _MATRIX:
+                _check_matrix(variable, order, 1)
+
+
+def _elements(content: memoryview, order: str) -> Iterator[tuple[int, memoryview]]:
+    while len(content) >= 8:
+        kind, size = struct.unpack_from(f"{order}II", content)
+        if kind >> 16:  # up to four bytes share the eight of their tag
+            kind, size, start, end = kind & 0xFFFF, kind >> 16, 4, 8
+        else:
+            start, end = 8, 8 + size + (0 if kind == _COMPRESSED else -size % 8)
+        if kind not in _KINDS or start + size > min(end, len(content)):
+            raise ValueError("an element is of no known kind, or is not of the size that it claims")
+        yield kind, content[start : start + size]
+        content = content[end:]
+
+
+def _check_matrix(content: memoryview, order: str, depth: int) -> None:
+    """A matrix's elements are its flags, its shape, its name, and then its values."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"cells are nested deeper than the limit of {MAX_DEPTH}")
+    if not content:
+        return
+    (_, flags), (shape_kind, sizes), *rest = _elements(content, order)
+    flag_bits, _ = struct.unpack(f"{order}II", flags)
+    is_sparse = flag_bits & 0xFF == _SPARSE_CLASS
+    if shape_kind in _SHAPE_KINDS and not is_sparse:
+        shape = struct.unpack_from(f"{order}{min(len(sizes) // 4, 32)}I", sizes)
+        if not shape or math.prod(shape) > len(content):
+            raise ValueError(f"a variable claims the shape {shape}, but has {len(content):,} bytes")
+    if flag_bits & 0xFF in _PLAIN_CLASSES:
+        n_arrays = (3 if is_sparse else 1) + bool(flag_bits & _COMPLEX_FLAG)
+        if len(rest) != 1 + n_arrays or any(kind in (_MATRIX, _COMPRESSED) for kind, _ in rest):
+            raise ValueError("a variable lacks its values")
+    for kind, data in rest:
+        if kind == _MATRIX:
+            _check_matrix(data, order, depth + 1)

@@ -1,8 +1,11 @@
-"""CSV, TSV and their relatives."""
+"""CSV, TSV and their relatives.
+
+There are two parsers. The `csv` module reads any file. NumPy reads the numbers of a large, tidy file, because that is
+11 times as fast on 20,000 rows of 20 numbers, and holds a number in 8 bytes where a string takes 60.
+"""
 
 import csv
 import re
-from _csv import Reader
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,22 +17,24 @@ import numpy as np
 
 from pacda.core.errors import UserError
 from pacda.io.cells import is_number
-from pacda.io.notation import Notation
-from pacda.io.readers.layout import Row, find_table
-from pacda.io.readers.parts import Lines, Parts, batches, joined, weight
-from pacda.io.table import Table, cells_at, text_column
+from pacda.io.readers.layout import GridRow, find_table
+from pacda.io.readers.parts import Lines, Parts, batches, joined, row_bytes
+from pacda.io.table import Notation, Table, cells_at, text_column
 
 _SEPARATORS = "\t;|,"  # the comma is last, since it may also be a decimal mark
-_ONE_COLUMN = "\x1f"
+_ONE_COLUMN = "\x1f"  # the separator of a file that has none
 _FRAME = re.compile(r"[|+]( *:?-+:? *[|+])+")
-_STRAY = re.compile(r'(?:[\s,;|]|"")*+')
+_STRAY = re.compile(r'(?:[\s,;|]|"")*+')  # a line of nothing but separators
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?|NA|NaN|nan|", re.ASCII)
 _NOT_COMPARED = dict.fromkeys(map(ord, '" \ufeff'))
-_SAMPLE, _END_LINES, _NOTATION_SAMPLE = 200, 500, 50
+_SAMPLE = 200  # rows that decide the separator
+_END_LINES = 500  # at each end of a file, which must show that it is tidy
+_NOTATION_SAMPLE = 50  # cells that show whether a tidy file's column holds numbers
 _LONGEST_CELL = 50_000_000  # a document may be one cell
 
 
 def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None, quick: bool = False) -> Parts:
+    """With `quick`, NumPy parses the numbers if the file is tidy."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     hint = re.fullmatch(r'"?sep=([^"])"?\s*', next(lines()), re.IGNORECASE)
     framed = _is_framed(lines())
@@ -39,14 +44,14 @@ def read_delimited(origin: str, lines: Lines, names: Sequence[str] | None, quick
             return (line.strip().removeprefix("|").removesuffix("|") for line in lines())
         return chain([""], islice(lines(), 1, None)) if hint else lines()
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[GridRow]:
         if separator == " ":
-            return (Row(number, line.removeprefix("#").split()) for number, line in enumerate(text(), start=1))
+            return (GridRow(number, line.removeprefix("#").split()) for number, line in enumerate(text(), start=1))
         return _rows(text(), separator, quoting)
 
     try:
         separator = hint[1] if hint else "|" if framed else _separator(text())
-        if quick and not hint and (parts := _read_regular(origin, lines, names, separator)):
+        if quick and not hint and (parts := _read_tidy(origin, lines, names, separator)):
             return parts
         quoting = {} if separator == " " else _quoting(origin, text, separator)
         return find_table(origin, rows, names, separator)
@@ -66,7 +71,7 @@ def _is_framed(lines: Iterable[str]) -> bool:
     return False
 
 
-def _reader(lines: Iterable[str], separator: str, **options: Any) -> Reader:
+def _reader(lines: Iterable[str], separator: str, **options: Any) -> Any:
     return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, **options)
 
 
@@ -95,12 +100,12 @@ def _mostly_numbers(lines: list[str], separator: str | None) -> bool:
     return sum(map(is_number, cells)) > len(cells) / 2
 
 
-def _rows(lines: Iterable[str], separator: str, quoting: dict[str, int]) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, quoting: dict[str, int]) -> Iterator[GridRow]:
     reader, line = _reader(lines, separator, **quoting), 1
     for cells in reader:
         if len(cells) == 1 and cells[0].strip(" ") and _STRAY.fullmatch(cells[0]):  # another file's separators
             cells = ["", ""]
-        yield Row(line, cells)
+        yield GridRow(line, cells)
         line = reader.line_num + 1
 
 
@@ -123,10 +128,10 @@ def _quoting(origin: str, lines: Lines, separator: str) -> dict[str, int]:
     return {}
 
 
-def _read_regular(origin: str, lines: Lines, names: Sequence[str] | None, separator: str) -> Parts | None:
-    """The quick way through a large file that has only a header and rows, in which NumPy parses the numbers.
+def _read_tidy(origin: str, lines: Lines, names: Sequence[str] | None, separator: str) -> Parts | None:
+    """Read a large file that has only a header and rows, with NumPy parsing the numbers. None for any other file.
 
-    None if it needs more care. The careful way sees both ends of the file, where any title, header or total is.
+    The general parser reads both ends of the file first, since any title, header or total is there.
     """
     if separator not in ",\t" or not (ends := _ends(lines(), separator)):
         return None
@@ -135,7 +140,7 @@ def _read_regular(origin: str, lines: Lines, names: Sequence[str] | None, separa
         return None
     numeric = [k for k, column in enumerate(sample.columns) if all(map(_NUMBER.fullmatch, column[:_NOTATION_SAMPLE]))]
     marks = [Notation.of(column[:_NOTATION_SAMPLE], sample.lines) for column in sample.columns]
-    sample, cells = replace(sample, columns=[]), weight([""] * width)
+    sample, cells = replace(sample, columns=[]), row_bytes([""] * width)
 
     def parts() -> Iterator[Table]:
         rows = ((number, line) for number, line in enumerate(lines(), 1) if line and number > sample.has_header)
@@ -144,13 +149,13 @@ def _read_regular(origin: str, lines: Lines, names: Sequence[str] | None, separa
             parsed = _parsed(texts, separator, numeric)
             columns = [parsed[k] if k in parsed else cells_at(texts, separator, k, width) for k in range(width)]
             whole = [marks[k] if k in parsed else Notation.of(columns[k], numbers) for k in range(width)]
-            yield replace(sample, columns=columns, lines=numbers, whole=whole, spelled=texts)
+            yield replace(sample, columns=columns, lines=numbers, whole=whole, raw_lines=texts)
 
     return parts if numeric else None
 
 
 def _ends(lines: Iterator[str], separator: str) -> list[str] | None:
-    """The first and last lines of a long file, unless a row is empty, a header, ragged, quoted or has a comma."""
+    """A long file's first and last lines. None if a row is empty, a header, ragged, quoted or has a stray comma."""
     head, tail = [first := next(lines)], deque[str](maxlen=_END_LINES)
     n_separators, header = first.count(separator), first.translate(_NOT_COMPARED)
     for line in filter(None, lines):
@@ -163,7 +168,7 @@ def _ends(lines: Iterator[str], separator: str) -> list[str] | None:
 
 
 def _parsed(lines: np.ndarray, separator: str, positions: list[int]) -> dict[int, np.ndarray]:
-    """These columns, or none if a cell is not a plain number."""
+    """These columns as floats, or none of them if a cell is neither a plain number nor missing."""
     missing = re.compile(rf"(?<![^{separator}])(NA)?(?![^{separator}])")
     for rows in (iter(lines), (missing.sub("nan", line) for line in lines)):
         with suppress(ValueError):

@@ -9,21 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from pacda.core.errors import UserError
-from pacda.io.cells import category, is_no_number, is_number, name_key, plain
-from pacda.io.limits import check_padding
-from pacda.io.readers.parts import Parts, batches, weight
+from pacda.io.cells import category, is_no_number, is_number, name_key, plain, to_date
+from pacda.io.files import check_padding
+from pacda.io.readers.parts import Parts, batches, row_bytes
 from pacda.io.table import Table, filled_names, numbered, text_column
-from pacda.io.times import to_date
 
-_MOST_ABOVE = 30
-_SAMPLE = 500
+_MOST_ABOVE = 30  # rows above the header
+_SAMPLE = 500  # rows at each end of the file that show what its data looks like
+_NUMERIC_SHARE = 0.6  # of a column's cells, for it to count as numbers
 _TOTAL = re.compile(r"(grand |sub)?totals?( \d+)?:?|(?P<common>sum|summe|gesamt|average|mean):?")
 _RULE = re.compile(r"[-–—─=:+|\s]*")
 _QUALTRICS = re.compile(r"""\{["']ImportId["']:""")
 _SURVEYMONKEY = {"response", "open-ended response", "other (please specify)"}
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
+    """A line of a CSV file or a row of a sheet, which may be data, a heading or a note."""
+
     line: int
     cells: list[str]
 
@@ -38,19 +40,22 @@ class Row(NamedTuple):
         return bool(_RULE.fullmatch(text)) and sum(map(text.count, "-–—─=")) > 1
 
 
-Rows = Callable[[], Iterable[Row]]
+Grid = Callable[[], Iterable[GridRow]]
 """Each call starts again from the top."""
 
 
-def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separator: str = "") -> Parts:
-    """`expected` are names that the header may have, or None if the file probably has none."""
+def find_table(origin: str, grid: Grid, expected: Sequence[str] | None, separator: str = "") -> Parts:
+    """The rows of data under their header, with a notice for each row that is skipped.
+
+    `expected` are names that the header may have, or None if the file probably has none.
+    """
     one_column = not any(len(row.cells) > 1 and row.filled for row in grid())
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[GridRow]:
         # In a single column, "" is a row and a blank line is not.
         return (row for row in grid() if any(map(str.strip, row.cells)) or (one_column and len(row.cells) == 1))
 
-    def body() -> Iterator[Row]:
+    def body() -> Iterator[GridRow]:
         # Files joined end to end repeat their headings, each perhaps after its own byte order mark.
         repeats = [header.cells, ["\ufeff" + header.cells[0], *header.cells[1:]]] if header and width > 1 else []
         is_heading = False
@@ -63,10 +68,10 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
         raise UserError(f"{origin}: the file is empty; export it again")
     width, head = widths.most_common(1)[0][0], list(islice(rows(), _SAMPLE))
     keys = set(map(name_key, expected or ()))
-    header, start = _top(head, width, None if expected is None else keys)
+    header, start = _find_header(head, width, None if expected is None else keys)
     first_line = header.line if header else 0
     under = [row.cells for row in head[:start] if header and row.line > first_line]
-    last_line, used, footers = _bottom(body(), width)
+    last_line, used, footers = _find_end(body(), width)
     notices = tuple(
         f"{origin}: line {row.line} is not data, and was skipped: {' '.join(row.filled)[:50]!r}"
         for row in (*head[:start], *footers)
@@ -77,14 +82,14 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
             f"{origin}: {len(blank):,} rows have no value at all and were skipped, the first on line {blank[0]}",
         )
 
-    named = _told_apart(_names(header.cells, under, width, used, keys), keys) if header else []
+    named = _numbered_repeats(_names(header.cells, under, width, used, keys), keys) if header else []
     fewest = max(used, min(len(named), width), 1)
     n_columns = max(fewest, len(named))
     check_padding(origin, widths.total(), n_columns, sum(n * count for n, count in widths.items()))
     padding = [""] * n_columns
     names = filled_names((named + padding)[:n_columns]) if header else numbered(n_columns)
 
-    def fitted(row: Row) -> list[str]:
+    def fitted(row: GridRow) -> list[str]:
         if len(row.cells) == n_columns:
             return row.cells
         if len(row.cells) < fewest or len(_trimmed(row.cells)) > n_columns:
@@ -95,7 +100,7 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
         return (row.cells + padding)[:n_columns]
 
     def parts() -> Iterator[Table]:
-        for batch in batches(takewhile(lambda row: row.line <= last_line, body()), lambda row: weight(row.cells)):
+        for batch in batches(takewhile(lambda row: row.line <= last_line, body()), lambda row: row_bytes(row.cells)):
             columns = [text_column(column) for column in zip(*map(fitted, batch), strict=True)]
             lines = np.array([row.line for row in batch])
             yield Table(origin, names, columns, lines, header is not None, separator=separator, notices=notices)
@@ -103,7 +108,7 @@ def find_table(origin: str, grid: Rows, expected: Sequence[str] | None, separato
     return parts
 
 
-def _widths(rows: Iterable[Row]) -> Counter[int]:
+def _widths(rows: Iterable[GridRow]) -> Counter[int]:
     """How many rows have each number of cells. The latest width comes first, so data wins a tie against a title."""
     counts: dict[int, int] = {}
     for row in rows:
@@ -111,9 +116,9 @@ def _widths(rows: Iterable[Row]) -> Counter[int]:
     return Counter(dict(reversed(counts.items())))
 
 
-def _bottom(body: Iterable[Row], width: int) -> tuple[int, int, list[Row]]:
+def _find_end(body: Iterable[GridRow], width: int) -> tuple[int, int, list[GridRow]]:
     """The last line of data, the number of columns in use down to it, and the totals and notes under it."""
-    tail: deque[Row] = deque(maxlen=2 * _SAMPLE)
+    tail: deque[GridRow] = deque(maxlen=2 * _SAMPLE)
     first_to_use: dict[int, int] = {}
     for row in body:
         tail.append(row)
@@ -127,7 +132,8 @@ def _bottom(body: Iterable[Row], width: int) -> tuple[int, int, list[Row]]:
 
 
 def _names(header: list[str], under: list[list[str]], width: int, used: int, expected: set[str]) -> list[str]:
-    if under and _lists_options(header, under[0]):  # by number, two files' options might not match
+    """The columns' names, from the header and any rows of headings `under` it."""
+    if under and _lists_options(header, under[0]):  # two files may have their options in different orders
         questions: Iterator[str] = accumulate(header, lambda last, name: name.strip() or last)
         header = [
             name if name.strip() or f"column {k}" in expected else f"{question}: {option}"
@@ -141,7 +147,7 @@ def _names(header: list[str], under: list[list[str]], width: int, used: int, exp
     return names
 
 
-def _told_apart(names: list[str], expected: set[str]) -> list[str]:
+def _numbered_repeats(names: list[str], expected: set[str]) -> list[str]:
     """A second `x` becomes `x.1`, as in pandas, but only for a caller who asks for that name."""
     seen, result = Counter[str](), []
     for name in names:
@@ -158,7 +164,8 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
-def _is_footer(body: list[Row], width: int) -> bool:
+def _is_footer(body: list[GridRow], width: int) -> bool:
+    """Whether the last row is a note or a total."""
     last = body[-1]
     if not last.filled:
         return False
@@ -171,23 +178,23 @@ def _is_footer(body: list[Row], width: int) -> bool:
     return not any(first in map(plain, row.cells) for row in body[-_SAMPLE:-1])
 
 
-class _Profile:
+class _DataProfile:
     """What the rows of data look like: which columns hold numbers, and which repeat a few words."""
 
-    def __init__(self, rows: list[Row], width: int) -> None:
+    def __init__(self, rows: list[GridRow], width: int) -> None:
         whole = [row.cells for row in rows[:_SAMPLE] if len(row.cells) == width]
         if whole and whole[0] in whole[3:] and any(map(is_number, whole[-1])) and not any(map(is_number, whole[0])):
             whole = whole[: whole.index(whole[0], 3)]  # joined files' headings must not pass for categories
         self.width, self.numeric, self.repeated = width, [], {}
         for position, column in enumerate(zip(*whole, strict=True)):
             values = [cell for cell in column[min(len(column) // 2, _MOST_ABOVE) :] if not is_no_number(cell)]
-            if values and sum(map(is_number, values)) >= 0.6 * len(values):
+            if values and sum(map(is_number, values)) >= _NUMERIC_SHARE * len(values):
                 self.numeric.append(position)
             elif values and 2 * len(set(map(category, values))) <= len(column) - 1:
                 self.repeated[position] = Counter(map(category, column))
 
     def is_data(self, cells: list[str]) -> bool | None:
-        """None if the columns give no way to tell."""
+        """Whether a row has numbers, or familiar words, where the data has. None if the columns cannot tell."""
         if len(cells) < self.width:
             return False
         shown = [cells[position] for position in self.numeric if not is_no_number(cells[position])]
@@ -241,9 +248,13 @@ class _Profile:
         return bool(words) or odd_one_out or (len(numbers) + len(known) > 2 and numbers == list(range(len(numbers))))
 
 
-def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | None, int]:
-    """The header, and the position of the first row of data."""
-    profile, top = _Profile(rows, width), rows[:_MOST_ABOVE]
+def _find_header(rows: list[GridRow], width: int, expected: set[str] | None) -> tuple[GridRow | None, int]:
+    """The header, and the position of the first row of data.
+
+    The header is the row with the most expected names. Failing that, it is a survey's first row, or the row above a
+    drawn line, or the fullest row above the first that looks like data.
+    """
+    profile, top = _DataProfile(rows, width), rows[:_MOST_ABOVE]
     full = next((k for k, row in enumerate(top) if len(row.filled) > max(1, width / 2) and not row.is_rule), len(top))
     # Only a drawn line shows a header whatever it holds. Short dashes may be a row of missing values.
     underlined = any(
@@ -276,8 +287,8 @@ def _top(rows: list[Row], width: int, expected: set[str] | None) -> tuple[Row | 
     return top[at], _first_row(rows, at, profile)
 
 
-def _first_row(rows: list[Row], header: int, profile: _Profile) -> int:
-    """Under the header there may be two more rows of headings, and a rule on either side of those."""
+def _first_row(rows: list[GridRow], header: int, profile: _DataProfile) -> int:
+    """Where the data starts. Under the header may be two more rows of headings, and a rule before or after them."""
     names, at = rows[header].cells, header + 1
     at += at < len(rows) and rows[at].is_rule
     for k, row in enumerate(rows[at : at + 2], at):
@@ -288,7 +299,7 @@ def _first_row(rows: list[Row], header: int, profile: _Profile) -> int:
     return at + (at < len(rows) and rows[at].is_rule)
 
 
-def _has_import_ids(row: Row) -> bool:
+def _has_import_ids(row: GridRow) -> bool:
     """Whether it is the last of the three rows of headings that Qualtrics writes."""
     return bool(row.filled and _QUALTRICS.match(row.filled[0]))
 
@@ -300,7 +311,7 @@ def _lists_options(header: list[str], cells: list[str]) -> bool:
     return all(not is_number(cell) if name.strip() else cell.strip() for name, cell in zip(header, cells, strict=True))
 
 
-def _starts_survey(rows: list[Row]) -> bool:
+def _starts_survey(rows: list[GridRow]) -> bool:
     """Whether the first row is a survey's header, though the rows of headings under it may be fuller."""
     header, second = rows[0].cells, rows[1].cells
     if _lists_options(header, second) and len(rows[0].filled) > 1:

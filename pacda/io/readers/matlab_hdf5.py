@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from pacda.core.errors import UserError
-from pacda.io.limits import Allowance
+from pacda.io.files import Allowance
 
 _DEFLATE, _SHUFFLE, _CHECKSUM = 1, 2, 3  # HDF5's numbers for the filters that MATLAB uses
 _OBJECT_BYTES = 200  # about what an array or a chunk takes in memory beside its values

@@ -8,9 +8,9 @@ import pyarrow as pa
 from pyarrow import compute, types
 from pyarrow.parquet import ColumnChunkMetaData, ParquetFile
 
-from pacda.io.limits import Allowance
+from pacda.io.files import Allowance
+from pacda.io.readers.in_memory import arrow_frame, of_frame
 from pacda.io.readers.parts import Parts, rows_in_part
-from pacda.io.readers.records import of_frame
 from pacda.io.table import Table
 
 _BUFFER = 2**16  # without one, a row group is read whole
@@ -34,18 +34,6 @@ def read_parquet(origin: str, stream: IO[bytes], allowance: Allowance) -> Parts:
             done += len(frame)
 
     return parts
-
-
-def arrow_frame(rows: pa.Table | pa.RecordBatch) -> pd.DataFrame:
-    """Whole numbers stay whole beside a missing one, in lists and maps too, where pandas would make them floats."""
-
-    def dtype(kind: pa.DataType) -> pd.ArrowDtype | None:
-        # Left to choose, pandas goes by the type's name in the file, and cannot parse its own names for these.
-        # A date that Python cannot hold would also fail all the columns at once.
-        is_plain = types.is_primitive(kind) and not (types.is_date(kind) or types.is_time(kind))
-        return None if is_plain or isinstance(kind, pa.BaseExtensionType) else pd.ArrowDtype(kind)
-
-    return rows.to_pandas(integer_object_nulls=True, types_mapper=dtype, use_threads=False)
 
 
 def _spend_on_text(stream: IO[bytes], chunks: list[ColumnChunkMetaData], n_rows: int, allowance: Allowance) -> None:

@@ -10,36 +10,36 @@ import numpy as np
 from scipy import sparse
 
 from pacda.io.cells import TypedNumber
-from pacda.io.limits import check_padding
-from pacda.io.notation import Notation
-from pacda.io.table import Table, text_column
+from pacda.io.files import check_padding
+from pacda.io.table import Notation, Table, text_column
 
 T = TypeVar("T")
 # Each call of one of these starts again from the top of the file, and invalidates the previous call's iterator.
 Lines = Callable[[], Iterator[str]]
 Parts = Callable[[], Iterable[Table]]
 
-_PART_BYTES = 2**24
+_PART_BYTES = 2**24  # about the memory that a part takes
 _FEWEST_ROWS = 500  # with fewer, the overhead per column would dominate on wide tables
-_CELL_BYTES = 60
+_CELL_BYTES = 60  # what Python adds to the characters of a string
 _EMPTY = text_column([""])
 
 
-def weight(cells: Collection[str]) -> int:
+def row_bytes(cells: Collection[str]) -> int:
     """About the bytes that a row takes in memory."""
     return len("".join(cells)) + _CELL_BYTES * (len(cells) + 2)
 
 
 def rows_in_part(n_cells: float) -> int:
-    """For rows whose number of cells is known in advance."""
+    """How many rows of this width make a part."""
     return max(_FEWEST_ROWS, int(_PART_BYTES / (_CELL_BYTES * (n_cells + 2))))
 
 
-def batches(rows: Iterable[T], weigh: Callable[[T], int]) -> Iterator[list[T]]:
+def batches(rows: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """The rows, cut into lists whose `size` in bytes is that of a part."""
     batch, total = [], 0
     for row in rows:
         batch.append(row)
-        total += weigh(row)
+        total += size(row)
         if total >= _PART_BYTES and len(batch) >= _FEWEST_ROWS:
             yield batch
             batch, total = [], 0
@@ -48,6 +48,7 @@ def batches(rows: Iterable[T], weigh: Callable[[T], int]) -> Iterator[list[T]]:
 
 
 def joined(parts: list[Table]) -> Table:
+    """One table of the parts' rows, with every column that any of them has."""
     if len(parts) == 1:
         return parts[0]
     names: dict[str, str] = {}
@@ -64,10 +65,10 @@ def joined(parts: list[Table]) -> Table:
         matrix = sparse.vstack([part.matrix for part in parts], format="csr")
     notices = tuple(dict.fromkeys(notice for part in parts for notice in part.notices))
     table = replace(parts[0], names=list(names.values()), columns=columns, lines=lines, matrix=matrix, notices=notices)
-    if table.spelled is None:
+    if table.raw_lines is None:
         return table
     whole = [sum(each, Notation()) for each in zip(*(part.notations for part in parts), strict=True)]
-    return replace(table, whole=whole, spelled=np.concatenate([np.asarray(part.spelled) for part in parts]))
+    return replace(table, whole=whole, raw_lines=np.concatenate([np.asarray(part.raw_lines) for part in parts]))
 
 
 def _joined_column(parts: list[Table], key: str) -> np.ndarray:

@@ -1,7 +1,9 @@
+"""Columns of dirty numbers, of dates and of durations."""
+
 import numpy as np
 import pandas as pd
 import pytest
-from tables import QUICK, fit, people, said, source_only_error
+from tables import QUICK, fit, orders, people, said, source_only_error
 
 import pacda
 
@@ -42,6 +44,7 @@ def test_a_value_first_seen_in_predicting_has_a_bounded_effect(clean):
 
 
 @pytest.mark.parametrize("draw", ["lognormal", "pareto", "mostly zeros"])
+@pytest.mark.slow
 def test_a_real_heavy_tail_keeps_its_signal(draw):
     def sample(seed):
         random = np.random.default_rng(seed)
@@ -79,3 +82,71 @@ def test_codes_are_categories_when_named():
 def test_a_continuous_label_is_called_that(label):
     with pytest.raises(ValueError, match=r"looks continuous\. pacda classifies"):
         fit(SOURCE.assign(label=label), TARGET)
+
+
+ORDERS, NEW_ORDERS = (orders(300, seed)[["amount", "day", "wait", "label"]] for seed in (0, 1))
+
+
+@pytest.fixture(scope="module")
+def typed():
+    return fit(ORDERS, NEW_ORDERS, **QUICK)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%a %d %b %Y %H:%M:%S", "%Y-%m-%dT%H:%M+02:00"]
+)
+def test_the_spelling_changes_no_score(typed, spelling):
+    def spelled(frame):
+        return frame.assign(day=frame.day.dt.strftime(spelling), wait=frame.wait.map(pd.Timedelta.isoformat))
+
+    expected = typed.decision_function(NEW_ORDERS)
+    np.testing.assert_allclose(typed.decision_function(spelled(NEW_ORDERS)), expected)
+    np.testing.assert_allclose(fit(spelled(ORDERS), NEW_ORDERS, **QUICK).decision_function(NEW_ORDERS), expected)
+    assert "durations: wait; dates: day" in typed.report_
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [lambda day: day.day_of_week > 4, lambda day: day.hour < 6, lambda day: day.month < 4],
+    ids=["day", "hour", "month"],
+)
+def test_what_recurs_carries_over_to_a_later_year_and_is_no_shift(rule):
+    source, target = (orders(400, year, f"{year}-01-01", 365)[["amount", "day"]] for year in (2021, 2023))
+    source, target = (frame.assign(label=rule(frame.day.dt)) for frame in (source, target))
+    model = fit(source, target, **QUICK)
+    assert model.score(target) > 0.97
+    assert "Shift     little" in model.report_
+
+
+def test_a_period_that_only_the_source_has_is_no_feature():
+    model = fit(orders(300, 0, days=150), orders(300, 1, "2021-07-01", 150), drop="note", **QUICK)
+    made = [name for name in model.get_feature_names_out() if name.startswith("day")]
+    assert "day is a Sunday" in made
+    assert all(name.startswith(("day is a ", "day is from ")) for name in made)
+
+
+def test_a_period_that_both_have_is_a_feature_despite_sentinels():
+    source, target = (orders(300, k, f"{1950 + 8 * k}-01-01", 40 * 365)[["day"]] for k in (0, 1))
+    source, target = (frame.assign(label=frame.day.dt.year < 1975).astype({"day": str}) for frame in (source, target))
+    for frame in (source, target):
+        frame.loc[:3, "day"] = ["9999-12-31", "0001-01-01"] * 2
+    assert fit(source, target, **QUICK).score(target) > 0.9
+
+
+def test_a_broken_date_is_missing_and_named(typed):
+    broken = NEW_ORDERS.assign(day=["2021-02-30", "0000-00-00", *NEW_ORDERS.day[2:].astype(str)])
+    model = fit(ORDERS, broken, **QUICK)
+    assert "row 1, column 'day': '2021-02-30' is not a date like the others. Taken as missing" in said(model)
+    assert np.mean(model.predict(broken) == typed.predict(NEW_ORDERS)) > 0.97
+    with pytest.raises(ValueError, match="'soon' is not a date"):
+        model.predict(NEW_ORDERS.assign(day="soon"))
+
+
+def test_a_doubt_about_day_and_month_is_said_once(pacda):
+    for name, frame in (("s", ORDERS), ("t", NEW_ORDERS.drop(columns="label"))):
+        early = frame[frame.day.dt.day <= 12]
+        early.assign(day=early.day.dt.strftime("%d/%m/%Y")).to_csv(name, index=False)
+    command = "fit", "s", "t", "-o", "m", "--algorithm=PBGD3", "--set=omega=1"
+    assert pacda(*command).stderr.count("s, column 'day': no date shows whether the day or the month") == 1
+    assert "categories: day" in pacda(*command, "--categorical=day").stdout
+    assert "day" not in pacda(*command, "--drop=day").output
