@@ -49,9 +49,8 @@ def table(
     Several DIRs are joined into one table, if they agree on data and scoring.
     """
     from pacda.reporting.formats import render
-    from pacda.reporting.metrics import METRICS
     from pacda.reporting.request import make_tables
-    from pacda.reporting.table import View
+    from pacda.reporting.table import METRICS, View
 
     view = View(METRICS[metric], columns, against, published, tests=not no_tests, booktabs=booktabs)
     click.echo(render(make_tables(folders, view), style))

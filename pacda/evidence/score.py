@@ -1,12 +1,66 @@
-"""How well predictions match labels."""
+"""How well predictions match labels: the metrics of both `pacda score` and `pacda table`.
 
-from typing import NamedTuple
+They follow scikit-learn's definitions, but not its code: that gives no row's influence, and is slow to import.
+"""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.stats import binomtest
-from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
-from pacda.evidence.predictions import Predictions
+if TYPE_CHECKING:
+    from pacda.evidence.predictions import Predictions
+
+
+class MetricValue(NamedTuple):
+    """To first order, the value's sampling error is the mean of the rows' influences (the delta method)."""
+
+    value: float
+    influence: np.ndarray
+
+
+def error_rate(y: np.ndarray, predicted: np.ndarray) -> MetricValue:
+    return _ratio(y != predicted, np.ones(len(y)))
+
+
+def balanced_error(y: np.ndarray, predicted: np.ndarray) -> MetricValue:
+    """The mean of the error rates of the classes that occur."""
+    return _mean(_ratio((y == k) & (predicted != k), y == k) for k in np.unique(y))
+
+
+def mean_f1(y: np.ndarray, predicted: np.ndarray, classes: Iterable[int]) -> MetricValue:
+    return _mean(_ratio(2.0 * (y == k) * (predicted == k), 1.0 * (y == k) + (predicted == k)) for k in classes)
+
+
+def mean_auc(y: np.ndarray, scores: np.ndarray, classes: Iterable[int]) -> MetricValue | None:
+    """Of each class against the rest, by its column of `scores`. It leaves out a class with no rows, or all of them."""
+    defined = [k for k in classes if 0 < np.mean(y == k) < 1]
+    return _mean(_auc(y == k, scores[:, k]) for k in defined) if defined else None
+
+
+def _auc(positive: np.ndarray, scores: np.ndarray) -> MetricValue:
+    """From each row's placement: the share of the other class that scores below it (DeLong et al., 1988)."""
+    levels, level = np.unique(scores, return_inverse=True)
+
+    def placement(own: np.ndarray) -> MetricValue:
+        others = np.bincount(level[~own], minlength=len(levels))
+        share_below = (others.cumsum() - others / 2) / others.sum()  # a tie counts half
+        return _ratio(share_below[level] * own, own)
+
+    positives, negatives = placement(positive), placement(~positive)
+    return MetricValue(positives.value, positives.influence - negatives.influence)
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> MetricValue:
+    """The ratio of two sums over the rows, or 0 for 0/0."""
+    total = below.sum() or 1
+    ratio = float(above.sum() / total)
+    return MetricValue(ratio, (above - ratio * below) * (len(below) / total))
+
+
+def _mean(parts: Iterable[MetricValue]) -> MetricValue:
+    values, influences = zip(*parts, strict=True)
+    return MetricValue(float(np.mean(values)), np.mean(influences, axis=0))
 
 
 class Score(NamedTuple):
@@ -40,38 +94,31 @@ def leads(scores: np.ndarray) -> np.ndarray:
     return scores - np.where(scores == first[:, None], second[:, None], first[:, None])
 
 
-def measure(predictions: Predictions, positive: int | None) -> Score:
-    """The labels may hold one more class, which the model lacks, and which is an error."""
-    y, predicted, scores, theirs = (
-        predictions.labels,
-        predictions.predicted,
-        predictions.scores,
-        predictions.source_only,
-    )
+def measure(predictions: "Predictions", positive: int | None) -> Score:
+    """The labels may hold one class that the model lacks. Its rows count as errors."""
+    from scipy.stats import binomtest  # too slow an import for `pacda table`
+
+    y, predicted, scores = predictions.labels, predictions.predicted, predictions.scores
     assert y is not None
     assert scores is not None
     n_classes = scores.shape[1]
     confusion = np.zeros((max(n_classes, y.max() + 1), n_classes), int)
     np.add.at(confusion, (y, predicted), 1)
-    wrong = y != predicted
-    low, high = binomtest(int(wrong.sum()), len(y)).proportion_ci()
-    balanced = np.mean([wrong[y == label].mean() for label in np.unique(y)])
+    low, high = binomtest(int(np.sum(y != predicted)), len(y)).proportion_ci()
 
-    about = np.union1d(y[y < n_classes], predicted) if positive is None else [positive]
-    aucs = [roc_auc_score(y == k, scores[:, k]) for k in about if 0 < np.mean(y == k) < 1]
-    undefined = np.nan if positive is not None else 0
-    rates = precision_recall_fscore_support(y, predicted, labels=about, average="macro", zero_division=undefined)[:3]
-    precision, recall, f1 = (None if np.isnan(rate) else float(rate) for rate in rates)
+    classes = np.union1d(y[y < n_classes], predicted).tolist() if positive is None else [positive]
+    n_right, n_predicted, n_true = (n[classes] for n in (confusion.diagonal(), confusion.sum(0), confusion.sum(1)))
+    auc = mean_auc(y, scores, classes)
     return Score(
-        float(wrong.mean()),
-        len(y),
-        (float(low), float(high)),
-        float(balanced),
-        confusion.tolist(),
-        float(np.mean(aucs)) if aucs else None,
-        precision,
-        recall,
-        f1,
+        error=error_rate(y, predicted).value,
+        n=len(y),
+        interval=(float(low), float(high)),
+        balanced_error=balanced_error(y, predicted).value,
+        confusion=confusion.tolist(),
+        auc=auc.value if auc else None,
+        precision=float(np.mean(n_right / n_predicted.clip(1))) if n_predicted.any() else None,
+        recall=float(np.mean(n_right / n_true.clip(1))) if n_true.any() or positive is None else None,
+        f1=mean_f1(y, predicted, classes).value if n_predicted.any() or n_true.any() else None,
         majority_error=float(1 - np.bincount(y).max() / len(y)),
-        source_only_error=None if theirs is None else float(np.mean(theirs != y)),
+        source_only_error=None if predictions.source_only is None else error_rate(y, predictions.source_only).value,
     )

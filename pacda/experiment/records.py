@@ -6,7 +6,7 @@ import json
 import re
 import zlib
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
@@ -21,8 +21,16 @@ VERSION = 2
 PLAN_FILE = "experiment.json"
 
 
+class ScoredRows(NamedTuple):
+    """The true and the predicted class of each row that a final model was scored on, and any scores."""
+
+    labels: np.ndarray
+    predictions: np.ndarray
+    scores: np.ndarray | None
+
+
 class Scores(BaseModel):
-    """A final model's output on each of the task's scored rows. To be small, each array is deflated, in base 64."""
+    """`ScoredRows` as a record stores them: each array is deflated, and written in base 64."""
 
     labels: str
     predictions: str
@@ -35,23 +43,23 @@ class Scores(BaseModel):
     def of(cls, labels: np.ndarray, predictions: np.ndarray, values: np.ndarray | None) -> "Scores":
         scores = cls(labels=_packed(labels, _CLASS), predictions=_packed(predictions, _CLASS))
         if values is not None:
-            # The largest is near the top of half precision, which leaves the most room for small ones.
+            # Scaling the largest to near half precision's maximum keeps small scores from underflowing.
             scores.scale = float(np.abs(values[np.isfinite(values)]).max(initial=0)) / 2**15 or 1.0
             scores.n_columns = values.size // len(labels)
             scores.values = _packed(np.clip(values / scores.scale, -60_000, 60_000), _SCORE)
         return scores
 
-    def unpacked(self, n_rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The class numbers, true and predicted, and any scores. Raises ValueError if they are damaged."""
+    def unpacked(self, n_rows: int) -> ScoredRows:
+        """Raises ValueError if the arrays are damaged."""
         if n_rows < 1:
             raise ValueError("no rows")
         labels, predictions = (_unpacked(text, _CLASS, n_rows).astype(int) for text in (self.labels, self.predictions))
         if self.values is None:
-            return labels, predictions, None
+            return ScoredRows(labels, predictions, None)
         values = _unpacked(self.values, _SCORE, n_rows * self.n_columns).astype(float) * self.scale
         if np.isnan(values).any() or labels.max() >= max(self.n_columns, 2):
             raise ValueError("a class has no score")
-        return labels, predictions, values if self.n_columns == 1 else values.reshape(n_rows, self.n_columns)
+        return ScoredRows(labels, predictions, values if self.n_columns == 1 else values.reshape(n_rows, -1))
 
 
 def _packed(array: np.ndarray, kind: np.dtype) -> str:
@@ -119,6 +127,12 @@ class Record(BaseModel):
     def labels_given(self) -> str:
         """Whose labels the learner got. Older records do not say, and had the source's."""
         return str(self.entry.get("labels", "source"))
+
+    def scored_rows(self) -> ScoredRows | None:
+        try:
+            return self.scores.unpacked(self.n_scored) if self.scores else None
+        except ValueError as error:
+            raise UserError(f"{record_name(self)} of {self.experiment}: damaged at scores ({error})") from None
 
 
 class Plan(BaseModel):
@@ -204,7 +218,7 @@ def read_folder(folder: Path) -> dict[Path, Record | UserError]:
 
 
 def _conditions(stored: Record) -> dict[str, bool]:
-    """What tables and reports rely on, beyond each field's type."""
+    """Whether each field meets what tables and reports assume of it, beyond its type."""
     task, cells, selected = stored.config.get("task"), stored.cells, stored.selected_cell
     return {
         "scored_on": stored.scored_on in ("test", "target"),

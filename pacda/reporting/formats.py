@@ -1,22 +1,24 @@
-"""The formats of `pacda table`."""
+"""A table laid out as grids of text, and the formats of `pacda table`."""
 
 import json
 import re
 import sys
 import textwrap
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil
+from typing import NamedTuple
 
 from tabulate import SEPARATING_LINE, tabulate
 
 from pacda.core.words import one_line
 from pacda.io.cells import as_csv
-from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
-from pacda.reporting.paired import Comparison
+from pacda.reporting.paired import Interval
 from pacda.reporting.request import result_rows
-from pacda.reporting.table import LEFT_OUT, ColumnGroup, ResultTable
+from pacda.reporting.table import LEFT_OUT, SMALLEST_SHOWN, ColumnGroup, ResultColumn, ResultTable
 
+_WILCOXON_KEYS = ("a", "b", "n", "wins", "losses", "p_value", "p_holm")
+_DIFFERENCE_KEYS = ("a", "b", "n", "difference", "interval")
 _TEXT_WIDTH, _WIDEST_NAME = 100, 38
 _TEXT_GAP = 2  # tabulate leaves this between columns, and as much again around a heading
 _LATEX_ESCAPES = {
@@ -52,10 +54,125 @@ def render(tables: Sequence[ResultTable], name: str) -> str:
     return writers[name](tables)
 
 
+class TableStyle(NamedTuple):
+    """How a format writes plain text, emphasis, and a column's name with its mark."""
+
+    escape: Callable[[str], str]
+    best: Callable[[str], str]
+    second: Callable[[str], str]
+    heading: Callable[[str, str], str]
+
+
+Grid = list[list[str]]
+"""A header, then rows."""
+
+
+def error_grid(table: ResultTable, style: TableStyle) -> Grid:
+    """The paper's layout, with any published columns to the right of ours."""
+    published = table.published.columns if table.published else []
+    columns = table.ours.columns + published
+    grid = [["Task", *(style.heading(style.escape(column.label), column.mark) for column in columns)]]
+    for row in [*table.rows, None]:
+        ours = [_figure(column, row) for column in table.ours.columns]
+        # Ranked as printed, so that figures that look equal are marked alike.
+        ranking = sorted({text[:5] for text in ours if text}, reverse=table.view.metric.higher_is_better)
+        emphasis = dict(zip(ranking, (style.best, style.second), strict=False)) if sum(map(bool, ours)) > 1 else {}
+        grid.append(
+            [
+                style.escape(table.average_label if row is None else row),
+                *(emphasis.get(text[:5], str)(style.escape(text or "–")) for text in ours),
+                *(style.escape(_figure(column, row) or "–") for column in published),
+            ]
+        )
+    return grid
+
+
+def _figure(column: ResultColumn, row: str | None) -> str:
+    error, deviation = column.at(row)
+    if error is None:
+        return ""
+    spread = f" ± {_three_places(deviation)}" if deviation and deviation >= SMALLEST_SHOWN else ""
+    return _three_places(error) + spread
+
+
+def _three_places(value: float) -> str:
+    # 0.2125 and 0.2135 both round up, whichever side of them the nearest float is on.
+    return f"{value + 1e-12:.3f}"
+
+
+def significance_grids(
+    table: ResultTable, style: TableStyle, intervals: bool = False
+) -> Iterator[tuple[str, Grid, int]]:
+    """A grid for each kind of test, with its caption and the number of its first columns that hold names."""
+    if table.view.tests:
+        for caption, grid, n_names in _tests(table, intervals or bool(table.view.against)):
+            yield caption, [list(map(style.escape, row)) for row in grid], n_names
+
+
+def _tests(table: ResultTable, intervals: bool) -> Iterator[tuple[str, Grid, int]]:
+    metric, against = table.view.metric, table.view.against
+    win = f"A win is a {'higher' if metric.higher_is_better else 'lower'} {metric.noun} for A."
+    for columns, among in ((table.ours, ""), (table.published, " among the published columns")):
+        if columns and columns.tests:
+            rows = [[*map(str, test[:5]), _p(test.p_value), _p(test.p_holm)] for test in columns.tests]
+            header = ["A", "B", "Tasks", "Wins", "Losses", "p", "p (Holm)"]
+            yield f"Exact two-sided Wilcoxon signed-rank tests{among}. {win}", [header, *rows], 2
+            if intervals and any(test.interval for test in columns.tests):
+                rows = [[a, b, str(n), *_difference(gap, bounds)] for a, b, n, *_, gap, bounds in columns.tests]
+                caption = f"Mean differences in {metric.noun}{among}, with paired t intervals over the tasks."
+                yield caption, [["A", "B", "Tasks", "A − B", "95% interval"], *rows], 2
+    if ranks := table.ranks:
+        rows = [["Column", *ranks.means], ["Mean rank", *(f"{mean:.2f}" for mean in ranks.means.values())]]
+        yield ranks_caption(table), rows, 1
+    if against and (tests := table.task_tests):
+        rows = [
+            [b, task, *_difference(gap, bounds), *(["–"] * 3 if p is None else [str(only_a), str(only_b), _p(p)])]
+            for task, _, b, gap, bounds, _, only_a, only_b, p in tests
+        ]
+        caption = (
+            f"A is {against}. Each task's difference in {metric.noun}, with a paired interval over the "
+            f"{' or '.join(sorted({test.interval_over for test in tests}))}, and McNemar's exact test, uncorrected, of "
+            f"the rows that only A or only B gets wrong{' in the first repeat' * (table.experiment.plan.repeats > 1)}."
+        )
+        if any(test.p_value is None for test in tests):
+            caption += " A dash needs predictions, which records lack if they are older or had keep_scores: false."
+        yield caption, [["B", "Task", "A − B", "95% interval", "Only A", "Only B", "p"], *rows], 2
+
+
+def _p(value: float) -> str:
+    return f"{value:.5f}" if value >= 1e-5 else f"{value:.1e}"
+
+
+def _difference(gap: float, bounds: Interval | None) -> list[str]:
+    return [f"{gap:+z.4f}", "[{:+z.4f}, {:+z.4f}]".format(*bounds) if bounds else "–"]
+
+
+def ranks_caption(table: ResultTable) -> str:
+    test = table.ranks and table.ranks.friedman
+    verdict = f" Friedman's test: χ² = {test['statistic']:.2f}, p = {test['p_value']:.2g}." if test else ""
+    return f"Mean ranks by {table.view.metric.noun} over {len(table.averaged)} tasks; 1 is the best.{verdict}"
+
+
+def split(grid: Grid, n_names: int, width: Callable[[str], float], room: float) -> list[Grid]:
+    """Cut a wide grid into several that fit in `room`. Each repeats the first `n_names` columns."""
+    widths = [max(map(width, column)) for column in zip(*grid, strict=True)]
+    parts: list[list[int]] = [[]]
+    for k in range(n_names, len(widths)):
+        if parts[-1] and sum(widths[:n_names]) + sum(widths[parts[-1][0] : k + 1]) > room:
+            parts.append([])
+        parts[-1].append(k)
+    # Equal parts look better than a last one with the remainder.
+    size = -(-(len(widths) - n_names) // len(parts)) or 1
+    even = [list(range(len(widths))[k : k + size]) for k in range(n_names, len(widths), size)]
+    if even and all(sum(widths[:n_names]) + sum(widths[k] for k in part) <= room for part in even):
+        parts = even
+    return [[[*row[:n_names], *(row[k] for k in part)] for row in grid] for part in parts]
+
+
 def _text(tables: Sequence[ResultTable]) -> str:
     """Emphasis is the terminal's own, or Markdown's marks where there is no terminal."""
     best, second = ("\x1b[1m{}\x1b[0m", "\x1b[3m{}\x1b[0m") if sys.stdout.isatty() else ("**{}**", "_{}_")
-    style = Style(_text_name, best.format, second.format, "{1}\n{0}".format)
+    style = TableStyle(_text_name, best.format, second.format, "{1}\n{0}".format)
     return "\n\n\n".join(_text_table(table, style) for table in tables)
 
 
@@ -67,7 +184,7 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(one_line(text), _TEXT_WIDTH, break_on_hyphens=False)
 
 
-def _text_table(table: ResultTable, style: Style) -> str:
+def _text_table(table: ResultTable, style: TableStyle) -> str:
     (first, *header), *rows = error_grid(table, style)
     header = [f"\n{first}", *header]
     if all(name.startswith("\n") for name in header):
@@ -106,7 +223,7 @@ def _markdown(tables: Sequence[ResultTable]) -> str:
     def heading(label: str, mark: str) -> str:
         return f"{label} <sup>{mark}</sup>" if mark else label
 
-    style, parts = Style(_escape_markdown, "**{}**".format, "*{}*".format, heading), []
+    style, parts = TableStyle(_escape_markdown, "**{}**".format, "*{}*".format, heading), []
     for table in tables:
         parts += [
             f"## {_escape_markdown(table.name)}",
@@ -146,9 +263,9 @@ def _csv_rows(table: ResultTable) -> Iterator[Sequence[object]]:
         yield [table.name, *task, *figures, *deviations, *(each.at(row)[0] for each in published)]
     yield from ([], ["experiment", "algorithm", "selection"])
     yield from ([table.name, column.label, column.mark] for column in ours)
-    yield from ([], ["experiment", "figures", *Comparison._fields])
+    yield from ([], ["experiment", "figures", *_WILCOXON_KEYS])
     for origin, columns in (("pacda", table.ours), ("published", table.published)):
-        yield from ([table.name, origin, *test] for test in (columns.tests if columns else []))
+        yield from ([table.name, origin, *test[: len(_WILCOXON_KEYS)]] for test in (columns.tests if columns else []))
     yield from ([], ["experiment", "note"])
     yield from ([table.name, note] for note in table.notes)
 
@@ -172,7 +289,7 @@ def _json_table(table: ResultTable) -> dict[str, object]:
         "selection": {column.label: column.mark or None for column in columns},
         "notes": table.notes,
         "mean_ranks": ranks.means if ranks else {},
-        "friedman": ranks.friedman._asdict() if ranks and ranks.friedman else None,
+        "friedman": ranks.friedman if ranks else None,
         "mcnemar": [test._asdict() for test in table.task_tests],
         "sweep": table.experiment.plan.sweep,
     }
@@ -193,8 +310,8 @@ def _json_figures(group: ColumnGroup, rows: list[str]) -> dict[str, object]:
     return {
         "errors": _by_row(rows, {column.label: column.errors for column in columns}),
         "average": {column.label: column.average for column in columns if column.average is not None},
-        "wilcoxon": [test._asdict() for test in group.tests],
-        "differences": [each._asdict() for each in group.differences],
+        "wilcoxon": [{key: getattr(test, key) for key in _WILCOXON_KEYS} for test in group.tests],
+        "differences": [{key: getattr(test, key) for key in _DIFFERENCE_KEYS} for test in group.tests],
     }
 
 
@@ -216,7 +333,7 @@ def _latex(tables: Sequence[ResultTable]) -> str:
     def heading(label: str, mark: str) -> str:
         return rf"\shortstack{{\scriptsize {mark}\\\strut {label}}}" if mark else label
 
-    style = Style(_escape_latex, r"\textbf{{{}}}".format, r"\textit{{{}}}".format, heading)
+    style = TableStyle(_escape_latex, r"\textbf{{{}}}".format, r"\textit{{{}}}".format, heading)
     parts, labels = [], set()
     for table in tables:
         label = "tab:" + re.sub(r"[^A-Za-z0-9]+", "-", f"{table.name} {table.view.metric.name}").strip("-")
@@ -238,7 +355,7 @@ def _latex(tables: Sequence[ResultTable]) -> str:
 
 
 def _latex_width(cell: str) -> float:
-    """About as wide as it is set in 8-point type, and no less."""
+    """An upper estimate of the cell's width in points, in 8-point type."""
     text = re.sub(r"\$.*?\$", "M", cell.rpartition(r"\strut ")[2])
     text = re.sub(r"\\[a-z]+|[\\{}]", "", text)
     widths = (7.2 if c.isupper() or c in "mw+%" else 2.9 if c in " .,il[]" else 4.4 for c in text)

@@ -11,21 +11,27 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtr, chdtrc, stdtrit
 
-from pacda.experiment.records import Record
-from pacda.reporting.metrics import Metric, measure, outputs, value
-from pacda.reporting.results import is_redrawn
-
 Interval = tuple[float, float]
+_DECIMALS = 10  # figures are compared at this many, because in floating point 0.825 − 0.775 is not 0.375 − 0.325
 
 
-class MeanDifference(NamedTuple):
-    """The mean of column `a` minus `b`, over the `n` tasks that both have."""
+def interval(mean: float, draws: np.ndarray | None) -> Interval | None:
+    """Student's 95% interval around `mean`, from the spread of these independent draws."""
+    if draws is None or len(draws) < 2:
+        return None
+    half = float(stdtrit(len(draws) - 1, 0.975) * draws.std(ddof=1) / np.sqrt(len(draws)))
+    return mean - half, mean + half
 
-    a: str
-    b: str
-    n: int
-    difference: float
-    interval: Interval | None
+
+class EntryDraws(NamedTuple):
+    """One column's result on one task: its mean, and the independent draws whose spread gives its interval."""
+
+    mean: float
+    draws: np.ndarray | None
+    over: str
+    """Whether the draws are the "repeats" or the scored "rows". A record without scores has no draws of rows."""
+    wrong: np.ndarray | None
+    """True for each row that the first repeat's model gets wrong."""
 
 
 class TaskTest(NamedTuple):
@@ -37,56 +43,23 @@ class TaskTest(NamedTuple):
     difference: float
     interval: Interval | None
     interval_over: str
-    only_a_wrong: int | None
-    only_b_wrong: int | None
-    p_value: float | None
+    only_a_wrong: int | None = None
+    only_b_wrong: int | None = None
+    p_value: float | None = None
 
 
-class EntrySample(NamedTuple):
-    """An entry's mean, and the independent draws whose spread gives its interval. Old records have none of rows."""
-
-    mean: float
-    draws: np.ndarray | None
-    over: str
-    wrong: np.ndarray | None
-
-    @classmethod
-    def of(cls, repeats: Sequence[Record], metric: Metric) -> "EntrySample":
-        values = np.array([value(record, metric) for record in repeats])
-        wrong = first.labels != first.predictions if (first := outputs(repeats[0])) else None
-        if is_redrawn(repeats):
-            return cls(float(values.mean()), values, "repeats", wrong)
-        # Repeats on the same rows are no new evidence about the domain, so each row counts once.
-        influences = [found.influence for record in repeats if (found := measure(record, metric))]
-        draws = np.mean(influences, axis=0) if len(influences) == len(repeats) else None
-        return cls(float(values.mean()), draws, "rows", wrong)
-
-
-def interval(mean: float, draws: np.ndarray | None) -> Interval | None:
-    """Student's, for a mean of these draws."""
-    if draws is None or len(draws) < 2:
-        return None
-    half = float(stdtrit(len(draws) - 1, 0.975) * draws.std(ddof=1) / np.sqrt(len(draws)))
-    return mean - half, mean + half
-
-
-def across_tasks(a: str, b: str, first: dict[str, float], second: dict[str, float]) -> MeanDifference:
-    gaps = np.array([first[task] - second[task] for task in first if task in second])
-    return MeanDifference(a, b, len(gaps), mean := float(gaps.mean()), interval(mean, gaps))
-
-
-def on_task(task: str, a: str, b: str, first: EntrySample, second: EntrySample) -> TaskTest:
+def compare_on_task(task: str, a: str, b: str, first: EntryDraws, second: EntryDraws) -> TaskTest:
     gap, gaps = first.mean - second.mean, None
     if first.draws is not None and second.draws is not None and first.draws.shape == second.draws.shape:
         gaps = first.draws - second.draws
     found = (task, a, b, gap, interval(gap, gaps), first.over)
     if first.wrong is None or second.wrong is None or first.wrong.shape != second.wrong.shape:
-        return TaskTest(*found, None, None, None)
+        return TaskTest(*found)
     only_a, only_b = int((first.wrong & ~second.wrong).sum()), int((second.wrong & ~first.wrong).sum())
     return TaskTest(*found, only_a, only_b, min(1.0, 2 * float(bdtr(min(only_a, only_b), only_a + only_b, 0.5))))
 
 
-class Comparison(NamedTuple):
+class ColumnTest(NamedTuple):
     """Column `a` against `b`, on the `n` tasks that both have. A win is a better figure for `a`."""
 
     a: str
@@ -96,16 +69,28 @@ class Comparison(NamedTuple):
     losses: int
     p_value: float
     p_holm: float
+    difference: float
+    """The mean of `a` minus `b`."""
+    interval: Interval | None
 
 
-def _differences(a: Sequence[float], b: Sequence[float]) -> np.ndarray:
-    # In floating point 0.825 − 0.775 is not 0.375 − 0.325, which would break a true tie.
-    return np.subtract(a, b).round(10)
+def compare_columns(
+    columns: Mapping[str, Mapping[str, float]], against: str | None = None, higher_is_better: bool = False
+) -> list[ColumnTest]:
+    """A test for each pair of columns that share a task, or of `against` with each. A column maps tasks to figures."""
+    tests = []
+    for a, b in [(against, b) for b in columns if b != against] if against else combinations(columns, 2):
+        if len(gaps := np.array([columns[a][task] - columns[b][task] for task in columns[a] if task in columns[b]])):
+            gains = gaps.round(_DECIMALS) * (1 if higher_is_better else -1)
+            wins, losses, p, mean = int((gains > 0).sum()), int((gains < 0).sum()), signed_rank_p(gaps), gaps.mean()
+            tests.append(ColumnTest(a, b, len(gaps), wins, losses, p, p, float(mean), interval(float(mean), gaps)))
+    adjusted = holm([test.p_value for test in tests])
+    return [test._replace(p_holm=p_holm) for test, p_holm in zip(tests, adjusted, strict=True)]
 
 
-def signed_rank_p(a: Sequence[float], b: Sequence[float]) -> float:
-    """The two-sided p-value over all flips of sign. Zero _differences are dropped, and ties get mid-ranks."""
-    signed = _differences(a, b)
+def signed_rank_p(differences: np.ndarray) -> float:
+    """Wilcoxon's two-sided p-value, over all flips of sign. Zeros are dropped, and ties get mid-ranks."""
+    signed = differences.round(_DECIMALS)
     signed = signed[signed != 0]
     _, group, counts = np.unique(np.abs(signed), return_inverse=True, return_counts=True)
     doubled_ranks = (2 * np.cumsum(counts) - counts + 1)[group]
@@ -125,38 +110,20 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def compare_columns(columns: Mapping[str, Mapping[str, float]], against: str | None = None) -> list[Comparison]:
-    """A test for each pair of columns that share a task, or each with `against`. A column maps tasks to losses."""
-    tests = []
-    for a, b in [(against, b) for b in columns if b != against] if against else combinations(columns, 2):
-        if shared := [task for task in columns[a] if task in columns[b]]:
-            first, second = ([columns[name][task] for task in shared] for name in (a, b))
-            signed = _differences(first, second)
-            wins, losses = int((signed < 0).sum()), int((signed > 0).sum())
-            tests.append((a, b, len(shared), wins, losses, signed_rank_p(first, second)))
-    adjusted = holm([test[-1] for test in tests])
-    return [Comparison(*test, p_holm) for test, p_holm in zip(tests, adjusted, strict=True)]
-
-
-class Friedman(NamedTuple):
-    n: int
-    statistic: float
-    p_value: float
-
-
 class Ranks(NamedTuple):
-    """The best has rank 1. The test takes three columns and two tasks."""
+    """Each column's mean rank over `n` tasks, with 1 the best."""
 
     means: dict[str, float]
     n: int
-    friedman: Friedman | None
+    friedman: dict[str, float] | None
+    """The test's `n`, `statistic` and `p_value`. It needs three columns."""
 
 
-def rank_columns(losses: Mapping[str, Sequence[float]]) -> Ranks:
-    """`losses` has each column's figures on the same tasks. Ties get mid-ranks, and the test allows for them."""
-    figures = np.round(list(losses.values()), 10)
-    k, n = figures.shape
-    centred = np.sign(figures[:, None] - figures).sum(axis=1) / 2
+def rank_columns(columns: Mapping[str, Sequence[float]], higher_is_better: bool) -> Ranks:
+    """From each column's figures on the same tasks. Ties get mid-ranks, and the test allows for them."""
+    losses = np.round(list(columns.values()), _DECIMALS) * (-1 if higher_is_better else 1)
+    k, n = losses.shape
+    centred = np.sign(losses[:, None] - losses).sum(axis=1) / 2
     statistic = float((k - 1) * (centred.sum(axis=1) ** 2).sum() / ((centred**2).sum() or 1))
-    friedman = Friedman(n, statistic, float(chdtrc(k - 1, statistic))) if k > 2 and n > 1 else None
-    return Ranks(dict(zip(losses, (centred.mean(axis=1) + (k + 1) / 2).tolist(), strict=True)), n, friedman)
+    friedman = {"n": n, "statistic": statistic, "p_value": float(chdtrc(k - 1, statistic))} if k > 2 else None
+    return Ranks(dict(zip(columns, (centred.mean(axis=1) + (k + 1) / 2).tolist(), strict=True)), n, friedman)

@@ -15,14 +15,14 @@ from matplotlib.figure import Figure
 from pacda.bounds.describe import rounded_up
 from pacda.core.words import one_line
 from pacda.io.files import replacing
-from pacda.reporting.figures import canvas
-from pacda.reporting.figures.results import draw_curve, draw_grid, draw_ranks, n_axes, searched, swept_keys
-from pacda.reporting.layout import Grid, Style, error_grid, significance_grids, split
+from pacda.reporting.figures import render
+from pacda.reporting.figures.results import draw_curve, draw_grid, draw_ranks, has_search, n_axes, swept_keys
+from pacda.reporting.formats import Grid, TableStyle, error_grid, significance_grids, split
 from pacda.reporting.results import Experiment
-from pacda.reporting.table import View, make_table
+from pacda.reporting.table import ResultTable, View
 
 _ROOM = 150  # characters across the page
-_STYLE = Style(
+_STYLE = TableStyle(
     escape=lambda text: escape(one_line(text)),
     best=Markup("<strong>{}</strong>").format,
     second=Markup("<em>{}</em>").format,
@@ -43,16 +43,15 @@ def write_report(experiments: Mapping[str, Experiment], path: Path) -> None:
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     sections = [_section(name, experiment) for name, experiment in experiments.items()]
-    page = environment.get_template("report.html").render(sections=sections)
     with replacing(path) as temporary:
-        temporary.write_text(page, encoding="utf-8")
+        temporary.write_text(environment.get_template("report.html").render(sections=sections), encoding="utf-8")
 
 
 def _section(name: str, experiment: Experiment) -> dict[str, object]:
-    beside = make_table(name, experiment, View(published=True))
-    table = beside if beside.published else make_table(name, experiment, View())
+    beside = ResultTable(name, experiment, View(published=True))
+    table = beside if beside.published else ResultTable(name, experiment, View())
     maps: dict[str, list[tuple[str, str]]] = {}
-    for record in searched(experiment):
+    for record in filter(has_search, experiment.records):
         if record.repeat == 0 and n_axes(record) > 1:
             maps.setdefault(record.algorithm, []).append((record.task, _png(partial(draw_grid, record), 120)))
     pictures = {f"The error against {key}": _png(partial(draw_curve, table, key)) for key in swept_keys(table)}
@@ -60,11 +59,11 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
         pictures["Mean ranks and their critical difference"] = _png(partial(draw_ranks, table))
     return {
         "name": name,
-        "errors": _fitted(error_grid(table, _STYLE), 1),
+        "errors": _split_wide(error_grid(table, _STYLE), 1),
         "description": experiment.plan.description,
         "pictures": pictures,
         "notes": table.notes,
-        "tests": [(caption, _fitted(rows, n), n) for caption, rows, n in significance_grids(table, _STYLE, True)],
+        "tests": [(caption, _split_wide(rows, n), n) for caption, rows, n in significance_grids(table, _STYLE, True)],
         "losses": selection_losses(experiment),
         "maps": maps,
         "certificates": list(_certificate_tables(experiment)),
@@ -75,10 +74,10 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
 
 
 def _png(draw: Callable[[], Figure], dpi: int = 160) -> str:
-    return base64.b64encode(canvas.render(draw, "png", dpi)).decode()
+    return base64.b64encode(render(draw, "png", dpi)).decode()
 
 
-def _fitted(rows: Grid, n_names: int) -> list[Grid]:
+def _split_wide(rows: Grid, n_names: int) -> list[Grid]:
     return split(rows, n_names, lambda cell: len(Markup(cell.rpartition("</small>")[2]).striptags()) + 4, _ROOM)
 
 
@@ -104,7 +103,7 @@ class SelectionLoss(NamedTuple):
 
 def selection_losses(experiment: Experiment) -> list[SelectionLoss]:
     errors: dict[str, list[tuple[float, float]]] = {}
-    for record in searched(experiment):
+    for record in filter(has_search, experiment.records):
         assert record.cells is not None
         found = {k: error for k, error in enumerate(record.cells.oracle) if error is not None}
         errors.setdefault(record.algorithm, []).append((found[record.selected_cell or 0], min(found.values())))

@@ -1,36 +1,28 @@
-"""From folders of results to experiments, tables, and rows for analysis elsewhere."""
+"""From the folders that a user names to experiments, tables, figures, and rows for analysis elsewhere."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pacda.core.errors import UserError, unknown
 from pacda.experiment.records import Record
-from pacda.reporting.metrics import METRICS, outputs, value, why_missing
+from pacda.reporting import FIGURES
 from pacda.reporting.results import Experiment, join, load_experiments
-from pacda.reporting.table import ResultTable, View, make_table, published_figures
+from pacda.reporting.table import ERROR, METRICS, ResultTable, View, published_figures, why_missing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-
-def load_runs(folders: Sequence[Path]) -> dict[str, Experiment]:
-    """The experiments in all the folders, by name, or by folder and name where two have one name."""
-    distinct = {folder.resolve(): folder for folder in folders}.values()
-    found = [(folder, *item) for folder in distinct for item in load_experiments(folder).items()]
-    names = [name for _, name, _ in found]
-    return {
-        name if names.count(name) == 1 else (folder if folder.name == name else folder / name).as_posix(): run
-        for folder, name, run in found
-    }
+logger = logging.getLogger(__name__)
 
 
 def gather(folders: Sequence[Path]) -> dict[str, Experiment]:
     """One folder's experiments, with those that a paper has published first, or several folders' joined."""
-    runs, n_folders = load_runs(folders), len({folder.resolve() for folder in folders})
+    runs, n_folders = load_experiments(*folders), len({folder.resolve() for folder in folders})
     if n_folders == 1:
         return dict(sorted(runs.items(), key=lambda item: item[1].plan.task not in published_figures()))
     if len(runs) > n_folders:
@@ -40,7 +32,7 @@ def gather(folders: Sequence[Path]) -> dict[str, Experiment]:
 
 
 def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
-    """Of several experiments, those without `view.against` or any of `view.columns` are left out."""
+    """A table for each experiment, except those that lack `view.against` or have none of `view.columns`."""
     experiments = gather(folders)
     known = [label for each in experiments.values() for label in each.plan.columns]
     named = [*view.columns, *filter(None, [view.against])]
@@ -48,9 +40,9 @@ def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
         if label not in known:
             raise UserError(unknown("column", label, known))
     if view.columns:
-        experiments = {name: _narrowed(each, named) for name, each in experiments.items()}
+        experiments = {name: each.with_columns(named) for name, each in experiments.items()}
     tables = [
-        make_table(name, each, view)
+        ResultTable(name, each, view)
         for name, each in experiments.items()
         if (view.against in each.plan.columns if view.against else each.plan.columns or not view.columns)
     ]
@@ -68,10 +60,37 @@ def one_table(folders: Sequence[Path], view: View) -> ResultTable:
     return table
 
 
-def _narrowed(experiment: Experiment, labels: Sequence[str]) -> Experiment:
-    columns = {label: experiment.plan.columns[label] for label in labels if label in experiment.plan.columns}
-    records = [record for record in experiment.records if record.algorithm in columns]
-    return replace(experiment, plan=experiment.plan.model_copy(update={"columns": columns}), records=records)
+def plot(
+    figure: str,
+    paths: Sequence[Path],
+    output: Path,
+    view: View,
+    task: str | None = None,
+    algorithm: str | None = None,
+    key: str | None = None,
+) -> None:
+    """Write one of `FIGURES` to `output`. `task` and `algorithm` pick a grid's search, and `key` a curve's axis."""
+    given = {"PATH": paths, "second PATH": paths[1:], "--metric": view.metric is not ERROR, "--columns": view.columns}
+    for name, value in (given | {"--task": task, "--algorithm": algorithm, "--key": key}).items():
+        if value and name not in FIGURES[figure]:
+            takers = ", ".join(other for other, arguments in FIGURES.items() if name in arguments)
+            raise UserError(f"{figure} takes no {name}, which is for {takers}")
+
+    from pacda.reporting.figures import results, save  # `pacda table` must not wait for matplotlib
+
+    folders = paths or [Path("results")]
+    if figure == "grid":
+        record = results.find_search(folders[0], task, algorithm)
+        logger.info("Drawing %s on %s, from %s", record.algorithm, record.task, record.experiment)
+        save(partial(results.draw_grid, record), output)
+    elif figure == "ranks":
+        save(partial(results.draw_ranks, one_table(folders, view)), output)
+    elif figure == "curve":
+        save(partial(results.draw_curve, one_table(folders, view), key), output)
+    else:
+        from pacda.reporting.figures import toys  # nor the other figures for the learners
+
+        save(partial(getattr(toys, f"draw_{figure.replace('-', '_')}"), *paths), output)
 
 
 def load_results(folder: str | PathLike[str], *others: str | PathLike[str], per_row: bool = False) -> "DataFrame":
@@ -93,7 +112,7 @@ def load_results(folder: str | PathLike[str], *others: str | PathLike[str], per_
     """
     import pandas as pd
 
-    runs = load_runs([Path(each) for each in (folder, *others)])
+    runs = load_experiments(*map(Path, (folder, *others)))
     if not per_row:
         rows = pd.DataFrame([row for name, run in runs.items() for row in result_rows(name, run)])
         return rows.astype({name: float for name in METRICS if name in rows})
@@ -107,11 +126,12 @@ def load_results(folder: str | PathLike[str], *others: str | PathLike[str], per_
 
 
 def result_rows(name: str, experiment: Experiment) -> Iterator[dict[str, object]]:
+    """The rows of the tidy format: one for each record, with every metric and any swept keys."""
     for record in experiment.records:
         run, _ = experiment.origins.get(record.algorithm, (name, 0))
         row = {
             **_identity(run, record),
-            **{key: value(record, metric) for key, metric in METRICS.items()},
+            **{key: metric.value(record) for key, metric in METRICS.items()},
             **record.model_dump(include={"select", "scored_on", "n_scored", "failure"}),
             "selected": None if record.selected is None else json.dumps(record.selected),
             **{f"{part}_seconds": record.seconds.get(part) for part in ("search", "refit")},
@@ -125,7 +145,7 @@ def _identity(name: str, record: Record) -> dict[str, object]:
 
 
 def _scored_rows(name: str, record: Record) -> dict[str, object]:
-    if (stored := outputs(record)) is None:
+    if (stored := record.scored_rows()) is None:
         raise UserError(f"{name} has no scored rows for {record.algorithm}: {why_missing(record)}")
     labels, predictions, scores = stored
     columns: dict[str, object] = {"row": range(len(labels)), "label": labels, "prediction": predictions}

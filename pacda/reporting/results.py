@@ -1,23 +1,24 @@
-"""The experiments in a folder of results, and which records and runs may share a table."""
+"""The experiments in folders of results, and the one rule for which records may share a table."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
-import numpy as np
-
 from pacda.core.errors import UserError
 from pacda.experiment.records import PLAN_FILE, Plan, Record, read, read_folder, record_name
-from pacda.reporting.metrics import outputs
 
+Facts = dict[tuple[object, ...], object]
+"""What a record says of some subjects. Two records are comparable if they agree on every subject that they share."""
 _LISTS_OF_COLUMNS = ("drop", "text", "categorical", "names")
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """The records that share a table, and the plan of its rows and columns."""
+
     plan: Plan
     records: list[Record]
     left_out: dict[str, list[str]] = field(default_factory=dict)
@@ -39,33 +40,44 @@ class Experiment:
     def n_repeats(self, label: str) -> int:
         return self.origins[label][1] if self.origins else self.plan.repeats
 
+    def with_columns(self, labels: Sequence[str]) -> "Experiment":
+        """With only those of the columns that it has, in this order."""
+        columns = {label: self.plan.columns[label] for label in labels if label in self.plan.columns}
+        records = [record for record in self.records if record.algorithm in columns]
+        return replace(self, plan=self.plan.model_copy(update={"columns": columns}), records=records)
+
 
 def is_redrawn(repeats: Sequence[Record]) -> bool:
     """Whether an entry's repeats had different data."""
     return len({record.checksums.get("inputs") for record in repeats}) > 1
 
 
-def load_experiments(root: Path) -> dict[str, Experiment]:
-    """Every experiment at or under `root`, by name, or by path where two have one name."""
-    if not root.is_dir():
-        raise UserError(f"{root} is not a folder; `pacda run CONFIG` writes results")
-    visible = (
-        path for path in root.rglob("*.json") if not any(part[0] == "." for part in path.relative_to(root).parts)
-    )
-    found = {folder: _load(folder) for folder in sorted({path.parent for path in visible})}
-    names = [experiments[0].plan.name for experiments in found.values() if experiments]
-    if not names:
-        raise UserError(f"{root} holds no records; `pacda run CONFIG --out {root}` writes them")
+def load_experiments(*roots: Path) -> dict[str, Experiment]:
+    """Every experiment at or under the `roots`, by name, or by path where two have one name."""
+    found = {folder.resolve(): (folder, each) for root in roots for folder, each in _load_all(root).items()}.values()
+    uses = Counter(experiments[0].plan.name for _, experiments in found)
     named = {}
-    for folder, experiments in found.items():
+    for folder, experiments in found:
+        if uses[stem := experiments[0].plan.name] > 1:
+            stem = (folder if roots[1:] else folder.relative_to(roots[0])).as_posix()
         for number, experiment in enumerate(experiments, 1):
-            name = experiments[0].plan.name
-            name = name if names.count(name) == 1 else folder.relative_to(root).as_posix()
-            name = f"{name} ({number})" if len(experiments) > 1 else name
+            name = f"{stem} ({number})" if len(experiments) > 1 else stem
             while name in named:  # a folder or an experiment may really be called that
                 name += "'"
             named[name] = experiment
     return named
+
+
+def _load_all(root: Path) -> dict[Path, list[Experiment]]:
+    """The experiments of each folder that has any, leaving out hidden folders."""
+    if not root.is_dir():
+        meant = Path("results", root.stem)  # as if the config's name had been given
+        hint = f"did you mean {meant}?" if meant.is_dir() else "`pacda run CONFIG` writes one"
+        raise UserError(f"{root} is not a folder of results; {hint}")
+    files = (path for path in root.rglob("*.json") if not any(part[0] == "." for part in path.relative_to(root).parts))
+    if not (found := {folder: each for folder in sorted({path.parent for path in files}) if (each := _load(folder))}):
+        raise UserError(f"{root} holds no records; `pacda run CONFIG --out {root}` writes them")
+    return found
 
 
 def _load(folder: Path) -> list[Experiment]:
@@ -107,14 +119,50 @@ def _implied_plan(records: list[Record]) -> Plan:
     )
 
 
+def _data_facts(record: Record) -> Facts:
+    """What was learned from and scored on. Each subject starts with the words that name a conflict over it."""
+    row, repeat, scored, checksums = record.task, record.repeat, record.scored_rows(), dict(record.checksums)
+    inputs = checksums.pop("inputs", None)
+    scoring = "scored_on is {0} in the first and {1} in the second; a public task can set `scored_on: target`"
+    return {
+        (scoring, row): record.scored_on,
+        ("the first scores {0} rows and the second {1}", row, repeat): record.n_scored,
+        **{("the {3} files have different checksums", row, role): checksum for role, checksum in checksums.items()},
+        # Inputs include any target labels, so only columns that were given the same labels have the same inputs.
+        ("the data that the learners got differ", row, repeat, record.labels_given): inputs,
+        **({("the labels that were scored on differ", row, repeat): hash(scored.labels.tobytes())} if scored else {}),
+    }
+
+
+def _config_facts(record: Record) -> Facts:
+    """What the records of one run also agree on, unlike those of runs that are joined."""
+    return {
+        ("settings",): (_settings(record), record.config.get("repeats")),
+        ("files", record.task): set(record.checksums) - {"inputs"},
+        ("entry", record.task, record.repeat, record.algorithm): record.key,
+        **{("column", record.algorithm, key): value for key, value in {"labels": "source", **record.entry}.items()},
+    }
+
+
+def _settings(record: Record) -> dict[str, object]:
+    """The seed and the task's keys, without those that are off, which older records lack, or that only pick rows."""
+    task = record.config["task"]
+    keys = [key for key in task if task[key] and (key in _LISTS_OF_COLUMNS or not isinstance(task[key], list))]
+    return {"seed": record.config.get("seed"), **{key: task[key] for key in keys}}
+
+
+def _conflicts(ours: Facts, theirs: Facts) -> list[tuple[object, ...]]:
+    return [subject for subject, value in ours.items() if theirs.get(subject, value) != value]
+
+
 def _comparable_groups(records: Sequence[Record]) -> list[list[Record]]:
-    """Without a plan, put each record in the first group whose settings and data agree with its own."""
-    groups: list[tuple[dict[Hashable, object], list[Record]]] = []
+    """For a folder without a plan: put each record in the first group whose config and data agree with its own."""
+    groups: list[tuple[Facts, list[Record]]] = []
     # Sorted so that two runs that differ only in `scored_on` are not interleaved.
     for record in sorted(records, key=lambda record: record.scored_on):
-        facts = _facts(record)
+        facts = _data_facts(record) | _config_facts(record)
         for known, members in groups:
-            if all(known.get(subject, value) == value for subject, value in facts.items()):
+            if not _conflicts(facts, known):
                 known.update(facts)
                 members.append(record)
                 break
@@ -123,25 +171,23 @@ def _comparable_groups(records: Sequence[Record]) -> list[list[Record]]:
     return [members for _, members in groups]
 
 
-def _file_checksums(record: Record) -> dict[str, str]:
-    return {role: checksum for role, checksum in record.checksums.items() if role != "inputs"}
-
-
-def _facts(record: Record) -> dict[Hashable, object]:
-    """The settings and checksums that must agree within a table, a row and a column."""
-    config, row = record.config, record.task
-    entry = {"labels": "source", **record.entry}
-    # A list only picks the rows. A setting that is off is the same as one that an older record lacks.
-    task = {key: value for key, value in config["task"].items() if value and not isinstance(value, list)}
-    return {
-        "settings": (task, config.get("seed"), config.get("repeats")),
-        ("data", row): (_file_checksums(record), record.scored_on),
-        ("size", row, record.repeat): record.n_scored,
-        # The rows that the learner got, which include any target labels that it was given.
-        ("inputs", row, record.repeat, record.labels_given): record.checksums.get("inputs"),
-        ("entry", row, record.repeat, record.algorithm): record.key,
-        **{("column", record.algorithm, key): value for key, value in entry.items()},
-    }
+def _why_incomparable(a: Experiment, b: Experiment) -> str | None:
+    """Two runs must agree on the data. Settings, such as the seed, may differ where they leave the data alone."""
+    if not a.records or not b.records:
+        return None
+    ours, theirs = ({key: fact for each in run.records for key, fact in _data_facts(each).items()} for run in (a, b))
+    x, y = _settings(a.records[0]), _settings(b.records[0])
+    keys = [key for key in x | y if x.get(key) != y.get(key)]
+    settings = "; ".join(f"{k} is {x.get(k, 'off')} in the first and {y.get(k, 'off')} in the second" for k in keys)
+    if conflicts := _conflicts(ours, theirs):
+        words, row, *_ = subject = conflicts[0]
+        conflict = str(words).format(ours[subject], theirs[subject], *subject[1:])
+        return f"on {row}, {conflict}" + (f" ({settings})" if settings else "")
+    if settings and {each.labels_given for each in a.records}.isdisjoint(each.labels_given for each in b.records):
+        return f"no two of their columns got the same labels, so their settings must agree ({settings})"
+    if a.plan.repeats != b.plan.repeats and any(is_redrawn(each) for run in (a, b) for each in run.entries.values()):
+        return f"the first has {a.plan.repeats} repeats and the second {b.plan.repeats}, and each repeat draws new data"
+    return None
 
 
 def join(runs: Mapping[str, Experiment]) -> Experiment:
@@ -157,8 +203,8 @@ def join(runs: Mapping[str, Experiment]) -> Experiment:
             raise UserError(f"cannot join {first} and {name}: they have no task in common (such as {example})")
         rows |= dict.fromkeys(run.plan.rows)
     for a, b in combinations(runs, 2):
-        if difference := next(_differences(runs[a], runs[b]), None):
-            raise UserError(f"cannot join {a} and {b}: {difference}")
+        if reason := _why_incomparable(runs[a], runs[b]):
+            raise UserError(f"cannot join {a} and {b}: {reason}")
 
     uses = Counter(label for run in runs.values() for label in run.plan.columns)
     columns: dict[str, str] = {}
@@ -178,48 +224,3 @@ def join(runs: Mapping[str, Experiment]) -> Experiment:
     changes = {"name": " + ".join(runs), "rows": list(rows), "columns": columns, "repeats": repeats, "sweep": sweep}
     plan = head.plan.model_copy(update={**changes, "keys": [record.key for record in records]})
     return Experiment(plan, records, left_out, origins=origins)
-
-
-def _differences(a: Experiment, b: Experiment) -> Iterator[str]:
-    """It is the data that must agree. Settings, such as the seed, may differ where they leave the data alone."""
-    ours, theirs = _representatives(a), _representatives(b)
-    for row, repeat in (place for place in ours if place in theirs):
-        mine, other = ours[row, repeat], theirs[row, repeat]
-        # Columns that were given the same labels have the same inputs.
-        pairs = [(mine[labels], other[labels]) for labels in mine if labels in other]
-        one, two = pairs[0] if pairs else (next(iter(mine.values())), next(iter(other.values())))
-        settings = "; ".join(_other_settings(one, two))
-        cause = f" ({settings})" if settings else ""
-        if one.scored_on != two.scored_on:
-            yield (
-                f"on {row}, scored_on is {one.scored_on} in the first and {two.scored_on} in the second. A public "
-                "task is scored on its target sample with `scored_on: target`"
-            )
-        if one.n_scored != two.n_scored:
-            yield f"on {row}, the first scores {one.n_scored} rows and the second {two.n_scored}{cause}"
-        for role, checksum in _file_checksums(one).items():
-            if two.checksums.get(role, checksum) != checksum:
-                yield f"on {row}, the data differ: the {role} files have different checksums{cause}"
-        if any(x.checksums.get("inputs") != y.checksums.get("inputs") for x, y in pairs) or (settings and not pairs):
-            yield f"on {row}, the data that the learners got differ{cause}"
-        if (x := outputs(one)) and (y := outputs(two)) and not np.array_equal(x.labels, y.labels):
-            yield f"on {row}, the labels that were scored on differ{cause}"
-    if a.plan.repeats != b.plan.repeats and any(is_redrawn(each) for run in (a, b) for each in run.entries.values()):
-        yield f"the first has {a.plan.repeats} repeats and the second {b.plan.repeats}, and each repeat draws new data"
-
-
-def _representatives(run: Experiment) -> dict[tuple[str, int], dict[str, Record]]:
-    """For each row and repeat, one record for each kind of labels that its columns were given."""
-    found: dict[tuple[str, int], dict[str, Record]] = {}
-    for record in sorted(run.records, key=lambda record: record.scores is None):
-        found.setdefault((record.task, record.repeat), {}).setdefault(record.labels_given, record)
-    return found
-
-
-def _other_settings(*records: Record) -> Iterator[str]:
-    a, b = ({"seed": each.config.get("seed"), **each.config["task"]} for each in records)
-    for key in a | b:
-        x, y = a.get(key), b.get(key)
-        # Other lists only pick the rows. A setting that is off is the same as one that an older record lacks.
-        if x != y and (x or y) and (key in _LISTS_OF_COLUMNS or list not in (type(x), type(y))):
-            yield f"{key} is {x} in the first and {y} in the second"

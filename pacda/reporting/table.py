@@ -1,17 +1,19 @@
-"""The figures of a results table, in no particular format."""
+"""A table of results in no particular format: its metric, its figures, its tests and its notes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.resources import files
 from statistics import fmean, stdev
-from typing import NotRequired, TypedDict
+from typing import Any, NamedTuple
 
-from pacda.experiment.records import PLAN_FILE, Record
+import numpy as np
+
+from pacda.evidence.score import MetricValue, balanced_error, error_rate, leads, mean_auc, mean_f1
+from pacda.experiment.records import PLAN_FILE, Record, ScoredRows
 from pacda.reporting import paired
-from pacda.reporting.metrics import ERROR, Metric, value, why_missing
-from pacda.reporting.results import Experiment
+from pacda.reporting.results import Experiment, is_redrawn
 from pacda.selection.rules import BOUND, NONE, RULES
 
 MARKS = {NONE: "", **{name: rule.mark or name for name, rule in RULES.items()}}
@@ -25,6 +27,64 @@ _SCORED_ON = {
     "test": "on a separate test set from the target domain.",
     "target": "on the hidden labels of the target sample, which the learners saw unlabelled.",
 }
+
+
+class Metric(NamedTuple):
+    name: str
+    noun: str
+    measure: Callable[[ScoredRows], MetricValue | None]
+    higher_is_better: bool = False
+    definition: str = ""
+
+    @property
+    def title(self) -> str:
+        return "Error rates" if self is ERROR else self.noun[0].upper() + self.noun[1:]
+
+    def value(self, record: Record) -> float | None:
+        """None if the record cannot give it, for the reason that `why_missing` states."""
+        if self is ERROR or record.error is None:
+            return record.error
+        return found.value if (rows := record.scored_rows()) and (found := self.measure(rows)) else None
+
+
+def _f1(rows: ScoredRows) -> MetricValue:
+    classes = np.union1d(rows.labels, rows.predictions)
+    is_binary = classes.max() < 2 and (rows.scores is None or rows.scores.ndim == 1)
+    return mean_f1(rows.labels, rows.predictions, [1] if is_binary else classes)
+
+
+def _auc(rows: ScoredRows) -> MetricValue | None:
+    if rows.scores is None:
+        return None
+    if rows.scores.ndim == 1:
+        return mean_auc(rows.labels, leads(rows.scores), [1])
+    return mean_auc(rows.labels, rows.scores, np.unique(rows.labels))
+
+
+ERROR = Metric("error", "error", lambda rows: error_rate(rows.labels, rows.predictions))
+METRICS = {
+    "error": ERROR,
+    "balanced_error": Metric(
+        "balanced_error",
+        "balanced error",
+        lambda rows: balanced_error(rows.labels, rows.predictions),
+        definition="It is the mean of the classes' error rates.",
+    ),
+    "f1": Metric("f1", "F1", _f1, True, "It is the second of two classes' F1, or with more the macro F1."),
+    "auc": Metric("auc", "AUC", _auc, True, "With over two classes, it is the mean one-against-rest AUC."),
+}
+
+
+def why_missing(record: Record) -> str:
+    """Why a finished record has no value of some metric."""
+    if record.scores is None:
+        return (
+            "the records give only the error: they are from before pacda kept predictions, or their config has "
+            "keep_scores: false; run the config again, without that"
+        )
+    if record.scores.values is None:
+        return "the model has no decision_function or predict_proba that gives a score for each class"
+    return "the scored rows are all of one class"
 
 
 @dataclass(frozen=True)
@@ -51,7 +111,7 @@ class ResultColumn:
     average_deviation: float | None = None
 
     def at(self, row: str | None) -> tuple[float | None, float | None]:
-        """The figure and its standard deviation on a task, or for None on average."""
+        """The figure and its standard deviation on a task, or on average if `row` is None."""
         if row is None:
             return self.average, self.average_deviation
         return self.errors.get(row), self.deviations.get(row)
@@ -62,55 +122,88 @@ class ColumnGroup:
     """Columns from one origin. Ours and published ones are never ranked or tested against each other."""
 
     columns: list[ResultColumn]
-    source: str | None = None
     view: View = View()
+    source: str = ""
 
     @cached_property
-    def tests(self) -> list[paired.Comparison]:
-        loss = self.view.metric.loss
-        losses = {each.label: {row: loss(figure) for row, figure in each.errors.items()} for each in self.columns}
-        return paired.compare_columns(losses, self.view.against)
-
-    @cached_property
-    def differences(self) -> list[paired.MeanDifference]:
+    def tests(self) -> list[paired.ColumnTest]:
         figures = {column.label: column.errors for column in self.columns}
-        return [paired.across_tasks(a, b, figures[a], figures[b]) for a, b, *_ in self.tests]
+        return paired.compare_columns(figures, self.view.against, self.view.metric.higher_is_better)
 
 
-@dataclass(frozen=True)
 class ResultTable:
-    name: str
-    rows: list[str]
-    averaged: list[str]
-    """The rows that every average is over."""
-    scored_on: dict[str, str]
-    ours: ColumnGroup
-    published: ColumnGroup | None
-    notes: list[str]
-    experiment: Experiment
-    view: View
-    lacking: list[Record]
-    """The finished records that have no value of the metric."""
+    """An experiment as `view` asks to see it. An entry is shown only if every repeat has a value of the metric."""
+
+    def __init__(self, name: str, experiment: Experiment, view: View) -> None:
+        self.name, self.experiment, self.view, self.rows = name, experiment, view, experiment.plan.rows
+        self.scored_on = {record.task: record.scored_on for record in experiment.records}
+        self.lacking: list[Record] = []
+        """The finished records that have no value of the metric."""
+        self._values = {label: dict(self._complete_entries(label)) for label in experiment.plan.columns}
+        started = [values for values in self._values.values() if values]
+        self.averaged = [row for row in self.rows if started and all(row in values for values in started)]
+        """The rows that every average is over."""
+        self.ours = ColumnGroup([self._column(*each) for each in experiment.plan.columns.items()], view)
+        self.published = self._published() if view.published and view.metric is ERROR else None
+
+    def _complete_entries(self, label: str) -> Iterator[tuple[str, list[float]]]:
+        for row in self.rows:
+            records = self.experiment.entries.get((label, row), [])
+            values = list(map(self.view.metric.value, records))
+            self.lacking += [record for record, each in zip(records, values, strict=True) if each is None]
+            if len(found := [each for each in values if each is not None]) == self.experiment.n_repeats(label):
+                yield row, found
+
+    def _column(self, label: str, rule: str) -> ResultColumn:
+        repeats, mark = self._values[label], MARKS.get(rule, rule)
+        errors = {row: fmean(values) for row, values in repeats.items()}
+        deviations = {row: stdev(values) for row, values in repeats.items() if len(values) > 1}
+        if not repeats or not self.averaged:
+            return ResultColumn(label, mark, errors, deviations)
+        averages = [fmean(repeat) for repeat in zip(*(repeats[row] for row in self.averaged), strict=True)]
+        return ResultColumn(label, mark, errors, deviations, fmean(averages), stdev(averages) if deviations else None)
+
+    def _published(self) -> ColumnGroup | None:
+        entry, averaged = published_figures().get(self.experiment.plan.task), self.averaged
+        if entry is None or any(row not in errors for errors in entry["errors"].values() for row in self.rows):
+            return None
+        columns = []
+        for label, errors in entry["errors"].items():
+            whole = {*averaged, "average"} == set(errors)
+            average = errors["average"] if whole else fmean(errors[row] for row in averaged) if averaged else None
+            columns.append(ResultColumn(label, "published", {row: errors[row] for row in self.rows}, average=average))
+        source = f"Published figures were scored on separate test sets. Source: {entry['source']}."
+        return ColumnGroup(columns, source=f"{source} {entry.get('note', '')}".rstrip())
 
     @cached_property
     def ranks(self) -> paired.Ranks | None:
-        columns, loss = [column for column in self.ours.columns if column.errors], self.view.metric.loss
-        if len(columns) < 2 or len(self.averaged) < 2:
-            return None
-        return paired.rank_columns({each.label: [loss(each.errors[row]) for row in self.averaged] for each in columns})
+        figures = {each.label: [each.errors[row] for row in self.averaged] for each in self.ours.columns if each.errors}
+        enough = len(figures) > 1 and len(self.averaged) > 1
+        return paired.rank_columns(figures, self.view.metric.higher_is_better) if enough else None
 
     @cached_property
-    def samples(self) -> dict[tuple[str, str], paired.EntrySample]:
-        shown = [(column.label, row) for column in self.ours.columns for row in column.errors]
-        return {entry: paired.EntrySample.of(self.experiment.entries[entry], self.view.metric) for entry in shown}
+    def draws(self) -> dict[tuple[str, str], paired.EntryDraws]:
+        """Of each entry that is shown, by column and row."""
+        return {(label, row): self._draws(label, row) for label, rows in self._values.items() for row in rows}
+
+    def _draws(self, label: str, row: str) -> paired.EntryDraws:
+        repeats, values = self.experiment.entries[label, row], np.array(self._values[label][row])
+        wrong = first.labels != first.predictions if (first := repeats[0].scored_rows()) else None
+        if is_redrawn(repeats):
+            return paired.EntryDraws(float(values.mean()), values, "repeats", wrong)
+        # Repeats on the same rows are no new evidence about the domain, so each row counts once.
+        measured = [self.view.metric.measure(rows) for rows in map(Record.scored_rows, repeats) if rows]
+        influences = [each.influence for each in measured if each]
+        draws = np.mean(influences, axis=0) if len(influences) == len(repeats) else None
+        return paired.EntryDraws(float(values.mean()), draws, "rows", wrong)
 
     @cached_property
     def task_tests(self) -> list[paired.TaskTest]:
         return [
-            paired.on_task(row, a, b, self.samples[a, row], self.samples[b, row])
+            paired.compare_on_task(row, a, b, self.draws[a, row], self.draws[b, row])
             for a, b, *_ in self.ours.tests
             for row in self.rows
-            if (a, row) in self.samples and (b, row) in self.samples
+            if (a, row) in self.draws and (b, row) in self.draws
         ]
 
     @property
@@ -123,128 +216,82 @@ class ResultTable:
         whole = len(self.averaged) == len(self.rows)
         return "Average" if whole else f"Average ({len(self.averaged)} of {len(self.rows)} tasks)"
 
-
-def make_table(name: str, experiment: Experiment, view: View) -> ResultTable:
-    plan, lacking = experiment.plan, []
-    complete: dict[str, dict[str, list[float]]] = {label: {} for label in plan.columns}
-    for label in plan.columns:
-        for row in plan.rows:
-            records = experiment.entries.get((label, row), [])
-            values = [value(record, view.metric) for record in records]
-            lacking += [record for record, each in zip(records, values, strict=True) if each is None]
-            if len(found := [each for each in values if each is not None]) == experiment.n_repeats(label):
-                complete[label][row] = found
-    started = [errors for errors in complete.values() if errors]
-    averaged = [row for row in plan.rows if started and all(row in errors for errors in started)]
-    columns = [_column(label, MARKS.get(rule, rule), complete[label], averaged) for label, rule in plan.columns.items()]
-    ours = ColumnGroup(columns, view=view)
-    scored_on = {record.task: record.scored_on for record in experiment.records}
-    published = _published(plan.task, plan.rows, averaged) if view.published and view.metric == ERROR else None
-    notes = _notes(experiment, ours, scored_on, lacking)
-    if view.published:
-        absent = "No figures are published for this task." if view.metric == ERROR else "Only errors are published."
-        notes.append(published.source if published and published.source else absent)
-    return ResultTable(name, plan.rows, averaged, scored_on, ours, published, notes, experiment, view, lacking)
-
-
-def _column(label: str, mark: str, repeats: dict[str, list[float]], averaged: list[str]) -> ResultColumn:
-    errors = {row: fmean(values) for row, values in repeats.items()}
-    deviations = {row: stdev(values) for row, values in repeats.items() if len(values) > 1}
-    if not repeats or not averaged:
-        return ResultColumn(label, mark, errors, deviations)
-    averages = [fmean(repeat) for repeat in zip(*(repeats[row] for row in averaged), strict=True)]
-    return ResultColumn(label, mark, errors, deviations, fmean(averages), stdev(averages) if deviations else None)
-
-
-class _Publication(TypedDict):
-    source: str
-    note: NotRequired[str]
-    errors: dict[str, dict[str, float]]
+    @cached_property
+    def notes(self) -> list[str]:
+        notes = [*_notes_on_figures(self), *_notes_on_gaps(self)]
+        if self.view.tests and any(test.n < _FEWEST_FOR_SIGNIFICANCE for test in self.ours.tests):
+            notes.append(f"A test on fewer than {_FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%.")
+        if self.view.published and self.view.metric is not ERROR:
+            notes.append("Only errors are published.")
+        elif self.view.published:
+            notes.append(self.published.source if self.published else "No figures are published for this task.")
+        return list(filter(None, notes))
 
 
 @cache
-def published_figures() -> dict[str, _Publication]:
-    """By the name of the task."""
+def published_figures() -> dict[str, dict[str, Any]]:
+    """For each task that has any: its `errors` by column and row, their `source`, and perhaps a `note`."""
     return json.loads(files(__package__).joinpath("published.json").read_text(encoding="utf-8"))
 
 
-def _published(task: str, rows: list[str], averaged: list[str]) -> ColumnGroup | None:
-    entry = published_figures().get(task)
-    if entry is None or any(row not in errors for errors in entry["errors"].values() for row in rows):
-        return None
-    columns = []
-    for label, errors in entry["errors"].items():
-        whole = {*averaged, "average"} == set(errors)
-        average = errors["average"] if whole else fmean(errors[row] for row in averaged) if averaged else None
-        columns.append(ResultColumn(label, "published", {row: errors[row] for row in rows}, average=average))
-    source = f"Published figures were scored on separate test sets. Source: {entry['source']}."
-    return ColumnGroup(columns, f"{source} {entry['note']}" if "note" in entry else source)
-
-
-def _repeats_note(experiment: Experiment, ours: ColumnGroup) -> str:
-    repeated = [column for column in ours.columns if column.deviations]
-    varied = [column for column in repeated if any(column.deviations.values())]
-    counts = " or ".join(map(str, sorted({experiment.n_repeats(column.label) for column in varied})))
-    parts = [f"Mean ± standard deviation over {counts} repeats."] if varied else []
-    if any(each < SMALLEST_SHOWN for column in varied for each in column.deviations.values()):
-        parts.append(f"A deviation under {SMALLEST_SHOWN} is not shown.")
-    if constant := [column.label for column in repeated if column not in varied]:
-        parts.append(f"Every repeat gave the same figures for {', '.join(constant)}.")
-    if varied and (once := [each.label for each in ours.columns if experiment.n_repeats(each.label) == 1]):
-        parts.append(f"Run once: {', '.join(once)}.")
-    return " ".join(parts)
-
-
-def _notes(experiment: Experiment, ours: ColumnGroup, scored_on: dict[str, str], lacking: list[Record]) -> list[str]:
-    plan, kinds, metric = experiment.plan, set(scored_on.values()), ours.view.metric
-    notes = [f"{metric.title} {_SCORED_ON[kind]}" for kind in kinds if len(kinds) == 1]
-    if len(kinds) > 1:
-        tested = ", ".join(row for row in plan.rows if scored_on.get(row) == "test")
-        notes.append(
+def _notes_on_figures(table: ResultTable) -> Iterator[str]:
+    """What the figures mean, and how they were obtained."""
+    experiment, metric = table.experiment, table.view.metric
+    if table.overall_scored_on == "mixed":
+        tested = ", ".join(row for row in table.rows if table.scored_on.get(row) == "test")
+        yield (
             f"{metric.title} on separate test sets for {tested}, and on the hidden labels of the target sample "
             "elsewhere. The average mixes the two."
         )
-    notes += filter(None, [metric.definition, _repeats_note(experiment, ours)])
+    elif table.overall_scored_on:
+        yield f"{metric.title} {_SCORED_ON[table.overall_scored_on]}"
+    yield "Higher is better. " * metric.higher_is_better + metric.definition
+    yield " ".join(_notes_on_repeats(experiment, table.ours.columns))
     if runs := dict.fromkeys(run for run, _ in experiment.origins.values()):
-        notes.append(f"Joined from {' and '.join(runs)}, which agree on the data and scoring of the tasks they share.")
-    for cause in dict.fromkeys(map(why_missing, lacking)):
-        labels = dict.fromkeys(record.algorithm for record in lacking if why_missing(record) == cause)
-        notes.append(f"No {metric.noun} for {', '.join(labels)}: {cause}.")
-    marks = {column.mark for column in ours.columns}
-    if meanings := [f"{mark}: tuned {how}." for mark, how in _TUNED.items() if mark in marks]:
-        notes.append(" ".join(meanings))
-
+        yield f"Joined from {' and '.join(runs)}, which agree on the data and scoring of the tasks they share."
+    for cause in dict.fromkeys(map(why_missing, table.lacking)):
+        labels = dict.fromkeys(record.algorithm for record in table.lacking if why_missing(record) == cause)
+        yield f"No {metric.noun} for {', '.join(labels)}: {cause}."
+    marks = {column.mark for column in table.ours.columns}
+    yield " ".join(f"{mark}: tuned {how}." for mark, how in _TUNED.items() if mark in marks)
     if taught := {record.algorithm for record in experiment.records if record.labels_given != "source"}:
-        names = ", ".join(label for label in plan.columns if label in taught)
-        notes.append(f"{names}: given some target labels, on rows that no column is scored on.")
+        names = ", ".join(label for label in experiment.plan.columns if label in taught)
+        yield f"{names}: given some target labels, on rows that no column is scored on."
 
-    entries = len(plan.rows) * len(ours.columns)
-    # An entry that only lacks the metric has its own note.
-    shown = {(column.label, row) for column in ours.columns for row in column.errors}
-    shown |= {(record.algorithm, record.task) for record in lacking}
-    if gaps := entries - len(shown):
-        notes.append(
-            f"Partial run: {gaps} of {entries} entries are missing or unfinished. "
+
+def _notes_on_repeats(experiment: Experiment, columns: list[ResultColumn]) -> Iterator[str]:
+    varied = [column for column in columns if any(column.deviations.values())]
+    if counts := sorted({experiment.n_repeats(column.label) for column in varied}):
+        yield f"Mean ± standard deviation over {' or '.join(map(str, counts))} repeats."
+    if any(each < SMALLEST_SHOWN for column in varied for each in column.deviations.values()):
+        yield f"A deviation under {SMALLEST_SHOWN} is not shown."
+    if constant := [column.label for column in columns if column.deviations and column not in varied]:
+        yield f"Every repeat gave the same figures for {', '.join(constant)}."
+    if varied and (once := [column.label for column in columns if experiment.n_repeats(column.label) == 1]):
+        yield f"Run once: {', '.join(once)}."
+
+
+def _notes_on_gaps(table: ResultTable) -> Iterator[str]:
+    """What is missing from the table, or was left out of it."""
+    experiment, n_entries = table.experiment, len(table.rows) * len(table.ours.columns)
+    finished = {(column.label, row) for column in table.ours.columns for row in column.errors}
+    finished |= {(record.algorithm, record.task) for record in table.lacking}  # these have their own note
+    if n_gaps := n_entries - len(finished):
+        yield (
+            f"Partial run: {n_gaps} of {n_entries} entries are missing or unfinished. "
             "Averages are over the tasks that all columns with results share."
         )
     if failed := [record for record in experiment.records if record.failure]:
-        first = failed[0]
-        cause = str(first.failure).splitlines()[0]
-        notes.append(f"Failed: {len(failed)}, the first being {first.algorithm} on {first.task} ({cause}).")
-    if plan.repeats > 1:
-        begun = dict.fromkeys((each.algorithm, each.task) for each in experiment.records if not each.failure)
-        if unfinished := [f"{label} on {row}" for label, row in begun if (label, row) not in shown]:
-            notes.append(f"{LEFT_OUT}, for lack of a repeat: {', '.join(unfinished)}.")
-    notes += [
-        f"{LEFT_OUT}: {len(names)} {reason}: {', '.join(names)}." for reason, names in experiment.left_out.items()
-    ]
+        first, cause = failed[0], str(failed[0].failure).splitlines()[0]
+        yield f"Failed: {len(failed)}, the first being {first.algorithm} on {first.task} ({cause})."
+    if unfinished := [f"{label} on {row}" for label, row in experiment.entries if (label, row) not in finished]:
+        yield f"{LEFT_OUT}, for lack of a repeat: {', '.join(unfinished)}."
+    for reason, names in experiment.left_out.items():
+        yield f"{LEFT_OUT}: {len(names)} {reason}: {', '.join(names)}."
     if experiment.n_unplanned:
-        notes.append(f"There is no {PLAN_FILE}, so this table joins records that agree on data, scoring and config.")
+        yield f"There is no {PLAN_FILE}, so this table joins records that agree on data, scoring and config."
     if experiment.n_unplanned > 1:
-        notes.append(f"The folder's other records differ in one of these. It makes {experiment.n_unplanned} tables.")
-    for label in plan.columns:
+        yield f"The folder's other records differ in one of these. It makes {experiment.n_unplanned} tables."
+    for label in experiment.plan.columns:
         if len({record.versions.get("code") for record in experiment.records if record.algorithm == label}) > 1:
-            notes.append(f"{label}'s records come from different versions of the code; finish the run to replace them.")
-    if ours.view.tests and any(test.n < _FEWEST_FOR_SIGNIFICANCE for test in ours.tests):
-        notes.append(f"A test on fewer than {_FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%.")
-    return notes
+            yield f"{label}'s records come from different versions of the code; finish the run to replace them."

@@ -43,6 +43,7 @@ class Page(HTMLParser):
         self.texts.append(text)
 
 
+@pytest.mark.slow
 def test_the_report_is_whole_and_inert_in_a_browser(pacda, table, results, tmp_path):
     pacda("report", results, "-o", "report.html")
     # A frame lets the test's own script measure the pictures, since the report allows no script.
@@ -74,6 +75,7 @@ def test_the_reports_config_reruns_the_experiment(pacda, results):
     assert records("rerun/own") == records("results/own")
 
 
+@pytest.mark.slow
 def test_the_latex_table_compiles(pacda, results):
     shutil.copytree(Path(__file__).parents[2] / "results/amazon", results / "amazon")
     for path in (Path(__file__).parents[2] / "studies/ablation").glob("*.0.json"):
@@ -122,6 +124,7 @@ def test_heat_maps_tick_powers_of_ten_and_mark_the_cells_that_never_moved():
     ("figure", "suffix", "start"),
     [("losses", "svg", b"<?xml"), ("gaussians", "pdf", b"%PDF"), ("reverse-validation", "PNG", b"\x89PNG")],
 )
+@pytest.mark.slow
 def test_figures_come_in_three_formats_and_repeat_exactly(pacda, figure, suffix, start):
     for name in "ab":
         pacda("plot", figure, "-o", f"new/{name}.{suffix}")
@@ -129,6 +132,7 @@ def test_figures_come_in_three_formats_and_repeat_exactly(pacda, figure, suffix,
     assert Path(f"new/a.{suffix}").read_bytes() == Path(f"new/b.{suffix}").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_moons_figure_shows_the_measured_errors(pacda):
     pacda("plot", "moons", "-o", "moons.svg")
     errors = dict(re.findall(r"(\w+ at \d+)°: target error ([\d.]+)", Path("moons.svg").read_text("utf-8")))

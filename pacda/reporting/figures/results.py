@@ -16,10 +16,10 @@ from scipy.stats import studentized_range
 from pacda.core.errors import UserError, unknown
 from pacda.core.words import describe_params, one_line, short_number
 from pacda.experiment.records import Record, read
-from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
-from pacda.reporting.layout import ranks_caption
+from pacda.reporting.figures import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
+from pacda.reporting.formats import ranks_caption
 from pacda.reporting.paired import interval
-from pacda.reporting.results import Experiment, load_experiments
+from pacda.reporting.results import load_experiments
 from pacda.reporting.table import ResultTable
 
 _RISKS = {"cv": "Cross-validation risk", "importance": "Weighted risk", "bound": "Bound"}
@@ -30,8 +30,8 @@ _COLOURS, _DASHES = (BLUE, RED, GREEN, ORANGE, PINK, GREY), ("-", "--", "-.", ":
 _LOG_SPAN = 30  # values that span this factor get a log axis
 
 
-def searched(experiment: Experiment) -> list[Record]:
-    return [record for record in experiment.records if record.cells and record.selected_cell is not None]
+def has_search(record: Record) -> bool:
+    return record.cells is not None and record.selected_cell is not None
 
 
 def n_axes(record: Record) -> int:
@@ -42,11 +42,10 @@ def n_axes(record: Record) -> int:
 def find_search(path: Path, task: str | None, algorithm: str | None) -> Record:
     """The search in a record's file, or the first match in a folder, preferring grids with two axes."""
     if path.is_file():
-        record = read(path, Record)
-        records = [record] if record and record.cells and record.selected_cell is not None else []
+        records = list(filter(None, [read(path, Record)]))
     else:
-        records = [record for experiment in load_experiments(path).values() for record in searched(experiment)]
-    if not records:
+        records = [record for experiment in load_experiments(path).values() for record in experiment.records]
+    if not (records := list(filter(has_search, records))):
         raise UserError(f"{path} holds no finished grid search")
     for field, wanted in (("task", task), ("algorithm", algorithm)):
         if wanted is not None:
@@ -122,12 +121,12 @@ def _label_axis(axis: Axis, name: str | None, params: dict[str, list]) -> None:
 
 
 def critical_difference(n_columns: int, n_tasks: int) -> float:
-    """Nemenyi's, at 5%."""
+    """The smallest difference in mean ranks that Nemenyi's test finds significant at 5%."""
     return float(studentized_range.ppf(0.95, n_columns, np.inf) * np.sqrt(n_columns * (n_columns + 1) / (12 * n_tasks)))
 
 
 def draw_ranks(table: ResultTable) -> Figure:
-    """A critical-difference diagram (Demšar, 2006), with bars over the columns that Nemenyi's test cannot part."""
+    """A critical-difference diagram (Demšar, 2006), with bars over the columns that Nemenyi's test finds alike."""
     if (ranks := table.ranks) is None:
         raise UserError(f"{table.name}: ranks need two columns with the {table.view.metric.noun} of the same two tasks")
     labels = sorted(ranks.means, key=ranks.means.__getitem__)
@@ -195,7 +194,7 @@ def draw_curve(table: ResultTable, key: str | None = None) -> Figure:
     legend = figure.legend(grid[0].containers, labels, loc="outside lower center", ncols=min(len(labels), 4))
     for text in legend.get_texts():
         text.set_parse_math(False)
-    over = sorted({sample.over for sample in table.samples.values() if sample.draws is not None})
+    over = sorted({entry.over for entry in table.draws.values() if entry.draws is not None})
     bars = f", with 95% intervals over the {' or '.join(over)}" if over else ""
     figure.supylabel(table.view.metric.title, fontsize=8)
     figure.suptitle(one_line(table.name) + bars, fontsize=8.5, parse_math=False)
@@ -210,7 +209,7 @@ def _panel(axes: Axes, table: ResultTable, levels: dict[str, float | str]) -> No
         axes.set_xscale("log")
     for column, colour, dashes, marker in zip(table.ours.columns, cycle(_COLOURS), cycle(_DASHES), cycle("os^Dv<>")):
         rows = sorted((row for row in places if row in column.errors), key=places.__getitem__)
-        bounds = [interval(0, table.samples[column.label, row].draws) for row in rows]
+        bounds = [interval(0, table.draws[column.label, row].draws) for row in rows]
         x, y = [places[row] for row in rows], [column.errors[row] for row in rows]
         halves = [each[1] if each else np.nan for each in bounds]
         axes.errorbar(x, y, halves, color=colour, linestyle=dashes, marker=marker, markersize=3.5, capsize=2)

@@ -1,6 +1,7 @@
 """The figures that need no results: the paper's four, on its toy samples, and the bounds over AdaBoost's rounds."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,19 @@ from pacda.core.words import one_line
 from pacda.estimators.dalc import DALC
 from pacda.estimators.pbda import PBDA
 from pacda.optim.losses import ConvexRisk, Disagreement, GibbsRisk, JointError, Loss, loss_values
-from pacda.reporting.figures.canvas import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
+from pacda.reporting.figures import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
 from pacda.selection.folds import make_folds
 from pacda.tasks.task import Labelled
-from pacda.tasks.toys import SOURCE_NEGATIVES, TARGET_NEGATIVES, LabelledColumns, Moons, rotated_moons, two_gaussians
+from pacda.tasks.toys import (
+    SOURCE_NEGATIVES,
+    TARGET_NEGATIVES,
+    LabelledColumns,
+    Moons,
+    digits,
+    read_labelled_csv,
+    rotated_moons,
+    two_gaussians,
+)
 
 _LINES: dict[Loss, dict[str, Any]] = {
     GibbsRisk(): {"color": BLUE, "linestyle": "-"},
@@ -42,7 +52,7 @@ _BOUND_LINES: list[dict[str, Any]] = [
     {"color": "black", "linestyle": "-"},
 ]
 _ROUNDS = 60
-_DESIGN_SHARE, _LABELLED_SHARE = 0.1, 0.45
+_DESIGN_SHARE, _LABELLED_SHARE = 0.1, 0.45  # of the rows: those that fix the stumps, and those that train the vote
 
 
 def draw_losses() -> Figure:
@@ -229,8 +239,9 @@ def _moons_boundary(axes: Axes, model: BaseEstimator) -> None:
     axes.spines[:].set_visible(False)
 
 
-def draw_bounds(data: LabelledColumns) -> Figure:
-    """Bounds on the majority vote's risk over AdaBoost's rounds."""
+def draw_bounds(path: Path | None = None) -> Figure:
+    """Bounds on the majority vote's risk over AdaBoost's rounds, on a labelled table or else on the digits."""
+    data = read_labelled_csv(path) if path else digits()
     curves, sizes = bound_curves(data)
     figure = Figure(figsize=(WIDTH, 3.8))
     axes = figure.subplots()

@@ -5,17 +5,22 @@ import json
 import re
 import shlex
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
+from scipy.stats import rankdata, wilcoxon
 from sklearn import metrics
 
 from pacda import load_results
 from pacda.experiment.records import PLAN_FILE, Plan, Record, Scores, read, record_name, write
 from pacda.reporting.figures.results import critical_difference, draw_curve, draw_ranks
+from pacda.reporting.paired import compare_columns, holm, signed_rank_p
 from pacda.reporting.request import one_table
 from pacda.reporting.table import View
 
@@ -145,7 +150,7 @@ def test_runs_join_on_some_rows_with_old_records_and_equal_labels_stay_apart(tab
         ({"scored_on": "target"}, "scored_on is test in the first and target"),
         ({"n": 70}, "scores 80 rows and the second 70"),
         ({"checksums": {"target": "x"}}, "target files have different checksums"),
-        ({"checksums": {"inputs": "x"}, "config": {"task": {"name": "toy", "noise": 2}}}, "noise is None in the first"),
+        ({"checksums": {"inputs": "x"}, "config": {"task": {"name": "toy", "noise": 2}}}, "noise is off in the first"),
         ({"config": {"task": {"name": "toy"}, "seed": 1, "algorithm": {"labels": "both"}}}, "seed is None"),
         ({"n_classes": 3}, "labels that were scored on differ"),
         ({"repeats": 2, "redrawn": True}, "1 repeats and the second 2"),
@@ -212,3 +217,34 @@ def test_the_sample_of_version_2_gives_its_error_from_its_scores():
     shutil.copytree(ROOT / "tests/formats/v2", "v2")
     rows, record = load_results("v2", per_row=True), json.loads(Path("v2/30.DALC.0.json").read_text("utf-8"))
     assert np.mean(rows.label != rows.prediction) == np.mean(rows.label != (rows.score > 0)) == record["error"]
+
+
+@given(st.lists(st.integers(-4, 4), min_size=1, max_size=9))
+def test_p_is_the_share_of_sign_flips_at_least_as_extreme(thousandths):
+    signed = np.array([value for value in thousandths if value])
+    ranks = rankdata(np.abs(signed))
+    flips = [abs(ranks @ signs) >= abs(ranks @ np.sign(signed)) for signs in product([-1, 1], repeat=len(signed))]
+    base = np.linspace(0.1, 0.9, len(thousandths))
+    assert signed_rank_p(base + np.array(thousandths) / 1000 - base) == pytest.approx(np.mean(flips))
+
+
+def test_p_matches_scipy_without_ties():
+    a, b = np.random.default_rng(0).random((2, 40))
+    assert signed_rank_p(a - b) == pytest.approx(wilcoxon(a, b, method="exact").pvalue)
+
+
+def test_differences_that_floats_split_are_a_tie():
+    assert 0.825 - 0.775 != 0.375 - 0.325
+    # The ranks are 1.5, −1.5, 3 and 4. Ranks 1 and 2 would give 0.25 one way round and 0.375 the other.
+    assert signed_rank_p(np.subtract([0.825, 0.325, 0.5, 0.6], [0.775, 0.375, 0.4, 0.4])) == 0.375
+    assert signed_rank_p(np.subtract([0.775, 0.375, 0.5, 0.6], [0.825, 0.325, 0.4, 0.4])) == 0.375
+
+
+def test_identical_columns_give_p_of_one():
+    column = {str(task): 0.2 for task in range(20)}
+    assert compare_columns({"a": column, "b": column}) == [("a", "b", 20, 0, 0, 1, 1, 0, (0, 0))]
+
+
+def test_holms_correction():
+    assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+    assert holm([0.6, 0.7]) == [1, 1]
