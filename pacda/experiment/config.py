@@ -1,22 +1,31 @@
-"""An experiment's config, checked in full before any work starts, and its task's data for use from Python."""
+"""An experiment's config, checked in full before any work: its task, its columns and its size."""
 
+import inspect
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, field_validator
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
 
-from pacda.core.errors import UserError, unknown
+from pacda.auto.bound_search import BoundSearch
+from pacda.core.errors import UserError, describe, unknown
 from pacda.core.settings import Location, SettingError, Settings, as_list, lower_keys
+from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.experiment import shipped_configs
-from pacda.experiment.algorithms import Algorithm, resolve
-from pacda.experiment.document import Document
+from pacda.experiment.document import ConfigDocument
 from pacda.experiment.units import fingerprint
+from pacda.selection.fitting import is_skada
+from pacda.selection.parameters import full_name, meaning, readings
+from pacda.selection.rules import BOUND, NONE
+from pacda.selection.tuning import Tuning, checked
 from pacda.tasks.registry import TASKS, task_family
 from pacda.tasks.store import Store
 from pacda.tasks.task import DataLocations, TableCache, Task, TaskFamily
@@ -45,6 +54,50 @@ class _TopLevel(Settings):
         return name
 
 
+class ShiftAssumptions(Settings):
+    """What the certificates may assume of the shift."""
+
+    beta: float | None = Field(default=None, ge=1)
+    eta: float | None = Field(default=None, ge=0, le=1)
+    lambda_rho: float | None = Field(default=None, ge=0, le=1)
+
+
+class AlgorithmEntry(Settings):
+    """An entry of `algorithms`, as written."""
+
+    name: str
+    label: str | None = Field(default=None, min_length=1)
+    select: str | None = None
+    folds: int = Field(default=5, ge=2)
+    params: dict[str, Any] = Field(default={})
+    grid: dict[str, Any] | None = None
+    bound: dict[str, Any] | None = None
+    assume: dict[str, Any] | None = None
+    labels: Literal["source", "target", "both"] = "source"
+
+
+@dataclass(frozen=True)
+class Algorithm(Tuning):
+    """A column of the table: an entry of `algorithms` with its estimator built and its defaults filled in."""
+
+    name: str
+    label: str
+    folds: int
+    bound: dict[str, Any] | None
+    """With `select: bound`, the options of `BoundSearch`."""
+    assume: dict[str, float] | None
+    """The entry's own `ShiftAssumptions`."""
+    assumed: dict[str, float]
+    """What its certificates assume: `assume`, and any β that it states under `bound`."""
+    labels: str
+    """Whose labels it learns from. The target's are those that the task hands out."""
+    builder: Callable[..., BaseEstimator]
+    """The class or function that `name` stands for. Cache keys cover its code."""
+
+    def as_config(self) -> dict[str, object]:
+        return {key: getattr(self, key) for key in AlgorithmEntry.model_fields if key != "assume" or self.assume}
+
+
 @dataclass(frozen=True)
 class Config:
     name: str
@@ -53,8 +106,9 @@ class Config:
     task: TaskFamily
     algorithms: list[Algorithm]
     folder: Path
-    description: str = ""
-    keep_scores: bool = True
+    """Where the config's file is."""
+    description: str
+    keep_scores: bool
 
 
 def load_config(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Config:
@@ -74,8 +128,8 @@ def task_of_config(name_or_path: str | Path, changes: dict[str, object]) -> tupl
 
 @contextmanager
 def _opened(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Iterator[tuple[_TopLevel, Path]]:
-    """The config's top level and its folder. A mistake that the block finds gets its file and line."""
-    document = Document(_locate(Path(name_or_path)), overrides)
+    """The config's top level and its folder. A `SettingError` in the block gains its file and line."""
+    document = ConfigDocument(_locate(Path(name_or_path)), overrides, AlgorithmEntry.model_fields)
     folder, values = document.path.parent, document.values
     # An import path may name a module beside the config. Workers inherit the search path.
     if str(folder.resolve()) not in sys.path:
@@ -108,12 +162,14 @@ def _within_limits(config: Config) -> Config:
 
 
 def _locate(path: Path) -> Path:
+    shipped = shipped_configs()
+    if not path.is_file() and str(path).lower() in shipped:
+        return shipped[str(path).lower()]
+    if path.is_dir():
+        raise UserError(f"{path} is a folder, and CONFIG is a YAML file or a shipped name. Results go to --out DIR")
     if path.is_file() or path.suffix or len(path.parts) != 1:
         return path
-    shipped = shipped_configs()
-    if path.name.lower() not in shipped:
-        raise UserError(f"{path} is not a file, and is an {unknown('shipped config', path.name, shipped)}")
-    return shipped[path.name.lower()]
+    raise UserError(f"{path} is not a file, and is an {unknown('shipped config', path.name, shipped)}")
 
 
 def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
@@ -135,6 +191,78 @@ def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
     return list(algorithms.values())
 
 
+def resolve(given: object, location: Location) -> Algorithm:
+    try:
+        algorithm = _resolved(given, location)
+        algorithm.seeded(0)  # the first time that the constructor sees the fixed parameters
+    except SettingError:
+        raise
+    except Exception as error:  # the user's own estimator may raise anything
+        raise SettingError(location, f"cannot set up this estimator: {describe(error)}") from None
+    return algorithm
+
+
+def _resolved(given: object, location: Location) -> Algorithm:
+    entry = AlgorithmEntry.parse({"name": given} if isinstance(given, str) else given, location)
+    if not (known := learner_name(entry.name)) and "." not in entry.name:
+        message = f"{unknown('algorithm', entry.name, LEARNERS)} (or give an import path)"
+        raise SettingError((*location, "name"), message)
+    builder, estimator = _build(f"pacda.{known}" if known else entry.name, entry.params, (*location, "name"))
+
+    axes = entry.grid or {}
+    if known and entry.grid is None and (entry.select or "").lower() != NONE:
+        axes = estimator.grid_left({full_name(estimator, key): value for key, value in entry.params.items()})
+    tuning = Tuning.of(estimator, entry.params, axes, entry.select, location, known and estimator.default_rule)
+    is_bound = tuning.select == BOUND
+    if entry.bound is not None and not is_bound:
+        raise SettingError((*location, "bound"), "these options need `select: bound`")
+    if entry.labels == "both" and is_bound:
+        raise SettingError((*location, "labels"), "a bound needs labelled rows from one domain")
+    bound = _bound_options(tuning.estimator, entry.bound or {}, (*location, "bound")) if is_bound else None
+    assume = ShiftAssumptions.parse(entry.assume or {}, (*location, "assume")).model_dump(exclude_none=True)
+    assumed = ({"beta": bound["beta"]} if bound and "beta" in (entry.bound or {}) else {}) | assume
+    if "eta" in assumed and "beta" not in assumed:
+        raise SettingError((*location, "assume"), "eta bounds nothing without beta")
+    name = known or entry.name
+    filled_in = {"name": name, "label": entry.label or name, "bound": bound, "assume": assume or None}
+    return Algorithm(**vars(entry) | vars(tuning) | filled_in, assumed=assumed, builder=builder)
+
+
+def _bound_options(estimator: BaseEstimator, given: dict[str, object], location: Location) -> dict[str, Any]:
+    """All the options of `BoundSearch`, checked, with its defaults for those that are not given."""
+    parameters = inspect.signature(BoundSearch).parameters.values()
+    options = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.name != "random_state"}
+    for name in given:
+        if name not in options:
+            raise SettingError((*location, name), unknown("key", name, options))
+    given = {name: meaning(BoundSearch(estimator), name, value) for name, value in given.items()}
+    scales = given.get("prior_scales", list(options["prior_scales"]))
+    options |= {**given, "prior_scales": as_list(scales)}
+    checked(BoundSearch(estimator), options, location)
+    return options
+
+
+def _build(path: str, params: Mapping[str, object], location: Location) -> tuple[Any, BaseEstimator]:
+    """The class or function at `path`, and the estimator that it makes from those `params` that have no default."""
+    module, _, attribute = path.rpartition(".")
+    try:
+        builder = getattr(import_module(module), attribute)
+        required = [name for name, p in inspect.signature(builder).parameters.items() if p.default is p.empty]
+        estimator = builder(**{name: readings(builder, name, params[name])[0] for name in required if name in params})
+    except (Exception, SystemExit) as error:
+        raise SettingError(location, f"cannot build {path}(): {describe(error)}") from None
+
+    if isinstance(estimator, BaseEstimator) and is_skada(estimator) and not hasattr(estimator, "predict"):
+        from skada import make_da_pipeline
+
+        # An adapter only maps or weights rows, so it needs a classifier after it.
+        estimator = make_da_pipeline(estimator, LogisticRegression().set_fit_request(sample_weight=True))
+    for method in ("get_params", "set_params", "fit", "predict"):
+        if not hasattr(estimator, method):
+            raise SettingError(location, f"{path} is not a scikit-learn classifier: it has no `{method}`")
+    return builder, estimator
+
+
 def task_seed(seed: int, family: TaskFamily, row: str, repeat: int) -> int:
     return int(fingerprint(seed, family.seed_name(row), repeat)[:7], 16)
 
@@ -153,6 +281,13 @@ def load_task(
     `task` is a task's name, a mapping of its keys, or a config's path or shipped name, and `settings` replace its
     keys. `seed` is by default the config's, or 0. In the result, `source` is `(X, y)`, `target` is the unlabelled
     rows, `evaluation` is the `(X, y)` to score on, and `problem` also has the sources' numbers and any target labels.
+
+    Examples
+    --------
+    >>> import pacda
+    >>> task = pacda.load_task("moons", "30°", n_samples=100)
+    >>> task.source.X.shape, task.target.shape, task.evaluation.X.shape
+    ((100, 2), (100, 2), (1000, 2))
     """
     if isinstance(task, Mapping) or (isinstance(task, str) and task.lower() in TASKS):
         try:

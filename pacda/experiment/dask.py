@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
@@ -24,68 +24,62 @@ from distributed.comm import get_address_host_port
 from sklearn import get_config
 
 from pacda.core.errors import UserError, describe
-from pacda.experiment import remote
 from pacda.experiment.units import Unit
-from pacda.experiment.workers import ONE_THREAD, Finished, Lost, Workers, deferring_interrupts
-from pacda.tasks.task import Inputs
+from pacda.experiment.workers import (
+    ONE_THREAD,
+    Finished,
+    WorkerDeath,
+    Workers,
+    attempt_pickled,
+    deferring_interrupts,
+    software,
+)
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LOOKS = 0.5
-_SECONDS_TO_FETCH, _SECONDS_TO_ANSWER = 120, 30
-_LEFT = Lost("it left the cluster")
-_SECONDS_TO_CONNECT = 5
+_SECONDS_BETWEEN_POLLS = 0.5
+_SECONDS_TO_CONNECT, _SECONDS_TO_ANSWER, _SECONDS_TO_FETCH = 5, 30, 120
+_LEFT = WorkerDeath("it left the cluster")
 _LOOPBACK = "127.0.0.1"
 
 
 @dataclass
-class _Worker:
+class _DaskWorker:
     address: str
     future: Future | None = None
     """What it is busy with: `unit`, or on arrival the question of which software it has."""
     unit: Unit | None = None
-    accepted: bool = False
-    refusal: str | None = None
+    refused: bool = False
     data: dict[str, Future] = field(default_factory=dict)
+    """The inputs that it has been sent, by digest."""
 
 
 class DaskWorkers(Workers):
-    def __init__(self, connection: AbstractContextManager[Client], own_code: Path, patience: float) -> None:
+    """The workers of `scheduler`, or else those of a new local cluster of `n_jobs`.
+
+    They are sent the modules that were imported from the folder `own_code`. The run gives up after `patience` seconds
+    without a worker.
+    """
+
+    def __init__(self, scheduler: str | None, n_jobs: int, own_code: Path, patience: float) -> None:
         self._own_modules, self._patience = _modules_from(own_code), patience
-        self._workers: dict[str, _Worker] = {}
-        self._finished: list[Finished] = []
-        self._news = threading.Event()
+        self._workers: dict[str, _DaskWorker] = {}
+        self._finished: Finished = []
+        self._any_done = threading.Event()
         self._alone_since: float | None = None
         self._ever_accepted = False
         self._exit = ExitStack()
-        self._client = self._exit.enter_context(connection)
+        cluster = _start_cluster(n_jobs) if scheduler is None else _join_cluster(scheduler)
+        self._client = self._exit.enter_context(cluster)
         self._scheduler = self._client.scheduler.address
 
-    @property
-    def full(self) -> bool:
-        return self._free_worker() is None
-
-    def submit(self, unit: Unit) -> None:
-        worker, digest = self._free_worker(), unit.inputs.digest
-        assert worker is not None
-        try:
-            pickled = _pickle_unit(unit, self._own_modules)
-        except Exception as error:
-            self._finished.append((unit, f"this estimator cannot be sent to a worker: {describe(error)}"))
-            return
-        worker.unit = unit
-        try:
-            if digest not in worker.data:
-                data = pickle.dumps(unit.inputs, pickle.HIGHEST_PROTOCOL)
-                worker.data[digest] = self._client.scatter(data, workers=[worker.address], hash=False, direct=False)
-            self._start(worker, remote.attempt_pickled, pickled, worker.data[digest], get_config())
-        except Exception as error:  # Dask has many names for a worker or a scheduler that has just gone
-            self._drop(worker, Lost(describe(error)))
-
-    def wait(self) -> list[Finished]:
+    def compute(self, units: Iterator[Unit]) -> Finished:
+        free = [worker for worker in self._workers.values() if worker.future is None and not worker.refused]
+        for worker, unit in zip(free, units, strict=False):
+            self._send(worker, unit)
         if not self._finished:
-            self._news.wait(_SECONDS_BETWEEN_LOOKS)
-        self._news.clear()
+            self._any_done.wait(_SECONDS_BETWEEN_POLLS)
+        self._any_done.clear()
         self._refresh_workers()
         for worker in list(self._workers.values()):
             if worker.future is not None and worker.future.done():
@@ -95,20 +89,32 @@ class DaskWorkers(Workers):
             self._require_workers()
         return finished
 
-    def forget(self, inputs: Inputs) -> None:
+    def forget(self, digest: str) -> None:
         for worker in self._workers.values():
-            worker.data.pop(inputs.digest, None)  # Dask frees what no future refers to
+            worker.data.pop(digest, None)  # Dask frees what no future refers to
 
     def close(self) -> None:
         self._workers.clear()
         self._exit.close()
 
-    def _free_worker(self) -> _Worker | None:
-        return next((worker for worker in self._workers.values() if worker.accepted and worker.unit is None), None)
+    def _send(self, worker: _DaskWorker, unit: Unit) -> None:
+        try:
+            pickled = _pickle_unit(unit, self._own_modules)
+        except Exception as error:
+            self._finished.append((unit, f"this estimator cannot be sent to a worker: {describe(error)}"))
+            return
+        worker.unit, digest = unit, unit.inputs.digest
+        try:
+            if digest not in worker.data:
+                data = pickle.dumps(unit.inputs, pickle.HIGHEST_PROTOCOL)
+                worker.data[digest] = self._client.scatter(data, workers=[worker.address], hash=False, direct=False)
+            self._submit(worker, attempt_pickled, pickled, worker.data[digest], get_config())
+        except Exception as error:  # Dask has many names for a worker or a scheduler that has just gone
+            self._drop(worker, WorkerDeath(describe(error)))
 
-    def _start(self, worker: _Worker, function: Callable[..., Any], *arguments: Any) -> None:
+    def _submit(self, worker: _DaskWorker, function: Callable[..., Any], *arguments: Any) -> None:
         worker.future = self._client.submit(function, *arguments, workers=[worker.address], pure=False)
-        worker.future.add_done_callback(lambda future: self._news.set())
+        worker.future.add_done_callback(lambda future: self._any_done.set())
 
     def _refresh_workers(self) -> None:
         """Drop the workers that have left, and ask the new ones what software they have."""
@@ -123,10 +129,10 @@ class DaskWorkers(Workers):
         for address in threads.keys() - self._workers.keys():
             if threads[address] > 1:
                 logger.info("Worker %s has %d threads, and units use one of them.", address, threads[address])
-            self._workers[address] = _Worker(address)
-            self._start(self._workers[address], remote.software)
+            self._workers[address] = _DaskWorker(address)
+            self._submit(self._workers[address], software)
 
-    def _collect(self, worker: _Worker, future: Future) -> None:
+    def _collect(self, worker: _DaskWorker, future: Future) -> None:
         try:
             result = future.result(_SECONDS_TO_FETCH)
         except (CancelledError, TimeoutError):
@@ -135,37 +141,31 @@ class DaskWorkers(Workers):
             if worker.unit is None:
                 self._refuse(worker, f"it, or the scheduler, cannot run pacda ({describe(error)})")
             else:
-                self._drop(worker, Lost(describe(error)))
+                self._drop(worker, WorkerDeath(describe(error)))
         else:
-            if worker.unit is None:
-                self._vet(worker, result)
-            else:
+            if worker.unit is not None:
                 self._finished.append((worker.unit, result))
+            elif name := next((name for name, ours in software().items() if result.get(name) != ours), None):
+                self._refuse(worker, f"it has {name} {result.get(name)}, and this run has {software()[name]}")
+            else:
+                self._ever_accepted = True
         worker.future = worker.unit = None
 
-    def _vet(self, worker: _Worker, theirs: dict[str, str]) -> None:
-        for name, ours in remote.software().items():
-            if theirs.get(name) != ours:
-                self._refuse(worker, f"it has {name} {theirs.get(name)}, and this run has {ours}")
-                return
-        worker.accepted = self._ever_accepted = True
-
-    def _refuse(self, worker: _Worker, reason: str) -> None:
-        worker.refusal = reason
+    def _refuse(self, worker: _DaskWorker, reason: str) -> None:
+        worker.refused = True
         logger.warning("worker %s is not used: %s", worker.address, reason)
 
-    def _drop(self, worker: _Worker, lost: Lost) -> None:
-        """If it turns out to be alive, the next refresh takes it for a new worker."""
+    def _drop(self, worker: _DaskWorker, death: WorkerDeath) -> None:
+        """If the worker turns out to be alive, the next refresh takes it for a new one."""
         del self._workers[worker.address]
         if worker.unit is not None:
-            self._finished.append((worker.unit, lost))
+            self._finished.append((worker.unit, death))
 
     def _require_workers(self) -> None:
-        workers = self._workers.values()
-        if workers and not self._ever_accepted and all(worker.refusal for worker in workers):
-            raise UserError(f"no worker at {self._scheduler} can be used; start them from this run's environment")
-        if not all(worker.refusal for worker in workers):
+        if not all(worker.refused for worker in self._workers.values()):
             self._alone_since = None
+        elif self._workers and not self._ever_accepted:
+            raise UserError(f"no worker at {self._scheduler} can be used; start them from this run's environment")
         elif self._alone_since is None:
             self._alone_since = time.monotonic()
             logger.info("Waiting up to %g s for a worker to join %s.", self._patience, self._scheduler)
@@ -177,7 +177,7 @@ class DaskWorkers(Workers):
 
 
 @contextmanager
-def start_cluster(n_jobs: int) -> Iterator[Client]:
+def _start_cluster(n_jobs: int) -> Iterator[Client]:
     with ExitStack() as stack:
         with deferring_interrupts():
             cluster = LocalCluster(
@@ -197,9 +197,9 @@ def start_cluster(n_jobs: int) -> Iterator[Client]:
 
 
 @contextmanager
-def join_cluster(address: str) -> Iterator[Client]:
+def _join_cluster(address: str) -> Iterator[Client]:
     _check_address(address)
-    # It would log the loss of the scheduler, which is reported anyway, as a page of traceback.
+    # Dask would log the loss of the scheduler as a page of traceback, and pacda reports it anyway.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         asyncio.run(_probe(address))

@@ -4,7 +4,7 @@ The loader makes fewer implicit conversions than YAML's own, and limits nesting 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ import yaml
 
 from pacda.core.errors import UserError, unknown
 from pacda.core.settings import TRUTH, Location, SettingError, YesOrNo, as_list
-from pacda.experiment.algorithms import Entry
 from pacda.io.files import opened, peek, text_lines
 from pacda.io.limits import MAX_DEPTH
 
@@ -24,11 +23,14 @@ _MOST_EXPANDED = 2**21
 _MOST_DIGITS = 100
 
 
-class Document:
-    """A config's values, and where each was given."""
+class ConfigDocument:
+    """A config's values, and where each was given.
 
-    def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
-        self.path = path
+    `entry_keys` are an algorithm's keys. They tell `algorithm.folds` from `algorithms.DALC.folds` in an override.
+    """
+
+    def __init__(self, path: Path, overrides: Sequence[str], entry_keys: Container[str]) -> None:
+        self.path, self._entry_keys = path, entry_keys
         self._root, self.values = _load_yaml(_read_text(path), str(path), numbered=True)
         if not isinstance(self.values, dict):
             raise UserError(f"{path}: a config needs the keys `task` and `algorithms`")
@@ -67,7 +69,7 @@ class Document:
                 parts[0] if str(name).lower() in _ALGORITHM_KEYS else name: given for name, given in self.values.items()
             }
             if len(parts) > 1 and isinstance(entries := self.values.get(parts[0]), str | dict):
-                self.values[parts[0]] = entries if parts[1].lower() in Entry.model_fields else as_list(entries)
+                self.values[parts[0]] = entries if parts[1].lower() in self._entry_keys else as_list(entries)
         self.values, location = _replaced(self.values, parts, value, f"--set {override}")
         self._overridden[location] = override
 
@@ -123,7 +125,7 @@ def _read_text(path: Path) -> str:
 def _load_yaml(text: str, origin: str, numbered: bool) -> tuple[Any, Any]:
     """The root node, which knows the line of each value, and the values."""
     try:
-        loader = _Loader(text)
+        loader = _ConfigLoader(text)
         root = loader.get_single_node()
         return root, root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
@@ -134,7 +136,7 @@ def _load_yaml(text: str, origin: str, numbered: bool) -> tuple[Any, Any]:
         raise UserError(f"{origin}: {str(error).splitlines()[0]}") from None
 
 
-def _fault(problem: str, place: Any) -> yaml.MarkedYAMLError:
+def _error_at(problem: str, place: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
 
 
@@ -145,7 +147,7 @@ class _Extent(NamedTuple):
     depth: int
 
 
-class _Loader(yaml.SafeLoader):
+class _ConfigLoader(yaml.SafeLoader):
     """Reads 1e6 as a number, a date or 1:30 as text and `no` as a `YesOrNo`, and refuses a key that is given twice."""
 
     def __init__(self, text: str) -> None:
@@ -164,7 +166,7 @@ class _Loader(yaml.SafeLoader):
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event, too_deep = self.peek_event(), f"this is nested deeper than the limit of {MAX_DEPTH}"
         if self._depth >= MAX_DEPTH:
-            raise _fault(too_deep, event)
+            raise _error_at(too_deep, event)
         self._depth += 1
         node = super().compose_node(parent, index)
         assert node is not None
@@ -172,11 +174,11 @@ class _Loader(yaml.SafeLoader):
         if not isinstance(event, yaml.AliasEvent):
             self._extents[node] = self._extent(node)
         elif node not in self._extents:
-            raise _fault(f"the alias *{event.anchor} is inside the value that it stands for", event)
+            raise _error_at(f"the alias *{event.anchor} is inside the value that it stands for", event)
         if self._depth + self._extents[node].depth > MAX_DEPTH:
-            raise _fault(too_deep, event)
+            raise _error_at(too_deep, event)
         if self._extents[node].characters > _MOST_EXPANDED:
-            raise _fault(f"aliases expand this to more than the limit of {_MOST_EXPANDED:,} characters", event)
+            raise _error_at(f"aliases expand this to more than the limit of {_MOST_EXPANDED:,} characters", event)
         return node
 
     def _extent(self, node: yaml.Node) -> _Extent:
@@ -192,7 +194,7 @@ class _Loader(yaml.SafeLoader):
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.tag != _MERGE:
                 if key.value in seen:
-                    raise _fault(f"{key.value!r} is given twice, first on line {seen[key.value]}", key)
+                    raise _error_at(f"{key.value!r} is given twice, first on line {seen[key.value]}", key)
                 seen[key.value] = key.start_mark.line + 1
         return node
 
@@ -200,11 +202,11 @@ class _Loader(yaml.SafeLoader):
         try:
             return super().construct_object(node, deep)
         except (LookupError, TypeError, ValueError, OverflowError):  # PyYAML trusts a tag such as !!bool
-            raise _fault(f"this is not a valid {node.tag.rpartition(':')[2]}", node) from None
+            raise _error_at(f"this is not a valid {node.tag.rpartition(':')[2]}", node) from None
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
         if re.search("[\0\ud800-\udfff]", text := self.construct_yaml_str(node)):
-            raise _fault(f"{text!r:.60} has a character that no file or name can hold", node)
+            raise _error_at(f"{text!r:.60} has a character that no file or name can hold", node)
         return text
 
     def construct_yes_or_no(self, node: yaml.ScalarNode) -> YesOrNo:
@@ -215,16 +217,16 @@ class _Loader(yaml.SafeLoader):
     def construct_decimal(self, node: yaml.ScalarNode) -> int:
         # YAML would read 010 as 8, and [1,000] as two values.
         if re.fullmatch(r"[-+]?0\d+", node.value):
-            raise _fault(f"write {node.value} without its leading zero (in a list, a comma separates values)", node)
+            raise _error_at(f"write {node.value} without its leading zero (in a list, a comma separates values)", node)
         if len(node.value) > _MOST_DIGITS:
-            raise _fault(f"this number is longer than the limit of {_MOST_DIGITS} digits", node)
+            raise _error_at(f"this number is longer than the limit of {_MOST_DIGITS} digits", node)
         return self.construct_yaml_int(node)
 
 
-_Loader.add_constructor(_YES_OR_NO, _Loader.construct_yes_or_no)
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
-_Loader.add_constructor("tag:yaml.org,2002:str", _Loader.construct_text)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_text)
-_Loader.add_implicit_resolver(
+_ConfigLoader.add_constructor(_YES_OR_NO, _ConfigLoader.construct_yes_or_no)
+_ConfigLoader.add_constructor("tag:yaml.org,2002:int", _ConfigLoader.construct_decimal)
+_ConfigLoader.add_constructor("tag:yaml.org,2002:str", _ConfigLoader.construct_text)
+_ConfigLoader.add_constructor("tag:yaml.org,2002:timestamp", _ConfigLoader.construct_text)
+_ConfigLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d++\.?\d*+|\.\d++)[eE][-+]?\d+$"), list("-+.0123456789")
 )

@@ -8,7 +8,8 @@ import itertools
 import logging
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -71,10 +72,25 @@ def displaced(folder: Path, plan: Plan) -> list[Path]:
     ]
 
 
+def displacement_notice(folder: Path, leaving: Sequence[Path], before_download: bool) -> str:
+    """What to tell the user before a run displaces these files. It is empty if there is nothing to tell."""
+    found, kept, lines = read_folder(folder), _next_backup(folder), []
+    if leaving:
+        labels = Counter(getattr(found.get(path), "algorithm", "unreadable") for path in leaving)
+        lines += [
+            f"This run displaces {len(leaving)} of the {len(found)} records in {folder}, which are of another config "
+            f"or other data ({', '.join(f'{label}: {count}' for label, count in labels.items())}).",
+            f"It first keeps that experiment whole in {kept}. To leave it in place, give another --out.",
+        ]
+    if before_download and len(found) > len(leaving):
+        lines.append(f"{len(found) - len(leaving)} records in {folder} stay only if the data turn out to be theirs.")
+    return "\n".join(lines)
+
+
 def adopt_plan(folder: Path, plan: Plan) -> None:
     """Write the plan and remove what it displaces, after saving a copy of the earlier experiment."""
     if leaving := displaced(folder, plan):
-        _keep(folder)
+        _back_up(folder)
     # The plan is written first, so that tables leave out the displaced records even if this run is killed.
     write(folder / PLAN_FILE, plan)
     for path in leaving:
@@ -88,7 +104,7 @@ def restore(kept: Path) -> Path:
         raise UserError(f"{kept} is not a displaced experiment, which is a numbered folder in <out>/<name>/{_REPLACED}")
     with claimed(folder := kept.parent.parent):
         if _files(folder):
-            _keep(folder)
+            _back_up(folder)
         (folder / PLAN_FILE).unlink(missing_ok=True)
         for path, found in read_folder(folder).items():
             if isinstance(found, Record):  # what cannot be read may be the user's own file
@@ -97,15 +113,15 @@ def restore(kept: Path) -> Path:
     return folder
 
 
-def next_backup(folder: Path) -> Path:
+def _next_backup(folder: Path) -> Path:
     """Where the experiment in `folder` would be kept. The highest number is the latest."""
     numbers = [int(path.name) for path in folder.glob(f"{_REPLACED}/*") if path.name.isdecimal()]
     return folder / _REPLACED / str(max(numbers, default=0) + 1)
 
 
-def _keep(folder: Path) -> None:
+def _back_up(folder: Path) -> None:
     # The copy gets its number only when it is whole, and until then nothing else has changed.
-    kept, partial = next_backup(folder), folder / _REPLACED / ".partial"
+    kept, partial = _next_backup(folder), folder / _REPLACED / ".partial"
     shutil.rmtree(partial, ignore_errors=True)
     _copy(_files(folder), partial)
     partial.rename(kept)

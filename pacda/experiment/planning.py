@@ -1,27 +1,210 @@
-"""What a run will do: its trials, the work left, and the earlier records that it keeps or displaces.
+"""A run's trials, and the plan of its table. Whatever is wrong with the data is found here, before any fit."""
 
-Whatever is wrong with the data is found here, before any fit.
-"""
-
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
+from pacda.auto.bound_search import count_priors
 from pacda.core.errors import UserError
 from pacda.core.settings import SettingError
-from pacda.experiment.algorithms import Algorithm, resolve
-from pacda.experiment.config import Config, task_seed
-from pacda.experiment.folder import displaced, next_backup
-from pacda.experiment.records import Plan, Record, entry_name, read_folder
-from pacda.experiment.trial import AlgorithmTrial
-from pacda.experiment.units import Cache, fingerprint
-from pacda.selection.validation import Validation
+from pacda.experiment.config import Algorithm, Config, resolve, task_seed
+from pacda.experiment.records import CellResults, Plan, Record, Scores, entry_name, read_folder
+from pacda.experiment.units import (
+    FinalUnit,
+    Fitted,
+    Outcome,
+    Unit,
+    ValidationUnit,
+    code_fingerprint,
+    fingerprint,
+    versions,
+)
+from pacda.model.fitting import tuned
+from pacda.selection.plan import SearchPlan
+from pacda.selection.rules import RULES
+from pacda.selection.validation import Search, Validation, by_cell
 from pacda.tasks.store import DataFile, Store
-from pacda.tasks.task import DataLocations
+from pacda.tasks.task import DataLocations, Inputs, Task, digest
+
+
+@dataclass(frozen=True, eq=False)
+class AlgorithmTrial:
+    """One column on one row in one repeat: the units that it needs, and the record that they add up to."""
+
+    config: Config
+    row: str
+    repeat: int
+    seed: int
+    task: Task
+    algorithm: Algorithm
+    stored_entry: dict[str, object] | None = None
+    """The algorithm's config as an older record of this trial stores it, so that the record keeps its key."""
+
+    def __str__(self) -> str:
+        repeat = f", repeat {self.repeat}" if self.config.repeats > 1 else ""
+        return f"{self.algorithm.label} on {self.row}{repeat}"
+
+    @cached_property
+    def key(self) -> str:
+        """Names the record: it changes with the data and the config, but not with the code."""
+        labels = digest(self.task.evaluation.y)
+        return fingerprint(self._setup, self.row, self.repeat, self._entry, labels, self.task.scored_on)
+
+    @cached_property
+    def plan(self) -> SearchPlan | None:
+        """None if the algorithm uses no folds."""
+        algorithm, problem = self.algorithm, self.inputs.problem
+        if algorithm.select not in RULES:
+            return None
+        return SearchPlan.of(self._estimator, algorithm.cells, algorithm.select, problem, algorithm.folds, self.seed)
+
+    @cached_property
+    def validation_units(self) -> list[ValidationUnit]:
+        """Empty under successive halving, where each fold waits for the one before, so the search is one final unit."""
+        if (plan := self.plan) is None or plan.rule.halves:
+            return []
+        units = []
+        for k, step in enumerate(plan.steps):
+            key = self._key(step.measure, len(plan.folds), k // len(plan.blocks), step.cells)
+            n_fits = len(step.cells) * (2 if step.measure == "reverse_cv" else 1)
+            units.append(ValidationUnit(key, self.inputs, step.estimator, n_fits, step))
+        return units
+
+    def final_unit(self, validations: Sequence[Validation]) -> FinalUnit:
+        """The unit that gives the model to be scored. Raises UserError if every cell failed."""
+        algorithm, inputs, plan, assumed = self.algorithm, self.inputs, self.plan, self.algorithm.assumed
+        search_key = self._key(algorithm.select, algorithm.grid, algorithm.folds, algorithm.bound, assumed)
+        if (options := algorithm.bound) is not None:
+            search, n_fits = tuned(algorithm, self.seed, **options), len(algorithm.cells) * len(options["prior_scales"])
+            return FinalUnit(search_key, inputs, search, n_fits, (), {"delta": options["delta"], **assumed})
+        if plan and plan.rule.halves:
+            # The folds are passed on, because the task decides which rows share one.
+            n_source = inputs.problem.source.stop
+            splits = [(fold.source[fold.source < n_source], fold.held_out) for fold in plan.folds]
+            search = tuned(algorithm, self.seed, cv=splits)
+            return FinalUnit(search_key, inputs, search, 4 * len(algorithm.cells), (), {"n_priors": 1, **assumed})
+        cells = [algorithm.cells[k] for k in (plan.picks(Search.gather(plan.blocks, validations)) if plan else [0])]
+        # A certificate pays for each prior that the cells were chosen among.
+        options = {"n_priors": count_priors(algorithm.cells, getattr(self._estimator, "free_params", ())), **assumed}
+        return FinalUnit(self._key("refit", cells, options), inputs, self._estimator, len(cells), cells, options)
+
+    def advance(self, outcomes: Mapping[str, Outcome]) -> Sequence[Unit] | Record:
+        """Given the outcomes so far, by their units' keys: the units that it needs next, or at last its record."""
+        if missing := [unit for unit in self.validation_units if unit.key not in outcomes]:
+            return missing
+        found = [outcomes[unit.key] for unit in self.validation_units]
+        if failures := [each for each in found if isinstance(each, str)]:
+            return self._record([], failures[0])
+        validations = [each for each in found if isinstance(each, Validation)]
+        try:
+            unit = self.final_unit(validations)
+        except UserError as error:
+            return self._record(validations, str(error))
+        final = outcomes.get(unit.key)
+        return self._record(validations, final) if isinstance(final, Fitted | str) else [unit]
+
+    def matching(self, record: object) -> "AlgorithmTrial":
+        """This trial under the key of `record`, if that is its own result from before the config gained a key."""
+        if not isinstance(record, Record) or record.key == self.key or not _is_of(record, self.algorithm):
+            return self
+        older = replace(self, stored_entry=record.entry)
+        return older if older.key == record.key else self
+
+    def _record(self, validations: Sequence[Validation], final: Fitted | str) -> Record:
+        """Score the predictions. `final` is the final unit's result, or the reason why there is none."""
+        config, task, cells = self.config, self.task, self.algorithm.cells
+        blocks, parts = self.plan.blocks if self.plan else [list(range(len(cells)))], validations
+        if isinstance(final, Fitted) and final.cells:
+            parts = [final.cells]
+        search = Search.gather(blocks, parts) if parts else None
+        record = Record(
+            key=self.key,
+            experiment=config.name,
+            task=self.row,
+            algorithm=self.algorithm.label,
+            repeat=self.repeat,
+            select=self.algorithm.select,
+            scored_on=task.scored_on,
+            n_scored=len(task.evaluation.y),
+            config={
+                "name": config.name,
+                "seed": config.seed,
+                "repeats": config.repeats,
+                "task": config.task.recorded(),
+                "algorithm": self._entry,
+            },
+            checksums={**task.checksums, "inputs": self.inputs.digest},
+            versions={**versions(), "code": self._code},
+        )
+        if search:
+            record.cells = self._cells(search, by_cell(blocks, [task.error(part.predictions) for part in parts]))
+        if isinstance(final, str):
+            record.failure = final
+            return record
+
+        searching, refitting = sum(each.seconds for each in validations), final.seconds
+        if final.best is not None:  # the one unit was the search
+            record.selected_cell, searching, refitting = final.best, refitting, searching
+        elif self.plan and search:
+            record.selected_cell = self.plan.picks(search)[0]
+        record.error, record.selected = float(task.error(final.predictions)), dict(cells[record.selected_cell or 0])
+        record.n_iter, record.stop_reason = final.n_iter, final.stop_reason or None
+        record.warnings = [*(search.warnings() if search else []), *final.warnings]
+        if config.keep_scores:
+            record.scores = Scores.of(task.evaluation.y, final.predictions, final.scores)
+        record.notes, record.certificate = final.notes, final.certificate
+        record.seconds = {"search": round(float(searching), 3), "refit": round(float(refitting), 3)}
+        return record
+
+    def _cells(self, search: Search, errors: np.ndarray) -> CellResults:
+        failed = np.isnan(search.risks)
+        risk, oracle = (
+            [None if skip else round(float(value), 8) for value, skip in zip(values, failed, strict=True)]
+            for values in (search.risks, errors.mean(axis=1))
+        )
+        return CellResults(
+            params={name: [cell[name] for cell in self.algorithm.cells] for name in self.algorithm.grid},
+            risk=risk,
+            oracle=oracle,
+            collapsed_folds=search.collapsed.sum(axis=1).tolist(),
+            n_iter=search.n_iter.tolist(),
+            stop_reason=search.stop_reason.tolist(),
+            failure=search.failures,
+        )
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.task.inputs_with(self.algorithm.labels)
+
+    @property
+    def _entry(self) -> dict[str, object]:
+        return self.stored_entry or self.algorithm.as_config()
+
+    @cached_property
+    def _estimator(self) -> BaseEstimator:
+        return self.algorithm.seeded(self.seed)
+
+    @cached_property
+    def _code(self) -> str:
+        algorithm = self.algorithm
+        parts = [part for part in algorithm.estimator.get_params().values() if hasattr(part, "get_params")]
+        return code_fingerprint(algorithm.builder, *map(type, [algorithm.estimator, *parts]))
+
+    @cached_property
+    def _setup(self) -> str:
+        algorithm = self.algorithm
+        return fingerprint(self.inputs.digest, self.seed, algorithm.name, sorted(algorithm.params.items()))
+
+    def _key(self, *details: object) -> str:
+        """A unit's cache key. It adds what is known of the features, which the data's digest leaves out."""
+        info = self.inputs.problem.feature_info
+        kinds = info and digest(info.kinds)
+        return fingerprint(self._code, self._setup, self.inputs.fitted_features, kinds, *details)
 
 
 def downloads_needed(config: Config, store: Store) -> list[DataFile]:
@@ -57,50 +240,26 @@ def _checked(trial: AlgorithmTrial) -> AlgorithmTrial:
     return trial
 
 
-class Workload(NamedTuple):
-    """What a run has to do. Refits count at their most, since two searches may yet choose the same cell."""
-
-    n_units: int
-    n_fits: int
-    n_cached: int
-
-
-def workload(trials: Sequence[AlgorithmTrial], cache: Cache) -> Workload:
-    """A unit that several trials need counts once."""
-    fits: dict[str, int | None] = {}  # None for a unit that is cached
-    for trial in trials:
-        keys = [unit.key for unit in trial.validation_units]
-        cached = list(map(cache.load, keys))
-        for unit, found in zip(trial.validation_units, cached, strict=True):
-            fits.setdefault(unit.key, None if found else unit.n_fits)
-        if all(cached):
-            final = trial.final_unit([found for found in cached if isinstance(found, Validation)])
-            fits.setdefault(final.key, None if cache.load(final.key) else final.n_fits)
-        else:  # the refit's key is not known yet, but equal searches end in the same one
-            fits.setdefault(fingerprint(keys, {**trial.algorithm.as_config(), "label": None}), 1)
-    left = [n_fits for n_fits in fits.values() if n_fits is not None]
-    return Workload(len(left), sum(left), len(fits) - len(left))
-
-
-def recognise(trials: Sequence[AlgorithmTrial], folder: Path) -> list[AlgorithmTrial]:
-    """The trials, each under the key of its record in `folder`, if that is of the same config and data.
-
-    A key hashes the config as it was stored, and an older record lacks the config's newer keys.
-    """
+def make_plan(config: Config, trials: Sequence[AlgorithmTrial], folder: Path) -> tuple[Plan, list[AlgorithmTrial]]:
+    """The plan of the table, and its trials. One that has an older record in `folder` takes that record's key."""
     found = read_folder(folder)
-
-    def recognised(trial: AlgorithmTrial) -> AlgorithmTrial:
-        record = found.get(folder / entry_name(trial.row, trial.algorithm.label, trial.repeat))
-        if isinstance(record, Record) and record.key != trial.key and _is_of(record, trial.algorithm):
-            older = replace(trial, stored_entry=record.entry)
-            return older if older.key == record.key else trial
-        return trial
-
-    return list(map(recognised, trials))
+    paths = [folder / entry_name(trial.row, trial.algorithm.label, trial.repeat) for trial in trials]
+    trials = [trial.matching(found.get(path)) for trial, path in zip(trials, paths, strict=True)]
+    plan = Plan(
+        name=config.name,
+        description=config.description,
+        task=config.task.name,
+        rows=config.task.rows(),
+        columns={algorithm.label: algorithm.select for algorithm in config.algorithms},
+        repeats=config.repeats,
+        keys=[trial.key for trial in trials],
+        sweep={row: values for row in config.task.rows() if (values := config.task.swept(row))},
+    )
+    return plan, trials
 
 
 def _is_of(record: Record, algorithm: Algorithm) -> bool:
-    """Whether the record's entry, with today's defaults for what it lacks, is this one."""
+    """Whether the record was made by this algorithm, taking today's default for any key that it lacks."""
     if record.entry.get("name") != algorithm.name:  # resolving it would import a module that the config does not name
         return False
     try:
@@ -128,35 +287,3 @@ def likely_displaced(config: Config, downloads: Sequence[DataFile], folder: Path
         )
 
     return [path for path, found in read_folder(folder).items() if isinstance(found, Record) and not may_stay(found)]
-
-
-def notice(folder: Path, leaving: Sequence[Path], before_download: bool = False) -> str:
-    """What to tell the user before a run displaces these files. It is empty if there is nothing to tell."""
-    found, kept, lines = read_folder(folder), next_backup(folder), []
-    if leaving:
-        labels = Counter(getattr(found.get(path), "algorithm", "unreadable") for path in leaving)
-        lines += [
-            f"This run displaces {len(leaving)} of the {len(found)} records in {folder}, which are of another config "
-            f"or other data ({', '.join(f'{label}: {count}' for label, count in labels.items())}).",
-            f"It first keeps that experiment whole in {kept}. To leave it in place, give another --out.",
-        ]
-    if before_download and len(found) > len(leaving):
-        lines.append(f"{len(found) - len(leaving)} records in {folder} stay only if the data turn out to be theirs.")
-    return "\n".join(lines)
-
-
-def would_displace(config: Config, trials: Sequence[AlgorithmTrial], folder: Path) -> list[Path]:
-    return displaced(folder, make_plan(config, recognise(trials, folder)))
-
-
-def make_plan(config: Config, trials: Sequence[AlgorithmTrial]) -> Plan:
-    return Plan(
-        name=config.name,
-        description=config.description,
-        task=config.task.name,
-        rows=config.task.rows(),
-        columns={algorithm.label: algorithm.select for algorithm in config.algorithms},
-        repeats=config.repeats,
-        keys=[trial.key for trial in trials],
-        sweep={row: values for row in config.task.rows() if (values := config.task.swept(row))},
-    )

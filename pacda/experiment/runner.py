@@ -1,145 +1,185 @@
-"""Runs an experiment's trials, and writes each record as soon as it is complete."""
+"""`pacda run`: from a checked config to its records, each written as soon as it is complete."""
 
 import logging
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from joblib import cpu_count
+
 from pacda.core.errors import UserError
+from pacda.core.progress import progress
 from pacda.experiment.config import Config
-from pacda.experiment.folder import adopt_plan
-from pacda.experiment.planning import make_plan, recognise
+from pacda.experiment.folder import adopt_plan, claimed, displaced, displacement_notice
+from pacda.experiment.planning import AlgorithmTrial, downloads_needed, likely_displaced, make_plan, make_trials
 from pacda.experiment.records import Record, record_name, write
-from pacda.experiment.trial import AlgorithmTrial
-from pacda.experiment.units import Cache, Fitted, Outcome, Unit
-from pacda.experiment.workers import Lost, Workers
+from pacda.experiment.units import Cache, FinalUnit, Outcome, Unit, fingerprint
+from pacda.experiment.workers import LokyWorkers, WorkerDeath, Workers
+from pacda.selection.rules import NONE
 from pacda.selection.validation import Validation
+from pacda.tasks.store import Store
 
 logger = logging.getLogger(__name__)
 
-_MOST_TRIES = 3
+_MOST_TRIES = 3  # of a unit whose worker dies
 
 
-class Schedule:
-    """Which units can start, and which trials are waiting for them.
-
-    A unit that several trials need is queued once. A trial's outcomes are held only until its record is made.
-    """
-
-    def __init__(self, trials: Sequence[AlgorithmTrial]) -> None:
-        self.queue: deque[Unit] = deque()
-        self.waiting: dict[str, list[AlgorithmTrial]] = {}
-        self._missing: dict[AlgorithmTrial, int] = {}
-        self._outcomes: dict[AlgorithmTrial, dict[str, Outcome]] = defaultdict(dict)
-        self._validations: dict[AlgorithmTrial, list[Validation]] = {}
-        for trial in trials:
-            units: dict[str, Unit] = {unit.key: unit for unit in trial.validation_units}
-            self._missing[trial] = len(units)
-            for unit in units.values() or [trial.final_unit([])]:
-                if self._is_first_to_need(trial, unit):
-                    self.queue.append(unit)
-
-    def is_final(self, unit: Unit) -> bool:
-        """Whether the unit ends a trial. Another trial may yet turn out to end with the same one."""
-        return any(self._missing[trial] == 0 for trial in self.waiting[unit.key])
-
-    def advance(self, unit: Unit, outcome: Outcome) -> Iterator[tuple[AlgorithmTrial, Record]]:
-        """Take in a unit's outcome, and yield the records of the trials for which it was the last."""
-        for trial in self.waiting.pop(unit.key):
-            if self._missing[trial] == 0:
-                assert isinstance(outcome, Fitted | str)
-                yield trial, trial.record(self._validations.pop(trial, []), outcome)
-                continue
-            self._outcomes[trial][unit.key] = outcome
-            self._missing[trial] -= 1
-            if self._missing[trial] == 0 and (failure := self._queue_final(trial)) is not None:
-                yield trial, trial.record(self._validations.pop(trial, []), failure)
-
-    def _is_first_to_need(self, trial: AlgorithmTrial, unit: Unit) -> bool:
-        self.waiting.setdefault(unit.key, []).append(trial)
-        return len(self.waiting[unit.key]) == 1
-
-    def _queue_final(self, trial: AlgorithmTrial) -> str | None:
-        """Put the trial's refit at the head of the queue, or return the reason why it has none."""
-        by_key = self._outcomes.pop(trial)
-        outcomes = [by_key[unit.key] for unit in trial.validation_units]
-        if failures := [outcome for outcome in outcomes if isinstance(outcome, str)]:
-            return failures[0]
-        self._validations[trial] = [outcome for outcome in outcomes if isinstance(outcome, Validation)]
-        try:
-            unit = trial.final_unit(self._validations[trial])
-        except UserError as error:
-            return str(error)
-        if self._is_first_to_need(trial, unit):
-            self.queue.appendleft(unit)
-        return None
-
-
-def run_trials(
-    config: Config,
-    trials: Sequence[AlgorithmTrial],
-    folder: Path,
-    cache: Cache,
-    workers: Workers,
-    on_computed: Callable[[Unit], None],
-) -> Generator[tuple[AlgorithmTrial, Record], None, None]:
-    """Yield each trial with its record, once that is in `folder`. A failed trial does not stop the others.
-
-    `workers` are closed at the end. To keep other runs out, hold `claimed(folder)`.
-    """
-    with closing(workers):
-        cache.prepare()
-        trials = recognise(trials, folder)
-        adopt_plan(folder, make_plan(config, trials))
-        schedule = Schedule(trials)
-        trials_left = Counter(trial.inputs.digest for trial in trials)
-        for unit, outcome in _outcomes(schedule, cache, workers, on_computed):
-            for trial, record in schedule.advance(unit, outcome):
-                write(folder / record_name(record), record)
-                trials_left[trial.inputs.digest] -= 1
-                if trials_left[trial.inputs.digest] == 0:
-                    workers.forget(trial.inputs)
-                yield trial, record
-
-
-def dask_workers(scheduler: str | None, n_jobs: int, own_code: Path, patience: float) -> Workers:
-    """The workers of `scheduler`, or else those of a new local cluster of `n_jobs`.
-
-    They are sent the modules that were imported from the folder `own_code`. The run gives up after `patience` seconds
-    without a worker.
-    """
+def start_workers(config: Config, n_jobs: int | None, on_dask: bool, scheduler: str | None, patience: float) -> Workers:
+    """All cores by default. `scheduler` and `patience` are those of `DaskWorkers`."""
+    n_jobs = n_jobs or cpu_count()
+    if not on_dask and scheduler is None:
+        return Workers() if n_jobs == 1 else LokyWorkers(n_jobs)
     if find_spec("distributed") is None:
         raise UserError("the Dask backend needs the `dask` extra: in pacda's folder, pip install '.[dask]'")
-    from pacda.experiment.dask import DaskWorkers, join_cluster, start_cluster
+    from pacda.experiment.dask import DaskWorkers
 
-    return DaskWorkers(start_cluster(n_jobs) if scheduler is None else join_cluster(scheduler), own_code, patience)
+    return DaskWorkers(scheduler, n_jobs, config.folder, patience)
 
 
-def _outcomes(
-    schedule: Schedule, cache: Cache, workers: Workers, on_computed: Callable[[Unit], None]
-) -> Iterator[tuple[Unit, Outcome]]:
-    """Each unit that the schedule queues, with its outcome from the cache or from a worker."""
-    queue, tries = schedule.queue, Counter[str]()
-    uncached: dict[str, Outcome] = {}  # the cache keeps no failure, yet a later trial may ask for the same unit
-    while schedule.waiting:
-        known = (uncached.get(queue[0].key) or cache.load(queue[0].key)) if queue else None
-        if known is not None:
-            yield queue.popleft(), known
-        elif queue and not workers.full:
-            workers.submit(queue.popleft())
+class Runner:
+    """Runs a config into `<out>/<name>/`. With `force`, it computes even the units that are cached."""
+
+    def __init__(self, config: Config, store: Store, out: Path, force: bool = False) -> None:
+        self.config, self.store = config, store
+        self.folder, self.cache = out / config.name, Cache(out / ".cache", reuse=not force)
+
+    def dry_run(self) -> str:
+        """What `run` would download, compute and displace."""
+        config, folder = self.config, self.folder
+        lines = [f"Experiment: {config.name}", f"Tasks: {', '.join(config.task.rows())}", f"Repeats: {config.repeats}"]
+        for each in config.algorithms:
+            rule = "by the lowest bound" if each.bound else f"{each.select} with {each.folds} folds"
+            lines.append(f"  {each.label}: {'one fit' if each.select == NONE else f'{len(each.cells)} cells, {rule}'}")
+        if downloads := downloads_needed(config, self.store):
+            leaving = likely_displaced(config, downloads, folder)
+            lines.append(f"Would first download {len(downloads)} files to {self.store.folders[0]}.")
         else:
-            for unit, outcome in workers.wait():
-                if isinstance(outcome, Lost):
-                    tries[unit.key] += 1
-                    if tries[unit.key] < _MOST_TRIES:
+            plan, trials = make_plan(config, make_trials(config, self.store), folder)
+            leaving = displaced(folder, plan)
+            lines.append(f"{self._work_left(trials)[0]} Records would go to {folder}.")
+        return "\n".join([*lines, displacement_notice(folder, leaving, bool(downloads))]).rstrip()
+
+    def run(self, workers: Workers, confirm: Callable[[], None]) -> tuple[int, int]:
+        """Write every record, and return how many failed and how many there are. A failure stops no other trial.
+
+        `confirm` is called before an earlier experiment is displaced, and may raise to prevent that.
+        """
+        config, folder, announced = self.config, self.folder, []
+        if downloads := downloads_needed(config, self.store):
+            announced = likely_displaced(config, downloads, folder)
+            self._announce(announced, True, confirm if announced else None)
+            self.store.fetch(downloads)
+        trials = make_trials(config, self.store)
+        with claimed(folder):
+            plan, trials = make_plan(config, trials, folder)
+            if (leaving := displaced(folder, plan)) != announced:
+                self._announce(leaving, False, confirm if set(leaving) - set(announced) else None)
+            summary, n_fits = self._work_left(trials)
+            logger.info("%s: %s", config.name, summary)
+            self.cache.prepare()
+            adopt_plan(folder, plan)
+            with progress(config.name, n_fits) as advance:
+                return _Schedule(trials, folder, self.cache, workers).complete(advance), len(trials)
+
+    def _announce(self, leaving: Sequence[Path], before_download: bool, confirm: Callable[[], None] | None) -> None:
+        if notice := displacement_notice(self.folder, leaving, before_download):
+            logger.info("%s", notice)
+        if confirm:
+            confirm()
+
+    def _work_left(self, trials: Sequence[AlgorithmTrial]) -> tuple[str, int]:
+        """In words, and as the most fits that it can take. A unit that several trials need counts once."""
+        fits: dict[str, int] = {}  # 0 for a unit that is cached
+        for trial in trials:
+            keys = [unit.key for unit in trial.validation_units]
+            cached = list(map(self.cache.load, keys))
+            for unit, found in zip(trial.validation_units, cached, strict=True):
+                fits[unit.key] = 0 if found else unit.n_fits
+            if all(cached):
+                final = trial.final_unit([found for found in cached if isinstance(found, Validation)])
+                fits[final.key] = 0 if self.cache.load(final.key) else final.n_fits
+            else:  # the refit's key is not known yet, but equal searches end in the same one
+                fits[fingerprint(keys, {**trial.algorithm.as_config(), "label": None})] = 1
+        n_left, n_fits = sum(map(bool, fits.values())), sum(fits.values())
+        return f"{n_left:,} work units to run (up to {n_fits:,} fits), {len(fits) - n_left:,} cached.", n_fits
+
+
+class _Schedule:
+    """Gives each trial the outcomes of the units that it asks for, from the cache or else from the workers.
+
+    A trial starts only when a worker would otherwise be idle, so few trials hold their outcomes at any time.
+    """
+
+    def __init__(self, trials: Sequence[AlgorithmTrial], folder: Path, cache: Cache, workers: Workers) -> None:
+        self._folder, self._cache, self._workers = folder, cache, workers
+        self._unstarted, self._queue = deque(trials), deque[Unit]()
+        self._waiting: dict[str, list[AlgorithmTrial]] = {}  # by the key of a unit that is queued or running
+        self._n_awaited = Counter[AlgorithmTrial]()
+        self._outcomes: dict[AlgorithmTrial, dict[str, Outcome]] = defaultdict(dict)
+        # The cache keeps no failure, yet a later trial on the same data may ask for the same unit.
+        self._failed: dict[str, dict[str, Outcome]] = defaultdict(dict)
+        self._n_left_by_data = Counter(trial.inputs.digest for trial in trials)
+        self._n_failures = 0
+
+    def complete(self, advance: Callable[[int], None]) -> int:
+        """Write all the records, calling `advance` with each unit's fits. Returns the number of failed trials."""
+        deaths = Counter[str]()
+        while self._fill_queue() or self._waiting:
+            for unit, outcome in self._workers.compute(self._queued_units()):
+                if isinstance(outcome, WorkerDeath):
+                    deaths[unit.key] += 1
+                    if deaths[unit.key] < _MOST_TRIES:
                         logger.warning("a worker died (%s), and its unit will be tried again", outcome.cause)
-                        queue.appendleft(unit)
+                        self._queue.appendleft(unit)
                         continue
                     outcome = f"its worker died {_MOST_TRIES} times ({outcome.cause}), from a crash or a lack of memory"
-                saved = not isinstance(outcome, str) and cache.save(unit.key, outcome)
-                if not saved and schedule.is_final(unit):
-                    uncached[unit.key] = outcome
-                on_computed(unit)
-                yield unit, outcome
+                advance(unit.n_fits)
+                self._deliver(unit, outcome)
+        return self._n_failures
+
+    def _fill_queue(self) -> bool:
+        """Start trials until a unit is queued, and return whether one is."""
+        while self._unstarted and not self._queue:
+            self._resume(self._unstarted.popleft())
+        return bool(self._queue)
+
+    def _queued_units(self) -> Iterator[Unit]:
+        while self._fill_queue():
+            yield self._queue.popleft()
+
+    def _deliver(self, unit: Unit, outcome: Outcome) -> None:
+        if isinstance(outcome, str) or not self._cache.save(unit.key, outcome):
+            self._failed[unit.inputs.digest][unit.key] = outcome
+        for trial in self._waiting.pop(unit.key):
+            self._outcomes[trial][unit.key] = outcome
+            self._n_awaited[trial] -= 1
+            self._resume(trial)
+
+    def _resume(self, trial: AlgorithmTrial) -> None:
+        """Take the trial as far as known outcomes allow: to its record, or to units that it must wait for."""
+        while not self._n_awaited[trial]:
+            if isinstance(needed := trial.advance(self._outcomes[trial]), Record):
+                self._finish(trial, needed)
+                return
+            for unit in needed:
+                if known := self._failed[unit.inputs.digest].get(unit.key) or self._cache.load(unit.key):
+                    self._outcomes[trial][unit.key] = known
+                    continue
+                if unit.key not in self._waiting:  # a final unit goes first, so that its record is written soon
+                    self._queue.insert(0 if isinstance(unit, FinalUnit) else len(self._queue), unit)
+                self._waiting.setdefault(unit.key, []).append(trial)
+                self._n_awaited[trial] += 1
+
+    def _finish(self, trial: AlgorithmTrial, record: Record) -> None:
+        write(self._folder / record_name(record), record)
+        for warning in record.warnings:
+            logger.warning("%s: %s", trial, warning)
+        if record.failure:
+            self._n_failures += 1
+            logger.info("Failed: %s: %s", trial, record.failure)
+        del self._outcomes[trial]
+        self._n_left_by_data[data := trial.inputs.digest] -= 1
+        if not self._n_left_by_data[data]:
+            self._failed.pop(data, None)
+            self._workers.forget(data)

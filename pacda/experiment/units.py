@@ -6,11 +6,13 @@ that covers everything it was computed from.
 
 import hashlib
 import inspect
+import io
 import json
 import platform
 import sysconfig
 import time
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -37,13 +39,11 @@ from pacda.io.files import remove_partial_files, replacing
 from pacda.model.certifying import certify
 from pacda.selection.fitting import checked_predictions, diagnostics
 from pacda.selection.plan import refit
-from pacda.selection.search import ReverseSearchCV
 from pacda.selection.validation import Step, Validation
-from pacda.tasks.task import Inputs, digest
+from pacda.tasks.task import Inputs
 
 _MOST_DENSE_BYTES = 2**30
-_REFUSALS = TypeError, ValueError
-_SEAL = "_seal"
+_REFUSALS = TypeError, ValueError  # what scikit-learn's estimators raise if they take no sparse rows
 
 
 class Fitted(NamedTuple):
@@ -60,7 +60,7 @@ class Fitted(NamedTuple):
     best: int | None
     """The chosen cell, if the unit was a whole search."""
     cells: Validation | None = None
-    """Of a search by the bound, each cell's bound in place of its risk."""
+    """Under `select: bound`, every cell's result, with its bound in place of its risk."""
 
 
 Result = Validation | Fitted
@@ -69,87 +69,115 @@ Outcome = Result | str
 
 
 @dataclass(frozen=True)
-class ValidationUnit:
+class Unit(ABC):
     key: str
     inputs: Inputs
+    estimator: BaseEstimator
+    n_fits: int
+    """Its size on the progress bar."""
+
+    @abstractmethod
+    def compute(self) -> Result: ...
+
+    def attempt(self) -> Outcome:
+        """Compute on one thread, so that neither the load nor the rounding depends on the workers."""
+        try:
+            with threadpool_limits(1):
+                result = self.compute() if self._takes_its_rows() else self._compute_sparse_or_dense()
+            smallest_type = np.min_scalar_type(self.inputs.problem.y.max())
+            return result._replace(predictions=result.predictions.astype(smallest_type))
+        except (Exception, SystemExit) as error:  # an estimator that calls sys.exit must not end the run
+            return describe(error)
+
+    def _takes_its_rows(self) -> bool:
+        claims_sparse = hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.sparse
+        return claims_sparse or not sparse.issparse(self.inputs.scored)
+
+    def _compute_sparse_or_dense(self) -> Result:
+        """Try sparse rows, and then dense ones. Many estimators take sparse rows without a tag that says so."""
+        try:
+            result, names = self.compute(), tuple(error.__name__ for error in _REFUSALS)
+            if not isinstance(result, Validation) or not all(text.startswith(names) for text in result.failure):
+                return result
+            refusal = result.failure[0]
+        except _REFUSALS as error:
+            refusal = describe(error)
+        problem, scored = self.inputs.problem, self.inputs.scored
+        if (n_bytes := 8 * scored.shape[1] * (len(problem.domains) + scored.shape[0])) > _MOST_DENSE_BYTES:
+            raise UserError(f"it refuses sparse rows ({refusal}), and dense ones would take {n_bytes / 2**30:.1f} GiB")
+        inputs = replace(self.inputs, problem=problem.mapped(dense), scored=dense(scored))
+        result = replace(self, inputs=inputs).compute()
+        note = f"It was given dense rows, because on sparse ones it failed with {refusal}"
+        return result._replace(notes=[*result.notes, note]) if isinstance(result, Fitted) else result
+
+
+@dataclass(frozen=True)
+class ValidationUnit(Unit):
+    """One block of a grid's cells on one fold."""
+
     step: Step
-
-    @property
-    def estimator(self) -> BaseEstimator:
-        return self.step.estimator
-
-    @property
-    def n_fits(self) -> int:
-        return len(self.step.cells) * (2 if self.step.measure == "reverse_cv" else 1)
 
     def compute(self) -> Validation:
         return self.step.validate(self.inputs.problem, self.inputs.scored)
 
 
 @dataclass(frozen=True)
-class RefitUnit:
-    """The chosen cells, on all rows. They were chosen among `n_priors` priors, which a certificate pays for."""
+class FinalUnit(Unit):
+    """The model that is scored: a refit of the chosen `cells`, or with no cells, `estimator` as a whole search."""
 
-    key: str
-    inputs: Inputs
-    estimator: BaseEstimator
     cells: Sequence[Cell]
-    n_priors: int
-    n_fits: int
-    assumed: Mapping[str, float]
+    certify_options: Mapping[str, Any]
 
     def compute(self) -> Fitted:
-        start = time.perf_counter()
+        problem, scored, start, bounds = self.inputs.problem, self.inputs.scored, time.perf_counter(), None
         with warnings.catch_warnings(record=True, action="always") as caught, nystroem.notices_as_warnings():
-            model = refit(self.estimator, self.cells, self.inputs.problem)
-        fitted = _fitted(model, self.inputs, time.perf_counter() - start, n_priors=self.n_priors, **self.assumed)
-        return fitted._replace(warnings=sorted({str(warning.message) for warning in caught or ()}))
+            if not self.cells and isinstance(self.estimator, BoundSearch):
+                bounds = _search_by_bound(model := clone(self.estimator), self.inputs)
+            else:
+                model = refit(self.estimator, self.cells or [{}], problem)
+        seconds, (n_iter, stop_reason) = time.perf_counter() - start, diagnostics(model)
+        return Fitted(
+            predictions=checked_predictions(model, scored, problem.classes),
+            scores=_scores(model, scored, len(problem.classes)),
+            n_iter=n_iter,
+            stop_reason=stop_reason,
+            notes=list(map(str, getattr(model, "notes_", []))),
+            warnings=sorted({str(warning.message) for warning in caught or ()}),
+            certificate=self._certificate(model),
+            seconds=seconds,
+            best=None if self.cells else int(model.best_index_),
+            cells=bounds,
+        )
 
-
-@dataclass(frozen=True)
-class BoundUnit:
-    """A whole search for the lowest bound, which has no folds and needs no refit."""
-
-    key: str
-    inputs: Inputs
-    estimator: BoundSearch
-    n_fits: int
-    assumed: Mapping[str, float]
-
-    def compute(self) -> Fitted:
-        search, scored, start = clone(self.estimator), self.inputs.scored, time.perf_counter()
-        found = search.search(self.inputs.problem)
-        margins = [each.posterior.margins(scored) if each.posterior else np.zeros(n_rows(scored)) for each in found]
-        solver = [(each.n_iter, each.stop_reason, each.failure or "") for each in found]
-        n_iter, stop_reason, failure = map(np.array, zip(*solver, strict=True))
-        collapsed, predictions = np.zeros(len(found), bool), np.array(margins) > 0
-        cells = Validation(search.results_["bound"], collapsed, n_iter, stop_reason, failure, predictions, 0)
-        fitted = _fitted(search, self.inputs, time.perf_counter() - start, delta=search.delta, **self.assumed)
-        return fitted._replace(cells=cells)
-
-
-def _fitted(model: BaseEstimator, inputs: Inputs, seconds: float, **options: Any) -> Fitted:
-    problem, learner, certificate = inputs.problem, getattr(model, "best_estimator_", model), None
-    searched = isinstance(model, ReverseSearchCV | BoundSearch)  # a user's own search has cells of its own
-    if isinstance(learner, Certifiable) and not getattr(learner, "is_all_prior", False) and len(problem.classes) == 2:
+    def _certificate(self, model: BaseEstimator) -> dict[str, object] | None:
+        problem, learner = self.inputs.problem, getattr(model, "best_estimator_", model)
+        if not isinstance(learner, Certifiable) or getattr(learner, "is_all_prior", False) or len(problem.classes) != 2:
+            return None
         groups = None if problem.n_target_labels else problem.groups
-        certificate = certify(model, problem.X, problem.y, problem.X_target, groups=groups, **options)
+        certificate = certify(model, problem.X, problem.y, problem.X_target, groups=groups, **self.certify_options)
         if problem.n_target_labels or problem.n_sources > 1:
             certificate = certificate.voided("the labelled rows are fixed numbers from several domains, not one sample")
-        if inputs.fitted_features:
-            certificate = certificate.voided(f"this task's {inputs.fitted_features} came from these very rows")
-    predictions = checked_predictions(model, inputs.scored, problem.classes)
-    notes, best = list(map(str, getattr(model, "notes_", []))), int(model.best_index_) if searched else None
-    scores, stored = _scores(model, inputs.scored, len(problem.classes)), certificate.as_dict() if certificate else None
-    return Fitted(predictions, scores, *diagnostics(model), notes, [], stored, seconds, best)
+        if self.inputs.fitted_features:
+            certificate = certificate.voided(f"this task's {self.inputs.fitted_features} came from these very rows")
+        return certificate.as_dict()
+
+
+def _search_by_bound(search: BoundSearch, inputs: Inputs) -> Validation:
+    """Fit the search, and give its cells in the form of one fold's, with each bound in place of a risk."""
+    found, scored = search.search(inputs.problem), inputs.scored
+    margins = [each.posterior.margins(scored) if each.posterior else np.zeros(n_rows(scored)) for each in found]
+    solver = [(each.n_iter, each.stop_reason, each.failure or "") for each in found]
+    n_iter, stop_reason, failure = map(np.array, zip(*solver, strict=True))
+    collapsed, predictions = np.zeros(len(found), bool), np.array(margins) > 0
+    return Validation(search.results_["bound"], collapsed, n_iter, stop_reason, failure, predictions, 0)
 
 
 def _scores(model: BaseEstimator, X: Matrix, n_classes: int) -> np.ndarray | None:
-    """For the second of two classes, or else for each class. Log-probabilities keep apart what is close to 0 or 1."""
+    """A score for the second of two classes, or else for each class. None if the model gives no usable one."""
     # With more classes, a row's logits have an arbitrary offset, and would not rank the rows.
     if hasattr(model, "decision_function") and not (n_classes > 2 and hasattr(model, "predict_proba")):
         scores = np.asarray(model.decision_function(X), float)
-    elif hasattr(model, "predict_proba"):
+    elif hasattr(model, "predict_proba"):  # half precision would round a probability near 1 to 1, but not its log
         scores = np.log(np.maximum(np.asarray(model.predict_proba(X), float), 1e-300))
     else:
         return None
@@ -157,45 +185,6 @@ def _scores(model: BaseEstimator, X: Matrix, n_classes: int) -> np.ndarray | Non
         scores = scores[:, 1] - scores[:, 0]
     shape = (n_rows(X),) if n_classes == 2 else (n_rows(X), n_classes)
     return scores if scores.shape == shape and not np.isnan(scores).any() else None
-
-
-Unit = ValidationUnit | RefitUnit | BoundUnit
-
-
-def compute(unit: Unit) -> Result:
-    """On one thread, so that neither load nor rounding depends on the workers."""
-    with threadpool_limits(1):
-        claims_sparse = hasattr(unit.estimator, "__sklearn_tags__") and get_tags(unit.estimator).input_tags.sparse
-        result = unit.compute() if claims_sparse or not sparse.issparse(unit.inputs.scored) else _sparse_or_dense(unit)
-    return result._replace(predictions=result.predictions.astype(np.min_scalar_type(unit.inputs.problem.y.max())))
-
-
-def _sparse_or_dense(unit: Unit) -> Result:
-    """For an estimator whose tags do not claim sparse rows. Few set that tag, so only a fit can show if it takes them.
-
-    scikit-learn has it refuse them with a TypeError or a ValueError. The record quotes that, so no fault is hidden.
-    """
-    try:
-        result = unit.compute()
-        names = tuple(error.__name__ for error in _REFUSALS)
-        if not isinstance(result, Validation) or not all(text.startswith(names) for text in result.failure):
-            return result
-        refusal = result.failure[0]
-    except _REFUSALS as error:
-        refusal = describe(error)
-    problem, scored = unit.inputs.problem, unit.inputs.scored
-    if (n_bytes := 8 * scored.shape[1] * (len(problem.domains) + scored.shape[0])) > _MOST_DENSE_BYTES:
-        raise UserError(f"it refuses sparse rows ({refusal}), and dense ones would take {n_bytes / 2**30:.1f} GiB")
-    result = replace(unit, inputs=replace(unit.inputs, problem=problem.mapped(dense), scored=dense(scored))).compute()
-    note = f"It was given dense rows, because on sparse ones it failed with {refusal}"
-    return result._replace(notes=[*result.notes, note]) if isinstance(result, Fitted) else result
-
-
-def attempt(unit: Unit) -> Outcome:
-    try:
-        return compute(unit)
-    except (Exception, SystemExit) as error:  # an estimator that calls sys.exit must not end the run
-        return describe(error)
 
 
 def fingerprint(*values: object) -> str:
@@ -217,41 +206,39 @@ def code_fingerprint(*definitions: Callable[..., object]) -> str:
         with suppress(TypeError, OSError):  # built in, or typed at a prompt
             module = Path(inspect.getfile(ancestor))
             installed = module.is_relative_to(package) or module.is_relative_to(sysconfig.get_path("purelib"))
-            # The user's own module may lean on its neighbours.
+            # The user's own module may import the others in its folder.
             sources += [module] if installed else sorted(module.parent.glob("*.py"))
     checksums = [hashlib.sha256(path.read_bytes()).hexdigest() for path in sources if path.is_file()]
     return fingerprint(versions(), checksums)
 
 
 class Cache:
-    """Several runs may share one. Without `reuse`, it gives back only what was saved through this object."""
+    """A file for each unit's result: NumPy's archive, then a checksum of that and of the key. It holds no pickle.
+
+    Several runs may share a cache. Without `reuse`, it gives back only what was saved through this object.
+    """
 
     def __init__(self, folder: Path, reuse: bool = True) -> None:
         self.folder, self.reuse = folder, reuse
         self._saved: set[str] = set()
-        # Held while a file is half-written, so that one found without it is known to be abandoned.
+        # Every writer holds this lock, so whoever gets it may remove the half-written files as abandoned.
         self._writing = folder / ".lock"
 
     def load(self, key: str) -> Result | None:
         """A unit's result, or None if it is missing or damaged."""
-        if not self.reuse and key not in self._saved:
-            return None
-        try:
-            with (self.folder / f"{key}.npz").open("rb") as file, np.load(file) as stored:
-                arrays = dict(stored)
-        except Exception:  # one wrong bit can raise nearly anything, in zipfile, zlib or NumPy's header parser
-            return None
-        return _result(arrays) if str(arrays.pop(_SEAL, "")) == _seal(key, arrays) else None
+        with suppress(OSError):
+            content = (self.folder / f"{key}.npz").read_bytes() if self.reuse or key in self._saved else b""
+            if content == _with_checksum(key, content[: -hashlib.sha256().digest_size]):
+                return _result(dict(np.load(io.BytesIO(content))))
+        return None
 
     def save(self, key: str, result: Result) -> bool:
-        """Keep the result, unless it tells of a failure, whose cause may be gone by the next run."""
+        """Keep the result and return True, unless a cell failed, since the cause may be gone by the next run."""
         if (cells := result.cells if isinstance(result, Fitted) else result) and any(cells.failure):
             return False
-        arrays = _arrays(result)
-        sealed = {**arrays, _SEAL: np.array(_seal(key, arrays))}
-        path = self.folder / f"{key}.npz"
-        with locked(self._writing), replacing(path, tidy=False) as temporary, temporary.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, **sealed)
+        np.savez_compressed(archive := io.BytesIO(), allow_pickle=False, **_arrays(result))
+        with locked(self._writing), replacing(self.folder / f"{key}.npz", tidy=False) as temporary:
+            temporary.write_bytes(_with_checksum(key, archive.getvalue()))
         self._saved.add(key)
         return True
 
@@ -264,7 +251,7 @@ class Cache:
 
 
 def _arrays(result: Result, prefix: str = "") -> dict[str, np.ndarray]:
-    """Its fields, with JSON for those that are no arrays. The cache holds no pickle."""
+    """The result's fields, with JSON for those that are not arrays."""
     arrays: dict[str, np.ndarray] = {}
     for name, value in result._asdict().items():
         if isinstance(value, Validation):
@@ -281,6 +268,5 @@ def _result(arrays: dict[str, np.ndarray]) -> Result:
     return Validation(**values) if "risk" in values else Fitted(**values)
 
 
-def _seal(key: str, arrays: dict[str, np.ndarray]) -> str:
-    """Ties the content to its key. The archive's own checksums would pass another unit's file."""
-    return fingerprint(key, {name: digest(np.asarray(arrays[name])) for name in sorted(arrays)})
+def _with_checksum(key: str, archive: bytes) -> bytes:
+    return archive + hashlib.sha256(key.encode() + archive).digest()

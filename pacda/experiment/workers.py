@@ -1,111 +1,84 @@
-"""What the runner asks of its workers, and the workers on this machine."""
+"""Who computes the units: this process or joblib's workers, and the code that runs in any worker's process.
 
+pacda's heavy modules are imported late, because a Dask scheduler imports this one merely to pass a task on.
+"""
+
+import os
+import pickle
 import re
 import signal
 import sys
 import threading
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from multiprocessing import Pipe, resource_tracker
+from dataclasses import dataclass, replace
+from itertools import islice
+from multiprocessing import Pipe, connection, resource_tracker
+from typing import TYPE_CHECKING, Any
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from joblib.parallel import ParallelBackendBase
 
 from pacda.core.errors import describe
-from pacda.experiment.remote import start_worker
-from pacda.experiment.units import Outcome, Unit, attempt
-from pacda.tasks.task import Inputs
+from pacda.core.preloading import preload
+
+if TYPE_CHECKING:
+    from pacda.experiment.units import Outcome, Unit
 
 ONE_THREAD = dict.fromkeys(ParallelBackendBase.MAX_NUM_THREADS_VARS, "1")
 """The environment of a worker process that pacda starts."""
-_FILES_A_POOL = 8
+_OPEN_FILES_PER_POOL = 8
+# Thread limits and warning filters belong to the process, and another run may be using a Dask worker's other threads.
+_ONE_UNIT_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Lost:
-    """In place of an outcome, when the worker died. The unit may or may not be to blame."""
+class WorkerDeath:
+    """Stands in for the outcome of a unit whose worker died. The unit may or may not be to blame."""
 
     cause: str
 
 
-Finished = tuple[Unit, Outcome | Lost]
+Finished = list[tuple["Unit", "Outcome | WorkerDeath"]]
 
 
-class Workers(ABC):
-    """Each worker has one unit at a time, so that its death casts suspicion on no other unit."""
+class Workers:
+    """The simplest backend, which computes in this very process. The others override it.
 
-    @property
-    @abstractmethod
-    def full(self) -> bool:
-        """Whether no worker is free to take a unit."""
+    A worker gets one unit at a time, so that its death can be blamed on no other unit.
+    """
 
-    @abstractmethod
-    def submit(self, unit: Unit) -> None:
-        """Give the unit to a free worker."""
+    def compute(self, units: Iterator["Unit"]) -> Finished:
+        """Take a unit for each free worker, wait a while, and return the units that have ended, if any."""
+        return [(unit, unit.attempt()) for unit in islice(units, 1)]
 
-    @abstractmethod
-    def wait(self) -> list[Finished]:
-        """Wait for news, and return the units that have ended. There may be none."""
+    def forget(self, digest: str) -> None:
+        """Free the data with this digest, which no more units need."""
 
-    def forget(self, inputs: Inputs) -> None:  # noqa: B027
-        """No more units will need these data."""
-
-    def close(self) -> None:  # noqa: B027
-        """Abandon the running units, and end the processes that were started for them. Safe to repeat."""
-
-
-class InlineWorker(Workers):
-    """Computes units in this very process."""
-
-    def __init__(self) -> None:
-        self._units: list[Unit] = []
-
-    @property
-    def full(self) -> bool:
-        return bool(self._units)
-
-    def submit(self, unit: Unit) -> None:
-        self._units.append(unit)
-
-    def wait(self) -> list[Finished]:
-        unit = self._units.pop()
-        return [(unit, attempt(unit))]
+    def close(self) -> None:
+        """Abandon the running units, and end the processes that were started for them."""
 
 
 class LokyWorkers(Workers):
     """joblib's processes on this machine. Each has a pool of its own, because a death fails every unit in its pool."""
 
     def __init__(self, n_jobs: int) -> None:
-        _allow_open_files(256 + _FILES_A_POOL * n_jobs)
+        _allow_open_files(256 + _OPEN_FILES_PER_POOL * n_jobs)
         self._n_jobs = n_jobs
         self._idle: list[ProcessPoolExecutor] = []
         self._running: dict[Future[Outcome], tuple[Unit, ProcessPoolExecutor]] = {}
-        self._lifeline, self._held_end = Pipe(duplex=False)
+        self._workers_end, self._parents_end = Pipe(duplex=False)
 
-    @property
-    def full(self) -> bool:
-        return len(self._running) >= self._n_jobs
-
-    def submit(self, unit: Unit) -> None:
-        pool = self._idle.pop() if self._idle else self._new_pool()
-        try:
-            with deferring_interrupts():  # a new pool starts its process here
-                self._running[pool.submit(attempt, unit)] = unit, pool
-        except BrokenProcessPool:  # its worker has died since the last unit was sent
-            pool.shutdown()
-            self.submit(unit)
-
-    def wait(self) -> list[Finished]:
+    def compute(self, units: Iterator["Unit"]) -> Finished:
+        for unit in islice(units, self._n_jobs - len(self._running)):
+            self._submit(unit)
         future = wait(self._running, return_when=FIRST_COMPLETED).done.pop()
         unit, pool = self._running.pop(future)
         self._idle.append(pool)
-        error = future.exception()
-        if isinstance(error, BrokenProcessPool):
+        if isinstance(error := future.exception(), BrokenProcessPool):
             status = re.search(r"exit codes of the workers are \{(.+)\}", str(error))
-            return [(unit, Lost(status[1] if status else str(error).partition(". ")[0]))]
+            return [(unit, WorkerDeath(status[1] if status else str(error).partition(". ")[0]))]
         return [(unit, describe(error) if error else future.result())]
 
     def close(self) -> None:
@@ -114,15 +87,33 @@ class LokyWorkers(Workers):
                 threads.submit(pool.shutdown, kill_workers=True)
             for pool in self._idle:
                 threads.submit(pool.shutdown)
-        self._lifeline.close()
-        self._held_end.close()
+        self._workers_end.close()
+        self._parents_end.close()
+
+    def _submit(self, unit: "Unit") -> None:
+        pool = self._idle.pop() if self._idle else self._new_pool()
+        try:
+            with deferring_interrupts():  # a new pool starts its process here
+                self._running[pool.submit(unit.attempt)] = unit, pool
+        except BrokenProcessPool:  # its worker has died since the last unit was sent
+            pool.shutdown()
+            self._submit(unit)
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, initializer=start_worker, initargs=(self._lifeline,), env=ONE_THREAD)
+        return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(self._workers_end,), env=ONE_THREAD)
 
 
-def local_workers(n_jobs: int) -> Workers:
-    return InlineWorker() if n_jobs == 1 else LokyWorkers(n_jobs)
+def _start_worker(pipe: connection.Connection) -> None:
+    """Prepare a local worker, which exits when the parent's end of `pipe` closes, as it does even after `kill -9`."""
+
+    def watch() -> None:
+        connection.wait([pipe])
+        os._exit(1)
+
+    # Ctrl-C reaches the whole process group. The parent answers it, by ending the workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+    preload("pacda.experiment.units")
 
 
 def _allow_open_files(count: int) -> None:
@@ -157,3 +148,23 @@ def deferring_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
     if caught:
         signal.raise_signal(signal.SIGINT)
+
+
+def software() -> dict[str, str]:
+    """The versions that a worker must share with the run, because cache keys record the run's."""
+    from pacda.experiment.units import code_fingerprint, versions
+
+    return {**versions(), "pacda's code": code_fingerprint()[:8]}
+
+
+def attempt_pickled(unit: bytes, inputs: bytes, sklearn_config: dict[str, Any]) -> "Outcome":
+    """A Dask task. It unpickles its own arguments, so that the scheduler never imports the user's modules."""
+    from sklearn import config_context
+
+    # scikit-learn's settings belong to a thread, so those that importing skada makes would miss the other threads.
+    with _ONE_UNIT_AT_A_TIME, config_context(**sklearn_config):
+        try:
+            whole = replace(pickle.loads(unit), inputs=pickle.loads(inputs))
+        except Exception as error:
+            return f"the worker cannot load this estimator: {describe(error)}"
+        return whole.attempt()

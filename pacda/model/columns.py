@@ -22,7 +22,7 @@ _WORD = re.compile(rf"[^\s{re.escape(string.punctuation)}‘’“”…–—¿
 
 
 def column_names(encoder: Encoder) -> list[str]:
-    """A sparse format's features are columns if they are mostly filled, and otherwise the words of one column."""
+    """In a sparse format, mostly filled features each count as a column. Otherwise they are one column's words."""
     if not encoder.matrix:
         return [encoder.schema.names[position] for position in encoder.positions]
     if encoder.matrix.centre is None:
@@ -41,7 +41,7 @@ def kinds_and_columns(encoder: Encoder, n_features: int) -> tuple[np.ndarray, np
 
 
 def column_values(encoder: Encoder, tables: Sequence[Table], words: bool = True) -> Iterator[Values]:
-    """Each column of these tables together. Without `words`, all that is read of a text is whether it is missing."""
+    """Each column's values, over all these tables. Without `words`, only a text's missing cells are counted."""
     if encoder.matrix:
         X = sparse.vstack(list(map(encoder.matrix.resized, tables)), format="csr")
         if encoder.matrix.centre is not None:

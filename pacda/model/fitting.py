@@ -18,15 +18,17 @@ from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.io.cells import decimal_mark
 from pacda.io.samples import read_samples, several
 from pacda.model.model import Model
-from pacda.model.training import Options, configured, fit_model
+from pacda.model.training import FitOptions, fit_model, suited_to_data
 from pacda.selection.parameters import accepts, full_name
 from pacda.selection.rules import BOUND, NONE
 from pacda.selection.search import ReverseSearchCV
 from pacda.selection.tuning import Tuning
 
-_BOUND_HOLDOUT, _BOUND_HOLDOUT_WITH_LABELS = 0.5, 0.2
 Column = str | int
-_VALUES_AN_AXIS = 5
+
+_BOUND_HOLDOUT = 0.5  # the share of the rows that `select="bound"` keeps from its prior
+_BOUND_HOLDOUT_WITH_LABELS = 0.2  # the same, when labelled target rows certify the model
+_VALUES_PER_AXIS = 5  # of a default grid's log scale, in place of the paper's 20
 _DEFAULT, _DEFAULT_TO_SEARCH = "AutoAdapt", "DALC"
 
 
@@ -92,6 +94,14 @@ def fit(
         Worker processes. By default large files get all cores.
     decimal : {"point", "comma"}, optional
         The decimal mark, for a file that leaves it in doubt.
+
+    Examples
+    --------
+    >>> import pandas as pd, pacda
+    >>> source = pd.DataFrame({"size": range(40), "kind": ["small"] * 20 + ["large"] * 20})
+    >>> model = pacda.fit(source, source[["size"]] + 0.5, label="kind")
+    >>> list(map(str, model.predict(pd.DataFrame({"size": [3, 36]}))))
+    ['small', 'large']
     """
     if holdout is not None and not 0 < holdout < 1:
         raise UserError(f"holdout must lie between 0 and 1, not {holdout!r}")
@@ -104,7 +114,7 @@ def fit(
     shares = None if target_shares is None else {str(name): share for name, share in dict(target_shares).items()}
     if holdout is None and select == BOUND:
         holdout = _BOUND_HOLDOUT_WITH_LABELS if several(target_labels) else _BOUND_HOLDOUT
-    options = Options(_name(weight), shares, select, holdout or 0, seed, jobs)
+    options = FitOptions(_name(weight), shares, select, holdout or 0, seed, jobs)
 
     notes: list[str] = []
     with collected(notes, AdaptationWarning):
@@ -117,7 +127,7 @@ def fit(
         samples = read_samples(sources, target, _name(label), _names(text), mark, several(target_labels), *roles)
         samples = with_groups(samples)
         positive_class = None if positive is None else samples.classes.number(positive)
-        estimator = configured(choose_estimator(*choice, samples.classes.names), samples, options)
+        estimator = suited_to_data(choose_estimator(*choice, samples.classes.names), samples, options)
         model, report = fit_model(estimator, samples, options._replace(free_text=FreeText.of(encoder)))
     model.positive, model.report_ = positive_class, str(report)
     model.notes_ = list(dict.fromkeys([*notes, *getattr(estimator, "notes_", []), f"Adapted: {report.adaptation()}."]))
@@ -150,7 +160,7 @@ def choose_estimator(
     if "fit_intercept" in learner.get_params() and "fit_intercept" not in given:
         params["fit_intercept"] = True
     coarse = {
-        key: {"log": [*axis["log"][:2], _VALUES_AN_AXIS]} if isinstance(axis, dict) else axis
+        key: {"log": [*axis["log"][:2], _VALUES_PER_AXIS]} if isinstance(axis, dict) else axis
         for key, axis in learner.grid_left(params).items()
     }
     grid = {key: axis for key, axis in (coarse | given).items() if key not in params}
@@ -158,16 +168,22 @@ def choose_estimator(
         tuning = Tuning.of(learner, params, grid, select, default_rule=learner.default_rule).for_classes(classes)
     except SettingError as error:
         raise UserError(f"--set: {error}") from None
-    if tuning.select == BOUND:
-        (search := BoundSearch(tuning.seeded(seed), tuning.grid, random_state=seed)).check_params()
-        return search
+    return tuned(tuning, seed)
+
+
+def tuned(tuning: Tuning, seed: int, **options: Any) -> BaseEstimator:
+    """The unfitted search that carries out `tuning`, with these `options`, or with no grid the learner itself."""
+    learner = tuning.seeded(seed)
     if tuning.select == NONE:
-        return tuning.seeded(seed)
-    return ReverseSearchCV(tuning.seeded(seed), tuning.grid, select=tuning.select, random_state=seed)
+        return learner
+    if tuning.select == BOUND:
+        (search := BoundSearch(learner, tuning.grid, random_state=seed, **options)).check_params()
+        return search
+    return ReverseSearchCV(learner, tuning.grid, select=tuning.select, random_state=seed, **options)
 
 
 def _default_name(settings: Mapping[str, object], select: str | None) -> str:
-    """A rule, or a parameter that only the second default has, asks for that one."""
+    """AutoAdapt, or DALC if there is a selection rule or a parameter that DALC has and AutoAdapt lacks."""
     own, other = (
         {key.lower() for key in getattr(pacda, name)().get_params()} for name in (_DEFAULT, _DEFAULT_TO_SEARCH)
     )

@@ -37,12 +37,14 @@ from pacda.shift.density_ratio import domain_separability
 from pacda.shift.sources import weigh_sources
 
 logger = logging.getLogger(__name__)
-_SUSPECT_DRIFT = 0.15
-_ROWS_WORTH_WORKERS = 3000
+
+_SUSPECT_DRIFT = 0.15  # warn if a class's predicted share is this far from its share in the source
+_ROWS_WORTH_WORKERS = 3000  # with fewer rows a search stays in one process, since workers take time to start
+_SHARES_TOLERANCE = 0.02  # how far from 1 the rounded shares of --target-shares may add up
 
 
-class Options(NamedTuple):
-    """Those of `fit` that concern the learner."""
+class FitOptions(NamedTuple):
+    """The options of `pacda.fit` that are still needed once the files are read."""
 
     weight: str | None
     target_shares: Mapping[str, float] | None
@@ -53,11 +55,13 @@ class Options(NamedTuple):
     free_text: FreeText = WORDS_ALONE
 
 
-def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> tuple[Model, Report]:
+def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -> tuple[Model, Report]:
     """Fit the preprocessing, and then the learner or its search."""
     learner = getattr(estimator, "estimator", estimator)
-    shown = _shown(samples, options.holdout, options.seed, learner.is_all_prior)
-    if self_certified := options.select == BOUND and bool(samples.problem.n_target_labels):
+    # With a bound and target labels, those labels both train and certify the model, so no prior may see their rows.
+    self_certified = options.select == BOUND and bool(samples.problem.n_target_labels)
+    shown = _not_held_out(samples, options.holdout, options.seed, learner.is_all_prior)
+    if self_certified:
         shown = _without_labelled_rows(samples, shown)
     encoder = fit_encoder(samples, shown, options.free_text)
     problem = encoder.encoded(samples.problem)
@@ -76,33 +80,32 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: Options) -> t
     predicted = estimator.predict(target)
     shares = np.bincount(predicted, minlength=len(problem.classes)) / problem.n_unlabelled
     drift = np.abs(shares - problem.source_shares).max()
-    is_told = options.target_shares or samples.problem.n_target_labels or getattr(learner, "class_weight", None)
-    if drift > _SUSPECT_DRIFT and not is_told:
+    is_intended = options.target_shares or samples.problem.n_target_labels or getattr(learner, "class_weight", None)
+    if drift > _SUSPECT_DRIFT and not is_intended:
         logger.warning("the predicted class shares are far from the source's; check the model on some target labels")
 
     seen_by = np.where(shown, SeenBy.PRIOR, SeenBy.NOTHING if holds_out else SeenBy.POSTERIOR)
-    related = _with_labelled_rows(samples)
-    seen_by[related] = SeenBy.POSTERIOR if self_certified else SeenBy.PRIOR
+    seen_by[_tied_to_target_labels(samples)] = SeenBy.POSTERIOR if self_certified else SeenBy.PRIOR
     ledger = _ledger(samples, problem.weights, encoder, seen_by)
     model = Model(encoder, samples.classes, estimator, ledger, samples.weight, samples.group, baseline=baseline)
     changed = float(np.mean(predicted != baseline.predict(target)))
     adapted = bool(samples.problem.n_target_labels) or getattr(estimator, "adapted_", learner.adapts)
-    if adapted and HOW_TO_ADAPT in getattr(estimator, "notes_", ()):  # labels with a new class came as a source
+    if adapted and HOW_TO_ADAPT in getattr(estimator, "notes_", ()):  # it was given the labels as a source
         estimator.notes_.remove(HOW_TO_ADAPT)
     with threadpool_limits(1):
-        check = _checked(model, samples, problem, options.seed)
+        check = _check_target(model, samples, problem, options.seed)
     return model, Report(samples, model, options.holdout, separability, shares, source_weights, adapted, changed, check)
 
 
-def _checked(model: Model, samples: Samples, problem: Problem, seed: int) -> Check:
-    """Gives the model what `check` needs, and returns what that says of the target."""
+def _check_target(model: Model, samples: Samples, problem: Problem, seed: int) -> Check:
+    """Store in the model the summary of the source that `check` needs, and check the target against it."""
     sample = Reservoir().add(samples.target)
     values = list(column_values(model.encoder, [sample.table]))
     model.reference = Reference.of(samples.problem.parts[:-1], values, problem, model.encoder, model.estimator, seed)
     return model.checked(problem.parts[-1][sample.rows], values, sample.n_rows)
 
 
-def configured(estimator: BaseEstimator, samples: Samples, options: Options) -> BaseEstimator:
+def suited_to_data(estimator: BaseEstimator, samples: Samples, options: FitOptions) -> BaseEstimator:
     """Check that the estimator supports these data and options, and lower its folds to the rarest class's size."""
     problem, names = samples.problem.with_every_class_in_a_source(), samples.classes.names
     learner = getattr(estimator, "estimator", estimator)
@@ -142,20 +145,20 @@ def _check_sizes(samples: Samples, counts: np.ndarray) -> None:
 
 
 def _shares_in_order(given: Mapping[str, float], names: list[str]) -> list[float]:
-    """One class may be left out, and gets the rest."""
+    """The shares in the order of `names`. One class may be left out, and gets the rest."""
     shares, keys = {category(name): share for name, share in given.items()}, list(map(category, names))
     if len(shares) < len(given) or not shares.keys() <= set(keys) or len(shares) < len(keys) - 1:
         raise UserError(
             f"--target-shares needs one share for each of the classes {', '.join(names)}, or for all but one"
         )
     rest = 1 - sum(shares.values())
-    if rest < -0.02 or (len(shares) == len(keys) and rest > 0.02):
+    if rest < -_SHARES_TOLERANCE or (len(shares) == len(keys) and rest > _SHARES_TOLERANCE):
         raise UserError(f"--target-shares add up to {1 - rest:g}, and must add up to 1 or to 100%")
     return [shares.get(key, max(rest, 0.0)) for key in keys]
 
 
-def _shown(samples: Samples, holdout: float, seed: int, needs_every_class: bool) -> np.ndarray:
-    """Marks the rows that the preprocessing and any prior may see. BoundSearch splits the source in the same way."""
+def _not_held_out(samples: Samples, holdout: float, seed: int, needs_every_class: bool) -> np.ndarray:
+    """True for each row that the preprocessing and any prior may see. BoundSearch splits the source alike."""
     problem = samples.problem
     groups = np.zeros(len(problem.domains)) if problem.groups is None else problem.groups
     ours, theirs = groups[problem.source], groups[len(problem.y) :]
@@ -170,29 +173,27 @@ def _shown(samples: Samples, holdout: float, seed: int, needs_every_class: bool)
     return np.r_[source, np.ones(problem.n_target_labels, bool), target]
 
 
-def _with_labelled_rows(samples: Samples) -> np.ndarray:
-    """Marks the labelled target rows, the same rows among the unlabelled ones, and all others of their groups."""
+def _tied_to_target_labels(samples: Samples) -> np.ndarray:
+    """True for the labelled target rows, their copies among the unlabelled ones, and all rows of their groups."""
     problem = samples.problem
     marks = np.zeros(len(problem.domains), bool)
     marks[problem.labelled_target] = marks[len(problem.y) + np.array(samples.labelled_at, int)] = True
-    return (
-        marks
-        if problem.groups is None
-        else marks | np.isin(problem.groups, problem.groups[marks & (problem.groups != 0)])
-    )
+    if problem.groups is not None:
+        marks |= np.isin(problem.groups, problem.groups[marks & (problem.groups != 0)])
+    return marks
 
 
 def _without_labelled_rows(samples: Samples, shown: np.ndarray) -> np.ndarray:
-    """The rows that a prior may see, if the labelled target rows are to certify the model too."""
-    problem, hidden = samples.problem, _with_labelled_rows(samples)
-    hidden[problem.labelled_target] = False  # the posterior's, which the preprocessing never reads
+    """`shown`, without the rows that would tell a prior about the labelled target rows."""
+    problem, hidden = samples.problem, _tied_to_target_labels(samples)
+    hidden[problem.labelled_target] = False  # the posterior needs them, and the preprocessing never reads them
     if not all((shown & ~hidden)[rows].any() for rows in (problem.source, slice(len(problem.y), None))):
         raise UserError(f"--select bound needs rows beside those of {samples.target.origin} that have labels")
     return shown & ~hidden
 
 
 def _weights(sources: list[Table], column: str) -> tuple[np.ndarray, float]:
-    """Those of the sources' rows, and that of a labelled target row."""
+    """The weights of the sources' rows, and their mean, which each labelled target row gets."""
     weights = np.concatenate([read_weights(table, table.find(column)) for table in sources])
     if not weights.any():
         raise UserError(f"--weight {column} is zero on all rows")
@@ -200,7 +201,7 @@ def _weights(sources: list[Table], column: str) -> tuple[np.ndarray, float]:
 
 
 def _fit(estimator: BaseEstimator, learner: Classifier, problem: Problem) -> np.ndarray:
-    """Fit in place, and return each source's share of the weight. A learner that would pool them gets them weighted."""
+    """Fit in place, and return each source's weight. Sources are weighted here if the learner cannot do it."""
     shares = np.bincount(problem.domains[problem.source]) / problem.source.stop
     if len(shares) > 1 and estimator.supports("sample_weight") and not learner.supports("labelled_target"):
         unlabelled = problem.take(np.arange(problem.source.stop))
@@ -211,7 +212,7 @@ def _fit(estimator: BaseEstimator, learner: Classifier, problem: Problem) -> np.
 
 
 def _ledger(samples: Samples, weights: np.ndarray, encoder: Encoder, seen_by: np.ndarray) -> list[TrainingSample]:
-    """Of the files' cells, so that it depends on no feature's rounding and on no pretrained encoder."""
+    """Hashes of the training rows' cells. Unlike features, cells depend on no rounding or pretrained encoder."""
     problem, tables, schema = samples.problem, samples.problem.parts, samples.schema
     hashes = np.concatenate([cell_hashes(table, schema, encoder.positions) for table in tables])
 

@@ -90,7 +90,7 @@ def test_overrides_take_dotted_keys_and_change_one_place():
         ("name: DALC\n  grid:\n    B: [1, .inf]", "line 5: .*not a finite number"),
         ("name: DALC\n  grid:\n    B: []", "at least one value"),
         ("name: DALC\n  grid:\n    B: {log: [0, 1, 3]}", "positive ends"),
-        ("name: DALC\n  grid: {B: &a {log: [1, 9, 1000]}, C: *a}", "1,000,000 cells"),
+        ("name: DALC\n  grid: {B: &a {log: [1, 9, 100]}, C: *a, gamma: *a}", "1,000,000 cells"),
         ("name: DALC\n  select: none\n  grid: {B: [1, 2]}", "cannot choose among 2"),
         ("name: DALC\n  params: {B: 1}\n  grid: {B: [1, 2]}", "also fixed"),
         ("- DALC\n  - dalc", "line 4: .*two columns"),

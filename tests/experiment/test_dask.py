@@ -85,6 +85,7 @@ def assert_as_on_one_job(pacda, table, config, *arguments):
     assert records(Path("results", *table())) == records(Path("one", *table()))
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_table_of_one_job_and_gets_the_data_once(pacda, table, cluster, monkeypatch):
     Path("toy.yaml").write_text("{task: {name: moons, angles: [10, 30], n_samples: 60}, algorithm: DALC}")
     columns, sent, scatter = only(DALC, once("counts threads", module="mine")), Counter(), Client.scatter
@@ -99,6 +100,7 @@ def test_a_cluster_gives_the_table_of_one_job_and_gets_the_data_once(pacda, tabl
     assert_as_on_one_job(pacda, table, "toy.yaml", columns)
 
 
+@pytest.mark.slow
 def test_the_table_is_the_same_when_a_worker_is_killed_midway(pacda, table, config, cluster):
     # A worker has two threads, so two sleepers in two processes also show that it takes one unit at a time.
     sleepy = f"{{name: mine.Moody, folds: 3, params: {{folder: '{Path.cwd()}'}}, grid: {{mood: [sleeps]}}}}"
@@ -117,6 +119,7 @@ def test_the_table_is_the_same_when_a_worker_is_killed_midway(pacda, table, conf
     assert_as_on_one_job(pacda, table, config, only(sleepy, DALC))
 
 
+@pytest.mark.slow
 def test_workers_get_the_present_code_of_the_users_modules(pacda, table, config, cluster):
     Path("mine.py").write_text(
         "import sklearn.svm, my_helper\n"
@@ -133,6 +136,7 @@ def test_workers_get_the_present_code_of_the_users_modules(pacda, table, config,
     assert errors[0] < 0.3
 
 
+@pytest.mark.slow
 def test_an_estimator_that_the_workers_lack_fails_alone(pacda, table, config, cluster):
     columns = only(once("fine", label="lacking"), once("fine", module="mine"))
     stderr = pacda("run", config, columns, "--scheduler", cluster.address, status=1).stderr
@@ -140,6 +144,7 @@ def test_an_estimator_that_the_workers_lack_fails_alone(pacda, table, config, cl
     assert list(table()["own"]["average"]) == ["fine"]
 
 
+@pytest.mark.slow
 def test_workers_with_other_code_are_refused(pacda, config, cluster, monkeypatch):
     monkeypatch.setattr("pacda.experiment.units.code_fingerprint", lambda: "edited")
     stderr = pacda("run", config, "--scheduler", cluster.address, status=2).stderr
@@ -148,6 +153,7 @@ def test_workers_with_other_code_are_refused(pacda, config, cluster, monkeypatch
     assert not records("results/own")
 
 
+@pytest.mark.slow
 def test_a_run_waits_for_a_late_worker_but_not_for_a_dead_scheduler(pacda, table, config, empty_cluster, monkeypatch):
     arguments = ["run", config, "--scheduler", empty_cluster.address]
     stderr = pacda(*arguments, "--wait", 0, status=2).stderr

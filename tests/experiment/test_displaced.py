@@ -3,14 +3,15 @@
 import itertools
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from runs import PATIENCE, once, only
+from runs import once, only
 
-from pacda.experiment.algorithms import Algorithm, Entry
+from pacda.cli import main
+from pacda.experiment.config import Algorithm, AlgorithmEntry
 
 FOLDER = Path("results/moons")
 SMALL = ["--set=task.n_samples=20", "--set=task.n_test=50", "--set=repeats=1", "--set=task.angles=[10, 20]"]
@@ -70,6 +71,7 @@ def test_only_a_displaced_experiment_can_be_restored(pacda, run):
     assert "not a displaced experiment" in pacda("restore", FOLDER, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_stop_at_any_step_loses_nothing(run, monkeypatch):
     before = files(FOLDER)
     shutil.copytree(FOLDER, "saved")
@@ -100,17 +102,16 @@ def test_a_stop_at_any_step_loses_nothing(run, monkeypatch):
 def test_a_terminal_is_asked_first(run, typed, flags, status):
     before, (keyboard, terminal) = files(FOLDER), os.openpty()
     os.write(keyboard, typed)
-    command = [sys.executable, "-m", "pacda", "run", "moons", *SMALL, only("sklearn.svm.SVC"), "--jobs=1", *flags]
-    assert subprocess.run(command, stdin=terminal, stderr=terminal, timeout=PATIENCE).returncode == status
-    assert (files(FOLDER) == before) == bool(status)
-    os.close(keyboard)
-    os.close(terminal)
+    with os.fdopen(keyboard, "wb"), os.fdopen(terminal) as stdin, os.fdopen(os.dup(terminal), "w") as stderr:  # noqa: SIM117
+        with mock.patch.multiple(sys, stdin=stdin, stderr=stderr), pytest.raises(SystemExit) as stopped:
+            main(["run", "moons", *SMALL, only("sklearn.svm.SVC"), "--jobs=1", *flags])
+    assert (stopped.value.code, files(FOLDER) == before) == (status, bool(status))
 
 
 def test_records_from_before_a_key_was_added_are_recognised(run, monkeypatch):
     shutil.rmtree(FOLDER)
     with monkeypatch.context() as patch:
-        keys = [key for key in Entry.model_fields if key not in ("bound", "labels")]
+        keys = [key for key in AlgorithmEntry.model_fields if key not in ("bound", "labels")]
         patch.setattr(Algorithm, "as_config", lambda self: {key: getattr(self, key) for key in keys})
         run()
     before = files(FOLDER)

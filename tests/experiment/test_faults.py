@@ -1,3 +1,5 @@
+"""The faults that docs/cluster.md lists: signals, dead workers, full disks, damaged files and rival runs."""
+
 import errno
 import itertools
 import os
@@ -41,6 +43,7 @@ def assert_resumes(pacda, table, config, *arguments):
     ("stop", "backend", "jobs"),
     [("ctrl-c", "loky", 1), ("ctrl-c", "loky", 2), ("ctrl-c", "dask", 1), ("kill", "loky", 2), ("kill", "dask", 1)],
 )
+@pytest.mark.slow
 def test_a_stopped_run_leaves_no_worker_and_is_resumed(pacda, table, config, stop, backend, jobs):
     columns = only(moody("fine"), moody("sleeps"))
     with run(config, columns, f"--backend={backend}", f"--jobs={jobs}") as process:
@@ -60,6 +63,7 @@ def test_a_stopped_run_leaves_no_worker_and_is_resumed(pacda, table, config, sto
     assert_resumes(pacda, table, config, columns)
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_workers_start_is_quiet(config):
     with run(config, only(once("sleeps")), "--jobs=2") as process:
         parent = psutil.Process(process.pid)
@@ -69,6 +73,7 @@ def test_ctrl_c_while_workers_start_is_quiet(config):
     assert "Traceback" not in process.log.read_text()
 
 
+@pytest.mark.slow
 def test_a_unit_that_kills_its_workers_fails_alone(pacda, table, config):
     Path("fits").touch()
     with meanwhile(lambda: until(Path("results/own/source-target.dies.0.json").exists)):
@@ -79,6 +84,7 @@ def test_a_unit_that_kills_its_workers_fails_alone(pacda, table, config):
 
 
 @pytest.mark.parametrize(("backend", "jobs"), [("loky", 2), ("dask", 1)])
+@pytest.mark.slow
 def test_a_killed_worker_is_replaced_and_its_unit_retried(pacda, table, config, backend, jobs):
     def kill_the_sleeper():
         worker = psutil.Process(until(sleepers)[0])
@@ -182,11 +188,12 @@ def test_no_flipped_bit_changes_what_the_cache_gives():
     cache, path = Cache(Path()), Path("key.npz")
     saved = Validation(*(np.zeros(1) for _ in Validation._fields))
     assert cache.save("key", saved)
+    assert repr(cache.load("key")) == repr(saved)
     whole, given = path.read_bytes(), set()
-    for position, bit in zip(range(len(whole)), itertools.cycle((1, 128))):
+    for position, bit in zip(range(len(whole) - 1, -1, -7), itertools.cycle((1, 128))):
         path.write_bytes(whole[:position] + bytes([whole[position] ^ bit]) + whole[position + 1 :])
         given.add(repr(cache.load("key")))
-    assert given == {"None", repr(saved)}  # some bits, such as a date's, mean nothing
+    assert given == {"None"}
 
 
 def test_a_damaged_record_or_plan_is_rewritten(pacda, table, config):
@@ -197,6 +204,7 @@ def test_a_damaged_record_or_plan_is_rewritten(pacda, table, config):
 
 
 @pytest.mark.parametrize(("second", "n_units"), [("sleeps", 0), ("flaky", 1)], ids=["same config", "another config"])
+@pytest.mark.slow
 def test_a_second_run_on_a_folder_waits_for_the_first(pacda, table, config, monkeypatch, second, n_units):
     columns = only(once("fine"), once(second))
     with run(config, only(once("fine"), once("sleeps")), "--jobs=1") as first:
@@ -234,3 +242,23 @@ def test_a_table_can_be_read_while_a_run_removes_stale_records(pacda, table, con
     monkeypatch.setattr("pacda.experiment.records.read_lines", read_too_late)
     monkeypatch.setattr("pacda.reporting.results.read", lambda path, kind: None)
     assert list(table()["own"]["average"]) == ["fine"]
+
+
+def refuse_locks(monkeypatch, code):
+    def flock(*arguments):
+        raise OSError(code, "refused")
+
+    monkeypatch.setattr("fcntl.flock", flock)
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_without_locks_nobody_waits(monkeypatch, code):
+    refuse_locks(monkeypatch, code)
+    with locked(Path("new/.lock")), locked(Path("new/.lock")):
+        assert Path("new").is_dir()
+
+
+def test_another_fault_of_a_lock_is_not_hidden(monkeypatch):
+    refuse_locks(monkeypatch, errno.EIO)
+    with pytest.raises(OSError, match="refused"), locked(Path(".lock")):
+        pass

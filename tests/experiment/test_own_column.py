@@ -11,9 +11,12 @@ from runs import only
 from samples import records, shifted
 from sklearn.linear_model import LogisticRegression
 
+from pacda import ReverseSearchCV
+
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_worked_example_runs_on_workers(pacda, table):
     pacda("run", ROOT / "examples/own_column.yaml", "--jobs", 2, "--set=repeats=1")
     found = table()["own_column"]
@@ -34,6 +37,16 @@ def test_a_plain_classifier_gives_its_own_error(pacda, table, config):
     assert table()["own"]["average"]["L"] == pytest.approx(expected)
 
 
+def own_search():
+    return ReverseSearchCV(LogisticRegression(), {"C": [1e-9, 1]}, cv=2, select="cv")
+
+
+def test_a_search_of_the_users_own_is_one_fit(pacda, config):
+    pacda("run", config, only("{name: test_own_column.own_search, label: S}"))
+    [record] = records("results/own").values()
+    assert (record["selected"], record["error"] < 0.3) == ({}, True)
+
+
 def test_a_classifier_that_needs_dense_rows_gets_them_if_they_fit(pacda, table, config, monkeypatch):
     column = "--set=algorithm={name: sklearn.naive_bayes.GaussianNB, label: NB, grid: {var_smoothing: [1e-9, 1]}}"
     pacda("run", config, column)
@@ -42,6 +55,7 @@ def test_a_classifier_that_needs_dense_rows_gets_them_if_they_fit(pacda, table, 
     assert "refuses sparse rows" in pacda("run", config, column, "--force", status=1).stderr
 
 
+@pytest.mark.slow
 def test_skadas_methods_and_adapters_are_columns(config):
     columns = [
         "{name: skada.CORAL, grid: {reg: [0.1, 0.9]}}",
@@ -86,7 +100,10 @@ def faulty():
     sys.modules.pop("faulty", None)
 
 
-@pytest.mark.parametrize("backend", [["--jobs", 1], ["--jobs", 2], ["--backend=dask"]])
+@pytest.mark.parametrize(
+    "backend",
+    [["--jobs", 1], *(pytest.param(each, marks=pytest.mark.slow) for each in (["--jobs", 2], ["--backend=dask"]))],
+)
 def test_a_failure_names_the_users_line(pacda, config, faulty, backend):
     settings = {"a": "params: {at: fit}", "b": "params: {at: predict}", "c": "folds: 2, grid: {at: [fit, nothing]}"}
     columns = [f"{{name: faulty.Mine, label: {label}, {text}}}" for label, text in settings.items()]

@@ -56,6 +56,7 @@ def test_a_test_file_is_scored_and_the_target_needs_no_labels(pacda, table, conf
     assert table()["own"]["average"]["DALC"] > 0.8
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_jobs_or_on_other_tasks(pacda):
     settings = ["--set=repeats=2", "--set=task.n_samples=120", "--set=algorithms.DALC.select=reverse_cv"]
     settings.append("--set=algorithms.DALC.grid={B: [1, 100], C: [0.1, 1]}")
@@ -110,12 +111,13 @@ def test_the_cache_covers_data_parameters_and_seed(pacda, config):
     assert " 0 cached" in pacda("run", config, "--dry-run").stdout
 
 
-def test_the_cache_covers_the_estimators_code(config):
-    command = [sys.executable, "-m", "pacda", "run", config, "--jobs=1", "--set=algorithm=mine.Mine"]
+def test_the_cache_covers_the_estimators_code(pacda, config):
     Path("mine.py").write_text("import sklearn.svm, helper\ndef Mine(): return sklearn.svm.SVC(C=helper.C)")
     for C, cached in ((1, 0), (1, 1), (20, 0)):
         Path("helper.py").write_text(f"C = {C}")
-        assert f"{cached} cached" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        said = pacda("run", config, "--set=algorithm=mine.Mine").stderr
+        del sys.modules["mine"], sys.modules["helper"]  # as in a new process
+        assert f"{cached} cached" in said
 
 
 def test_the_cache_covers_every_file_of_the_package(monkeypatch):
@@ -168,15 +170,12 @@ def test_failures_are_not_cached(pacda, config):
     assert records("results/own")["source-target.flaky.0.json"]["error"] < 0.3
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_units_run_on_one_thread(pacda, config, jobs, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
-    result = pacda("run", config, f"--set=algorithm={moody('counts threads')}", "--jobs", jobs)
-    assert "more than one thread" not in result.stderr
-
-
-def test_workers_limit_the_threads_that_only_a_variable_can(pacda, config):
-    pacda("run", config, only(once("reads variables")), "--jobs", 2)
+    # Some libraries heed only a variable, which only a new process can be given.
+    columns = [once("counts threads"), once("reads variables")][:jobs]
+    pacda("run", config, only(*columns), "--jobs", jobs)
 
 
 @pytest.mark.parametrize(
@@ -191,6 +190,28 @@ def test_workers_limit_the_threads_that_only_a_variable_can(pacda, config):
 def test_mistakes_exit_with_2_before_any_work(pacda, config, arguments, message):
     assert message in pacda("run", config, *arguments, status=2).stderr
     assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run", "Missing argument 'CONFIG'"),
+        ("run moons results", "A folder needs --out"),
+        ("run results", "results is a folder, and CONFIG is"),
+        ("table", "Missing argument 'DIR...'"),
+        ("table moons", f"did you mean {Path('results/moons')}?"),
+        ("report results page.html", "Missing option '-o'"),
+        ("plot -o x.png", "Missing argument 'FIGURE'"),
+        ("plot moons results -o x.png", "moons takes no PATH"),
+        ("plot grid a b -o x.png", "grid takes no second PATH"),
+        ("plot ranks --key n -o x.png", "ranks takes no --key, which is for curve"),
+        ("data amazon fetch", "`fetch NAME`"),
+        ("data fetch", "Missing argument 'NAME'"),
+    ],
+)
+def test_a_missing_or_misplaced_argument_is_named(pacda, command, message):
+    Path("results/moons").mkdir(parents=True)
+    assert message in pacda(*command.split(), status=2).stderr
 
 
 def test_help_and_table_do_not_load_the_heavy_libraries(pacda, config):
