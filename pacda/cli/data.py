@@ -1,13 +1,23 @@
 """`pacda data`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from pacda.cli import completion, options
 
 
-@click.group()
+class _DataActions(click.Group):
+    """Says what is missing when a data set's name comes in place of the action."""
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, Any, list[str]]:
+        if args[0] not in self.commands and not ctx.resilient_parsing:
+            ctx.fail(f"{args[0]!r} is not an action. Give one first: `list`, `fetch NAME` or `verify NAME`")
+        return super().resolve_command(ctx, args)
+
+
+@click.group(cls=_DataActions)
 def data() -> None:
     """List, download and verify the public data sets."""
 

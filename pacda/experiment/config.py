@@ -224,7 +224,7 @@ def _resolved(given: object, location: Location) -> Algorithm:
     if "eta" in assumed and "beta" not in assumed:
         raise SettingError((*location, "assume"), "eta bounds nothing without beta")
     name = known or entry.name
-    filled_in = {"name": name, "label": entry.label or name, "bound": bound, "assume": assume or None}
+    filled_in: dict[str, Any] = {"name": name, "label": entry.label or name, "bound": bound, "assume": assume or None}
     return Algorithm(**vars(entry) | vars(tuning) | filled_in, assumed=assumed, builder=builder)
 
 

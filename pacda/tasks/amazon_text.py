@@ -20,29 +20,25 @@ from pacda.io.files import checksum, read_lines
 from pacda.io.samples import read_samples
 from pacda.io.table import Table, text_column
 from pacda.tasks.public import ReviewPairs
-from pacda.tasks.store import DataFile, catalogue
 from pacda.tasks.task import Labelled, Task
 from pacda.tasks.user_files import TextTask, task_of_samples
 
 _LABEL = "#label#"
 _MOST_DIGITS = 15  # a float holds such a count exactly
 _CLASSES = {"negative": 0, "positive": 1}
+_FILES = ("{domain}/negative.review", "{domain}/positive.review")
 
 
 class AmazonText(ReviewPairs, TextTask):
-    has_test_files = False
-    folds_by_row = False
-    pools_sources = True
+    """The reviews as raw text."""
 
-    def pair_files(self, source: str, target: str) -> list[DataFile]:
-        files, domains = catalogue()["amazon_text"].files, (*self.sources(source, target), target)
-        return [files[f"{domain}/{label}.review"] for domain in domains for label in ("negative", "positive")]
+    dataset, domain_files = "amazon_text", _FILES
+    folds_by_row, pools_sources = False, True
 
     def load_pair(self, paths: list[Path], n_sources: int) -> Task:
         *sources, target = (reviews(paths[k : k + 2]) for k in range(0, len(paths), 2))
         task = task_of_samples(read_samples(sources, target, "label", ["text"]), free_text=self.free_text)
-        checksums = {"/".join(path.parts[-2:]): checksum(path) for path in paths}
-        return replace(task, checksums=checksums | task.checksums)
+        return replace(task, checksums=_checksums(paths) | task.checksums)
 
 
 def reviews(paths: list[Path]) -> Table:
@@ -95,11 +91,8 @@ class ProcessedACL(ReviewPairs):
 
     min_count: int = Field(default=10, ge=1)
     weighting: Literal["tfidf", "binary"] = "tfidf"
-
-    def pair_files(self, source: str, target: str) -> list[DataFile]:
-        files = catalogue()["processed_acl"].files
-        training = [f"{domain}/{part}" for domain in (source, target) for part in _CLASSES]
-        return [files[f"{stem}.review"] for stem in (*training, f"{target}/unlabeled")]
+    dataset, domain_files = "processed_acl", _FILES
+    test_files = ("{target}/unlabeled.review",)  # it has labels, despite its name
 
     def load_pair(self, paths: list[Path], n_sources: int) -> Task:
         parts = list(map(read_reviews, paths))
@@ -119,12 +112,15 @@ class ProcessedACL(ReviewPairs):
             X = weighting.transform(vectorizer.transform(review.counts for review in reviews)[:, frequent])
             return Labelled(canonical(X), np.array([review.label for review in reviews], dtype=np.int64))
 
-        checksums = {"/".join(path.parts[-2:]): checksum(path) for path in paths}
         hidden = labelled(target)
         fitted = " and ".join(["vocabulary"] * (self.min_count > 1) + ["tf-idf"] * (self.weighting == "tfidf"))
         evaluation, scored_on = (labelled(test), "test") if test else (hidden, "target")
-        return Task(Problem.of(*labelled(source), hidden.X), evaluation, scored_on, checksums, fitted or None)
+        return Task(Problem.of(*labelled(source), hidden.X), evaluation, scored_on, _checksums(paths), fitted or None)
 
 
 def _content(review: Review) -> bytes:
     return hashlib.sha256(repr(sorted(review.counts.items())).encode()).digest()
+
+
+def _checksums(paths: list[Path]) -> dict[str, str]:
+    return {"/".join(path.parts[-2:]): checksum(path) for path in paths}

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import permutations
@@ -24,6 +25,28 @@ from pacda.tasks.user_files import FileTask, Value, by_role, stem
 logger = logging.getLogger(__name__)
 
 _MOST_DOMAINS = 300  # the pairs of many more would pass a config's limit on results
+
+
+class Pairs:
+    """The rows that some domains can give: `a->b`, with `pooled` also `rest->b`, and with `alone` also `a->a`."""
+
+    def __init__(self, domains: Sequence[str], pooled: bool = True, alone: bool = False) -> None:
+        ordered = {"->".join(pair): list(pair) for pair in permutations(domains, 2)}
+        rest = {f"rest->{b}": [*(a for a in domains if a != b), b] for b in domains if pooled}
+        self.groups = {"all": list(ordered), "rest": list(rest)}
+        self.members = rest | ordered | {f"{a}->{a}": [a, a] for a in domains if alone}
+        """Each pair's sources, and then its target."""
+
+    def find(self, given: str) -> str:
+        wanted = "->".join(map(str.strip, re.split("->|→", given))).casefold()
+        if found := next((pair for pair in self.members if pair.casefold() == wanted), None):
+            return found
+        raise UserError(unknown("pair", given, self.members))
+
+    def choose(self, given: Sequence[str]) -> list[str]:
+        """The pairs that a config's `pairs` stand for, each once."""
+        found = (self.groups.get(each.strip().lower()) or [self.find(each)] for each in given)
+        return list(dict.fromkeys(pair for pairs in found for pair in pairs))
 
 
 class DomainSettings(Settings):
@@ -59,7 +82,7 @@ class DomainSettings(Settings):
         return rows[np.isin(cells[rows], text_column(map(category, self.values)))]
 
     def relabelled(self, table: Table, position: int, above: float | None) -> Table:
-        """With its labels in the task's spelling, or as 1 for a number over `above` and 0 for any other."""
+        """The table with its labels renamed by `classes`, and with `above`, cut into 1 over that value and else 0."""
         columns = list(table.columns)
         if self.classes:
             new = {category(old): name for old, name in self.classes.items()}
@@ -71,22 +94,26 @@ class DomainSettings(Settings):
 
 
 def values_of(table: Table, column: str) -> list[str]:
-    """Each value in its first spelling. Numbers come first, in order, and then words."""
+    """The column's distinct values, each as it is first spelled. Numbers come first, in order, and then words."""
     texts = dict.fromkeys(table.texts(table.find(column)))
     spellings = {key: text.strip() for text in reversed(texts) if (key := category(text))}
     return [spellings[key] for key in sorted(spellings, key=lambda k: (to_number(k) is None, to_number(k) or 0, k))]
 
 
 class _DomainRows(NamedTuple):
+    """A domain's positions in its file, and a table of those rows that the task uses."""
+
     path: Path
     rows: np.ndarray
     table: Table
     checksum: str
     column: str | None
-    """The column that it was cut by."""
+    """The column whose values picked these rows."""
 
 
 class Domains(FileTask):
+    """The task `domains`, whose keys docs/experiments.md describes."""
+
     file: str | None = None
     files: dict[str, object] | None = None
     dataset: str | None = None
@@ -118,27 +145,26 @@ class Domains(FileTask):
         return super().is_drawn(row) or bool(self.max_rows)
 
     def data_files(self, row: str) -> list[DataFile]:
-        names = dict.fromkeys(self._domains[name].file for name in self._pairs[self._rows[row]])
+        names = dict.fromkeys(self._domains[name].file for name in self._pairs.members[self._rows[row]])
         return [catalogue()[self.dataset].files[name] for name in names] if self.dataset else []
 
     def load(self, row: str, seed: int, locations: DataLocations) -> Task:
-        names, random = self._pairs[self._rows[row]], np.random.default_rng([seed, 3])
+        names, random = self._pairs.members[self._rows[row]], np.random.default_rng([seed, 3])
         public = self.data_files(row)
         paths = dict(zip((file.name for file in public), locations.store.present(public), strict=True))
         try:
-            *sources, target = parts = [self._part(name, paths, random) for name in names]
+            *sources, target = parts = [self._domain_rows(name, paths, random) for name in names]
             for name, source in zip(names, sources, strict=False):
                 if source.path.samefile(target.path) and len(shared := np.intersect1d(source.rows, target.rows)):
                     raise UserError(f"{len(shared):,} of the target's rows are also in {name}, with their labels")
             columns = filter(None, (part.column for part in parts))
             cut_by = [column for column in columns if name_key(column) in parts[0].table.positions]
-            task = self.built([source.table for source in sources], target.table, cut_by=cut_by)
+            task = self.task_of([source.table for source in sources], target.table, cut_by=cut_by)
         except UserError as error:
             raise UserError(f"{row}: {error}") from None
         return replace(task, checksums=by_role((part.checksum for part in parts), len(sources)) | task.checksums)
 
-    def _part(self, name: str, public: dict[str, Path], random: np.random.Generator) -> _DomainRows:
-        """A domain's labelled rows."""
+    def _domain_rows(self, name: str, public: dict[str, Path], random: np.random.Generator) -> _DomainRows:
         domain = self._domains[name]
         path = public.get(domain.file) or self._tables.folder / expand_home(domain.file)
         whole, checksum = self._read(path)
@@ -199,28 +225,19 @@ class Domains(FileTask):
         return domain
 
     @cached_property
-    def _pairs(self) -> dict[str, list[str]]:
-        """Every pair that can be asked for, with its sources and then its target."""
-        names = list(self._domains)
-        pooled = {f"rest->{name}": [*(other for other in names if other != name), name] for name in names}
-        return pooled | {"->".join(pair): list(pair) for pair in permutations(names, 2)}
+    def _pairs(self) -> Pairs:
+        return Pairs(list(self._domains))
 
     @cached_property
     def _rows(self) -> dict[str, str]:
         """Each row's pair."""
-        groups = {
-            "all": ["->".join(pair) for pair in permutations(self._domains, 2)],
-            "rest": [f"rest->{name}" for name in self._domains],
-        }
-        pairs = [pair for given in self.pairs for pair in groups.get(given.lower()) or [self._pair(given, "pairs")]]
-        names = {self._pair(given, "row_names"): name for given, name in (self.row_names or {}).items()}
+        known, key = self._pairs, "pairs"
+        try:
+            pairs, key = known.choose(self.pairs), "row_names"
+            names = {known.find(given): name for given, name in (self.row_names or {}).items()}
+        except UserError as error:
+            raise self.mistake(str(error), key) from None
         rows = {names.get(pair, pair): pair for pair in pairs}
-        if len(set(map(str.casefold, rows))) < len(set(pairs)):
+        if len(set(map(str.casefold, rows))) < len(pairs):
             raise self.mistake("two rows would have one name", "row_names")
         return rows
-
-    def _pair(self, given: str, key: str) -> str:
-        wanted = "->".join(map(str.strip, re.split("->|→", given))).casefold()
-        if found := next((pair for pair in self._pairs if pair.casefold() == wanted), None):
-            return found
-        raise self.mistake(unknown("pair", given, self._pairs), key)

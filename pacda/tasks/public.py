@@ -1,11 +1,10 @@
 """Tasks that are ordered pairs of a public data set's domains.
 
-Building a variant of a pair may read target labels; solving it never does.
+Target labels may be read to build a task, as `target_share` does, but they never reach a learner.
 """
 
 from abc import abstractmethod
 from dataclasses import replace
-from itertools import permutations
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -14,20 +13,26 @@ from pydantic import Field, field_validator
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import StandardScaler, normalize
 
-from pacda.core.errors import UserError, unknown
+from pacda.core.errors import UserError
 from pacda.core.problem import Problem
 from pacda.core.rows import canonical
 from pacda.core.settings import OneOrMore
 from pacda.io.files import checksum
 from pacda.io.readers import read_table
+from pacda.tasks.domains import Pairs
 from pacda.tasks.store import DataFile, catalogue
 from pacda.tasks.task import DataLocations, Labelled, Task, TaskFamily
-from pacda.tasks.user_files import task_of_files
+from pacda.tasks.user_files import by_role, task_of_files
 
 
 class DomainPairs(TaskFamily):
+    """A subclass names its data set, its domains and their files, and turns a pair's files into a task."""
+
+    dataset: ClassVar[str]
     domains: ClassVar[tuple[str, ...]]
-    has_test_files: ClassVar[bool] = False
+    domain_files: ClassVar[tuple[str, ...]]
+    """The names of a domain's files, in terms of {domain}, its {role} in the pair, {source} and {target}."""
+    test_files: ClassVar[tuple[str, ...]] = ()
     pools_sources: ClassVar[bool] = False
     """Whether all other domains together can be the source, which is written `rest`."""
     folds_by_row: ClassVar[bool] = True
@@ -37,30 +42,17 @@ class DomainPairs(TaskFamily):
     target_share: float | None = Field(default=None, gt=0, lt=1)
 
     @abstractmethod
-    def pair_files(self, source: str, target: str) -> list[DataFile]:
-        """The source's files, the target's, and the test set's if there is one."""
-
-    @abstractmethod
-    def load_pair(self, paths: list[Path], n_sources: int) -> Task: ...
+    def load_pair(self, paths: list[Path], n_sources: int) -> Task:
+        """From the files of the sources, then of the target, and then any test file."""
 
     @classmethod
-    def all_pairs(cls) -> list[str]:
-        return [f"{source}->{target}" for source, target in permutations(cls.domains, 2)]
+    def known_pairs(cls) -> Pairs:
+        return Pairs(cls.domains, cls.pools_sources, alone=True)
 
     @field_validator("pairs")
     @classmethod
-    def _known_pairs(cls, given: list[str]) -> list[str]:
-        pooled = [f"rest->{domain}" for domain in cls.domains if cls.pools_sources]
-        known = [*cls.all_pairs(), *(f"{domain}->{domain}" for domain in cls.domains), *pooled]
-        groups, pairs = {"all": cls.all_pairs(), "rest": pooled}, []
-        for pair in ("".join(pair.lower().replace("→", "->").split()) for pair in given):
-            if pair not in known and not groups.get(pair):
-                raise ValueError(unknown("pair", pair, known))
-            pairs += groups.get(pair, [pair])
-        return list(dict.fromkeys(pairs))
-
-    def sources(self, source: str, target: str) -> list[str]:
-        return [domain for domain in self.domains if domain != target] if source == "rest" else [source]
+    def _expanded(cls, given: list[str]) -> list[str]:
+        return cls.known_pairs().choose(given)
 
     def rows(self) -> list[str]:
         return self.pairs
@@ -73,7 +65,7 @@ class DomainPairs(TaskFamily):
 
     def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         def read(tested: bool) -> Task:
-            n_sources = len(self.domains) - 1 if row.startswith("rest->") else 1
+            n_sources = len(self.known_pairs().members[row]) - 1
             return self.load_pair(locations.store.present(self._files(row, tested)), n_sources)
 
         task = read(tested=not self.scored_on)
@@ -90,11 +82,14 @@ class DomainPairs(TaskFamily):
         return replace(task, problem=replace(task.problem, groups=groups))
 
     def _files(self, row: str, tested: bool) -> list[DataFile]:
-        source, target = row.split("->")
-        if source == target:  # any pair with this source will do
-            target, tested = next(other for other in self.domains if other != source), False
-        files = self.pair_files(source, target)
-        return files[:-1] if self.has_test_files and not tested else files
+        *sources, target = self.known_pairs().members[row]
+        if sources == [target]:  # only the source is used, so any pair with it will do
+            target, tested = next(other for other in self.domains if other != target), False
+        roles = [*(("source", source) for source in sources), ("target", target)]
+        pair = {"source": sources[0], "target": target}
+        names = [name.format(role=role, domain=domain, **pair) for role, domain in roles for name in self.domain_files]
+        names += [name.format(**pair) for name in self.test_files if tested]
+        return [catalogue()[self.dataset].files[name] for name in names]
 
 
 def _is_one_domain(row: str) -> bool:
@@ -110,7 +105,7 @@ def _within_source(task: Task, seed: int) -> Task:
 
 
 def _resampled(task: Task, target: Labelled, share: float, seed: int) -> Task:
-    """As many rows of the target, and of the test set, as leave the second class this share."""
+    """Drop as few rows of the target, and of the test set, as give the second class this share."""
     random = np.random.default_rng(seed)
 
     def at_share(sample: Labelled) -> Labelled:
@@ -133,15 +128,13 @@ class ReviewPairs(DomainPairs):
     """The Amazon reviews of Blitzer et al.: four kinds of product, and so twelve ordered pairs."""
 
     domains = ("books", "dvd", "electronics", "kitchen")
-    has_test_files = True
 
 
 class Amazon(ReviewPairs):
     """The paper's files, in which each pair has its own tf-idf features."""
 
-    def pair_files(self, source: str, target: str) -> list[DataFile]:
-        files = catalogue()["amazon"].files
-        return [files[f"{source}.{target}_{part}.svmlight"] for part in ("source", "target", "test")]
+    dataset = "amazon"
+    domain_files, test_files = ("{source}.{target}_{role}.svmlight",), ("{source}.{target}_test.svmlight",)
 
     def load_pair(self, paths: list[Path], n_sources: int) -> Task:
         return replace(task_of_files(paths), fitted_features="vocabulary and tf-idf")
@@ -150,11 +143,8 @@ class Amazon(ReviewPairs):
 class Amazon5k(ReviewPairs):
     """Counts of 5,000 terms, turned into tf-idf."""
 
-    pools_sources = True
-
-    def pair_files(self, source: str, target: str) -> list[DataFile]:
-        stems = [*(f"{domain}_train" for domain in (*self.sources(source, target), target)), f"{target}_test"]
-        return [catalogue()["amazon5k"].files[f"{stem}.svmlight"] for stem in stems]
+    dataset, pools_sources = "amazon5k", True
+    domain_files, test_files = ("{domain}_train.svmlight",), ("{target}_test.svmlight",)
 
     def load_pair(self, paths: list[Path], n_sources: int) -> Task:
         task = task_of_files(paths, n_sources=n_sources)
@@ -177,18 +167,15 @@ class _DensePairs(DomainPairs):
         source, target = (self.sample(grid[:, :-1], grid[:, -1]) for grid in grids)
         scaler = StandardScaler().fit(np.r_[source.X, target.X])
         source, target = (Labelled(scaler.transform(X), y.astype(np.int64)) for X, y in (source, target))
-        checksums = dict(zip(("source", "target"), map(checksum, paths), strict=True))
+        checksums = by_role(map(checksum, paths), 1)
         return Task(Problem.of(*source, target.X), target, "target", checksums, "standardisation")
 
 
 class Wine(_DensePairs):
     """Red and white wines. A wine is good if its quality is 6 or more."""
 
-    domains = ("red", "white")
+    dataset, domains, domain_files = "wine_quality", ("red", "white"), ("winequality-{domain}.csv",)
     folds_by_row = False
-
-    def pair_files(self, source: str, target: str) -> list[DataFile]:
-        return [catalogue()["wine_quality"].files[f"winequality-{colour}.csv"] for colour in (source, target)]
 
     def sample(self, features: np.ndarray, last: np.ndarray) -> Labelled:
         return Labelled(features, last >= 6)
@@ -197,10 +184,8 @@ class Wine(_DensePairs):
 class OfficeCaltech(_DensePairs):
     """Ten kinds of object, as histograms of SURF descriptors, each scaled to sum to 1."""
 
-    domains = ("amazon", "caltech", "dslr", "webcam")
-
-    def pair_files(self, source: str, target: str) -> list[DataFile]:
-        return [catalogue()["office_caltech_surf"].files[f"{domain}_SURF_L10.mat"] for domain in (source, target)]
+    dataset, domains = "office_caltech_surf", ("amazon", "caltech", "dslr", "webcam")
+    domain_files = ("{domain}_SURF_L10.mat",)
 
     def sample(self, features: np.ndarray, last: np.ndarray) -> Labelled:
         return Labelled(normalize(features, "l1"), last - 1)

@@ -106,7 +106,7 @@ class Sweep(Composite):
 
     def seed_name(self, row: str) -> str:
         family, own_row = self.parts[row]
-        return family.seed_name(own_row)  # so a row is the very task that its value alone would give
+        return family.seed_name(own_row)  # so that a row has the same data as a config with its value alone
 
     def swept(self, row: str) -> dict[str, float | str]:
         return super().swept(row) | self._values(self.parts[row][0])
@@ -144,7 +144,7 @@ def _swept_family(
 
 
 class Suite(Composite):
-    """Several kinds of task in one table. By default, those on which a method has to do no harm."""
+    """Several kinds of task in one table. The default is the standard suite of docs/autoadapt.md."""
 
     tasks: OneOrMore[object] = Field(default=_STANDARD_SUITE)
     only: OneOrMore[str] | None = None

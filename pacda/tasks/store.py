@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pooch
 
@@ -24,6 +24,8 @@ pooch.get_logger().addFilter(lambda record: ".part'" not in record.getMessage())
 
 @dataclass(frozen=True)
 class DataFile:
+    """An entry of manifest.json. It is checked by `sha256`, or where none is known by its git blob id."""
+
     dataset: str
     name: str
     base_url: str
@@ -32,7 +34,7 @@ class DataFile:
     size: int | None = None
     optional: bool = False
     address: str | None = None
-    """Where the file is not simply its name under `base_url`."""
+    """Its path under `base_url`, if that is not its name."""
 
     @property
     def url(self) -> str:
@@ -86,7 +88,7 @@ class Store:
         paths = (folder / file.dataset / file.name for folder in self.folders)
         return next((path for path in paths if path.is_file()), None)
 
-    def status(self, file: DataFile) -> str:
+    def status(self, file: DataFile) -> Literal["ok", "missing", "damaged"]:
         path = self.find(file)
         return "missing" if path is None else "ok" if file.matches(path) else "damaged"
 
@@ -140,7 +142,7 @@ def _download(file: DataFile, path: Path) -> None:
 
 
 class _LimitedFile(io.FileIO):
-    """A response may be endless, or a decompression bomb."""
+    """Refuses to grow past the limit, since a response may be endless, or a decompression bomb."""
 
     def write(self, chunk: Any) -> int:
         if self.tell() + len(chunk) > _LARGEST:
@@ -149,12 +151,12 @@ class _LimitedFile(io.FileIO):
 
 
 def _hide_length(response: Any, **_: object) -> None:
-    """pooch reads it only for a progress bar, and fails if a proxy has repeated it."""
+    """Drop the header, which pooch needs only for a progress bar, and fails on if a proxy has repeated it."""
     response.headers.pop("Content-Length", None)
 
 
 def _cause(error: BaseException) -> str:
-    """The HTTP client wraps what went wrong in several errors of its own."""
+    """What went wrong, from under the several errors that the HTTP client wraps it in."""
     if (response := getattr(error, "response", None)) is not None and not response.ok:
         return f"the server answered {response.status_code} {response.reason}"
     root = error

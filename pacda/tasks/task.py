@@ -62,15 +62,15 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Task:
-    """A problem, and an evaluation whose labels reach only `error`."""
+    """What a learner is given, and the rows that it is scored on, whose labels it never sees."""
 
     problem: Problem
-    """Its labelled target rows are those that the config has taken out of the evaluation."""
+    """Any labelled target rows in it were moved out of the evaluation by `target_labels`."""
     evaluation: Labelled
     scored_on: str
     checksums: dict[str, str] = field(default_factory=dict)
     fitted_features: str | None = None
-    """What in the features was fitted on the two samples, if anything. It voids a bound on them."""
+    """Names any preprocessing that was fitted on the source and target rows, which voids a bound on those rows."""
     classes: Sequence[str] = ()
     """Their names, where the task has any."""
     samples: Samples | None = None
@@ -88,7 +88,7 @@ class Task:
         return self.problem.parts[-1]
 
     def inputs_with(self, labels: str) -> Inputs:
-        """With the labels of the "source", of the "target", or of "both"."""
+        """What a worker gets for a column that learns from the labels of the "source", the "target" or "both"."""
         if labels not in self._inputs:
             problem, known = self.problem, np.arange(len(self.problem.y)) >= self.problem.source.stop
             if labels == "target":
@@ -159,8 +159,8 @@ class TableCache:
 
 
 def _compact(table: Table) -> Table:
-    """With one string for all equal cells of a column, since a whole benchmark's files are held at once."""
-    if not table.separator:  # elsewhere, equal cells may differ in type
+    """Make equal cells of a column share one string, to save memory: a benchmark's files are all held at once."""
+    if not table.separator:  # in formats other than CSV, equal cells may differ in type
         return table
     return replace(table, columns=[cells[codes] for codes, cells in map(pd.factorize, table.columns)])
 
@@ -178,7 +178,7 @@ def subsample(problem: Problem, share: float, most: int | None, seed: int) -> Pr
     random = np.random.default_rng([seed, 2])
 
     def drawn(classes: np.ndarray) -> np.ndarray:
-        # Each class is spread evenly over the order, so that any start of it has the classes' shares.
+        # Each class is spread evenly over the order, so that every prefix keeps the classes' shares.
         turn = np.empty(len(classes))
         for rows in (np.flatnonzero(classes == label) for label in np.unique(classes)):
             turn[rows] = random.permutation(len(rows)) / len(rows)
@@ -221,7 +221,7 @@ class TaskFamily(Settings):
         """From the settings at this place in a config."""
         family = cls.parse(settings, location)
         family._tables, family._location = tables, location
-        family.rows()  # which finds any mistake that no single key shows
+        family.rows()  # raises for a mistake that involves several keys
         return family
 
     @abstractmethod
@@ -229,7 +229,8 @@ class TaskFamily(Settings):
         """The tasks' names."""
 
     @abstractmethod
-    def load(self, row: str, seed: int, locations: DataLocations) -> Task: ...
+    def load(self, row: str, seed: int, locations: DataLocations) -> Task:
+        """One row's data, before the keys that all tasks share have drawn from it."""
 
     def task(self, row: str, seed: int, locations: DataLocations) -> Task:
         """What `load` gives, with the rows drawn as the config asks."""
@@ -244,7 +245,7 @@ class TaskFamily(Settings):
             raise UserError(f"{row}: {error}") from None
 
     def n_generated(self, row: str) -> int:
-        """How many rows a task draws, which a config's limits count before any is."""
+        """How many rows the task will generate, so that a config's limits can be checked first."""
         sizes = [self.n_samples, self.n_samples, getattr(self, "n_test", 0)]
         return sum(size for size in sizes if isinstance(size, int)) if self.generated else 0
 
@@ -253,6 +254,7 @@ class TaskFamily(Settings):
         return self.generated or any((self.target_labels, self.n_samples, self.resample, self.resplit))
 
     def hands_out_labels(self) -> bool:
+        """Whether any row has target labels for a column to learn from."""
         return bool(self.target_labels)
 
     def data_files(self, row: str) -> list[DataFile]:
@@ -260,7 +262,7 @@ class TaskFamily(Settings):
         return []
 
     def seed_name(self, row: str) -> str:
-        """What stands for the task in its seed."""
+        """The name that the row's seed is derived from."""
         return row
 
     def swept(self, row: str) -> dict[str, float | str]:

@@ -79,10 +79,10 @@ class FileTask(TextTask):
     def mark(self) -> str | None:
         return decimal_mark(self.decimal)
 
-    def built(
+    def task_of(
         self, sources: Sequence[object], target: object, test: Path | None = None, cut_by: Sequence[str] = ()
     ) -> Task:
-        """From paths or tables. The columns that cut a file into domains are no features."""
+        """From paths or tables. The columns `cut_by`, which cut a file into domains, are left out of the features."""
         if self.encoder is not None and not self.text:
             raise UserError("`encoder` is for columns of free text; name one with `text`")
         drop = [*(self.drop or ()), *cut_by]
@@ -95,6 +95,8 @@ class FileTask(TextTask):
 
 
 class UserFiles(FileTask):
+    """The task `files`, which has one row."""
+
     source: str | OneOrMore[str]
     target: str
     test: str | None = None
@@ -108,7 +110,7 @@ class UserFiles(FileTask):
     def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         n_sources = len(sources := as_list(self.source))
         paths = [locations.folder / expand_home(name) for name in (*sources, self.target, self.test) if name]
-        task = self.built(paths[:n_sources], paths[n_sources], paths[-1] if self.test else None)
+        task = self.task_of(paths[:n_sources], paths[n_sources], paths[-1] if self.test else None)
         return replace(task, checksums=by_role(map(checksum, paths), n_sources) | task.checksums)
 
 
@@ -120,6 +122,7 @@ def task_of_files(paths: Sequence[Path], n_sources: int = 1) -> Task:
 
 
 def by_role(checksums: Iterable[str], n_sources: int) -> dict[str, str]:
+    """Name the checksums of the sources, the target and any test file, as a record does."""
     roles = ["source", *(f"source {k}" for k in range(2, n_sources + 1)), "target", "test"]
     return dict(zip(roles, checksums, strict=False))
 
@@ -131,7 +134,7 @@ def task_of_samples(
     free_text: FreeText = WORDS_ALONE,
     one_against_rest: bool = False,
 ) -> Task:
-    """Without a test file, the target's own labels are scored on."""
+    """With the preprocessing of `pacda fit`. Without a `test` file, models are scored on the target's labels."""
     samples = with_groups(samples)
     scored = announced(samples.schema.read(test, decimal)) if test else samples.target
     known, y = _scored_labels(scored, samples.schema, samples.classes, one_against_rest)
@@ -176,7 +179,7 @@ def stem(name: str) -> str:
 
 
 def _with_positive(task: Task, name: str) -> Task:
-    """The named class, as number 1, against all others."""
+    """A binary task: the named class becomes class 1, and all others class 0."""
     others, keys = list(task.classes), list(map(category, task.classes))
     if category(name) not in keys:
         raise UserError(f"positive: {unknown('class', name, task.classes)}")
@@ -219,6 +222,7 @@ class FunctionTask(TaskFamily):
 
 
 def imported_kind(path: str, location: Location) -> type[TaskFamily]:
+    """The `TaskFamily` at an import path, or a new one whose keys are the parameters of the function there."""
     try:
         found = pkgutil.resolve_name(path)
         if inspect.isclass(found) and issubclass(found, TaskFamily):
@@ -282,4 +286,5 @@ def _is_scalar(annotation: object) -> bool:
 
 
 def takes_one_value(field: FieldInfo) -> bool:
+    """Whether a list for this key means a sweep."""
     return isinstance(field.default, _SCALARS) if field.annotation is object else _is_scalar(field.annotation)

@@ -13,9 +13,7 @@ import pooch
 import pytest
 from samples import shifted, write_svmlight
 
-from pacda.tasks.public import Amazon5k
 from pacda.tasks.store import DataFile, Store, catalogue
-from pacda.tasks.task import DataLocations
 
 SOURCE, TARGET, TEST = NAMES = [f"books.dvd_{part}.svmlight" for part in ("source", "target", "test")]
 RUN = ["run", "amazon", "--set=task.pairs=[books->dvd]", "--set=algorithm={name: PBGD3, select: none}"]
@@ -117,7 +115,7 @@ def test_a_refused_connection_and_an_unknown_host_are_named(pacda, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_a_certificate_that_is_not_trusted_is_named(pacda, server, monkeypatch):
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=127.0.0.1 -keyout key -out certificate"
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=127.0.0.1 -keyout key -out certificate"
     subprocess.run(command.split(), check=True, capture_output=True)
     (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain("certificate", "key")
     server.get_request = lambda: (context.wrap_socket(server.socket.accept()[0], server_side=True), None)
@@ -173,14 +171,6 @@ def test_folders_are_searched_in_order(monkeypatch):
     for folder in ("user-cache", "data", "variable", "option"):
         write_svmlight(Path(folder, "amazon", SOURCE), np.eye(2), [0, 1])
         assert Store(Path("option")).find(catalogue()["amazon"].files[SOURCE]).parts[-3] == folder
-
-
-def test_amazon5k_fits_its_tf_idf_on_the_training_samples_alone():
-    for name, counts in (("books_train", [[1, 1], [1, 0]]), ("dvd_train", [[2, 0]]), ("dvd_test", [[0, 5], [3, 4]])):
-        write_svmlight(f"data/amazon5k/{name}.svmlight", np.array(counts), [1, -1][: len(counts)], base=0)
-    task = Amazon5k(name="amazon5k").load("books->dvd", 0, DataLocations(Store(), Path()))
-    weighted = np.array([3, 4 * (1 + np.log(4 / 2))])
-    np.testing.assert_allclose(task.evaluation.X.toarray()[1], weighted / np.linalg.norm(weighted))
 
 
 def test_an_answer_without_end_is_cut_off(pacda, server, monkeypatch):

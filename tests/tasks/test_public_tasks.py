@@ -1,9 +1,14 @@
+"""The tasks on public data sets, with small stand-ins for their files."""
+
 from pathlib import Path
 
 import numpy as np
 import pytest
 from samples import blobs, records, write_svmlight
 
+from pacda.core.errors import UserError
+from pacda.tasks.amazon_text import ProcessedACL
+from pacda.tasks.public import Amazon5k
 from pacda.tasks.registry import task_family
 from pacda.tasks.store import Store
 from pacda.tasks.task import DataLocations
@@ -74,3 +79,64 @@ def test_a_suite_runs_with_target_labels(pacda, table, load):
     assert ["20 target labels" in text for text in notes] == [True, True]
     assert sorted("Weighted the sources" in text for text in notes) == [False, True]
     assert "hands out no target labels" in pacda("run", "c.yaml", "--set=task.target_labels=0", status=2).stderr
+
+
+def test_amazon5k_fits_its_tf_idf_on_the_training_samples_alone():
+    for name, counts in (("books_train", [[1, 1], [1, 0]]), ("dvd_train", [[2, 0]]), ("dvd_test", [[0, 5], [3, 4]])):
+        write_svmlight(f"data/amazon5k/{name}.svmlight", np.array(counts), [1, -1][: len(counts)], base=0)
+    task = Amazon5k(name="amazon5k").load("books->dvd", 0, DataLocations(Store(), Path()))
+    weighted = np.array([3, 4 * (1 + np.log(4 / 2))])
+    np.testing.assert_allclose(task.evaluation.X.toarray()[1], weighted / np.linalg.norm(weighted))
+
+
+FILES = {
+    "books/negative": "bad:6 rare:9 #label#:negative",
+    "books/positive": "good:7 a_<num>:10 #label#:positive",
+    "dvd/negative": "bad:4 #label#:negative",
+    "dvd/positive": "good:3 bad:1 #label#:positive\n",
+}
+
+
+def load_counts(files, **settings):
+    for name, text in files.items():
+        path = Path(f"data/processed_acl/{name}.review")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return ProcessedACL(name="processed_acl", **settings).load("books->dvd", 0, DataLocations(Store(), Path()))
+
+
+def test_terms_need_ten_occurrences_in_the_training_samples_and_get_tf_idf():
+    task = load_counts({**FILES, "dvd/unlabeled": "rare:50 good:2 bad:3 new:99 #label#:positive"})
+    weighted = np.array([0, 3 * (1 + np.log(5 / 4)), 2 * (1 + np.log(5 / 3))])  # a_<num>, bad, good
+    np.testing.assert_allclose(task.evaluation.X.toarray(), [weighted / np.linalg.norm(weighted)])
+    assert (task.scored_on, task.evaluation.y.tolist()) == ("test", [1])
+
+
+def test_the_targets_order_does_not_give_its_labels_away():
+    task = load_counts(FILES)
+    swapped = load_counts({**FILES, "dvd/negative": FILES["dvd/positive"], "dvd/positive": FILES["dvd/negative"]})
+    assert (task.scored_on, task.inputs_with("source").digest) == ("target", swapped.inputs_with("source").digest)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("\nbad:1", "line 2: expected #label#"), ("bad #label#:negative", "not 'bad'"), ("", "no reviews")],
+)
+def test_a_bad_line_is_named(text, message):
+    with pytest.raises(UserError, match=message):
+        load_counts({**FILES, "dvd/negative": text})
+
+
+def test_only_features_that_depend_on_no_other_row_can_be_certified(pacda):
+    task = load_counts(FILES, min_count=1, weighting="binary")
+    assert (task.source.X.data.tolist(), task.fitted_features) == ([1] * 4, None)
+    for name, guarantee in (("task.min_count=1", True), ("task.min_count=2", False)):
+        pacda(
+            "run",
+            "bounds",
+            "--set=task.pairs=books->dvd",
+            f"--set={name}",
+            "--set=algorithms={name: DALC, select: none}",
+        )
+        [record] = records("results/bounds").values()
+        assert record["certificate"]["bounds"]["source_gibbs_risk"]["guarantee"] == guarantee
