@@ -123,7 +123,7 @@ def _tests(table: ResultTable, intervals: bool) -> Iterator[tuple[str, Grid, int
                 yield caption, [["A", "B", "Tasks", "A − B", "95% interval"], *rows], 2
     if ranks := table.ranks:
         rows = [["Column", *ranks.means], ["Mean rank", *(f"{mean:.2f}" for mean in ranks.means.values())]]
-        yield ranks_caption(table), rows, 1
+        yield table.ranks_caption, rows, 1
     if against and (tests := table.task_tests):
         rows = [
             [b, task, *_difference(gap, bounds), *(["–"] * 3 if p is None else [str(only_a), str(only_b), _p(p)])]
@@ -145,12 +145,6 @@ def _p(value: float) -> str:
 
 def _difference(gap: float, bounds: Interval | None) -> list[str]:
     return [f"{gap:+z.4f}", "[{:+z.4f}, {:+z.4f}]".format(*bounds) if bounds else "–"]
-
-
-def ranks_caption(table: ResultTable) -> str:
-    test = table.ranks and table.ranks.friedman
-    verdict = f" Friedman's test: χ² = {test['statistic']:.2f}, p = {test['p_value']:.2g}." if test else ""
-    return f"Mean ranks by {table.view.metric.noun} over {len(table.averaged)} tasks; 1 is the best.{verdict}"
 
 
 def split(grid: Grid, n_names: int, width: Callable[[str], float], room: float) -> list[Grid]:

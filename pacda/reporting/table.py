@@ -181,6 +181,12 @@ class ResultTable:
         enough = len(figures) > 1 and len(self.averaged) > 1
         return paired.rank_columns(figures, self.view.metric.higher_is_better) if enough else None
 
+    @property
+    def ranks_caption(self) -> str:
+        test = self.ranks and self.ranks.friedman
+        verdict = f" Friedman's test: χ² = {test['statistic']:.2f}, p = {test['p_value']:.2g}." if test else ""
+        return f"Mean ranks by {self.view.metric.noun} over {len(self.averaged)} tasks; 1 is the best.{verdict}"
+
     @cached_property
     def draws(self) -> dict[tuple[str, str], paired.EntryDraws]:
         """Of each entry that is shown, by column and row."""

@@ -49,6 +49,10 @@ class DomainPairs(TaskFamily):
     def known_pairs(cls) -> Pairs:
         return Pairs(cls.domains, cls.pools_sources, alone=True)
 
+    @classmethod
+    def all_pairs(cls) -> list[str]:
+        return cls.known_pairs().groups["all"]
+
     @field_validator("pairs")
     @classmethod
     def _expanded(cls, given: list[str]) -> list[str]:

@@ -17,7 +17,6 @@ from pacda.core.errors import UserError, unknown
 from pacda.core.words import describe_params, one_line, short_number
 from pacda.experiment.records import Record, read
 from pacda.reporting.figures import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
-from pacda.reporting.formats import ranks_caption
 from pacda.reporting.paired import interval
 from pacda.reporting.results import load_experiments
 from pacda.reporting.table import ResultTable
@@ -151,7 +150,7 @@ def draw_ranks(table: ResultTable) -> Figure:
     axes.xaxis.tick_top()
     axes.spines[:].set_visible(False)
     axes.spines["top"].set_visible(True)
-    figure.suptitle(ranks_caption(table), fontsize=8.5)
+    figure.suptitle(table.ranks_caption, fontsize=8.5)
     note = f"A bar joins columns within the critical difference of {critical:.2f} (Nemenyi's test at 5%)."
     figure.supxlabel(note, fontsize=8)
     return figure
