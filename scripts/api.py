@@ -1,27 +1,41 @@
-"""Prints docs/api.md, from the docstrings of everything in `pacda.__all__` and `pacda.bounds.__all__`."""
+"""Prints docs/api.md: the docstrings of the names that users call, in the order in which they need them."""
 
 import inspect
 import re
 from collections.abc import Iterator
-from types import ModuleType
+from itertools import groupby
 from typing import Any
 
 import pacda
+from pacda.estimators.base import PACBayesClassifier
+from pacda.estimators.registry import LEARNERS
 
+CHAPTERS = {
+    "Your own data": "fit Model save load",
+    "Evidence": "score check Check audit Audit certify",
+    "Learners": " ".join(LEARNERS),
+    "Tuning": "ReverseSearchCV BoundSearch",
+    "Parts of a method": "DomainFeatures SelfTraining estimate_shares estimate_beta source_weights AdaptationWarning",
+    "Experiments": "load_task load_results",
+}
+"""Every name in `pacda.__all__`."""
+WITH_FIT = "AutoAdapt", "ReverseSearchCV", "PACBayesClassifier"
+"""The classes whose `fit` takes more than the others'."""
 _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
 _LISTED = {"Parameters", "Attributes", "Returns", "Raises"}
 
 
 def markdown(docstring: str) -> str:
     """From numpydoc, whose sections are lists of a name, a type and an indented description."""
-    summary, *sections = _SECTION.split(docstring)
+    summary, *sections = _SECTION.split(inspect.cleandoc(docstring))
     blocks = [summary.strip()]
     for title, text in zip(sections[::2], sections[1::2], strict=True):
-        if title in _LISTED:
-            text = "\n".join(map(_entry, re.split(r"\n+(?=\S)", text.strip())))
-        elif ">>>" in text:
-            text = f"```pycon\n{text.strip()}\n```"
-        blocks += [f"**{title}**", text.strip()]
+        if ">>>" in text:
+            blocks.append(f"```pycon\n{text.strip()}\n```")
+        elif title in _LISTED:
+            blocks += [f"**{title}**", "\n".join(map(_entry, re.split(r"\n+(?=\S)", text.strip())))]
+        else:
+            blocks.append(text.strip())
     return "\n\n".join(blocks)
 
 
@@ -32,55 +46,53 @@ def _entry(text: str) -> str:
 
 
 def signature(name: str, value: Any) -> str:
-    """Without annotations, most of which are `Any` for an array."""
     given = inspect.signature(value).parameters.values()
-    bare = [each.replace(annotation=each.empty) for each in given if each.name not in ("self", "cls")]
+    bare = [each.replace(annotation=each.empty) for each in given if each.name != "self"]
     return name + re.sub(r"<function (\S+) at 0x\w+>", r"\1", str(inspect.Signature(bare)))
 
 
-def lineage(cls: type) -> list[type]:
-    """The class and its ancestors in pacda. scikit-learn documents its own."""
-    return [base for base in cls.__mro__ if base.__module__.startswith("pacda.")]
-
-
-def members(cls: type) -> Iterator[str]:
-    """The public methods and properties that a class adds."""
-    for name, value in vars(cls).items():
-        function = value.fget if isinstance(value, property) else getattr(value, "__func__", value)
-        if not name.startswith("_") and inspect.isfunction(function) and function.__module__.startswith("pacda."):
-            if isinstance(value, property) and not function.__doc__:
-                continue  # it is among the class's attributes
-            yield f"#### `{name if isinstance(value, property) else signature(name, function)}`"
-            yield markdown(inspect.cleandoc(function.__doc__ or ""))
-
-
-def describe(name: str, value: Any, callable_as_is: bool = True) -> Iterator[str]:
+def describe(name: str, value: Any) -> Iterator[str]:
+    """A class's parameters are in its docstring, so only a function gets its signature."""
     yield f"### {name}"
-    is_error = inspect.isclass(value) and issubclass(value, Exception)  # which has no signature
-    if callable_as_is and callable(value) and not is_error:
+    if inspect.isfunction(value):
         yield f"```python\n{signature(name, value)}\n```"
-    yield markdown(inspect.cleandoc(value.__doc__ or ""))
-    if inspect.isclass(value):
-        if bases := lineage(value)[1:]:
-            yield f"Inherits from {', '.join(link(base.__name__) for base in bases)}."
-        yield from members(value)
+    yield markdown(value.__doc__)
+    if name in WITH_FIT:
+        yield from (f"```python\n{signature('fit', value.fit)}\n```", markdown(value.fit.__doc__))
 
 
-def link(name: str) -> str:
-    return f"[{name}](#{name.lower()})"
+def formulas() -> Iterator[str]:
+    """A line for each, under the first line of its module's docstring."""
+    public = [(name, getattr(pacda.bounds, name)) for name in pacda.bounds.__all__]
+    public = sorted(((value.__module__, name, value) for name, value in public if callable(value)), key=lambda e: e[:2])
+    for _, entries in groupby(public, lambda entry: entry[0]):
+        entries = [entry[1:] for entry in entries]
+        yield _first_paragraph(inspect.getmodule(entries[0][1]))
+        yield "\n".join(f"- `{signature(name, value)}`: {_first_paragraph(value)}" for name, value in entries)
 
 
-def chapter(module: ModuleType) -> Iterator[str]:
-    public = {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
-    public = {name: value for name, value in public.items() if not inspect.ismodule(value)}
-    yield from (f"## {module.__name__}", " · ".join(map(link, public)))
-    for name, value in public.items():
-        yield from describe(name, value)
-    inherited = (base for value in public.values() if inspect.isclass(value) for base in lineage(value))
-    for base in dict.fromkeys(base for base in inherited if base not in public.values()):
-        yield from describe(base.__name__, base, callable_as_is=False)
+def _first_paragraph(value: Any) -> str:
+    return " ".join(value.__doc__.partition("\n\n")[0].split())
+
+
+def page() -> Iterator[str]:
+    yield "# API"
+    yield "`make api` writes this page from the docstrings. The tests run its examples, after `import pacda`."
+    contents = (
+        f"| {title} | {', '.join(f'[{name}](#{name.lower()})' for name in names.split())} |"
+        for title, names in CHAPTERS.items()
+    )
+    yield "\n".join(["| Topic | Names |", "|---|---|", *contents, "| Formulas | [pacda.bounds](#pacdabounds) |"])
+    for title, names in CHAPTERS.items():
+        yield f"## {title}"
+        for name in names.split():
+            yield from describe(name, getattr(pacda, name))
+        if title == "Learners":
+            yield from describe("PACBayesClassifier", PACBayesClassifier)
+    yield "## pacda.bounds"
+    yield "[Bounds](bounds.md) has the conditions under which each holds, and `help()` its full docstring."
+    yield from formulas()
 
 
 if __name__ == "__main__":
-    blocks = ["# API reference", "`make api` writes this page from the docstrings.", *chapter(pacda)]
-    print("\n\n".join(filter(None, [*blocks, *chapter(pacda.bounds)])))
+    print("\n\n".join(page()))

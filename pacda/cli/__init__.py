@@ -19,6 +19,12 @@ from pacda.cli.run import restore, run
 from pacda.cli.table import report, table
 from pacda.core.errors import UserError
 
+_SECTIONS = {
+    "Experiments": [run, table, report, plot, restore, data],
+    "Your own data": [fit, predict],
+    "Evidence": [score, check, audit, certify, bound],
+}
+
 
 class _StandardError(logging.Handler):
     def __init__(self) -> None:
@@ -43,6 +49,11 @@ class _Commands(click.Group):
                 suits = stream.isatty() or stream.encoding.lower().startswith("utf")
                 stream.reconfigure(encoding=stream.encoding if suits else "utf-8", errors="backslashreplace")
         return super().main(*args, **kwargs)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:8}", each.get_short_help_str(100)) for each in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         logger = logging.getLogger("pacda")
@@ -73,7 +84,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run, restore, table, report, plot, bound, data, fit, check, audit, predict, score, certify],
+    commands=[command for commands in _SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="pacda")

@@ -11,9 +11,7 @@ import click
 from pacda.cli import options
 from pacda.core.preloading import preload
 
-model_file = click.argument("model_path", metavar="MODEL", type=options.FILE)
 label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
-positive = click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: as at `fit`]")
 delta = click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that a bound may fail.")
 fresh = click.option("--fresh", is_flag=True, help="Your word that these rows are new, independent draws.")
 logger = logging.getLogger(__name__)
@@ -26,17 +24,17 @@ def _beta(context: click.Context, option: click.Parameter, value: str | None) ->
         raise click.BadParameter(f"expected a number or the word estimate, not {value!r}") from None
 
 
-@click.command()
-@model_file
+@click.command(cls=options.OnModel)
+@options.model_file
 @click.argument("file", type=options.FILE)
 @label
-@positive
+@options.positive
 @options.text_or_json
 @options.decimal
 def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
     """Measure the model's error on the labelled FILE."""
-    preload("pacda.model.use")
-    from pacda.model.use import load_model, score
+    preload("pacda.model.evidence")
+    from pacda.model.evidence import load_model, score
     from pacda.reporting.scores import describe_score
 
     model = load_model(model_path)
@@ -48,8 +46,8 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
         click.echo(describe_score(found, classes, about))
 
 
-@click.command()
-@model_file
+@click.command(cls=options.OnModel)
+@options.model_file
 @click.argument("source", type=options.FILE)
 @click.argument("target", type=options.FILE, required=False)
 @click.argument("more", metavar="", type=options.FILE, nargs=-1)  # an option of click's takes one value
@@ -84,8 +82,8 @@ def certify(
     click.echo(json.dumps(found.as_dict(), indent=1) if style == "json" else found)
 
 
-@click.command()
-@model_file
+@click.command(cls=options.OnModel)
+@options.model_file
 @click.argument("file", type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, help="An HTML page to write, with the distributions side by side.")
 @click.option(
@@ -99,9 +97,9 @@ def check(
     model_path: Path, file: Path, output: Path | None, fail_on: str | None, style: str, decimal: str | None
 ) -> None:
     """Estimate the model's error on the unlabelled FILE, and say what has shifted."""
-    preload("pacda.model.use")
+    preload("pacda.model.evidence")
     from pacda.io.files import check_output
-    from pacda.model.use import check
+    from pacda.model.evidence import check
     from pacda.reporting.check_page import write_page
 
     if output:
@@ -115,14 +113,14 @@ def check(
         raise click.exceptions.Exit(1)
 
 
-@click.command()
-@model_file
+@click.command(cls=options.OnModel)
+@options.model_file
 @click.argument("target", type=options.FILE)
 @click.argument("more", metavar="", type=options.FILE, nargs=-1)  # an option of click's takes one value
 @click.option("--rows", metavar="N", type=click.IntRange(min=1), help="Draw a sheet of this many rows to label.")
 @click.option("-o", "--output", type=options.FILE, help="The sheet to write, as CSV.")
 @click.option("--compare", is_flag=True, help="Draw where the model and the source-only model disagree.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@options.seed
 @click.option("--labels", metavar="SHEET...", type=options.FILE, multiple=True, help="Every sheet that you filled in.")
 @delta
 @fresh
@@ -136,11 +134,11 @@ def audit(
     First draw a sheet with --rows and -o. Fill in its empty column, and give it back with --labels. With both options,
     the new sheet continues those that you have. Without a guarantee, the exit status is 1.
     """
-    preload("pacda.model.use")
+    preload("pacda.model.evidence")
     from pacda.core.words import one_line
     from pacda.evidence.audit import Audit
     from pacda.io.files import check_output
-    from pacda.model.use import audit, load_model
+    from pacda.model.evidence import audit, load_model
 
     if more and not labels:
         raise click.UsageError(f"Got an unexpected argument ({more[0]}). A filled sheet comes after --labels.")

@@ -26,8 +26,7 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 
 
 @click.command()
-@click.argument("sources", metavar="SOURCE...", type=options.FILE, nargs=-1, required=True)
-@click.argument("target", type=options.FILE)
+@click.argument("files", metavar="SOURCE... TARGET", type=options.FILE, nargs=-1, required=True)
 @click.option("-o", "--output", type=options.FILE, required=True, help="The model file to write.")
 @click.option("--label", metavar="COLUMN", help="The source's labels: a name, or a number from 1.  [default: inferred]")
 @click.option("--text", metavar="COLUMN", multiple=True, help="A column of free text. May be repeated.")
@@ -67,11 +66,14 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="Keep this share of the rows from the preprocessing and the prior, so that `certify` can guarantee.",
 )
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+@options.seed
 @click.option("--jobs", type=click.IntRange(min=1), help="Worker processes.  [default: all cores, for large files]")
 @options.decimal
-def fit(sources: tuple[Path, ...], target: Path, output: Path, settings: tuple[str, ...], **given: Any) -> None:
+def fit(files: tuple[Path, ...], output: Path, settings: tuple[str, ...], **given: Any) -> None:
     """Learn from one or more labelled SOURCE files a classifier for the unlabelled TARGET."""
+    *sources, target = files
+    if not sources:
+        raise click.UsageError("Missing argument 'TARGET'. It is the file without labels, and comes after SOURCE.")
     preload("pacda.model.fitting")
     from pacda.core.errors import AdaptationWarning
     from pacda.core.words import one_line

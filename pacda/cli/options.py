@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import zipfile
 from pathlib import Path
 
 import click
@@ -19,3 +20,23 @@ decimal = click.option(
 text_or_json = click.option(
     "--format", "style", type=click.Choice(["text", "json"], case_sensitive=False), default="text", show_default=True
 )
+model_file = click.argument("model_path", metavar="MODEL", type=FILE)
+positive = click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: as at `fit`]")
+seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+
+
+class OnModel(click.Command):
+    """A command that takes MODEL and a file. If one of them is left out, click would always blame the second."""
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        try:
+            return super().parse_args(context, arguments)
+        except click.MissingParameter as error:
+            given = context.params.get("model_path")
+            if isinstance(error.param, click.Argument) and given and given.is_file() and not _is_model(given):
+                error.param = self.params[0]
+            raise
+
+
+def _is_model(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and (zipfile.Path(path) / "model.json").exists()

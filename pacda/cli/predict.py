@@ -10,15 +10,14 @@ from typing import IO, Any
 import click
 
 from pacda.cli import options
-from pacda.cli.evidence import model_file, positive
 from pacda.core.preloading import preload
 
 logger = logging.getLogger(__name__)
 _HELD = 2**22  # characters of output that wait in memory, before the rest waits on disk
 
 
-@click.command()
-@model_file
+@click.command(cls=options.OnModel)
+@options.model_file
 @click.argument("file", type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, help="The CSV file to write.  [default: standard output]")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this column of FILE. May be repeated.")
@@ -33,21 +32,21 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
     default=0,
     help="Name the N columns or words that pushed most.",
 )
-@positive
+@options.positive
 @options.decimal
 def predict(model_path: Path, file: Path, output: Path | None, decimal: str | None, **wanted: Any) -> None:
     """Write a prediction and a score for each row of FILE, in order, as CSV."""
-    preload("pacda.model.use")
+    preload("pacda.model.evidence")
     from pacda.io.cells import as_csv
     from pacda.io.files import check_output
-    from pacda.model.predictions import Wanted, predictions
-    from pacda.model.use import load_model
+    from pacda.model.evidence import load_model
+    from pacda.model.predicting import PredictOptions, predictions
 
     if output:
         check_output(output, [model_path, file])
     model, n_rows = load_model(model_path), -1  # the header is no prediction
     with _whole_or_nothing(output) as written:
-        for rows in predictions(model, file, Wanted(**wanted), decimal):
+        for rows in predictions(model, file, PredictOptions(**wanted), decimal):
             print(as_csv(rows), file=written)
             n_rows += len(rows)
     if output:

@@ -17,7 +17,7 @@ from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows
 
 SOURCE, TARGET, LABELLED_TARGET, PRIOR = "source", "target", "labelled target", "prior"
-"""A sample's roles. The last is that of the rows behind a prior that the user gave."""
+"""The roles of a sample. `PRIOR` is for the rows on which a prior that the user gave was fitted."""
 _CHUNK_ENTRIES = 2**17
 
 
@@ -57,15 +57,15 @@ def sorted_keys(
 @stored("TrainingSample", "role hashes seen_by fingerprint is_weighted groups is_vouched")
 @dataclass(frozen=True)
 class TrainingSample:
-    """An entry of a ledger. It holds no label and not the rows' order, and tells of a row only whether it was there."""
+    """An entry of a ledger. It can tell whether a row was in the sample, but not the row's label or position."""
 
     role: str
     hashes: np.ndarray
-    """Of the rows' features, sorted."""
+    """A hash of each row's features, in ascending order."""
     seen_by: np.ndarray
     """A `SeenBy` for each."""
     fingerprint: str
-    """Of the whole sample, with any labels, weights and groups."""
+    """A hash of the whole sample, with any labels, weights and groups."""
     is_weighted: bool = False
     groups: np.ndarray | None = None
     """The distinct hashes of its groups, if it has any."""
@@ -88,7 +88,7 @@ class TrainingSample:
         return len(self.hashes)
 
     def recognised(self, rows: HashedRows) -> np.ndarray | None:
-        """What saw each of these rows, if they are this very sample, in any order."""
+        """What saw each of these rows, if they are exactly this sample, in any order."""
         weights, groups = rows.weights if self.is_weighted else None, None if self.groups is None else rows.groups
         order, fingerprint = rows._replace(weights=weights, groups=groups).sorted()
         return self.seen_by[np.argsort(order)] if fingerprint == self.fingerprint else None

@@ -166,7 +166,7 @@ class Problem:
         return float(np.average(wrong, weights=self.weights[self.source]))
 
     def grouped(self) -> "Problem":
-        """Unless it has groups, with each row in the group of its copies."""
+        """The problem with groups. If it has none, each row is grouped with its copies."""
         if self.groups is not None:
             return self
         source = self.between(0, self.source.stop)
@@ -215,17 +215,17 @@ class Problem:
         return replace(self, parts=parts, feature_info=None)
 
     def mapped(self, function: Callable[[Any], Rows]) -> "Problem":
-        """With `function` applied to each part, which must keep its rows and its features."""
+        """The problem with `function` applied to each part, which must keep its rows and its features."""
         return replace(self, parts=tuple(map(function, self.parts)))
 
     def checked(self, estimator: BaseEstimator) -> "Problem":
-        """As one finite matrix. The estimator learns the number and the names of the columns."""
+        """The problem with its rows as one finite matrix. The estimator records the columns' number and names."""
         first = check_rows(estimator, self.parts[0], reset=True)
         others = [check_rows(estimator, part) for part in self.parts[1:]]
         return replace(self, parts=(stack([first, *others]) if others else first,))
 
     def pooled(self) -> "Problem":
-        """With the labelled rows in one part, and the unlabelled ones in another."""
+        """The problem with the labelled rows in one part, and the unlabelled ones in another."""
         return replace(self, parts=(self.X, self.X_target) if self.n_unlabelled else (self.X,))
 
     def take(self, labelled: np.ndarray, unlabelled: np.ndarray | None = None) -> "Problem":
@@ -239,7 +239,7 @@ class Problem:
         return Problem(tuple(parts), self.y[labelled], self.domains[rows], weights, self.feature_info, groups)
 
     def scaled(self, source: np.ndarray | float = 1.0, labelled_target: float = 1.0) -> "Problem":
-        """With the weights of these rows multiplied."""
+        """The problem with the weights of these rows multiplied."""
         weights = np.ones(len(self.domains)) if self.sample_weight is None else self.sample_weight.copy()
         weights[self.source] *= source
         weights[self.labelled_target] *= labelled_target

@@ -26,7 +26,7 @@ _MOST_LISTED, _MOST_REASONS = 5, 3
 _AUDIT = "label 100 random rows with `pacda audit`"
 
 
-class Column(NamedTuple):
+class ColumnShift(NamedTuple):
     name: str
     shift: float
     """From 0 to 1: how far its distribution is from the source's."""
@@ -63,7 +63,7 @@ class Check(NamedTuple):
     source_error: float | None
     reasons: list[str]
     advice: str
-    columns: list[Column]
+    columns: list[ColumnShift]
     class_shares: list[Bar]
     n: int
     n_sampled: int
@@ -157,7 +157,7 @@ def judge(
     for k in np.argsort(-suspicion, kind="stable"):
         name, (shift, finding, _, bars) = expected.columns[k], differences[k]
         is_broken = bool(new_faults[k] and matters[k])
-        found.columns.append(Column(name, shift, finding, float(expected.reliance[k]), is_broken, bars))
+        found.columns.append(ColumnShift(name, shift, finding, float(expected.reliance[k]), is_broken, bars))
     broken = [each for each in found.columns if each.broken][:_MOST_REASONS]
     faults_found = (f"The column {each.name!r} may be broken: {each.finding}." for each in broken)
     reasons = dict.fromkeys(faults_found, UNSAFE if harms else DOUBTFUL) | harms

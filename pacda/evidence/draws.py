@@ -26,7 +26,7 @@ class Gain(NamedTuple):
     n_disagreements: int
 
 
-class Share(NamedTuple):
+class Estimate(NamedTuple):
     value: float
     interval: Interval
 
@@ -39,7 +39,7 @@ class Draws:
     rows: np.ndarray
     """Marks those that were drawn once or more. Given their number, they too are a uniform draw."""
     sizes: Sequence[int]
-    """Each draw's size. Without any, the number of rows may depend on their labels."""
+    """Each draw's size. If empty, the bounds hold for any number of rows, even one that depends on their labels."""
 
     def upper(self, marked: np.ndarray, delta: float) -> float:
         """A bound on the share of the pool that is marked. Only the marks of drawn rows are read."""
@@ -51,23 +51,26 @@ class Draws:
         drawn = marked[self.rows & unseen]
         return binomial(int(drawn.sum()), len(drawn), spent(self.sizes, len(drawn), delta)) if len(drawn) else None
 
-    def share(self, labels: np.ndarray, label: int, delta: float) -> Share:
-        """Each end of the interval takes the blanks in the way that widens it."""
+    def share(self, labels: np.ndarray, label: int, delta: float) -> Estimate:
+        """A class's share of the pool. Each end of its interval counts the blanks in the way that widens it."""
         ours = labels == label
         low, high = 1 - self.upper(~ours, delta / 2), self.upper(ours | (labels == UNKNOWN), delta / 2)
-        return Share(float(ours[self.rows].mean()), (low, high))
+        return Estimate(float(ours[self.rows].mean()), (low, high))
 
     def and_those_of(self, random: "Draws") -> "Draws":
-        """For a gain: these draws alone if they have one size, and otherwise every drawn row that is in this pool."""
+        """The draws that bound a gain: these if they have one size, and otherwise these and the random ones."""
         return self if len(set(self.sizes)) == 1 else Draws(self.pool, (self.rows | random.rows) & self.pool, ())
 
     def gain(self, right: np.ndarray, theirs: np.ndarray, blank: np.ndarray, N: int, delta: float, two: bool) -> Gain:
-        """The pool is where two models disagree, among N rows. `right` and `theirs` mark the labels that each got."""
+        """The gain over another model on N rows, where the pool is the rows on which the two disagree.
+
+        `right` marks where this model is right, and `theirs` where the other is. `two` is True with two classes.
+        """
         if not (M := int(self.pool.sum())):
             return Gain(0.0, (0.0, 0.0), "undecided", 0, 0, 0)
 
         def lead(wins: np.ndarray, losses: np.ndarray) -> float:
-            """A lower bound on the share of wins minus that of losses. Of `two` classes, nearly every row is one."""
+            """A lower bound on the share of wins minus that of losses. With two classes, a row is one or the other."""
             if two:
                 return 1 - 2 * self.upper(~wins, delta / 2)
             return 1 - self.upper(~wins, delta / 4) - self.upper(losses | blank, delta / 4)

@@ -1,7 +1,7 @@
 """Which rows a bound on a domain may rest on.
 
 They are a whole training sample, at the positions that the prior did not see, or rows that the user calls new. The
-third ground for a guarantee, a sheet that pacda drew, is in `auditing`. Equal rows can refute a ground and never give
+third ground for a guarantee, a sheet that pacda drew, is in `audit.py`. Equal rows can refute a ground and never give
 one: no test could tell every altered training row from a new one.
 """
 
@@ -18,17 +18,19 @@ from pacda.evidence.predictions import Predictions
 Ledger = Sequence[TrainingSample]
 FRESH = "these rows are new, independent draws"
 _BY_CHANCE = 1e-4
-"""How rarely independent samples may be taken to share rows."""
+"""The level of the sign test for shared rows: how often two independent samples may be refused."""
 _DISTINCT = 0.9
-"""Where fewer of a sample's rows are distinct, an equal row is no sign of the same row."""
+"""If a smaller share of a sample's rows is distinct, a row that equals one of them may well be a new row."""
 _CORRELATED = 3
-"""How many times as often as independent columns would, a table's own may make rows equal."""
+"""Equal rows pass as chance up to this many times the rate that independent columns would give."""
 _SAY_SO = "say so with --fresh (fresh=True)"
 
 
 class Ground(NamedTuple):
+    """What a guarantee rests on."""
+
     rows: np.ndarray
-    """Marks those that count. They are i.i.d., and the prior does not depend on them."""
+    """Marks the rows that the bound may use. They are i.i.d., and the prior does not depend on them."""
     refusal: str | None = None
     """Why there is no guarantee, and the remedy."""
     is_unseen: bool = False
@@ -38,7 +40,7 @@ class Ground(NamedTuple):
 
 
 def ground(ledger: Ledger, role: str, given: Predictions, fresh: bool) -> Ground:
-    """The ground for a bound on the domain of rows that were given in this role."""
+    """Which of the `given` rows may bound the risk on their domain, or why none may. `role` says which that is."""
     rows, every = given.hashed, np.ones(len(given), bool)
     own, seen_by = None, np.full(len(given), SeenBy.NOTHING)
     for sample in ledger:
@@ -89,7 +91,7 @@ def _unverified(role: str, is_recognised: bool) -> str:
 def _overlap(
     role: str, given: Predictions, allowed: np.ndarray, others: Ledger, own: TrainingSample | None
 ) -> str | None:
-    """Whether the model's other samples have these rows, or for new rows their groups."""
+    """A refusal if the model saw these rows in another sample. New rows must also be of new groups."""
     for sample in others:
         seen = sample.hashes[sample.seen_by == SeenBy.PRIOR]
         if own is None:
@@ -123,7 +125,7 @@ def _n_shared(seen: np.ndarray, given: np.ndarray, is_strict: bool) -> int:
 
 
 def _dependence(role: str, given: Predictions, allowed: np.ndarray, others: Ledger) -> str | None:
-    """Whether the rows depend on one another in a way that would flatter the model."""
+    """A refusal if the rows depend on one another in a way that would flatter the model."""
     if (groups := given.groups) is not None:
         if np.isin(groups[allowed & (groups != 0)], groups[~allowed]).any():
             return f"some groups of the {role} were only partly held out. Fit the model again with --group (groups=)"
@@ -159,7 +161,7 @@ def _hashes(ledger: Ledger) -> np.ndarray:
 
 
 def _drawing(role: str, rows: HashedRows, n_counted: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """What `independent_rows` assumes, and a note on it."""
+    """The assumptions and the notes that a bound needs when `independent_rows` thins groups or weighted rows."""
     if rows.groups is not None and rows.groups.any():
         size = "heavier" if rows.weights is not None else "larger"
         return (f"the {role}'s groups are independent draws, and none in its domain is {size} than all of these",), (

@@ -13,9 +13,9 @@ class Predictions:
     """What a classifier makes of some rows, in a few numbers for each. Classes are numbered from 0."""
 
     predicted: np.ndarray
-    """The very decisions that `predict` gives."""
+    """The decisions, exactly as `predict` gives them."""
     hashes: np.ndarray
-    """Of each row's features, as the classifier's ledger has them."""
+    """A hash of each row's features, made as in the classifier's ledger."""
     labels: np.ndarray | None = None
     weights: np.ndarray | None = None
     groups: np.ndarray | None = None
@@ -28,7 +28,7 @@ class Predictions:
     kl: float = 0.0
     """That posterior's divergence from its prior."""
     chance_of_equal: float = 0.0
-    """That two rows would be equal if the columns were independent. It tells a coarse table from one with copies."""
+    """The chance that two rows are equal if the columns are independent. Far more equal rows than that are copies."""
     n_blank: int = 0
     """How many more rows the file has, which were left out for having no label."""
 
@@ -37,7 +37,7 @@ class Predictions:
 
     @classmethod
     def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
-        """Of one part's rows after another's. What any part lacks, the whole lacks."""
+        """The parts' rows, one after another. A field that is None in any part is None in the whole."""
         columns = {each.name: [getattr(part, each.name) for part in parts] for each in fields(cls)}
         del columns["kl"], columns["chance_of_equal"], columns["n_blank"]
         whole = {name: None if any(a is None for a in each) else np.concatenate(each) for name, each in columns.items()}

@@ -16,6 +16,7 @@ FEWEST_ROWS = 30
 _FEWEST_TO_SHOW = 5
 """A word or a category that fewer rows have could identify them, and is never named."""
 _BROKEN, _BY_CHANCE = 0.25, 1e-4
+"""A column is broken if this share of it has gone bad, at this level of significance."""
 _MOST_COMPARED, _MOST_DRAWN, _MOST_NAMED = 100, 10, 5
 _UNCHANGED = "it is much as in the source"
 
@@ -121,7 +122,7 @@ class NumberSummary:
 @dataclass(frozen=True)
 class TokenSummary:
     counts: dict[str, int]
-    """Of the tokens that two rows or more have, the commonest first. Any other is called new."""
+    """How many rows have each token, commonest first. A token of a single row is left out, and so counts as new."""
     n_tokens: int
     n_rows: int
     n_missing: int
@@ -199,7 +200,7 @@ def _bars(labels: list[str], ours: np.ndarray, theirs: np.ndarray) -> list[Bar]:
 
 
 def _fault(usual: int, n: int, found: int, m: int) -> float:
-    """The share of the sound values that a batch has lost, if it is large and no accident. `usual` of n are unsound."""
+    """The share of a column that has gone bad, if large and significant: `found` of m, against `usual` of n."""
     rate = (usual + 1) / (n + 3)
     lost = (found / m - rate) / (1 - rate) if rate < 1 else 0
     return float(lost) if lost >= _BROKEN and bdtrc(found - 1, m, rate) < _BY_CHANCE else 0.0
@@ -214,7 +215,7 @@ def _missing(usual: int, n: int, found: int, m: int) -> Difference:
 
 
 def _larger(values: Difference, missing: Difference) -> Difference:
-    """Of the change in a column's values and that in how many are missing, the one to report."""
+    """Which to report: the change in a column's values, or the change in how many are missing."""
     return values if values.fault or values.shift > missing.shift else missing._replace(bars=values.bars)
 
 

@@ -48,7 +48,7 @@ class Voters:
 
     @property
     def ledger(self) -> list[TrainingSample]:
-        """A pipeline's steps were fitted on the rows that its learner was given. Other libraries keep no ledger."""
+        """The learner's ledger, if it has one. A pipeline's fitted steps saw all of its rows, and count as prior."""
         samples = getattr(self.learner, "trained_on_", [])
         return samples if all(map(_stateless, self.steps)) else [sample.as_prior() for sample in samples]
 

@@ -19,8 +19,7 @@ from pacda.core.ledger import LABELLED_TARGET, SOURCE, chance_of_equal_rows, row
 from pacda.core.rows import n_rows, stack
 from pacda.core.types import Rows
 from pacda.encoding.features import Category
-from pacda.evidence.certificate import Certificate
-from pacda.evidence.certifying import Certifier, Shift
+from pacda.evidence.certificate import AssumedShift, Certificate, Certifier
 from pacda.evidence.predictions import Predictions
 from pacda.evidence.voters import Voters
 from pacda.io.cells import category, decimal_mark
@@ -28,9 +27,9 @@ from pacda.io.readers.parts import joined
 from pacda.io.samples import several
 from pacda.io.sheets import RANDOM, Sheet, filled_rows, n_listed, other_file, stamps_of
 from pacda.io.table import Table
+from pacda.model.evidence import audited_file, load_model
 from pacda.model.model import Model, read_weights
 from pacda.model.reading import labelled_parts, read_parts, sheet_or_parts, with_labels
-from pacda.model.use import audited_file, load_model
 from pacda.shift.density_ratio import estimate_beta
 
 Features = list[Rows] | None
@@ -102,6 +101,14 @@ def certify(
         For a `Model`, the same as labelled tables or as every sheet that was filled in for `X_target`.
     label, decimal : optional
         For a `Model`, the labels' column if it is not the source's, and the decimal mark of a file that needs one.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> X, y = make_blobs(2000, centers=[[-2, 0], [2, 0]], random_state=0)
+    >>> certificate = pacda.certify(pacda.PBGD3().fit(X, y), X, y)
+    >>> certificate.bounds["source_gibbs_risk"].value < 0.1
+    True
     """
     model = load_model(model) if isinstance(model, str | Path) else model
     if labelled_target is not None and (not isinstance(labelled_target, tuple | list) or len(labelled_target) != 2):
@@ -121,12 +128,12 @@ def certify(
     certifier = Certifier(voters, ledger, delta, fresh, n_priors, _positive_number(classes, positive), against_rest)
     labelled = [*([labelled_target] if labelled_target else []), *((each, None) for each in several(target_labels))]
     if isinstance(model, Model):
-        reader: _Arrays | _Files = _Files(model, certifier, labelled, label, decimal_mark(decimal))
+        reader: _ArraySamples | _TableSamples = _TableSamples(model, certifier, labelled, label, decimal_mark(decimal))
         certifier.notes += _notes(model)
     elif y is None or target_labels is not None:
         raise UserError("only a model from pacda.fit reads labels from a table; give y, and any labelled_target")
     else:
-        reader = _Arrays(model, certifier, labelled)
+        reader = _ArraySamples(model, certifier, labelled)
 
     # To estimate β it keeps the features, since a file may be a pipe and is read only once.
     features: tuple[Features, Features] = ([], []) if estimated else (None, None)
@@ -143,7 +150,7 @@ def certify(
     certifier.on_source(source)
     if target:
         stated = float(f"{estimate_beta(*(stack(each) for each in features if each)):.3g}") if estimated else beta
-        certifier.on_shift(target, Shift(None if stated is None else float(stated), eta, lambda_rho, estimated))
+        certifier.on_shift(target, AssumedShift(None if stated is None else float(stated), eta, lambda_rho, estimated))
     reader.certify_labels()
     return certifier.certificate()
 
@@ -164,8 +171,8 @@ def _notes(model: Model) -> list[str]:
     return [*notes, *map(_MANY_VALUES.format, names)]
 
 
-class _Arrays:
-    """Gives a certifier a bare classifier's predictions."""
+class _ArraySamples:
+    """Turns arrays into `Predictions`, for a bare classifier."""
 
     def __init__(self, model: BaseEstimator, certifier: Certifier, labelled: Labelled) -> None:
         self.model, self.certifier, self.labelled = model, certifier, labelled
@@ -203,8 +210,8 @@ class _Arrays:
         return np.array([numbers[label] for label in labels])
 
 
-class _Files:
-    """The same for a `Model`, which reads its files a part at a time."""
+class _TableSamples:
+    """Turns files and tables into `Predictions`, a part at a time, for a `Model`."""
 
     def __init__(
         self, model: Model, certifier: Certifier, labelled: Labelled, label: str | None, decimal: str | None
@@ -244,7 +251,7 @@ class _Files:
             self.certifier.on_labels(Predictions.joined(found))
 
     def _certify_sheets(self) -> None:
-        """Their audit, unless the model's posterior learned from these very sheets."""
+        """Audits the sheets. If the model's posterior learned from them, they get a PAC-Bayesian bound instead."""
         if not any(stamp.kind == RANDOM for stamp in stamps_of(self.sheets)):
             self.sheets[0].check_random()
         if self.whole_target is None:
@@ -272,7 +279,7 @@ class _Files:
     def _predictions(
         self, parts: Iterable[tuple[Table, np.ndarray | None, int]], kept: Features = None, with_weights: bool = False
     ) -> Predictions:
-        """From each part's table, its labels, and a count of the rows without."""
+        """Each part is a table, its labels, and the number of unlabelled rows that were left out of it."""
         found = []
         for table, labels, n_blank in parts:
             X = self.model.transform(table)

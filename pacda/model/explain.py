@@ -1,7 +1,7 @@
 """Which columns and words pushed each prediction most.
 
 A push is how much the score for the predicted class falls when a column is given its average value, or a word is
-taken out. That needs only the model's scores, so it works for any learner.
+taken out. This is occlusion. It needs only the model's scores, so it works for any learner.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ from pacda.model.model import Model
 
 _SPARE_WORDS = 5
 _LEAST_PUSH = 1e-6
-Trial = tuple[Sequence[str | None], sparse.csr_array]
+Occlusion = tuple[Sequence[str | None], sparse.csr_array]
 """For each row, the name of what is taken out, if anything is, and the change that this makes in its features."""
 Placed = list[tuple[Feature, slice]]
 """A column's encodings, and where the features of each lie."""
@@ -28,17 +28,17 @@ Placed = list[tuple[Feature, slice]]
 
 def explain(model: Model, table: Table, predicted: np.ndarray, n_reasons: int) -> list[list[tuple[str, float]]]:
     """For each row, up to `n_reasons` names with their push towards its `predicted` class, the strongest first."""
-    trials = _Trials(model, table, predicted, n_reasons + _SPARE_WORDS)
+    occlusions = _Occlusions(model, table, predicted, n_reasons + _SPARE_WORDS)
     reasons: list[dict[str, float]] = [{} for _ in predicted]
-    for names, change in trials:
-        for found, name, push in zip(reasons, names, trials.pushes(change).tolist(), strict=True):
+    for names, change in occlusions:
+        for found, name, push in zip(reasons, names, occlusions.pushes(change).tolist(), strict=True):
             if name and push > _LEAST_PUSH:
                 found[name] = push
     return [sorted(found.items(), key=lambda reason: -reason[1])[:n_reasons] for found in reasons]
 
 
-class _Trials:
-    """Each changes all rows at once. Trying every word would be slow, so only those that weigh most alone are tried."""
+class _Occlusions:
+    """The occlusions to try, each on all rows at once. For speed, only the words that weigh most alone are tried."""
 
     def __init__(self, model: Model, table: Table, predicted: np.ndarray, n_words: int) -> None:
         self.model, self.table, self.predicted, self.n_words = model, table, predicted, n_words
@@ -50,7 +50,7 @@ class _Trials:
         fall, rows = self.usual - self._scores(self.X + change), np.arange(len(self.table))
         return fall[rows, self.predicted] - fall[rows, self.rival]
 
-    def __iter__(self) -> Iterator[Trial]:
+    def __iter__(self) -> Iterator[Occlusion]:
         if (encoder := self.model.encoder).matrix:
             yield from self._of_matrix()
             return
@@ -70,7 +70,7 @@ class _Trials:
                     is_whole = isinstance(feature, Embedding)
                     yield [f"{name} {'as a whole' if is_whole else value}" for value in values], self._at(place, change)
 
-    def _of_text(self, name: str, texts: list[str], placed: Placed) -> Iterator[Trial]:
+    def _of_text(self, name: str, texts: list[str], placed: Placed) -> Iterator[Occlusion]:
         def encoded(cells: Sequence[str]) -> sparse.csr_array:
             table = Table("", [name], [text_column(cells)], np.arange(len(cells)))
             return sum(self._at(place, feature.encode(table, 0)) for feature, place in placed)
@@ -82,7 +82,7 @@ class _Trials:
         for chosen in zip_longest(*([own[k] for k in order] for own, order in zip(words, weighed, strict=True))):
             yield [word and f"{name}: {word}" for word in chosen], encoded(list(map(without_word, texts, chosen))) - now
 
-    def _of_matrix(self) -> Iterator[Trial]:
+    def _of_matrix(self) -> Iterator[Occlusion]:
         X, name = canonical(self.X), self.model.encoder.feature_name
         used, places = np.unique(X.indices, return_inverse=True)
         alone = sparse.csr_array((np.ones(len(used)), used, np.r_[0, 0 : len(used) + 1]), (len(used) + 1, X.shape[1]))

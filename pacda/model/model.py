@@ -66,7 +66,7 @@ class Model(ClassifierMixin, BaseEstimator):
     reference: Reference | None = None
     """What `check` compares a batch with. Files of version 1 have none."""
     feature_hashes: np.ndarray | None = None
-    """From files of versions 1 and 2, whose ledger is of features and not of cells. Their sheets need these."""
+    """Only in files of versions 1 and 2, whose ledger hashes features and not cells. Their sheets need these hashes."""
 
     def fit(self, X: object, y: object = None, **params: object) -> Self:
         """Changes nothing, so that a wrapper such as FixedThresholdClassifier can be fitted around the model."""
@@ -112,13 +112,13 @@ class Model(ClassifierMixin, BaseEstimator):
 
     @property
     def fitted_on(self) -> bytes:
-        """What the stamp of a sheet knows of the model's training rows."""
+        """Identifies the model's training rows in the stamp of a sheet."""
         if self.feature_hashes is None:
             return "".join(sample.fingerprint for sample in self.ledger).encode()
         return self.feature_hashes.astype("<u8").tobytes()
 
     def checked(self, X: Matrix, values: list[Values], n_rows: int) -> Check:
-        """From the features and the `column_values` of a random sample of a batch."""
+        """The check of a batch of `n_rows`, from the features and the `column_values` of a random sample of it."""
         kept = self.reference
         assert kept is not None
         witness = kept.witness.probabilities(X)

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 
 
 def read_parts(model: Model, data: object, decimal: str | None, announce: bool = True) -> Iterator[Table]:
-    """Small ones, also of a format that is read whole, since predicting takes several times the rows' room."""
+    """The rows of a file or a table in small parts, since predicting takes several times their memory."""
     said: set[str] = set()
     schema = model.encoder.schema
     for part in (
@@ -38,7 +38,7 @@ def read_parts(model: Model, data: object, decimal: str | None, announce: bool =
 
 
 def sheet_or_parts(model: Model, data: object, decimal: str | None) -> Sheet | Iterable[Table]:
-    """A sheet of `pacda audit` is judged whole."""
+    """A sheet of `pacda audit` whole, or any other rows in parts."""
     parts = read_parts(model, data, decimal)
     if is_sheet(first := next(parts)):
         return Sheet.of(joined([first, *parts]), model.encoder.schema)

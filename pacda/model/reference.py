@@ -18,7 +18,7 @@ from pacda.evidence.score import leads
 from pacda.evidence.summaries import FEWEST_ROWS, Values, summary
 from pacda.io.table import Table
 from pacda.model.columns import column_values, kinds_and_columns
-from pacda.model.witness import Witness
+from pacda.model.witness import CheckModel
 
 _MOST_ROWS, _MOST_PROBED, _MOST_GROUPS = 10_000, 2000, 200
 
@@ -26,7 +26,7 @@ _MOST_ROWS, _MOST_PROBED, _MOST_GROUPS = 10_000, 2000, 200
 @stored("Reference", "witness source target reliance predicted")
 @dataclass(frozen=True)
 class Reference:
-    witness: Witness
+    witness: CheckModel
     source: list[Any]
     target: list[Any]
     """A `NumberSummary` or a `TokenSummary` for each of `column_names`."""
@@ -73,7 +73,7 @@ class Reference:
         weights = np.maximum(weights[rows], 1)
         source = Problem((take(problem.X, rows),), problem.y[rows], np.zeros(len(rows), int), weights)
         kinds, columns = kinds_and_columns(encoder, source.rows.shape[1])
-        witness = Witness.fit(source, kinds, seed)
+        witness = CheckModel.fit(source, kinds, seed)
         if problem.n_target_labels >= FEWEST_ROWS:
             witness = witness.on_labelled_target(problem)
 

@@ -21,7 +21,7 @@ _FOREST_ROWS, _FOREST_FEATURES = 3000, 300
 
 @stored("Witness", "numbers indicators terms coef centre spread slope offsets forest forest_slope")
 @dataclass(frozen=True)
-class Witness:
+class CheckModel:
     """A calibrated ridge regression, learned on the source, that reads each row relative to the rest of its batch.
 
     A number is replaced by its rank in the batch, and the terms' score is given the mean and the spread that it has
@@ -44,7 +44,7 @@ class Witness:
     forest_slope: float = 0.0
 
     @classmethod
-    def fit(cls, source: Problem, kinds: np.ndarray, seed: int) -> "Witness":
+    def fit(cls, source: Problem, kinds: np.ndarray, seed: int) -> "CheckModel":
         """From labelled rows, whose labels are class numbers, and the kind of each feature."""
         X = source.rows
         used = np.arange(X.shape[1]) if isinstance(X, np.ndarray) else np.unique(np.r_[0, X.indices])
@@ -60,7 +60,7 @@ class Witness:
             return linear
         return linear._with_forest(source.with_rows(source.rows[:, :n_plain]), found.logits(scores), ridge.folds, seed)
 
-    def _with_forest(self, source: Problem, logits: np.ndarray, folds: np.ndarray, seed: int) -> "Witness":
+    def _with_forest(self, source: Problem, logits: np.ndarray, folds: np.ndarray, seed: int) -> "CheckModel":
         """The forest's weight is the share of the linear rule's errors that it avoids, beyond sampling noise."""
         rows = np.random.default_rng(seed).permutation(len(folds))[:_FOREST_ROWS]
         held_out, kept = (source.take(np.sort(rows[(folds[rows] % 4 == 0) == side])) for side in (True, False))
@@ -78,7 +78,7 @@ class Witness:
             self, slope=(1 - share) * self.slope, offsets=offsets, forest=forest, forest_slope=share * found.slope
         )
 
-    def on_labelled_target(self, problem: Problem) -> "Witness":
+    def on_labelled_target(self, problem: Problem) -> "CheckModel":
         """Calibrated again, on the problem's labelled target rows."""
         scores = self._scores(problem.between(problem.source.stop, len(problem.domains)))
         factor, offsets = calibration.on_labelled_target(problem, np.pad(scores, [(problem.source.stop, 0), (0, 0)]))

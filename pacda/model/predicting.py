@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,17 +10,17 @@ import numpy as np
 from pacda.core.errors import UserError
 from pacda.evidence.score import leads
 from pacda.io.reservoir import Reservoir
-from pacda.io.samples import announced
 from pacda.io.table import Table
 from pacda.model.columns import column_values
 from pacda.model.explain import explain
 from pacda.model.model import Model
+from pacda.model.reading import read_parts
 
 logger = logging.getLogger(__name__)
 _MOST_WARNINGS = 5
 
 
-class Wanted(NamedTuple):
+class PredictOptions(NamedTuple):
     """The options of `pacda predict`."""
 
     keep: Sequence[str] = ()
@@ -32,7 +31,7 @@ class Wanted(NamedTuple):
 
 
 def predictions(
-    model: Model, path: Path, wanted: Wanted, decimal: str | None = None
+    model: Model, path: Path, wanted: PredictOptions, decimal: str | None = None
 ) -> Iterator[list[Sequence[object]]]:
     """A header, and then a part of the file at a time: for each row its kept cells, and what is `wanted`."""
     positive = model.positive_class(wanted.positive)
@@ -40,11 +39,8 @@ def predictions(
         raise UserError("this model's learner gives no probabilities; fit AutoAdapt, DALC, PBDA or PBGD3")
     if wanted.threshold is not None and positive is None:
         raise UserError(f"--threshold is about one class; name one of {', '.join(model.classes.names)} with --positive")
-    said: set[str] = set()
     sample = Reservoir()
-    for number, part in enumerate(model.encoder.schema.read_parts(path, decimal)):
-        announced(replace(part, notices=tuple(notice for notice in part.notices if notice not in said)))
-        said.update(part.notices)
+    for number, part in enumerate(read_parts(model, path, decimal)):
         kept, own = list(dict.fromkeys(map(part.find, wanted.keep))), _columns(model, part, wanted, positive)
         if not number:
             names, taken = (part.names[position] for position in kept), set(map(str.lower, own))
@@ -54,7 +50,7 @@ def predictions(
     _warn_if_broken(model, sample.table)
 
 
-def _columns(model: Model, part: Table, wanted: Wanted, positive: int | None) -> dict[str, Sequence[object]]:
+def _columns(model: Model, part: Table, wanted: PredictOptions, positive: int | None) -> dict[str, Sequence[object]]:
     X, names = model.transform(part), model.classes.names
     scores = model.estimator.decision_function(X)
     by_class = leads(scores)
@@ -76,7 +72,7 @@ def _columns(model: Model, part: Table, wanted: Wanted, positive: int | None) ->
 
 
 def _warn_if_broken(model: Model, sample: Table) -> None:
-    """Names the columns that `check` would. That takes longer, so it runs only if a column is like neither domain."""
+    """Warns of the columns that `check` calls broken. For speed, it checks only if one resembles neither domain."""
     if not (reference := model.reference):
         return
     columns = zip(column_values(model.encoder, [sample], words=False), reference.source, reference.target, strict=True)

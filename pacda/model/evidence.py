@@ -11,8 +11,7 @@ import pandas as pd
 from pacda.bounds.checks import confidence
 from pacda.core.errors import UserError
 from pacda.estimators.checks import check_count
-from pacda.evidence.audit import Audit
-from pacda.evidence.auditing import AuditedFile
+from pacda.evidence.audit import Audit, AuditedFile
 from pacda.evidence.check import Check
 from pacda.evidence.grounds import learned_rows
 from pacda.evidence.predictions import Predictions
@@ -92,13 +91,12 @@ def check(model: Model | str | Path, data: object, *, decimal: str | None = None
     """
     if not (model := load_model(model)).reference:
         raise UserError("this model is from an older pacda, and has no summary of its source to check by; fit it again")
-    encoder, mark, sample = model.encoder, decimal_mark(decimal), Reservoir()
-    is_file = isinstance(data, str | Path)
-    for part in encoder.schema.read_parts(Path(str(data)), mark) if is_file else [model.table(data, mark)]:
+    encoder, sample = model.encoder, Reservoir()
+    for part in read_parts(model, data, decimal_mark(decimal)):
         if sample.add(part).n_rows > len(sample.table):
             encoder.encode(part.take(np.arange(1)))  # which names any column that is lacking
             list(column_values(encoder, [part], words=False))  # a cell that is no number may be outside the sample
-    X = encoder.encode(announced(sample.table))
+    X = encoder.encode(sample.table)
     return model.checked(X, list(column_values(encoder, [sample.table])), sample.n_rows)
 
 
@@ -171,7 +169,7 @@ def audited_file(model: Model, table: Table, predictions: Predictions) -> Audite
 
 
 def _write(sheet: pd.DataFrame, path: Path) -> None:
-    """Labels cost someone's time, and no test could tell every file that holds some. So any other content is kept."""
+    """Writes a sheet. A different file at that path is first copied, since it may hold someone's labels."""
     with replacing(path) as temporary:
         temporary.write_text(as_csv([list(sheet), *sheet.to_numpy().tolist()]) + "\n", "utf-8")
         if path.is_file() and path.stat().st_size and not filecmp.cmp(path, temporary, shallow=False):
