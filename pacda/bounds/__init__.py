@@ -43,6 +43,7 @@ from pacda.bounds.empirical import (
     disagreement,
     discrepancy,
     domain_disagreement,
+    ensemble_votes,
     gaussian_beta_q,
     gaussian_errors,
     gaussian_kl,
@@ -58,7 +59,6 @@ from pacda.bounds.empirical import (
     vote_errors,
     vote_kl,
 )
-from pacda.bounds.ensembles import ensemble_votes
 from pacda.bounds.exact import binomial, hypergeometric
 from pacda.bounds.induction import (
     alquier,

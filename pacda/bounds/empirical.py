@@ -6,7 +6,7 @@ own distance, β_q = (E_S[(T/S)^q])^(1/q), can be computed where the densities a
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from scipy.special import logsumexp, ndtr, rel_entr
 
 from pacda.bounds import checks
 from pacda.core.errors import UserError
-from pacda.core.types import Rows
+from pacda.core.types import Matrix, Rows
 
 
 class Quantities(NamedTuple):
@@ -100,6 +100,26 @@ def vote_kl(rho: ArrayLike, prior: ArrayLike | None = None) -> float:
     """Σ_j ρ_j·ln(ρ_j/π_j), for a uniform prior unless one is given."""
     rho = _distribution(rho, "rho")
     return max(0.0, float(rel_entr(rho, 1 / len(rho) if prior is None else _distribution(prior, "prior")).sum()))
+
+
+def ensemble_votes(model: Any, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The votes on X of a two-class AdaBoost, bagging or forest, with +1 for `classes_[1]`, and its members' weights ρ.
+
+    Bagging and forests predict by averaging probabilities. The vote here is of the members' labels, which is the
+    same when each member is sure, as fully grown trees are.
+    """
+    # Gradient boosting and stacking are not votes, and can be told by having no `estimator_`.
+    is_vote = hasattr(model, "estimator_") and hasattr(model, "estimators_")
+    if not is_vote or len(getattr(model, "classes_", ())) != 2:
+        raise UserError("expected a fitted AdaBoost, bagging or forest classifier with two classes")
+    model.predict(X[:1])  # checks the columns and their names
+    X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+    members, boosted = model.estimators_, hasattr(model, "estimator_weights_")
+    features = getattr(model, "estimators_features_", [slice(None)] * len(members))
+    positive = model.classes_[1] if boosted else 1  # the others fit their members on class numbers
+    votes = [member.predict(X[:, used]) == positive for member, used in zip(members, features, strict=True)]
+    weights = model.estimator_weights_[: len(members)] if boosted else np.ones(len(members))
+    return np.where(np.transpose(votes), 1, -1), weights / weights.sum()
 
 
 def c_bound(risk: float, disagreement: float) -> float:

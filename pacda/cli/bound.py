@@ -40,10 +40,9 @@ class _Count(click.ParamType):
 def bound(n: int, risk: float, kl: float, delta: float, style: str, **given: Any) -> None:
     """Compute every bound that applies to the given figures."""
     _check_companions({name for name, value in given.items() if value is not None})
-    from pacda.bounds import calculator
-    from pacda.bounds.describe import describe_bounds
+    from pacda.bounds.calculator import all_bounds, describe_bounds
 
-    bounds = calculator.all_bounds(risk, n, kl, delta, **given)
+    bounds = all_bounds(risk, n, kl, delta, **given)
     conditions = ["the examples are i.i.d.", "the prior was fixed without them"]
     if style == "text":
         click.echo(describe_bounds(bounds, delta, conditions))

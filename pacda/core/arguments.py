@@ -1,23 +1,26 @@
 """Checks of the arguments that every `fit` takes: the domains, the labels and the weights."""
 
-import traceback
 import warnings
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.pipeline import Pipeline
+from scipy import sparse
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from sklearn.utils import column_or_1d
+from sklearn.utils.extmath import row_norms
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_consistent_length
 
 from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.frames import with_names
-from pacda.core.rows import n_rows, take
-from pacda.core.types import Rows
+from pacda.core.rows import canonical, n_rows, take
+from pacda.core.types import Matrix, Rows
 
 NEW_CLASS = "A new class needs two rows or more, beside rows of a known one"
+_SCALE_RATIO = 3.0  # by how much the domains' typical entries must differ for the target to count as unscaled
+_ROWS_COMPARED = 1000  # of each domain, so that the comparison costs little
 
 
 def split_domains(
@@ -47,21 +50,44 @@ def split_domains(
         raise UserError("y contains NaN, None or infinity: every source row needs a label")
     if (kind := type_of_target(labels, input_name="y")) not in ("binary", "multiclass"):
         raise UserError(f"Unknown label type: {kind}. pacda classifies, so y must hold classes and not measurements.")
+    if X_target is not None and sample_domain is None and _only_source_is_scaled(X, X_target):
+        warnings.warn(
+            "X looks scaled, but X_target does not. A Pipeline does not transform X_target: stack the domains and "
+            "give sample_domain, or use ReverseSearchCV or pacda.fit.",
+            AdaptationWarning,
+            stacklevel=4,
+        )
     return X, labels, X_target
 
 
-def warn_if_untransformed(X_target: Rows | None) -> None:
-    """A Pipeline hands X_target to its last step as it was given, which that step can see only from its callers."""
-    for frame, _ in traceback.walk_stack(None) if X_target is not None else ():
-        if frame.f_code.co_qualname == "Pipeline.fit" and isinstance(pipeline := frame.f_locals["self"], Pipeline):
-            steps = [name for name, step in pipeline.steps[:-1] if step not in (None, "passthrough")]
-            if steps and any(given is X_target for given in frame.f_locals.get("params", {}).values()):
-                warnings.warn(
-                    f"The Pipeline put X through {', '.join(steps)}, but not X_target. Unless you transformed it "
-                    "yourself, stack the domains and give sample_domain, or use ReverseSearchCV or pacda.fit.",
-                    AdaptationWarning,
-                    stacklevel=4,
-                )
+@np.errstate(all="ignore")
+def _only_source_is_scaled(X: Rows, X_target: Rows) -> bool:
+    """Whether X is exactly as one of scikit-learn's scalers leaves it, and the target is plainly on another scale."""
+    try:
+        source, target = (_numbers(take(rows, slice(0, _ROWS_COMPARED))) for rows in (X, X_target))
+        if source.shape[1] != target.shape[1]:  # which is reported later
+            return False
+        if _has_unit_rows(source, 1e-5) and 0 < _typical_entry(source) < 1:  # one-hot rows have length 1 too
+            return not _has_unit_rows(target, 0.1)
+        small, large = sorted(map(_typical_entry, (source, target)))
+        scalers = StandardScaler(with_mean=False), MaxAbsScaler()
+        return large > _SCALE_RATIO * small > 0 and any(np.allclose(s.fit(_numbers(X)).scale_, 1) for s in scalers)
+    except (TypeError, ValueError, IndexError):  # texts or categories, which a later step encodes
+        return False
+
+
+def _numbers(X: Matrix) -> Matrix:
+    return canonical(X).astype(float) if sparse.issparse(X) else np.asarray(X, dtype=float)
+
+
+def _typical_entry(X: Matrix) -> float:
+    """The root mean square of the non-zero entries, so that longer documents do not count as larger."""
+    return float(np.sqrt(row_norms(X, squared=True).sum() / max((X != 0).sum(), 1)))
+
+
+def _has_unit_rows(X: Matrix, tolerance: float) -> bool:
+    lengths = row_norms(X)
+    return np.allclose(lengths[lengths > 0], 1, atol=tolerance)
 
 
 def typed_labels(y: ArrayLike) -> ArrayLike:

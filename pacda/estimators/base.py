@@ -32,9 +32,6 @@ from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
 from pacda.optim.solvers import SOLVERS
 
-LOW_WEIGHTS, HIGH_WEIGHTS = {"log": [1e-2, 1e6, 20]}, {"log": [1, 1e8, 20]}
-"""The two axes of the paper's grids."""
-
 
 @dataclass(frozen=True)
 class PACBayesBatch:

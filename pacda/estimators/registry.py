@@ -2,9 +2,9 @@
 
 LEARNERS = {
     "AutoAdapt": "pacda.auto.estimator",
-    "PBGD3": "pacda.estimators.pbgd3",
-    "PBDA": "pacda.estimators.pbda",
-    "DALC": "pacda.estimators.dalc",
+    "PBGD3": "pacda.estimators.learners",
+    "PBDA": "pacda.estimators.learners",
+    "DALC": "pacda.estimators.learners",
     "SVM": "pacda.estimators.svm",
     "DASVM": "pacda.estimators.svm",
     "CODA": "pacda.estimators.coda",

@@ -5,13 +5,19 @@ It is compiled once and kept on disk, a new class costs only its own method, and
 different losses. With NUMBA_DISABLE_JIT=1 everything runs as Python.
 """
 
+import atexit
 import gc
+import hashlib
+import os
 import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 from weakref import WeakValueDictionary
@@ -23,8 +29,8 @@ from numba.core import base, cgutils, errors, typing
 from numba.extending import lower_builtin, register_jitable, type_callable
 
 from pacda.core.errors import UserError
-from pacda.optim.caching import versioned
 
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("[!.]*.py"))))).hexdigest()
 # Reordering sums lets them use vector instructions. NaN and infinity keep their meaning.
 # Without reference counts, code compiles faster and a view of an array is free, but nothing can be allocated.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc"}, "_nrt": False}
@@ -32,6 +38,25 @@ VECTOR = numba.float64[::1]
 _NUMBERS = float, int, bool, "float", "int", "bool"
 _BOUND: WeakValueDictionary[int, "BoundMethod"] = WeakValueDictionary()
 """Each live `BoundMethod` by the address of its fields, for calls from uncompiled code."""
+
+
+def versioned(function: Callable) -> Callable:
+    """Renames a function, so that its cached code is stale after a change in any file of this package.
+
+    numba watches only the function's own file, and not those whose code it inlines or calls.
+    """
+    function.__qualname__ += f"_{_SOURCES[:12]}"  # numba names its files after this
+    return function
+
+
+def ensure_cache_folder() -> None:
+    """numba tries the package's folder, then the user's cache, and fails on import if it can write to neither."""
+    try:
+        numba.njit(cache=True)(ensure_cache_folder)  # which looks for a folder, and compiles nothing
+    except RuntimeError:
+        # The folder is new and private, since numba runs the code that it finds there. Workers inherit the variable.
+        folder = numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="pacda-numba-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 
 def compiled(function: Callable) -> Callable:

@@ -12,13 +12,14 @@ import pyarrow as pa
 import pytest
 import sklearn
 from samples import shifted, topical
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, StratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, Normalizer, OneHotEncoder, StandardScaler
 
 from pacda import (
     CODA,
@@ -110,6 +111,35 @@ def test_skadas_weights_count_on_the_source_and_leave_the_target_whole(skada, le
     weights = skada.DensityReweightAdapter().fit_transform(BOTH, masked, sample_domain=DOMAINS)[1]["sample_weight"]
     expected = learner().fit(X, y, X_TARGET, sample_weight=weights[:60])
     np.testing.assert_allclose(pipeline[-1].get_estimator().coef_, expected.coef_)
+
+
+@pytest.mark.parametrize(
+    ("step", "form"),
+    [
+        (StandardScaler(), np.asarray),
+        (StandardScaler().set_output(transform="pandas"), lambda rows: pd.DataFrame(rows, columns=list("abcde"))),
+        (StandardScaler(with_mean=False), sparse.csr_array),
+        (MinMaxScaler(), np.asarray),
+        (Normalizer(), sparse.csr_matrix),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*target in the class")
+def test_a_target_that_a_pipeline_left_unscaled_is_warned_of(step, form):
+    source, target = (form(rows * [1, 1, 1, 1, 40]) for rows in (X, X_TARGET))
+    with pytest.warns(AdaptationWarning, match="X looks scaled, but X_target does not"):
+        make_pipeline(step, DALC()).fit(source, y, dalc__X_target=target)
+    make_pipeline("passthrough", DALC()).fit(source, y, dalc__X_target=target)
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        learner = DALC().set_fit_request(X_target=True)
+        make_pipeline(step, learner, transform_input=["X_target"]).fit(source, y, X_target=target)
+    np.testing.assert_array_equal(learner.coef_, DALC().fit(step.transform(source), y, step.transform(target)).coef_)
+
+
+@pytest.mark.filterwarnings("ignore:.*target in the class")
+def test_a_shift_alone_is_not_taken_for_a_missing_scaler():
+    DALC().fit(X, y, 10 * X_TARGET)
+    DALC().fit(np.eye(20)[np.arange(60) % 20], y, np.ones((45, 20)))  # indicators, of which the target has more
 
 
 def risks(model, *data):

@@ -1,4 +1,4 @@
-"""DALC, which adapts by making the voters agree on the target."""
+"""The paper's three learners: PBGD3, which does not adapt, and PBDA and DALC, which do."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -9,10 +9,97 @@ import numpy as np
 from pacda.core.errors import UserError
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
-from pacda.estimators.base import HIGH_WEIGHTS, LOW_WEIGHTS, PACBayesClassifier
+from pacda.estimators.base import PACBayesClassifier
 from pacda.estimators.checks import check_choice, check_flag, check_number
-from pacda.optim.objectives import DALCObjective, Objective
+from pacda.optim.objectives import DALCObjective, Objective, PBDAObjective, PBGD3Objective
 from pacda.shift.density_ratio import estimate_beta
+
+LOW_WEIGHTS, HIGH_WEIGHTS = {"log": [1e-2, 1e6, 20]}, {"log": [1, 1e8, 20]}
+"""The two axes of the paper's grids."""
+
+
+@stored("PBGD3")
+@dataclass(eq=False, repr=False)
+class PBGD3(PACBayesClassifier):
+    """Minimises a bound on the source's Gibbs risk, and ignores the target.
+
+        omega·Σ_S Φ(y·t) + ½‖w‖²
+
+    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
+
+    Parameters
+    ----------
+    omega : float, default=1.0
+        The weight Ω of the source risk.
+    convex : bool, default=True
+        Use the convex surrogate Φ̃ for Φ. Without it there are local minima, so set `n_restarts`.
+
+    Examples
+    --------
+    >>> X, y = [[2, 1], [1, 2], [-2, -1], [-1, -2]], ["yes", "yes", "no", "no"]
+    >>> X_target = [[3, -1], [3, 0], [-3, 1], [-3, 0]]
+    >>> model = PBGD3(omega=10).fit(X, y)
+    >>> model.predict(X_target).tolist()
+    ['yes', 'yes', 'no', 'no']
+    """
+
+    omega: float = 1.0
+    convex: bool = True
+
+    batch_params = ("omega", "convex")
+    default_grid: ClassVar = {"omega": LOW_WEIGHTS}
+    default_rule = "cv"
+    adapts = False
+
+    def check_params(self) -> None:
+        check_number("omega", self.omega)
+        check_flag("convex", self.convex)
+        super().check_params()
+
+    def make_objective(self, labels: np.ndarray, n_target: int) -> Objective:
+        return PBGD3Objective(labels, n_target, float(self.omega), self.convex)
+
+
+@stored("PBDA")
+@dataclass(eq=False, repr=False)
+class PBDA(PACBayesClassifier):
+    """Trades the source risk against the domain disagreement. With m source and n target rows, it minimises
+
+        omega·Σ_S Φ̃(y·t) + A·|Σ_S Φ_d(t) − (m/n)·Σ_T Φ_d(t)| + ½‖w‖²
+
+    The other parameters and the attributes are those of `pacda.estimators.base.PACBayesClassifier`.
+
+    Parameters
+    ----------
+    omega : float, default=1.0
+        The weight Ω of the source risk.
+    A : float, default=1.0
+        The weight of the domain disagreement.
+
+    Examples
+    --------
+    >>> X, y = [[2, 1], [1, 2], [-2, -1], [-1, -2]], ["yes", "yes", "no", "no"]
+    >>> X_target = [[3, -1], [3, 0], [-3, 1], [-3, 0]]
+    >>> model = PBDA(omega=10, A=1).fit(X, y, X_target)
+    >>> model.predict(X_target).tolist()
+    ['yes', 'yes', 'no', 'no']
+    """
+
+    omega: float = 1.0
+    A: float = 1.0
+
+    batch_params = ("omega", "A")
+    default_grid: ClassVar = {"omega": LOW_WEIGHTS, "A": HIGH_WEIGHTS}
+
+    def check_params(self) -> None:
+        check_number("omega", self.omega)
+        check_number("A", self.A, zero=True)
+        super().check_params()
+
+    def make_objective(self, labels: np.ndarray, n_target: int) -> Objective:
+        if not n_target:
+            return PBGD3Objective(labels, n_target, float(self.omega))
+        return PBDAObjective(labels, n_target, float(self.omega), float(self.A))
 
 
 @stored("DALC", "beta_")
