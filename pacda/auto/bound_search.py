@@ -28,7 +28,7 @@ from pacda.estimators.base import PACBayesClassifier, gibbs_vote
 from pacda.estimators.checks import check_choice, check_number, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers
-from pacda.estimators.pbgd3 import PBGD3
+from pacda.estimators.learners import PBGD3
 from pacda.selection.fitting import configured, fit_one, grid_cells, learner_of, make_blocks
 from pacda.selection.search import ReverseSearchCV
 

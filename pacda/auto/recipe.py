@@ -16,8 +16,7 @@ from pacda.core.errors import AdaptationWarning
 from pacda.core.problem import Problem
 from pacda.core.rows import times
 from pacda.core.words import percents
-from pacda.estimators.dalc import DALC
-from pacda.estimators.pbda import PBDA
+from pacda.estimators.learners import DALC, PBDA
 from pacda.optim.spaces import squared_norms
 from pacda.selection.fitting import learner_of
 from pacda.selection.search import ReverseSearchCV

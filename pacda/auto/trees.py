@@ -21,7 +21,7 @@ from pacda.core.problem import Kind, Problem
 from pacda.core.rows import dense
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
-from pacda.optim.caching import versioned
+from pacda.optim.compiling import versioned
 
 _MOST_LEAVES = 1000
 _ROWS_TO_CHECK, _TOLERANCE = 1000, 1e-4

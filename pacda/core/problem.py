@@ -68,7 +68,6 @@ class Problem:
         groups: ArrayLike | None = None,
     ) -> "Problem":
         """From the arguments of `fit`. Rows keep their container, so that a DataFrame keeps its column names."""
-        arguments.warn_if_untransformed(X_target)
         X, y, X_target = arguments.split_domains(X, y, X_target, sample_domain)
         weights = arguments.split_weights(sample_weight, len(y), sample_domain)
         parts, sources = [X], arguments.source_numbers(sample_domain, len(y))

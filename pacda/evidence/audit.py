@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from tabulate import tabulate
 
-from pacda.bounds.describe import confidence, paragraph, rounded_up
+from pacda.bounds.calculator import confidence, paragraph, rounded_up
 from pacda.core.errors import UserError
 from pacda.core.ledger import TARGET
 from pacda.core.words import one_line

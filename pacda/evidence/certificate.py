@@ -15,8 +15,7 @@ from tabulate import tabulate
 from pacda import bounds as formulas
 from pacda.bounds import Quantities, checks, quantities
 from pacda.bounds.adaptation import check_shift
-from pacda.bounds.calculator import Bound, TwoSamples
-from pacda.bounds.describe import confidence, describe_bounds, paragraph, rounded_up
+from pacda.bounds.calculator import Bound, TwoSamples, confidence, describe_bounds, paragraph, rounded_up
 from pacda.bounds.exact import spent
 from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET
 from pacda.evidence.audit import AuditedFile

@@ -16,8 +16,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.auto.bound_search import count_priors
-from pacda.bounds.empirical import vote_errors, vote_kl
-from pacda.bounds.ensembles import ensemble_votes
+from pacda.bounds.empirical import ensemble_votes, vote_errors, vote_kl
 from pacda.core.ledger import TrainingSample
 from pacda.core.protocols import Certifiable
 from pacda.core.types import Rows

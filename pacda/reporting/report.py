@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
-from pacda.bounds.describe import rounded_up
+from pacda.bounds.calculator import rounded_up
 from pacda.core.words import one_line
 from pacda.io.files import replacing
 from pacda.reporting.figures import render

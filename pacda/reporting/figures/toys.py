@@ -12,8 +12,7 @@ from sklearn.preprocessing import normalize
 
 from pacda import bounds
 from pacda.core.words import one_line
-from pacda.estimators.dalc import DALC
-from pacda.estimators.pbda import PBDA
+from pacda.estimators.learners import DALC, PBDA
 from pacda.optim.losses import ConvexRisk, Disagreement, GibbsRisk, JointError, Loss, loss_values
 from pacda.reporting.figures import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
 from pacda.selection.folds import make_folds
