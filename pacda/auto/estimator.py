@@ -34,10 +34,9 @@ from pacda.core.rows import array_output, check_rows, dense
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows, Seed
 from pacda.core.words import percents
-from pacda.encoding.columns import fit_encoder
+from pacda.encoding.columns import fit_encoder, with_groups
 from pacda.encoding.encoder import Encoder
 from pacda.encoding.features import SPARSE_NORM
-from pacda.encoding.groups import with_groups
 from pacda.estimators.checks import check_choice, check_class_weight, check_count, check_flag, check_seed
 from pacda.estimators.kernels import only_columns, used_columns
 from pacda.io.labels import Classes

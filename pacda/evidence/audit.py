@@ -18,9 +18,8 @@ from pacda.evidence.draws import UNKNOWN, Draws, Estimate, Gain, Interval
 from pacda.evidence.grounds import Ledger, ground, learned_rows
 from pacda.evidence.predictions import Predictions
 from pacda.io import sheets as sheet_files
-from pacda.io.identity import digest, fingerprint
 from pacda.io.labels import Classes
-from pacda.io.matching import Schema
+from pacda.io.matching import Schema, digest, fingerprint
 from pacda.io.sheets import COMPARE, RANDOM, ROW, Sheet, Stamp, stamps_of
 from pacda.io.table import Table
 

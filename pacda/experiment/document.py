@@ -12,8 +12,7 @@ import yaml
 
 from pacda.core.errors import UserError, unknown
 from pacda.core.settings import TRUTH, Location, SettingError, YesOrNo, as_list
-from pacda.io.files import opened, peek, text_lines
-from pacda.io.limits import MAX_DEPTH
+from pacda.io.files import MAX_DEPTH, opened, peek, text_lines
 
 _ALGORITHM_KEYS = ("algorithm", "algorithms")
 _MERGE = "tag:yaml.org,2002:merge"

@@ -10,10 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from pacda.core.problem import Kind
-from pacda.encoding.dates import Date
 from pacda.encoding.encoder import Encoder, Feature
 from pacda.encoding.features import Category
-from pacda.encoding.numbers import Number
+from pacda.encoding.numbers import Date, Number
 from pacda.evidence.summaries import Tokens, Values
 from pacda.io.cells import is_missing
 from pacda.io.table import Table

@@ -18,7 +18,7 @@ from pacda.evidence.predictions import Predictions
 from pacda.evidence.score import Score, measure
 from pacda.io.cells import as_csv, decimal_mark
 from pacda.io.files import check_output, replacing, set_aside
-from pacda.io.reservoir import Reservoir
+from pacda.io.readers.parts import Reservoir
 from pacda.io.samples import announced, several
 from pacda.io.sheets import COMPARE, RANDOM, ROW, STAMP, Sheet
 from pacda.io.table import Table

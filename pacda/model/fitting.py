@@ -11,8 +11,8 @@ import pacda
 from pacda.auto.bound_search import BoundSearch
 from pacda.core.errors import AdaptationWarning, UserError, collected, unknown
 from pacda.core.settings import SettingError
+from pacda.encoding.columns import with_groups
 from pacda.encoding.embedding import FreeText
-from pacda.encoding.groups import with_groups
 from pacda.estimators.checks import check_count
 from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.io.cells import decimal_mark

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from pacda.core.ledger import LABELLED_TARGET, PRIOR, SOURCE, TARGET, SeenBy, TrainingSample, sorted_keys
+from pacda.encoding.columns import is_unshared
 from pacda.encoding.features import Category
-from pacda.encoding.groups import is_unshared
 from pacda.encoding.text import LETTER_RUNS
 
 State = dict[str, Any]

@@ -20,8 +20,8 @@ from pacda.evidence.check import Check, Expected, judge
 from pacda.evidence.predictions import Predictions
 from pacda.evidence.score import leads
 from pacda.evidence.summaries import Values
-from pacda.io.identity import cell_hashes, groups_in
 from pacda.io.labels import Classes
+from pacda.io.matching import cell_hashes, groups_in
 from pacda.io.readers.in_memory import as_table
 from pacda.io.sheets import Sheet, is_sheet
 from pacda.io.table import Table

@@ -9,7 +9,7 @@ import numpy as np
 
 from pacda.core.errors import UserError
 from pacda.evidence.score import leads
-from pacda.io.reservoir import Reservoir
+from pacda.io.readers.parts import Reservoir
 from pacda.io.table import Table
 from pacda.model.columns import column_values
 from pacda.model.explain import explain

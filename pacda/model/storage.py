@@ -23,9 +23,8 @@ from pacda.core.errors import UserError
 from pacda.core.ledger import TrainingSample
 from pacda.core.stored import STORED
 from pacda.encoding.encoder import Encoder
-from pacda.io.archives import check_indices, load_member, open_zip
-from pacda.io.files import opened, peek, replacing
-from pacda.io.limits import Allowance
+from pacda.io.files import Allowance, open_zip, opened, peek, replacing
+from pacda.io.readers.arrays import check_indices, load_member
 from pacda.io.table import Table, text_column
 from pacda.model import migrations
 from pacda.model.columns import column_values

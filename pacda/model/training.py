@@ -23,8 +23,8 @@ from pacda.estimators.classifier import Classifier
 from pacda.estimators.registry import LEARNERS
 from pacda.evidence.check import Check
 from pacda.io.cells import category
-from pacda.io.identity import cell_hashes, groups_in
-from pacda.io.reservoir import Reservoir
+from pacda.io.matching import cell_hashes, groups_in
+from pacda.io.readers.parts import Reservoir
 from pacda.io.samples import Samples
 from pacda.io.table import Table
 from pacda.model.columns import column_values

@@ -23,17 +23,14 @@ from pacda.core.problem import Problem
 from pacda.core.rows import canonical, n_rows
 from pacda.core.settings import Location, OneOrMore, SettingError, as_list
 from pacda.core.types import Rows
-from pacda.encoding.columns import fit_encoder
+from pacda.encoding.columns import fit_encoder, with_groups
 from pacda.encoding.embedding import WORDS_ALONE, Embedding, FreeText
 from pacda.encoding.features import SparseScaling
-from pacda.encoding.groups import with_groups
 from pacda.io.cells import category, decimal_mark
 from pacda.io.files import checksum, expand_home
-from pacda.io.identity import groups_in
 from pacda.io.labels import Classes
-from pacda.io.matching import Schema
-from pacda.io.readers.in_memory import as_table
-from pacda.io.readers.records import as_text
+from pacda.io.matching import Schema, groups_in
+from pacda.io.readers.in_memory import as_table, as_text
 from pacda.io.samples import Samples, announced, read_samples
 from pacda.io.table import Table, text_column
 from pacda.tasks.task import DataLocations, Labelled, Task, TaskFamily, shuffled

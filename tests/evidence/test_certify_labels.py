@@ -11,8 +11,7 @@ from scipy.stats import binom
 
 import pacda as library
 from pacda import DALC, PBGD3, AutoAdapt, BoundSearch, bounds, certify
-from pacda.io.identity import fingerprint
-from pacda.io.matching import Schema
+from pacda.io.matching import Schema, fingerprint
 from pacda.io.readers.in_memory import as_table
 
 X, y, X_TARGET, Y_TARGET = shifted(m=200, n=300)

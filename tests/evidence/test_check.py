@@ -15,7 +15,7 @@ from scipy.stats import ks_2samp
 from pacda import DALC, check, fit, load, save
 from pacda.core.errors import UserError
 from pacda.io.readers.in_memory import as_table
-from pacda.io.reservoir import Reservoir
+from pacda.io.readers.parts import Reservoir
 
 pytestmark = pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -208,7 +208,7 @@ def test_the_page_needs_no_other_file_and_keeps_a_cell_as_text(pacda):
 @pytest.fixture
 def small_parts(monkeypatch):
     monkeypatch.setattr("pacda.io.readers.parts._PART_BYTES", 1)
-    monkeypatch.setattr("pacda.io.reservoir._FEWEST_ROWS", 200)
+    monkeypatch.setattr("pacda.io.readers.parts._FEWEST_SAMPLED", 200)
     monkeypatch.setattr("pacda.io.readers.parts._FEWEST_ROWS", 200)
 
 

@@ -21,6 +21,7 @@ Parts = Callable[[], Iterable[Table]]
 _PART_BYTES = 2**24  # about the memory that a part takes
 _FEWEST_ROWS = 500  # with fewer, the overhead per column would dominate on wide tables
 _CELL_BYTES = 60  # what Python adds to the characters of a string
+_FEWEST_SAMPLED, _MOST_SAMPLED = 1000, 10_000  # rows of a `Reservoir`; the wider the table, the fewer
 _EMPTY = text_column([""])
 
 
@@ -104,3 +105,28 @@ def _add_names(names: dict[str, str], part: Table) -> None:
 def _column(part: Table, key: str) -> np.ndarray:
     """A column that the part lacks, as JSON rows can, is empty."""
     return part.columns[part.positions[key]] if key in part.positions else np.broadcast_to(_EMPTY, len(part))
+
+
+class Reservoir:
+    """A uniform random sample of a file's rows, in memory that does not grow with them.
+
+    Each row gets a random key and the smallest keys stay, so the sample does not depend on how the file is cut.
+    """
+
+    table: Table
+
+    def __init__(self) -> None:
+        self.n_rows = 0
+        self.rows = np.empty(0, int)
+        """The sample's places in the file."""
+        self._keys, self._random = np.empty(0), np.random.default_rng(0)
+
+    def add(self, part: Table) -> "Reservoir":
+        size = int(np.clip(rows_in_part(len(part.names)), _FEWEST_SAMPLED, _MOST_SAMPLED))
+        keys = np.r_[self._keys, self._random.random(len(part))]
+        kept, n_old = np.sort(np.argsort(keys)[:size]), len(self._keys)
+        old, new = kept[kept < n_old], kept[kept >= n_old] - n_old
+        self.table = joined([self.table.take(old), part.take(new)]) if n_old else part.take(new)
+        self._keys, self.rows = keys[kept], np.r_[self.rows[old], self.n_rows + new]
+        self.n_rows += len(part)
+        return self
