@@ -21,8 +21,7 @@ from threadpoolctl import threadpool_limits
 from pacda import DALC
 from pacda.optim.solvers import SOLVERS
 from pacda.selection.fitting import Cell
-from pacda.selection.folds import Fold, make_folds
-from pacda.selection.validation import Step
+from pacda.selection.validation import Fold, Step, make_folds
 from pacda.tasks.task import Task
 
 N_FOLDS, N_TURNS = 5, 3

@@ -10,7 +10,7 @@ from scipy.optimize import OptimizeResult, minimize
 from scipy.special import ndtr
 
 from pacda.selection.fitting import Cell
-from pacda.selection.folds import Fold
+from pacda.selection.validation import Fold
 from pacda.tasks.task import Task
 
 Product = Callable[[np.ndarray], np.ndarray]

@@ -26,7 +26,7 @@ from pacda.core.rows import array_output
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.estimators.kernels import only_columns, used_columns
-from pacda.selection.folds import Splits
+from pacda.selection.validation import Splits
 from pacda.shift import calibration
 from pacda.shift.ridge import Ridge, Scored
 

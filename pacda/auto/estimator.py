@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pacda.auto import recipe, thresholds
+from pacda.auto import adaptation, thresholds
 from pacda.auto.baseline import (
     Baseline,
     SourceModels,
@@ -45,7 +45,7 @@ from pacda.io.readers.in_memory import as_table
 from pacda.io.samples import Samples
 from pacda.selection.fitting import fit_one
 from pacda.shift import calibration
-from pacda.shift.sources import weigh_sources
+from pacda.shift.density_ratio import weigh_sources
 
 _ROWS_A_BATCH = 4000
 _VIEWS = {"words": Kind.EMBEDDING, "encoder": Kind.TERM}
@@ -149,9 +149,9 @@ class AutoAdapt(LogitClassifier):
             check_flag(name, getattr(self, name))
         names, members = self.pac_bayes, self.members
         if not isinstance(names, list | tuple):
-            raise UserError(f"pac_bayes must be a list of names from {list(recipe.PAC_BAYES)}, not {names!r}")
+            raise UserError(f"pac_bayes must be a list of names from {list(adaptation.PAC_BAYES)}, not {names!r}")
         for name in names:
-            check_choice("pac_bayes", name, recipe.PAC_BAYES)
+            check_choice("pac_bayes", name, adaptation.PAC_BAYES)
         if not isinstance(members, list | tuple) or not all(hasattr(each, "predict_proba") for each in members):
             raise UserError(f"members must be a list of classifiers that have predict_proba, not {members!r}")
         check_class_weight(self.class_weight)
@@ -228,16 +228,16 @@ class AutoAdapt(LogitClassifier):
         elif not any(beats_chance(problem, each.logits) for each in vote.members.values()):
             vote.warn_of_no_transfer("even on the source, the labels are predicted no better than by chance")
         else:
-            shares, explained = recipe.correct_label_shift(vote, models) if stated is None else (stated, 0.0)
-            shift = recipe.TargetShift(shares, stated is not None, explained, halves)
-            for add_members in recipe.ADAPTED_MEMBERS:
+            shares, explained = adaptation.correct_label_shift(vote, models) if stated is None else (stated, 0.0)
+            shift = adaptation.TargetShift(shares, stated is not None, explained, halves)
+            for add_members in adaptation.ADAPTED_MEMBERS:
                 if not vote.is_closed:
                     add_members(vote, models, shift, self)
 
         # 5. Use what the user knows: target labels, class shares, and the cost of each kind of error.
         if problem.n_target_labels:
-            recipe.learn_from_target_labels(vote, models)
-        self.target_shares_ = recipe.final_shares(vote, problem, stated)
+            adaptation.learn_from_target_labels(vote, models)
+        self.target_shares_ = adaptation.final_shares(vote, problem, stated)
         self.adapted_ = vote.adapted
         vote.shift(self._log_costs())
         self.vote_, self.notes_ = vote.build(), list(dict.fromkeys(self.notes_ + vote.warnings))
@@ -412,5 +412,5 @@ def _weight_by_labels(parent: AutoAdapt, problem: Problem, weight: float, seed: 
             fewer = problem.take(np.r_[source, np.sort(seen)])
             logits = [TextView.fitted(parent, fewer, name).logits(problem.rows[held_out]) for name in _VIEWS]
         mixed = np.tensordot(np.c_[1 - weights, weights], logits, 1)
-        log_posterior += recipe.log_likelihoods(mixed, problem.one_hot[held_out])
+        log_posterior += adaptation.log_likelihoods(mixed, problem.one_hot[held_out])
     return float(softmax(log_posterior) @ weights)

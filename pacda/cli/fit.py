@@ -10,7 +10,7 @@ import click
 from pacda.cli import options
 from pacda.core.preloading import preload
 from pacda.estimators.registry import LEARNERS
-from pacda.selection.rules import BOUND, RULES
+from pacda.selection import BOUND, RULES
 
 _ENGLISH = "intfloat/e5-small-v2"
 

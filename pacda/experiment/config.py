@@ -22,10 +22,9 @@ from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.experiment import shipped_configs
 from pacda.experiment.document import ConfigDocument
 from pacda.experiment.units import fingerprint
+from pacda.selection import BOUND, NONE
 from pacda.selection.fitting import is_skada
-from pacda.selection.parameters import full_name, meaning, readings
-from pacda.selection.rules import BOUND, NONE
-from pacda.selection.tuning import Tuning, checked
+from pacda.selection.tuning import Tuning, checked, full_name, meaning, readings
 from pacda.tasks.registry import TASKS, task_family
 from pacda.tasks.store import Store
 from pacda.tasks.task import DataLocations, TableCache, Task, TaskFamily

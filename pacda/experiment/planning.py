@@ -25,8 +25,8 @@ from pacda.experiment.units import (
     versions,
 )
 from pacda.model.fitting import tuned
-from pacda.selection.plan import SearchPlan
-from pacda.selection.rules import RULES
+from pacda.selection import RULES
+from pacda.selection.search import SearchPlan
 from pacda.selection.validation import Search, Validation, by_cell
 from pacda.tasks.store import DataFile, Store
 from pacda.tasks.task import DataLocations, Inputs, Task, digest

@@ -16,7 +16,7 @@ from pacda.experiment.planning import AlgorithmTrial, downloads_needed, likely_d
 from pacda.experiment.records import Record, record_name, write
 from pacda.experiment.units import Cache, FinalUnit, Outcome, Unit, fingerprint
 from pacda.experiment.workers import LokyWorkers, WorkerDeath, Workers
-from pacda.selection.rules import NONE
+from pacda.selection import NONE
 from pacda.selection.validation import Validation
 from pacda.tasks.store import Store
 

@@ -38,7 +38,7 @@ from pacda.experiment.folder import locked
 from pacda.io.files import remove_partial_files, replacing
 from pacda.model.certifying import certify
 from pacda.selection.fitting import checked_predictions, diagnostics
-from pacda.selection.plan import refit
+from pacda.selection.search import refit
 from pacda.selection.validation import Step, Validation
 from pacda.tasks.task import Inputs
 

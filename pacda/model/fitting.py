@@ -19,10 +19,9 @@ from pacda.io.cells import decimal_mark
 from pacda.io.samples import read_samples, several
 from pacda.model.model import Model
 from pacda.model.training import FitOptions, fit_model, suited_to_data
-from pacda.selection.parameters import accepts, full_name
-from pacda.selection.rules import BOUND, NONE
+from pacda.selection import BOUND, NONE
 from pacda.selection.search import ReverseSearchCV
-from pacda.selection.tuning import Tuning
+from pacda.selection.tuning import Tuning, accepts, full_name
 
 Column = str | int
 

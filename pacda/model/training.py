@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 import pacda
+from pacda.auto.adaptation import HOW_TO_ADAPT
 from pacda.auto.baseline import Baseline
-from pacda.auto.recipe import HOW_TO_ADAPT
 from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
 from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample
@@ -31,10 +31,9 @@ from pacda.model.columns import column_values
 from pacda.model.model import Model, read_weights
 from pacda.model.reference import Reference
 from pacda.model.report import Report
+from pacda.selection import BOUND
 from pacda.selection.fitting import fit_one
-from pacda.selection.rules import BOUND
-from pacda.shift.density_ratio import domain_separability
-from pacda.shift.sources import weigh_sources
+from pacda.shift.density_ratio import domain_separability, weigh_sources
 
 logger = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from pacda.evidence.score import MetricValue, balanced_error, error_rate, leads,
 from pacda.experiment.records import PLAN_FILE, Record, ScoredRows
 from pacda.reporting import paired
 from pacda.reporting.results import Experiment, is_redrawn
-from pacda.selection.rules import BOUND, NONE, RULES
+from pacda.selection import BOUND, NONE, RULES
 
 MARKS = {NONE: "", **{name: rule.mark or name for name, rule in RULES.items()}}
 _TUNED = {**{MARKS[name]: f"by {rule.description}" for name, rule in RULES.items()}, BOUND: "for the lowest bound"}

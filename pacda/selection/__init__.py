@@ -1,1 +1,32 @@
-"""Choosing hyperparameters with no target label, for any scikit-learn classifier."""
+"""Choosing hyperparameters with no target label, for any scikit-learn classifier.
+
+The rules are here since `pacda --help` and `pacda table` read them, and must import nothing slow.
+"""
+
+from typing import NamedTuple
+
+
+class Rule(NamedTuple):
+    """What is measured on each fold, and how the cells are then picked."""
+
+    description: str
+    """Completes "tuned by"."""
+    measure: str = "reverse_cv"
+    """The name of a function in `validation.MEASURES`."""
+    mark: str = ""
+    """Stands over its column in a table, in place of its name."""
+    smooths: bool = False
+    n_voters: int = 1
+    halves: bool = False
+
+
+RULES = {
+    "cv": Rule("cross-validation on the source", "cv", "CV"),
+    "reverse_cv": Rule("reverse validation", mark="RCV"),
+    "importance": Rule("importance-weighted cross-validation", "importance", "IWCV"),
+    "smoothed": Rule("reverse risks averaged over neighbouring cells", smooths=True),
+    "vote": Rule("reverse validation, with the best five cells voting", n_voters=5),
+    "halving": Rule("reverse validation with successive halving", halves=True),
+}
+BOUND, NONE = "bound", "none"
+"""The two choices that use no folds: `BoundSearch`, and a single fit."""

@@ -14,8 +14,8 @@ from pacda.core.problem import Problem
 from pacda.core.rows import dense
 from pacda.core.types import Matrix
 from pacda.optim.spaces import inverse_root
+from pacda.shift.density_ratio import on_simplex
 from pacda.shift.ridge import Ridge
-from pacda.shift.sources import on_simplex
 
 _OFFSET_STEPS = 8
 

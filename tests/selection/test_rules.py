@@ -9,10 +9,9 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.tree import DecisionTreeClassifier
 
 from pacda import DALC, PBGD3, ReverseSearchCV, load, save
-from pacda.selection.folds import make_folds
-from pacda.selection.plan import SearchPlan, smoothed
-from pacda.selection.rules import RULES, Rule
-from pacda.selection.validation import MEASURES, Search
+from pacda.selection import RULES, Rule
+from pacda.selection.search import SearchPlan, smoothed
+from pacda.selection.validation import MEASURES, Search, make_folds
 from pacda.tasks.toys import Moons
 
 X, y, X_TARGET, _ = shifted()
@@ -114,7 +113,7 @@ def test_a_run_halves_on_the_folds_that_the_task_asks_for(pacda, monkeypatch, ta
         return replace(task, problem=replace(task.problem, groups=np.arange(len(task.problem.domains)) // 2))
 
     monkeypatch.setattr(Moons, "load", in_pairs)
-    monkeypatch.setattr("pacda.selection.plan.make_folds", lambda *given: made.append(make_folds(*given)) or made[-1])
+    monkeypatch.setattr("pacda.selection.search.make_folds", lambda *given: made.append(make_folds(*given)) or made[-1])
     column = f"{{name: DALC, select: halving, grid: {{B: [1, 10]}}, labels: {'both' if target_labels else 'source'}}}"
     task = f"{{name: moons, angles: [20], n_samples: 60, target_labels: {target_labels}}}"
     Path("c.yaml").write_text(f"task: {task}\nalgorithm: {column}")

@@ -13,8 +13,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from pacda import DALC, PBDA, PBGD3, BoundSearch, ReverseSearchCV
 from pacda.selection.fitting import learner_of
-from pacda.selection.folds import make_folds
-from pacda.selection.validation import Search
+from pacda.selection.validation import Search, make_folds
 
 X, y, X_TARGET, _ = shifted()
 GRID = {"B": [0.1, 10], "C": [0.01, 1]}

@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge as PlainRidge
 
 from pacda.core.problem import Problem
 from pacda.shift.calibration import offsets_for_shares, shrunk_shares
+from pacda.shift.density_ratio import on_simplex
 from pacda.shift.ridge import Ridge
-from pacda.shift.sources import on_simplex
 
 
 @pytest.mark.parametrize("apart", [0.1, 0.5, 3])

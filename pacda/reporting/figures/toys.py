@@ -15,7 +15,7 @@ from pacda.core.words import one_line
 from pacda.estimators.learners import DALC, PBDA
 from pacda.optim.losses import ConvexRisk, Disagreement, GibbsRisk, JointError, Loss, loss_values
 from pacda.reporting.figures import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
-from pacda.selection.folds import make_folds
+from pacda.selection.validation import make_folds
 from pacda.tasks.task import Labelled
 from pacda.tasks.toys import (
     SOURCE_NEGATIVES,
