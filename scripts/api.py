@@ -77,7 +77,7 @@ def _first_paragraph(value: Any) -> str:
 
 def page() -> Iterator[str]:
     yield "# API"
-    yield "`make api` writes this page from the docstrings. The tests run its examples, after `import pacda`."
+    yield "`make api` writes this page from the docstrings. The tests run its examples, after `import pacda, pandas`."
     contents = (
         f"| {title} | {', '.join(f'[{name}](#{name.lower()})' for name in names.split())} |"
         for title, names in CHAPTERS.items()

@@ -8,6 +8,7 @@ import pandas as pd
 import pacda
 from pacda import AdaptationWarning
 
+LINEAR = {"curved": False, "trees": False}
 QUICK = {"algorithm": "PBGD3", "params": {"omega": 10, "solver": "converged"}}
 
 
@@ -54,3 +55,13 @@ def orders(n, seed, start="2021-01-01", days=300):
             "label": np.where(risk + random.normal(0, 0.3, n) > 2.2, "yes", "no"),
         }
     )
+
+
+def measurements(seed, n=300, shares=(0.5, 0.5), offset=0.0):
+    random = np.random.default_rng(seed)
+    y = random.choice(len(shares), n, p=shares)
+    return pd.DataFrame(random.normal(0.9 * y[:, None] + offset, 1, (n, 4)), columns=list("abcd")).assign(label=y)
+
+
+def filled(sheet, target):
+    return sheet.assign(label=target.label.to_numpy()[sheet.row - 1])

@@ -30,7 +30,7 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint
       - run: make demo
-      - run: make test
+      - run: make test-all
       - run: make test-encoder TORCH='torch --index-url https://download.pytorch.org/whl/cpu'
       - run: make dist-check
       - name: The checks left the working tree as it was

@@ -17,12 +17,12 @@ from pacda.auto.self_training import FeatureHalves, pseudo_labels, self_train
 from pacda.auto.vote import CrossFitted, Linear, VoteBuilder, by_class
 from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.problem import Problem
+from pacda.core.protocols import learner_of
 from pacda.core.rows import array_output, times
 from pacda.core.types import Rows, Seed
 from pacda.core.words import percents
 from pacda.estimators.learners import DALC, PBDA
 from pacda.optim.spaces import squared_norms
-from pacda.selection.fitting import learner_of
 from pacda.selection.search import ReverseSearchCV
 from pacda.shift import calibration
 

@@ -20,6 +20,7 @@ from pacda.core.errors import UserError
 from pacda.core.groups import independent_rows, split_groups
 from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, SeenBy, TrainingSample
 from pacda.core.problem import FeatureInfo, Problem
+from pacda.core.protocols import learner_of
 from pacda.core.rows import check_rows, stack
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Grid, Matrix, Rows, Seed
@@ -29,7 +30,7 @@ from pacda.estimators.checks import check_choice, check_number, check_seed
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.kernels import Classifiers
 from pacda.estimators.learners import PBGD3
-from pacda.selection.fitting import configured, fit_one, grid_cells, learner_of, make_blocks
+from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
 from pacda.selection.search import ReverseSearchCV
 
 _PRIOR_PARAMS = ("kernel", "gamma", "degree", "coef0", "fit_intercept")

@@ -27,10 +27,9 @@ from pacda.auto.features import DomainFeatures, numbered, subsampled
 from pacda.auto.self_training import FeatureHalves, beats_chance
 from pacda.auto.vote import LogitClassifier, Member, Vote, by_class
 from pacda.core.errors import AdaptationWarning, UserError, collected
-from pacda.core.frames import unusable_column
 from pacda.core.ledger import SeenBy, TrainingSample
 from pacda.core.problem import FeatureInfo, Kind, Problem
-from pacda.core.rows import array_output, check_rows, dense
+from pacda.core.rows import array_output, check_rows, dense, unusable_column
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows, Seed
 from pacda.core.words import percents

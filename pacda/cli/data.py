@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pacda.cli import completion, options
+from pacda.cli import options
 
 
 class _DataActions(click.Group):
@@ -44,7 +44,7 @@ def list_datasets(data_dir: Path | None) -> None:
 
 
 @data.command()
-@click.argument("name", shell_complete=completion.datasets)
+@click.argument("name", shell_complete=options.datasets)
 @options.data_dir
 def fetch(name: str, data_dir: Path | None) -> None:
     """Download the files of NAME that are missing or damaged."""
@@ -57,7 +57,7 @@ def fetch(name: str, data_dir: Path | None) -> None:
 
 
 @data.command()
-@click.argument("name", shell_complete=completion.datasets)
+@click.argument("name", shell_complete=options.datasets)
 @options.data_dir
 def verify(name: str, data_dir: Path | None) -> None:
     """Check the files of NAME against their checksums.

@@ -34,8 +34,8 @@ def _beta(context: click.Context, option: click.Parameter, value: str | None) ->
 def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
     """Measure the model's error on the labelled FILE."""
     preload("pacda.model.evidence")
+    from pacda.evidence.score import describe_score
     from pacda.model.evidence import load_model, score
-    from pacda.reporting.scores import describe_score
 
     model = load_model(model_path)
     found, classes = score(model, file, **given), model.classes.names

@@ -1,9 +1,12 @@
-"""Options that several commands share."""
+"""Options and arguments that several commands share, and what the Tab key offers for them."""
 
+import json
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -14,7 +17,6 @@ data_dir = click.option(
 decimal = click.option(
     "--decimal",
     type=click.Choice(["point", "comma"]),
-    callback=lambda context, option, value: {"point": ".", "comma": ",", None: None}[value],
     help="The decimal mark, for a file that leaves it in doubt.",
 )
 text_or_json = click.option(
@@ -40,3 +42,21 @@ class OnModel(click.Command):
 
 def _is_model(path: Path) -> bool:
     return zipfile.is_zipfile(path) and (zipfile.Path(path) / "model.json").exists()
+
+
+def configs(context: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
+    """The shipped configs, or else files. Bash cannot offer both at once."""
+    from pacda.experiment import shipped_configs
+
+    return _starting(start, shipped_configs()) or [CompletionItem(start, type="file")]
+
+
+def datasets(context: click.Context, parameter: click.Parameter, start: str) -> list[CompletionItem]:
+    from importlib.resources import files
+
+    # Not through the store, whose imports would make the key lag.
+    return _starting(start, json.loads(files("pacda.tasks").joinpath("manifest.json").read_text(encoding="utf-8")))
+
+
+def _starting(start: str, names: Iterable[str]) -> list[CompletionItem]:
+    return [CompletionItem(name) for name in names if name.startswith(start.lower())]

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import click
 
-from pacda.cli import completion, options
+from pacda.cli import options
 from pacda.core.preloading import preload
 
 
 @click.command(context_settings={"allow_extra_args": True})
-@click.argument("config_name", metavar="CONFIG", shell_complete=completion.configs)
+@click.argument("config_name", metavar="CONFIG", shell_complete=options.configs)
 @click.option("--out", type=options.FOLDER, default="results", show_default=True, help="Write to OUT/<name>/.")
 @click.option("--jobs", type=click.IntRange(min=1), help="Worker processes.  [default: all cores]")
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Override a dotted key of the config.")

@@ -14,8 +14,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_consistent_length
 
 from pacda.core.errors import AdaptationWarning, UserError
-from pacda.core.frames import with_names
-from pacda.core.rows import canonical, n_rows, take
+from pacda.core.rows import canonical, n_rows, take, with_names
 from pacda.core.types import Matrix, Rows
 
 NEW_CLASS = "A new class needs two rows or more, beside rows of a known one"

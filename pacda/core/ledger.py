@@ -11,8 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from pacda.core.frames import as_frame
-from pacda.core.rows import canonical_if_sparse
+from pacda.core.rows import as_frame, canonical_if_sparse
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows
 

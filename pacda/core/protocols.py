@@ -1,7 +1,7 @@
 """What the layers above ask of a learner, so that none of them tests for a particular one."""
 
 from collections.abc import Sequence
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -26,3 +26,12 @@ class Certifiable(Protocol):
         """On each row, the share of the voters for class number `positive` against the rest; and the posterior's KL."""
 
     def checked_rows(self, X: Rows) -> Matrix: ...
+
+
+def learner_of(model: Any) -> Any:
+    """The learner inside a search: the one that it refitted, or before its fit the one that it is to tune.
+
+    Any other model is its own learner. So is a fitted `BoundSearch`, which refits none.
+    """
+    is_unfitted_search = hasattr(model, "param_grid") and not hasattr(model, "best_params_")
+    return model.estimator if is_unfitted_search else getattr(model, "best_estimator_", model)

@@ -21,6 +21,7 @@ from pacda.core.arguments import several_classes, split_weights
 from pacda.core.errors import UserError
 from pacda.core.ledger import PRIOR, SeenBy, TrainingSample
 from pacda.core.problem import Problem
+from pacda.core.protocols import learner_of
 from pacda.core.rows import check_rows, stack
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Matrix, Rows, Seed
@@ -176,7 +177,7 @@ class PACBayesClassifier(Classifier):
         hashed = problem.mapped(partial(check_rows, self)).hashed()
         # A given prior may have seen these rows too. It adds those that it is known to have seen.
         self.trained_on_ = [TrainingSample.of(*each, SeenBy.POSTERIOR, self.prior is None) for each in hashed.items()]
-        self.trained_on_ += [each.as_prior(PRIOR) for each in getattr(self._prior_model(), "trained_on_", [])]
+        self.trained_on_ += [each.as_prior(PRIOR) for each in getattr(learner_of(self.prior), "trained_on_", [])]
 
         # Recomputed, since the solver's running value may come from single-precision products.
         squared_norms = batch.shifts.squared_norms()
@@ -274,7 +275,7 @@ class PACBayesClassifier(Classifier):
         prior, centres = None, [0.0 if prior_margins is None else prior_margins[:n_rows]] * len(positives)
         if self.prior is not None:
             names = getattr(self, "feature_names_in_", None)
-            prior = prior_classifiers(self._prior_model(), kernel, classes, n_features, names)
+            prior = prior_classifiers(learner_of(self.prior), kernel, classes, n_features, names)
             centres = list(prior.margins(rows))
 
         objectives = []
@@ -292,9 +293,6 @@ class PACBayesClassifier(Classifier):
         n_iter, stops = [run.n_iter for run in worst], [run.stop.name.lower() for run in worst]
         classifiers = shifted(prior, shifts, n_features) if prior else shifts
         return PACBayesBatch(self, classes, classifiers, shifts, objectives, n_iter, stops), rows
-
-    def _prior_model(self) -> Any:
-        return getattr(self.prior, "best_estimator_", self.prior)
 
     def _row_weights(self, y: np.ndarray, given: np.ndarray | None, n_rows: int) -> np.ndarray | None:
         """The given sample weights times the class weights, or None if there are neither."""

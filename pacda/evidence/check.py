@@ -18,9 +18,9 @@ _CLASS_KEPT, _BY_CHANCE = 1 / 3, 1e-3
 _IGNORED = 0.1
 """The reliance of a column that the model ignores, unless half of an even share is less."""
 _OWN_WEIGHT = 0.25
-"""Of the model's own probabilities. It may know more than the witness, but is too sure of itself."""
+"""Of the model's own probabilities. It may know more than the check model, but is too sure of itself."""
 _UNSEEN_HARM = 0.1
-"""Times a text's shift. The witness restores the spread of a text's scores, and so misses some harm of lost words."""
+"""Times a text's shift. The check model restores the spread of the scores, and so misses harm from lost words."""
 _NOTABLE = 0.1
 _MOST_LISTED, _MOST_REASONS = 5, 3
 _AUDIT = "label 100 random rows with `pacda audit`"
@@ -123,11 +123,11 @@ class Expected(NamedTuple):
 
 
 def judge(
-    expected: Expected, predicted: np.ndarray, own: np.ndarray, witness: np.ndarray, values: list[Values], n_rows: int
+    expected: Expected, predicted: np.ndarray, own: np.ndarray, second: np.ndarray, values: list[Values], n_rows: int
 ) -> Check:
-    """From a random sample of a batch: its predictions, the model's and a witness's probabilities, and its columns."""
-    own_doubt, witness_doubt = (1 - each[np.arange(len(predicted)), predicted] for each in (own, witness))
-    doubts = witness_doubt + _OWN_WEIGHT * (own_doubt - witness_doubt)
+    """Judge a sample of a batch. `own` are the model's probabilities, and `second` the check model's."""
+    own_doubt, second_doubt = (1 - each[np.arange(len(predicted)), predicted] for each in (own, second))
+    doubts = second_doubt + _OWN_WEIGHT * (own_doubt - second_doubt)
     counts = expected.predicted, np.bincount(predicted, minlength=len(expected.predicted))
     shares = list(map(Bar, expected.classes, *((each / each.sum()).tolist() for each in counts)))
     found = Check(OK, float(doubts.mean()), expected.source_error, [], "", [], shares, n_rows, len(predicted), [])
@@ -142,7 +142,7 @@ def judge(
 
     on_words = expected.reliance * [isinstance(each, Tokens) and each.noun in ("words", "entries") for each in values]
     if expected.is_adapted and on_words @ (faults - new_faults) > 0.5:
-        doubts = own_doubt + _OWN_WEIGHT * (witness_doubt - own_doubt)
+        doubts = own_doubt + _OWN_WEIGHT * (second_doubt - own_doubt)
         found.notes.append(
             "The estimate knows only the source's words, and most here are those that the model learned from the "
             "target. So the verdict counts the model's own confidence for more."

@@ -3,10 +3,13 @@
 They follow scikit-learn's definitions, but not its code: that gives no row's influence, and is slow to import.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from tabulate import tabulate
+
+from pacda.core.words import one_line
 
 if TYPE_CHECKING:
     from pacda.evidence.predictions import Predictions
@@ -122,3 +125,25 @@ def measure(predictions: "Predictions", positive: int | None) -> Score:
         majority_error=float(1 - np.bincount(y).max() / len(y)),
         source_only_error=None if predictions.source_only is None else error_rate(y, predictions.source_only).value,
     )
+
+
+def describe_score(found: Score, classes: Sequence[str], positive: str | None) -> str:
+    low, high = found.interval
+    source_only = "not kept in this older model; fit it again"
+    if found.source_only_error is not None:
+        source_only = f"{found.source_only_error:.4f} for a logistic regression that does not adapt"
+    lines = {
+        "Error": f"{found.error:.4f} on {found.n:,} rows (95% interval: {low:.4f} to {high:.4f})",
+        "  source only": source_only,
+        "  majority": f"{found.majority_error:.4f} for always guessing these rows' commonest class",
+        "Balanced error": f"{found.balanced_error:.4f}",
+    }
+    about = "mean over the classes" if positive is None else f"for {one_line(positive)}"
+    for name, value in (("AUC", found.auc), ("Precision", found.precision), ("Recall", found.recall), ("F1", found.f1)):
+        lines[name] = f"{'undefined' if value is None else f'{value:.4f}'} {about}"
+
+    names = [*map(one_line, classes), "(other)"]
+    rows = [[name, *counts] for name, counts in zip(names, found.confusion, strict=False)]
+    align = ["left", *["right"] * len(classes)]
+    confusion = tabulate(rows, ["True \\ predicted", *names[:-1]], disable_numparse=True, colalign=align)
+    return "\n".join([*(f"{title:16}{text}" for title, text in lines.items()), "", confusion])

@@ -30,7 +30,7 @@ from threadpoolctl import threadpool_limits
 import pacda
 from pacda.auto.bound_search import BoundSearch
 from pacda.core.errors import UserError, describe
-from pacda.core.protocols import Certifiable
+from pacda.core.protocols import Certifiable, learner_of
 from pacda.core.rows import dense, n_rows
 from pacda.core.types import Cell, Matrix
 from pacda.estimators import nystroem
@@ -150,7 +150,7 @@ class FinalUnit(Unit):
         )
 
     def _certificate(self, model: BaseEstimator) -> dict[str, object] | None:
-        problem, learner = self.inputs.problem, getattr(model, "best_estimator_", model)
+        problem, learner = self.inputs.problem, learner_of(model)
         if not isinstance(learner, Certifiable) or getattr(learner, "is_all_prior", False) or len(problem.classes) != 2:
             return None
         groups = None if problem.n_target_labels else problem.groups

@@ -16,13 +16,13 @@ from pacda.evidence.check import Check
 from pacda.evidence.grounds import learned_rows
 from pacda.evidence.predictions import Predictions
 from pacda.evidence.score import Score, measure
+from pacda.evidence.summaries import column_values
 from pacda.io.cells import as_csv, decimal_mark
 from pacda.io.files import check_output, replacing, set_aside
 from pacda.io.readers.parts import Reservoir
 from pacda.io.samples import announced, several
 from pacda.io.sheets import COMPARE, RANDOM, ROW, STAMP, Sheet
 from pacda.io.table import Table
-from pacda.model.columns import column_values
 from pacda.model.model import Model
 from pacda.model.reading import labelled_parts, read_parts, sheet_or_parts
 from pacda.model.storage import load
@@ -60,6 +60,13 @@ def score(
     positive : class, optional
         The one that AUC, precision, recall and F1 are about.
     decimal : {"point", "comma"}, optional
+
+    Examples
+    --------
+    >>> rows = pandas.DataFrame({"size": [k / 7 for k in range(200)], "kind": ["small"] * 100 + ["large"] * 100})
+    >>> model = pacda.fit(rows[::2], rows[["size"]], label="kind", params={"B": 10, "C": 0})
+    >>> pacda.score(model, rows[1::2]).error < 0.05
+    True
     """
     model = load_model(model)
     about, n_classes = model.positive_class(positive), len(model.classes.names)
@@ -88,6 +95,13 @@ def check(model: Model | str | Path, data: object, *, decimal: str | None = None
         The target, or any later batch. Labels in it are ignored.
     decimal : {"point", "comma"}, optional
         The decimal mark, for a file that leaves it in doubt.
+
+    Examples
+    --------
+    >>> rows = pandas.DataFrame({"size": [k / 7 for k in range(200)], "kind": ["small"] * 100 + ["large"] * 100})
+    >>> model = pacda.fit(rows, rows[["size"]], label="kind", params={"B": 10, "C": 0})
+    >>> pacda.check(model, rows).verdict, pacda.check(model, rows[["size"]] * 1000).verdict
+    ('ok', 'unsafe')
     """
     if not (model := load_model(model)).reference:
         raise UserError("this model is from an older pacda, and has no summary of its source to check by; fit it again")
@@ -138,6 +152,15 @@ def audit(
     fresh : bool, default=False
         Your word that the target's rows are new, independent draws, for a bound on further rows of their domain.
     decimal : {"point", "comma"}, optional
+
+    Examples
+    --------
+    >>> rows = pandas.DataFrame({"size": [k / 7 for k in range(400)], "kind": ["small"] * 200 + ["large"] * 200})
+    >>> model = pacda.fit(rows[::2], target := rows[1::2][["size"]], label="kind", params={"B": 10, "C": 0})
+    >>> sheet = pacda.audit(model, target, rows=50)
+    >>> sheet["kind"] = rows[1::2].kind.to_numpy()[sheet.row - 1]  # as a person would fill it in
+    >>> pacda.audit(model, target, labels=sheet).upper_bound < 0.15
+    True
     """
     given, mark = several(labels), decimal_mark(decimal)
     if rows is None and not given:

@@ -96,10 +96,9 @@ def fit(
 
     Examples
     --------
-    >>> import pandas as pd, pacda
-    >>> source = pd.DataFrame({"size": [k / 7 for k in range(40)], "kind": ["small"] * 20 + ["large"] * 20})
+    >>> source = pandas.DataFrame({"size": [k / 7 for k in range(40)], "kind": ["small"] * 20 + ["large"] * 20})
     >>> model = pacda.fit(source, source[["size"]] + 0.1, label="kind")
-    >>> list(map(str, model.predict(pd.DataFrame({"size": [0.5, 5.0]}))))
+    >>> list(map(str, model.predict(pandas.DataFrame({"size": [0.5, 5.0]}))))
     ['small', 'large']
     """
     if holdout is not None and not 0 < holdout < 1:

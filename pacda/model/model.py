@@ -18,15 +18,14 @@ from pacda.core.types import Matrix
 from pacda.encoding.encoder import Encoder
 from pacda.evidence.check import Check, Expected, judge
 from pacda.evidence.predictions import Predictions
+from pacda.evidence.reference import Reference
 from pacda.evidence.score import leads
-from pacda.evidence.summaries import Values
+from pacda.evidence.summaries import Values, column_names
 from pacda.io.labels import Classes
 from pacda.io.matching import cell_hashes, groups_in
 from pacda.io.readers.in_memory import as_table
 from pacda.io.sheets import Sheet, is_sheet
 from pacda.io.table import Table
-from pacda.model.columns import column_names
-from pacda.model.reference import Reference
 
 logger = logging.getLogger(__name__)
 
@@ -121,8 +120,8 @@ class Model(ClassifierMixin, BaseEstimator):
         """The check of a batch of `n_rows`, from the features and the `column_values` of a random sample of it."""
         kept = self.reference
         assert kept is not None
-        witness = kept.witness.probabilities(X)
-        own = self.estimator.predict_proba(X) if hasattr(self, "predict_proba") else witness
+        second = kept.check_model.probabilities(X)
+        own = self.estimator.predict_proba(X) if hasattr(self, "predict_proba") else second
         expected = Expected(
             column_names(self.encoder),
             self.classes.names,
@@ -134,7 +133,7 @@ class Model(ClassifierMixin, BaseEstimator):
             is_adapted=getattr(self.estimator, "adapted_", False),
             had_target_labels=any(sample.role == LABELLED_TARGET for sample in self.ledger),
         )
-        return judge(expected, self.estimator.predict(X), own, witness, values, n_rows)
+        return judge(expected, self.estimator.predict(X), own, second, values, n_rows)
 
     @property
     def classes_(self) -> np.ndarray:

@@ -9,9 +9,10 @@ import numpy as np
 
 from pacda.core.errors import UserError
 from pacda.evidence.score import leads
+from pacda.evidence.summaries import column_values
+from pacda.io.cells import decimal_mark
 from pacda.io.readers.parts import Reservoir
 from pacda.io.table import Table
-from pacda.model.columns import column_values
 from pacda.model.explain import explain
 from pacda.model.model import Model
 from pacda.model.reading import read_parts
@@ -40,7 +41,7 @@ def predictions(
     if wanted.threshold is not None and positive is None:
         raise UserError(f"--threshold is about one class; name one of {', '.join(model.classes.names)} with --positive")
     sample = Reservoir()
-    for number, part in enumerate(read_parts(model, path, decimal)):
+    for number, part in enumerate(read_parts(model, path, decimal_mark(decimal))):
         kept, own = list(dict.fromkeys(map(part.find, wanted.keep))), _columns(model, part, wanted, positive)
         if not number:
             names, taken = (part.names[position] for position in kept), set(map(str.lower, own))

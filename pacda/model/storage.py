@@ -21,13 +21,14 @@ from sklearn.utils.validation import check_is_fitted
 import pacda
 from pacda.core.errors import UserError
 from pacda.core.ledger import TrainingSample
+from pacda.core.protocols import learner_of
 from pacda.core.stored import STORED
 from pacda.encoding.encoder import Encoder
+from pacda.evidence.summaries import column_values
 from pacda.io.files import Allowance, open_zip, opened, peek, replacing
 from pacda.io.readers.arrays import check_indices, load_member
 from pacda.io.table import Table, text_column
 from pacda.model import migrations
-from pacda.model.columns import column_values
 from pacda.model.model import Model
 
 FORMAT, VERSION = "pacda-model", 3
@@ -195,7 +196,7 @@ def check_model(model: Model) -> None:
         raise ValueError("the weight or the group is none of the columns")
     if not all(isinstance(sample, TrainingSample) for sample in model.ledger):
         raise ValueError("the ledger holds something else")
-    _check_weights(getattr(model.estimator, "best_estimator_", model.estimator))
+    _check_weights(learner_of(model.estimator))
     try:
         with warnings.catch_warnings(action="ignore"):
             scores = model.decision_function(sample := _sample(model.encoder))

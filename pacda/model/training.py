@@ -16,20 +16,21 @@ from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
 from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample
 from pacda.core.problem import Problem
+from pacda.core.protocols import learner_of
 from pacda.encoding.columns import fit_encoder
 from pacda.encoding.embedding import WORDS_ALONE, FreeText
 from pacda.encoding.encoder import Encoder
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.registry import LEARNERS
 from pacda.evidence.check import Check
+from pacda.evidence.reference import Reference
+from pacda.evidence.summaries import column_values
 from pacda.io.cells import category
 from pacda.io.matching import cell_hashes, groups_in
 from pacda.io.readers.parts import Reservoir
 from pacda.io.samples import Samples
 from pacda.io.table import Table
-from pacda.model.columns import column_values
 from pacda.model.model import Model, read_weights
-from pacda.model.reference import Reference
 from pacda.model.report import Report
 from pacda.selection import BOUND
 from pacda.selection.fitting import fit_one
@@ -56,7 +57,7 @@ class FitOptions(NamedTuple):
 
 def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -> tuple[Model, Report]:
     """Fit the preprocessing, and then the learner or its search."""
-    learner = getattr(estimator, "estimator", estimator)
+    learner = learner_of(estimator)
     # With a bound and target labels, those labels both train and certify the model, so no prior may see their rows.
     self_certified = options.select == BOUND and bool(samples.problem.n_target_labels)
     shown = _not_held_out(samples, options.holdout, options.seed, learner.is_all_prior)
@@ -107,7 +108,7 @@ def _check_target(model: Model, samples: Samples, problem: Problem, seed: int) -
 def suited_to_data(estimator: BaseEstimator, samples: Samples, options: FitOptions) -> BaseEstimator:
     """Check that the estimator supports these data and options, and lower its folds to the rarest class's size."""
     problem, names = samples.problem.with_every_class_in_a_source(), samples.classes.names
-    learner = getattr(estimator, "estimator", estimator)
+    learner = learner_of(estimator)
     who = "--select bound" if options.select == BOUND else type(learner).__name__
     if len(names) > 2 and not estimator.supports("many_classes"):
         raise UserError(f"{who} takes two classes, and there are {len(names)}; the default takes any number")
@@ -207,7 +208,7 @@ def _fit(estimator: BaseEstimator, learner: Classifier, problem: Problem) -> np.
         shares, factors = weigh_sources(unlabelled.rows, unlabelled.domains)
         problem = problem.scaled(factors, np.average(factors, weights=problem.weights[problem.source]))
     fit_one(estimator, problem)
-    return getattr(getattr(estimator, "best_estimator_", estimator), "source_weights_", shares)
+    return getattr(learner_of(estimator), "source_weights_", shares)
 
 
 def _ledger(samples: Samples, weights: np.ndarray, encoder: Encoder, seen_by: np.ndarray) -> list[TrainingSample]:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from sklearn import get_config
@@ -44,15 +44,6 @@ class BlockModels(Protocol):
 
     def predict(self, X: Rows) -> np.ndarray:
         """Labels, with a row per model. The row of a failed model means nothing."""
-
-
-def learner_of(model: Any) -> Any:
-    """The learner inside a search: the one that it refitted, or before its fit the one that it is to tune.
-
-    Any other model is its own learner. So is a fitted `BoundSearch`, which refits none.
-    """
-    is_unfitted_search = hasattr(model, "param_grid") and not hasattr(model, "best_params_")
-    return model.estimator if is_unfitted_search else getattr(model, "best_estimator_", model)
 
 
 def configured(estimator: BaseEstimator, cell: Cell) -> BaseEstimator:

@@ -21,15 +21,14 @@ from threadpoolctl import threadpool_limits
 
 from pacda.core.arguments import typed_labels
 from pacda.core.errors import UserError, unknown
-from pacda.core.frames import matched_to, with_names
 from pacda.core.problem import FeatureInfo, Problem
-from pacda.core.protocols import Ability
-from pacda.core.rows import canonical_if_sparse, row_range
+from pacda.core.protocols import Ability, learner_of
+from pacda.core.rows import canonical_if_sparse, matched_to, row_range, with_names
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Grid, Rows, Seed
 from pacda.core.words import describe_params
 from pacda.selection import RULES, Rule
-from pacda.selection.fitting import configured, fit_one, grid_cells, learner_of, make_blocks
+from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
 from pacda.selection.validation import WORST_RISK, Fold, Search, Splits, Step, Validation, make_folds
 
 

@@ -25,9 +25,8 @@ from sklearn.utils.validation import check_consistent_length
 
 from pacda.core.arguments import source_numbers
 from pacda.core.errors import UserError
-from pacda.core.frames import matched_to
 from pacda.core.groups import copy_groups
-from pacda.core.rows import array_output, canonical_if_sparse, stack
+from pacda.core.rows import array_output, canonical_if_sparse, matched_to, stack
 from pacda.core.types import Matrix, Rows, Seed
 
 _COSTS = (1e-3, 1e-2, 0.1, 1, 10, 100)

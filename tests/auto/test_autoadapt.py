@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from dresses import customers
 from samples import blobs, shifted, topical
 from scipy import sparse
 from sklearn.datasets import load_digits, make_circles
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import pacda as library
 from pacda import (
     AdaptationWarning,
     AutoAdapt,
@@ -20,6 +23,7 @@ from pacda import (
     save,
     source_weights,
 )
+from pacda.core.problem import FeatureInfo, Kind
 from pacda.tasks.toys import rotated_moons
 
 
@@ -278,3 +282,28 @@ def test_the_pieces_follow_scikit_learns_conventions(estimator, check):
 @pytest.mark.slow
 def test_it_follows_scikit_learns_conventions(estimator, check):
     check(estimator)
+
+
+def test_terms_are_not_weighted_again_and_numbers_do_not_become_counts():
+    terms = normalize(topical(0, 0, n=200)[0].toarray())
+    rating = np.resize([1.0, 2, 5], 200)  # a third of it is at its floor, as a count would be
+    info = FeatureInfo([""] * 501, np.array([Kind.TERM] * 500 + [Kind.NUMBER]))
+    features = DomainFeatures(n_topics=0).fit(np.c_[terms, rating], feature_info=info)
+    expected = np.c_[terms[:, terms.any(axis=0)], (rating - rating.mean()) / rating.std()]
+    np.testing.assert_allclose(features.transform(np.c_[terms, rating]).toarray(), expected, atol=1e-12)
+    assert not len(DomainFeatures().fit(np.c_[terms, rating]).numbers_)
+
+
+@pytest.mark.parametrize("flags", [[], ["--set=n_rounds=[0,1]"], ["--set=n_rounds=[0,1]", "--select=vote"]])
+def test_kinds_and_names_reach_autoadapt_from_the_files(pacda, flags):
+    customers(80, 0).to_csv("s", index=False)
+    customers(60, 1).to_csv("t", index=False)
+    pacda("fit", "s", "t", "--label=outcome", "--text=note", "--algorithm=AutoAdapt", "-o", "m", *flags)
+    learner = getattr((model := library.load("m")).estimator, "best_estimator_", model.estimator)
+    features, names = (
+        getattr(learner, "estimators_", [learner])[0].features_,
+        np.array(model.encoder.feature_info.names),
+    )
+    assert sorted(names[features.numbers_]) == ["price", "size"]
+    assert {name.split()[0] for name in names[features.counts_[~features.damped_]]} == {"note:"}
+    assert "colour is red" in names[features.counts_[features.damped_]]

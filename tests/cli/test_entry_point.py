@@ -1,6 +1,7 @@
 """What every command shares: the encoding of its output, and its answer to Ctrl-C."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,3 +38,18 @@ def test_only_a_run_says_that_it_resumes(pacda, monkeypatch, arguments):
     said = pacda(*arguments, status=130).stderr
     assert said.startswith("Interrupted.")
     assert ("goes on" in said) == (arguments[0] == "run")
+
+
+def test_the_help_groups_the_commands(pacda):
+    text = pacda("--help").stdout
+    assert text.index("Experiments:") < text.index("  run ") < text.index("Your own data:") < text.index("  fit ")
+    assert text.index("  fit ") < text.index("Evidence:") < text.index("  audit ")
+
+
+@pytest.mark.parametrize("command", ["predict", "score", "check", "audit", "certify"])
+def test_the_argument_that_is_really_missing_is_named(pacda, command):
+    Path("rows.csv").write_text("a,b\n1,2\n")
+    model = Path(__file__).parents[1] / "formats/model-v3/grouped.pacda"
+    assert "Missing argument 'MODEL'" in pacda(command, "rows.csv", status=2).stderr
+    assert re.search("Missing argument '(FILE|TARGET|SOURCE)'", pacda(command, model, status=2).stderr)
+    assert "Missing argument 'TARGET'" in pacda("fit", "rows.csv", "-o", "m", status=2).stderr

@@ -63,7 +63,8 @@ def test_the_api_page_is_current_and_has_every_public_name(capsys):
     runpy.run_path(str(ROOT / "scripts/api.py"), run_name="__main__")
     page = capsys.readouterr().out
     assert page == (ROOT / "docs/api.md").read_text("utf-8"), "run `make api`"
-    assert [name for name in (*pacda.__all__, *pacda.bounds.__all__) if f"### {name}\n" not in page] == []
+    assert [name for name in pacda.__all__ if f"### {name}\n" not in page] == []
+    assert [name for name in pacda.bounds.__all__ if f"- `{name}(" not in page] == []
     assert "- `fit_intercept` (bool, default=False): Add a constant feature" in page
 
 
@@ -74,7 +75,7 @@ def test_the_citation_is_of_this_version():
 def test_the_workflow_prepares_for_the_tests_and_runs_the_demo_on_other_systems():
     jobs = yaml.safe_load(WORKFLOW.read_text("utf-8"))["jobs"]
     check, demo = ([step["run"] for step in jobs[name]["steps"] if "run" in step] for name in ("check", "demo"))
-    before_tests = " ".join(check[: check.index("make test")])
+    before_tests = " ".join(check[: check.index("make test-all")])
     assert "texlive-latex-base" in before_tests
     assert "apparmor_restrict_unprivileged_userns=0" in before_tests
     recipe = (ROOT / "Makefile").read_text("utf-8").partition("\ndemo:")[2].partition("\n\n")[0]

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from samples import shifted
 from scipy.stats import binom
+from tables import LINEAR, filled, measurements
 
 import pacda as library
 from pacda import DALC, PBGD3, AutoAdapt, BoundSearch, bounds, certify
+from pacda.core.errors import UserError
 from pacda.io.matching import Schema, fingerprint
 from pacda.io.readers.in_memory import as_table
 
@@ -145,3 +147,32 @@ def test_neither_the_prior_nor_the_preprocessing_depends_on_the_labelled_rows():
     for labels, with_word in ((target[::3], None), (customers(50, 4, turn=1), "target_sum_bound")):
         found = [certify(fit(target, labels), source, None, target, target_labels=labels, fresh=k) for k in (0, 1)]
         assert [each.headlines["target"].bound for each in found] == [None, with_word]
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+def test_a_sheet_certifies_only_the_rows_that_it_was_drawn_among():
+    source, target = measurements(0), measurements(1)
+    unlabelled = target.drop(columns="label")
+    hard = target.loc[np.abs(unlabelled.sum(axis=1) - 1.8).nsmallest(100).index]
+    model = library.fit(source, unlabelled, target_labels=hard, params=LINEAR)
+    library.save(model, "m")
+    rows = filled(library.audit("m", unlabelled, rows=200), target)
+    found = library.certify(model, source, source.label, unlabelled, labelled_target=(rows, rows.label))
+    assert found.quantities["n_target_rows"] == 200
+    assert found.bounds["target_error"].value == pytest.approx(1 - model.score(rows))
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+def test_python_refuses_a_sheet_that_is_no_random_sample():
+    source, target = measurements(0), measurements(1, shares=(0.15, 0.85))
+    model = library.fit(source, unlabelled := target.drop(columns="label"), params=LINEAR)
+    sheet = filled(library.audit(model, unlabelled, rows=10, compare=True), target)
+    with pytest.raises(UserError, match="no random sample"):
+        library.certify(model, source, source.label, unlabelled, labelled_target=(sheet, sheet.label))
+    with pytest.raises(UserError, match="no random sample"):
+        model.score(sheet)
+    later = measurements(2)
+    sheet = filled(library.audit(model, later, rows=50), later)
+    whole, part = (library.certify(model, source, None, later, target_labels=rows) for rows in (sheet, sheet[:40]))
+    assert whole.bounds["target_error"].value < part.bounds["target_error"].value
+    assert "Give that as well" in library.certify(model, source, target_labels=sheet).headlines["target"].text

@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.stats import ks_2samp
+from tables import LINEAR, measurements
 
+import pacda as library
 from pacda import DALC, check, fit, load, save
 from pacda.core.errors import UserError
 from pacda.io.readers.in_memory import as_table
@@ -253,3 +255,29 @@ def test_an_old_model_or_a_bare_estimator_is_told_what_to_do(pacda):
     assert "fit it again" in pacda("check", old, "batch.csv", status=2).stderr
     with pytest.raises(UserError, match=r"from pacda\.fit"):
         check(DALC(), BATCH)
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+@pytest.mark.parametrize("told", [{"target_shares": {1: 0.9}}, {"weight": "w"}])
+def test_check_allows_for_stated_shares_and_for_weights(told):
+    source, target = measurements(0, 1500), measurements(1, 1000, (0.1, 0.9))
+    source = source.assign(w=1 + 8 * source.label) if "weight" in told else source
+    model = library.fit(source, target.drop(columns="label"), label="label", params=LINEAR, **told)
+    found = library.check(model, target)
+    assert found.verdict == "ok"
+    assert found.estimated_error == pytest.approx(1 - model.score(target), abs=0.04)
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+@pytest.mark.parametrize("spoil", [lambda when: when.astype("int64").astype(str), lambda when: when.dt.normalize()])
+def test_check_notices_dates_that_are_unreadable_or_lost_their_time(spoil):
+    def timed(seed):
+        rows = measurements(seed)
+        hours = np.random.default_rng(seed).integers(0, 12, len(rows)) + 12 * rows.label
+        return rows.assign(when=pd.Timestamp("2024-03-01") + pd.to_timedelta(hours + 24 * (rows.index % 20), "h"))
+
+    model, batch = library.fit(timed(0), timed(1).drop(columns="label"), params=LINEAR), timed(2)
+    assert library.check(model, batch).verdict == "ok"
+    found = library.check(model, batch.assign(when=spoil(batch.when).where(batch.index >= 10, batch.when)))
+    assert found.verdict != "ok"
+    assert found.columns[0].name == "when"

@@ -3,11 +3,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from runs import fits, moody, once, only
 from samples import records, shifted, write_svmlight
 
-from pacda import DALC
+from pacda import DALC, AutoAdapt, ReverseSearchCV
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
 from pacda.experiment.units import code_fingerprint
@@ -227,3 +228,28 @@ def test_help_and_table_do_not_load_the_heavy_libraries(pacda, config):
 def test_placeholder_labels_are_warned_of(pacda, config):
     write_svmlight("target.svm", X_TARGET, [1] * 45)
     assert "If that is a placeholder" in pacda("run", config).stderr
+
+
+@pytest.mark.parametrize(("learner", "grid"), [(AutoAdapt, {"n_rounds": [0, 2]}), (DALC, {"B": [1, 30]})])
+@pytest.mark.parametrize("select", ["reverse_cv", "vote"])
+def test_the_runner_and_the_search_give_one_model(learner, grid, select):
+    for name, seed in (("a", 0), ("b", 1), ("t", 2)):
+        X, y, X_target, y_target = shifted(m=70, n=90, seed=seed)
+        rows, labels = (X, y) if name == "a" else (X_target, y_target)
+        pd.DataFrame(rows).add_prefix("x").assign(label=labels).to_csv(name, index=False)
+    Path("c.yaml").write_text(
+        "task: {name: files, source: [a, b], target: t, target_labels: 12}\n"
+        f"algorithm: {{name: {learner.__name__}, labels: both, folds: 2, select: {select}, grid: {grid}}}"
+    )
+    [trial] = make_trials(load_config("c.yaml"), Store())
+    validations = [unit.compute() for unit in trial.validation_units]
+    final, task = trial.final_unit(validations).compute(), trial.task
+
+    search = ReverseSearchCV(learner(random_state=trial.seed), grid, cv=2, random_state=trial.seed, select=select)
+    known = task.problem.X[160:], task.problem.y[160:]
+    search.fit(*task.source, task.target, np.repeat([0, 1], [70, 90]), labelled_target=known)
+    np.testing.assert_allclose(np.transpose([each.risk for each in validations]), search.cv_results_["fold_risks"])
+    np.testing.assert_array_equal(final.predictions, search.predict(task.evaluation.X))
+    if learner is AutoAdapt:  # which is told its sources and the target's labels apart, in both
+        refitted = getattr(search.best_estimator_, "estimators_", [search.best_estimator_])[0]
+        assert (len(refitted.source_weights_), len(refitted.trained_on_[1])) == (2, 12)

@@ -1,17 +1,20 @@
 """The order of the classes, their scores, and classes that only the target's labels have."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from samples import blobs, shifted
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer, log_loss, roc_auc_score
-from tables import QUICK, fit, said
+from tables import LINEAR, QUICK, fit, measurements, said
 
 import pacda as library
 from pacda import PBGD3, SVM, AutoAdapt, ReverseSearchCV
 from pacda.core.errors import UserError
+from pacda.experiment.units import _scores
 
 
 def table(names, shares, seed, n=300):
@@ -64,3 +67,31 @@ def test_from_arrays_too_but_a_slip_is_no_class():
     for labels in ([0, 1, 0, 7], [7, 7, 8, 8]):
         with pytest.raises(UserError, match="two rows or more"):
             AutoAdapt().fit(X, y, X_target, labelled_target=(X_target[:4], labels))
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+def test_the_auc_of_three_classes_is_scikit_learns():
+    source, target = (measurements(seed, shares=(0.3, 0.3, 0.4)) for seed in (0, 1))
+    X = target.drop(columns="label")
+    plain = LogisticRegression().fit(source[X.columns], source.label)
+    np.testing.assert_allclose(np.exp(_scores(plain, X, 3)), plain.predict_proba(X))
+    model = library.fit(source.to_dict("records"), X, params=LINEAR)
+    target.to_csv("t.csv", index=False)
+    expected = roc_auc_score(target.label, model.predict_proba(X), multi_class="ovr")
+    assert library.score(model, Path("t.csv")).auc == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore::pacda.AdaptationWarning")
+def test_a_class_that_only_the_target_has_is_among_the_rest(caplog):
+    rows = pd.concat(
+        [
+            measurements(0, 60).assign(city="a"),
+            measurements(1, 60, (0.3, 0.3, 0.4)).assign(city="b"),
+            measurements(2, 5),
+        ]
+    )
+    rows.to_csv("f.csv", index=False)
+    with caplog.at_level("INFO", "pacda"):
+        task = library.load_task("domains", "a->b", file="f.csv", domain="city", label="label", positive=1)
+    assert np.bincount(task.evaluation.y).tolist() == np.bincount(rows.label[rows.city == "b"] == 1).tolist()
+    assert "5 rows have no 'city'" in caplog.text

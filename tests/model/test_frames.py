@@ -8,12 +8,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from samples import blobs, shifted
+from samples import blobs
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import balanced_accuracy_score, recall_score
 from sklearn.model_selection import FixedThresholdClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from tables import QUICK, fit, orders, said
 
 import pacda as library
@@ -92,15 +90,6 @@ def test_autoadapt_takes_strings_gaps_and_dates():
 def test_a_bare_learner_names_the_column(learner, column, fault):
     with pytest.raises(ValueError, match=rf"the column '{column}' \w+ {fault}.*pacda\.fit"):
         learner().fit(SOURCE[["gift", column]], SOURCE.label, TARGET[["gift", column]])
-
-
-def test_a_pipeline_that_skips_the_target_is_warned_of():
-    X, y, X_target, _ = shifted()
-    with pytest.warns(AdaptationWarning, match="put X through standardscaler, but not X_target"):
-        make_pipeline(StandardScaler(), DALC()).fit(X, y, dalc__X_target=X_target)
-    make_pipeline("passthrough", DALC()).fit(X, y, dalc__X_target=X_target)
-    domains = np.repeat([1, -1], [60, 45])
-    make_pipeline(StandardScaler(), DALC()).fit(np.r_[X, X_target], np.resize(y, 105), dalc__sample_domain=domains)
 
 
 def test_class_weight_trades_one_error_for_the_other():

@@ -1,18 +1,24 @@
-"""The tutorial runs, and shows what it prints. `python tests/test_tutorial.py` rewrites its outputs."""
+"""The programs in the manual run. `python tests/test_manual.py` rewrites the tutorial's outputs."""
 
 import contextlib
 import io
 import re
 import runpy
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from samples import shifted
 
+import pacda as library
 from pacda.cli import main
+from pacda.core.stored import STORED
+from pacda.estimators.registry import LEARNERS
 
 ROOT = Path(__file__).resolve().parent.parent
 TUTORIAL = ROOT / "docs/tutorial.md"
@@ -49,7 +55,7 @@ def test_the_tutorial_runs_and_adapting_helps():
     outputs = [printed(language, code) for language, code, _ in BLOCK.findall(page)]
     adapted, source_only, from_python = found = errors("\n".join(outputs))
     assert from_python == adapted < source_only - 0.1
-    assert found == pytest.approx(errors(page), abs=0.03), "run python tests/test_tutorial.py"
+    assert found == pytest.approx(errors(page), abs=0.03), "run python tests/test_manual.py"
     assert pd.read_csv("predictions.csv").customer_id.equals(pd.read_csv("south.csv").customer_id)
     assert "Verdict   ok" in outputs[1]
     assert "source_gibbs_risk" in outputs[-1]
@@ -64,3 +70,23 @@ def refreshed(block):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         TUTORIAL.write_text(BLOCK.sub(refreshed, TUTORIAL.read_text("utf-8")), "utf-8")
+
+
+def test_the_worked_example_of_a_learner_runs_everywhere(pacda, table, config, monkeypatch):
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text("utf-8"), re.DOTALL)
+    Path("centroids.py").write_text(code, "utf-8")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setitem(LEARNERS, "Centroids", "centroids")  # the one line of the registry
+    try:
+        X, y, X_target, _ = shifted()
+        model = library.Centroids(pull=1.0).fit(X, y, X_target)
+        means = np.array([X[y == label].mean(axis=0) for label in (-1, 1)]) + X_target.mean(axis=0) - X.mean(axis=0)
+        nearest = np.linalg.norm(X_target[:, None] - means, axis=2).argmin(axis=1)
+        np.testing.assert_array_equal(model.predict(X_target), 2 * nearest - 1)
+
+        pacda("run", config, "--set=algorithms=[centroids]")
+        assert table()["own"]["selection"] == {"Centroids": "RCV"}
+        assert "the best of 3" in pacda("fit", "source.svm", "target.svm", "--algorithm=Centroids", "-o", "m").stdout
+        assert library.load("m").estimator.best_estimator_.means_.shape == (2, 5)
+    finally:
+        STORED.pop(sys.modules.pop("centroids").Centroids)
