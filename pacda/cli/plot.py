@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from pacda.cli import options
-from pacda.cli.table import metric_and_columns
+from pacda.cli.table import what_to_show
 from pacda.reporting import FIGURES
 
 
@@ -15,7 +15,7 @@ from pacda.reporting import FIGURES
 @click.option("-o", "--output", type=options.FILE, required=True, help="A .png, .svg or .pdf file to write.")
 @click.option("--task", help="For grid: the search's task, such as 'books->dvd'.")
 @click.option("--algorithm", help="For grid: the search's column.")
-@metric_and_columns
+@what_to_show
 @click.option("--key", help="For curve: the swept key along the axis (default: the one with most values).")
 def plot(
     figure: str,
@@ -24,7 +24,9 @@ def plot(
     task: str | None,
     algorithm: str | None,
     metric: str,
+    bound: str | None,
     columns: list[str],
+    tasks: list[str],
     key: str | None,
 ) -> None:
     """Draw one of the paper's figures, or stored results.
@@ -33,8 +35,8 @@ def plot(
 
     grid draws a search from PATH, which is a record or a folder of results (default: results).
 
-    ranks draws a critical-difference diagram, and curve the metric against a swept key. Both take the folder of an
-    experiment, or several to join, and --metric and --columns.
+    ranks draws a critical-difference diagram, curve the metric against a swept key or parameter, and certificates the
+    bounds beside the measured risks. They take the folder of an experiment, or several to join.
 
     bounds draws the bounds over AdaBoost's rounds. PATH is a CSV file with the label first, such as Mushroom
     (default: scikit-learn's digits).
@@ -42,5 +44,6 @@ def plot(
     from pacda.reporting import request
     from pacda.reporting.table import METRICS, View
 
-    request.plot(figure, paths, output, View(METRICS[metric], columns), task, algorithm, key)
+    view = View(METRICS["bound" if bound else metric], columns, tasks=tasks, bound=bound)
+    request.plot(figure, paths, output, view, task, algorithm, key)
     click.echo(f"Wrote {output}")

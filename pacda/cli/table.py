@@ -14,22 +14,30 @@ Command = TypeVar("Command", bound=Callable[..., None])
 folders = click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
 
 
-def metric_and_columns(command: Command) -> Command:
-    names = click.Choice(METRIC_NAMES, case_sensitive=False)
-    metric = click.option("--metric", type=names, default="error", show_default=True)
-    columns = click.option(
-        "--columns",
+def _names(option: str, what: str) -> Callable[[Command], Command]:
+    return click.option(
+        option,
         metavar="A,B",
         callback=lambda context, option, text: next(csv.reader((text or "").splitlines(), skipinitialspace=True), []),
-        help="Only these, in this order. Put double quotes around a label with a comma.",
+        help=f"Only these {what}, in this order. Put double quotes around a name with a comma.",
     )
-    return metric(columns(command))
+
+
+def what_to_show(command: Command) -> Command:
+    names = click.Choice(METRIC_NAMES, case_sensitive=False)
+    metric = click.option("--metric", type=names, default="error", show_default=True)
+    bound = click.option(
+        "--bound",
+        metavar="NAME",
+        help="--metric bound, for this bound of the certificates, or for the headline of the source or target.",
+    )
+    return metric(bound(_names("--columns", "columns")(_names("--tasks", "rows")(command))))
 
 
 @click.command()
 @folders
 @click.option("--format", "style", type=click.Choice(FORMATS, case_sensitive=False), default="text", show_default=True)
-@metric_and_columns
+@what_to_show
 @click.option("--against", metavar="COLUMN", help="Test only this column against the others, also task by task.")
 @click.option("--published", is_flag=True, help="Put the published errors beside ours.")
 @click.option("--no-tests", is_flag=True, help="Leave the tests and ranks out of text, Markdown and LaTeX.")
@@ -38,7 +46,9 @@ def table(
     folders: tuple[Path, ...],
     style: str,
     metric: str,
+    bound: str | None,
     columns: list[str],
+    tasks: list[str],
     against: str | None,
     published: bool,
     no_tests: bool,
@@ -52,7 +62,9 @@ def table(
     from pacda.reporting.request import make_tables
     from pacda.reporting.table import METRICS, View
 
-    view = View(METRICS[metric], columns, against, published, tests=not no_tests, booktabs=booktabs)
+    view = View(
+        METRICS["bound" if bound else metric], columns, against, published, not no_tests, booktabs, tasks, bound
+    )
     click.echo(render(make_tables(folders, view), style))
 
 

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
@@ -22,14 +22,16 @@ from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.experiment import shipped_configs
 from pacda.experiment.document import ConfigDocument
 from pacda.experiment.units import fingerprint
+from pacda.io.cells import show_number
 from pacda.selection import BOUND, NONE
 from pacda.selection.fitting import is_skada
-from pacda.selection.tuning import Tuning, checked, full_name, meaning, readings
+from pacda.selection.tuning import Tuning, axis_values, checked, full_name, meaning, readings
 from pacda.tasks.registry import TASKS, task_family
 from pacda.tasks.store import Store
 from pacda.tasks.task import DataLocations, TableCache, Task, TaskFamily
 
 _MOST_FOLDS = 1000
+_MOST_SWEPT = 100
 _MOST_RESULTS = 100_000
 _MOST_VALIDATIONS = 10**8
 _MOST_GENERATED_GIB = 8
@@ -73,6 +75,7 @@ class AlgorithmEntry(Settings):
     bound: dict[str, Any] | None = None
     assume: dict[str, Any] | None = None
     labels: Literal["source", "target", "both"] = "source"
+    sweep: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -92,9 +95,13 @@ class Algorithm(Tuning):
     """Whose labels it learns from. The target's are those that the task hands out."""
     builder: Callable[..., BaseEstimator]
     """The class or function that `name` stands for. Cache keys cover its code."""
+    sweep: dict[str, Any] | None
+    """If an entry's `sweep` made this column: the entry's `label`, and the swept parameter's `key` and `value`."""
 
     def as_config(self) -> dict[str, object]:
-        return {key: getattr(self, key) for key in AlgorithmEntry.model_fields if key != "assume" or self.assume}
+        """An entry that gives this column alone, so a swept parameter is among its `params`."""
+        keys = [key for key in AlgorithmEntry.model_fields if key != "sweep" and (key != "assume" or self.assume)]
+        return {key: getattr(self, key) for key in keys}
 
 
 @dataclass(frozen=True)
@@ -180,14 +187,37 @@ def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
     algorithms: dict[str, Algorithm] = {}
     for position, entry in enumerate(as_list(given)):
         location: Location = (key, position) if isinstance(given, list) else (key,)
-        algorithm = resolve(entry, location)
-        if algorithm.folds > _MOST_FOLDS:
-            raise SettingError((*location, "folds"), f"this is more than the limit of {_MOST_FOLDS:,}")
-        if algorithm.labels != "source" and not task.hands_out_labels():
-            raise SettingError((*location, "labels"), "the task hands out no target labels; set its `target_labels`")
-        if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
-            raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")
+        for algorithm in _columns(entry, location):
+            if algorithm.folds > _MOST_FOLDS:
+                raise SettingError((*location, "folds"), f"this is more than the limit of {_MOST_FOLDS:,}")
+            if algorithm.labels != "source" and not task.hands_out_labels():
+                message = "the task hands out no target labels; set its `target_labels`"
+                raise SettingError((*location, "labels"), message)
+            if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
+                raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")
     return list(algorithms.values())
+
+
+def _columns(given: Any, location: Location) -> Iterator[Algorithm]:
+    """The entry's column, or with `sweep` a column for each value, in which that parameter is fixed."""
+    whole = resolve(given, location)
+    if whole.sweep is None:
+        yield whole
+        return
+    entry, place = lower_keys(given), (*location, "sweep")
+    if len(whole.sweep) != 1:
+        raise SettingError(place, "give one parameter and its values, as in `sweep: {C: [0.1, 1, 10]}`")
+    [(name, axis)] = whole.sweep.items()
+    key = full_name(whole.estimator, name)
+    if key in whole.params or (entry.get("grid") and key in whole.grid):
+        raise SettingError((*place, name), "this parameter is also under `params` or `grid`")
+    if len(values := axis_values(whole.estimator, key, axis, (*place, name))) > _MOST_SWEPT:
+        raise SettingError((*place, name), f"{len(values):,} values are more than the limit of {_MOST_SWEPT}")
+    for value in values:
+        level: Any = value if type(value) in (int, float) else str(value)
+        label = f"{whole.label}, {name}={level if isinstance(level, str) else show_number(level)}"
+        column = resolve(entry | {"label": label, "params": {**whole.params, key: value}}, location)
+        yield replace(column, sweep={"label": whole.label, "key": name, "value": level})
 
 
 def resolve(given: object, location: Location) -> Algorithm:

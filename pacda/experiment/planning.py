@@ -1,9 +1,11 @@
 """A run's trials, and the plan of its table. Whatever is wrong with the data is found here, before any fit."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,7 +15,7 @@ from pacda.auto.bound_search import count_priors
 from pacda.core.errors import UserError
 from pacda.core.settings import SettingError
 from pacda.experiment.config import Algorithm, Config, resolve, task_seed
-from pacda.experiment.records import CellResults, Plan, Record, Scores, entry_name, read_folder
+from pacda.experiment.records import CellResults, Plan, Record, Scores, SweptColumn, entry_name, read_folder
 from pacda.experiment.units import (
     FinalUnit,
     Fitted,
@@ -25,7 +27,8 @@ from pacda.experiment.units import (
     versions,
 )
 from pacda.model.fitting import tuned
-from pacda.selection import RULES
+from pacda.selection import ORACLE, rule_named
+from pacda.selection.scorers import imported_scorer
 from pacda.selection.search import SearchPlan
 from pacda.selection.validation import Search, Validation, by_cell
 from pacda.tasks.store import DataFile, Store
@@ -57,9 +60,11 @@ class AlgorithmTrial:
 
     @cached_property
     def plan(self) -> SearchPlan | None:
-        """None if the algorithm uses no folds."""
+        """None for a single fit, and for a search by the bound."""
         algorithm, problem = self.algorithm, self.inputs.problem
-        if algorithm.select not in RULES:
+        if algorithm.select == ORACLE:
+            return SearchPlan.on_all_rows(self._estimator, algorithm.cells, problem)
+        if not rule_named(algorithm.select):
             return None
         return SearchPlan.of(self._estimator, algorithm.cells, algorithm.select, problem, algorithm.folds, self.seed)
 
@@ -88,9 +93,10 @@ class AlgorithmTrial:
             splits = [(fold.source[fold.source < n_source], fold.held_out) for fold in plan.folds]
             search = tuned(algorithm, self.seed, cv=splits)
             return FinalUnit(search_key, inputs, search, 4 * len(algorithm.cells), (), {"n_priors": 1, **assumed})
-        cells = [algorithm.cells[k] for k in (plan.picks(Search.gather(plan.blocks, validations)) if plan else [0])]
-        # A certificate pays for each prior that the cells were chosen among.
-        options = {"n_priors": count_priors(algorithm.cells, getattr(self._estimator, "free_params", ())), **assumed}
+        cells = [algorithm.cells[k] for k in (plan.picks(self._search(plan.blocks, validations)) if plan else [0])]
+        # A certificate pays for each prior that the cells were chosen among, unless the choice saw none of its rows.
+        among = cells[:1] if inputs.held_out and algorithm.select != ORACLE else algorithm.cells
+        options = {"n_priors": count_priors(among, getattr(self._estimator, "free_params", ())), **assumed}
         return FinalUnit(self._key("refit", cells, options), inputs, self._estimator, len(cells), cells, options)
 
     def advance(self, outcomes: Mapping[str, Outcome]) -> Sequence[Unit] | Record:
@@ -115,13 +121,19 @@ class AlgorithmTrial:
         older = replace(self, stored_entry=record.entry)
         return older if older.key == record.key else self
 
+    def _search(self, blocks: Sequence[Sequence[int]], parts: Sequence[Validation]) -> Search:
+        """The cells' results. An oracle's risks are their errors, found here so that no worker needs the labels."""
+        if self.algorithm.select == ORACLE:
+            parts = [part._replace(risk=part.risk + self.task.error(part.predictions)) for part in parts]
+        return Search.gather(blocks, parts)
+
     def _record(self, validations: Sequence[Validation], final: Fitted | str) -> Record:
         """Score the predictions. `final` is the final unit's result, or the reason why there is none."""
         config, task, cells = self.config, self.task, self.algorithm.cells
         blocks, parts = self.plan.blocks if self.plan else [list(range(len(cells)))], validations
         if isinstance(final, Fitted) and final.cells:
             parts = [final.cells]
-        search = Search.gather(blocks, parts) if parts else None
+        search = self._search(blocks, parts) if parts else None
         record = Record(
             key=self.key,
             experiment=config.name,
@@ -153,6 +165,8 @@ class AlgorithmTrial:
         elif self.plan and search:
             record.selected_cell = self.plan.picks(search)[0]
         record.error, record.selected = float(task.error(final.predictions)), dict(cells[record.selected_cell or 0])
+        if final.votes is not None:
+            record.gibbs_risk = float(np.mean(np.abs(task.evaluation.y - final.votes)))
         record.n_iter, record.stop_reason = final.n_iter, final.stop_reason or None
         record.warnings = [*(search.warnings() if search else []), *final.warnings]
         if config.keep_scores:
@@ -193,7 +207,9 @@ class AlgorithmTrial:
     def _code(self) -> str:
         algorithm = self.algorithm
         parts = [part for part in algorithm.estimator.get_params().values() if hasattr(part, "get_params")]
-        return code_fingerprint(algorithm.builder, *map(type, [algorithm.estimator, *parts]))
+        scorers = [imported_scorer(algorithm.select)] if "." in algorithm.select else []
+        rules: list[Any] = [scorer if inspect.isfunction(scorer) else type(scorer) for scorer in scorers]
+        return code_fingerprint(algorithm.builder, *map(type, [algorithm.estimator, *parts]), *rules)
 
     @cached_property
     def _setup(self) -> str:
@@ -254,13 +270,15 @@ def make_plan(config: Config, trials: Sequence[AlgorithmTrial], folder: Path) ->
         repeats=config.repeats,
         keys=[trial.key for trial in trials],
         sweep={row: values for row in config.task.rows() if (values := config.task.swept(row))},
+        swept_columns={each.label: SweptColumn(**each.sweep) for each in config.algorithms if each.sweep},
     )
     return plan, trials
 
 
 def _is_of(record: Record, algorithm: Algorithm) -> bool:
     """Whether the record was made by this algorithm, taking today's default for any key that it lacks."""
-    if record.entry.get("name") != algorithm.name:  # resolving it would import a module that the config does not name
+    # Resolving another name or rule could import a module that the config does not name.
+    if (record.entry.get("name"), record.entry.get("select")) != (algorithm.name, algorithm.select):
         return False
     try:
         return fingerprint(resolve(record.entry, ()).as_config()) == fingerprint(algorithm.as_config())

@@ -16,8 +16,8 @@ from pacda.core.errors import UserError
 from pacda.io.files import read_lines, replacing
 
 _CLASS, _SCORE = np.dtype("<u2"), np.dtype("<f2")
-VERSION = 2
-"""Of both formats. Version 1 lacks only fields that are optional."""
+VERSION = 3
+"""Of both formats. Earlier versions lack only fields that are optional."""
 PLAN_FILE = "experiment.json"
 
 
@@ -77,7 +77,7 @@ def _unpacked(text: str, kind: np.dtype, size: int) -> np.ndarray:
 class CellResults(BaseModel):
     """Lists with an entry per cell. `n_iter` and `stop_reason` are those of each fold's forward fit.
 
-    Under `select: bound` the risk is the bound, and there is one fit in place of the folds.
+    Under `select: bound` the risk is the bound, and under `select: oracle` the error. Both have one fit and no folds.
     """
 
     params: dict[str, list[Any]]
@@ -103,6 +103,7 @@ class Record(BaseModel):
     scored_on: str
     n_scored: int
     error: float | None = Field(default=None, ge=0, le=1)
+    gibbs_risk: float | None = Field(default=None, ge=0, le=1)
     failure: str | None = None
     selected: dict[str, Any] | None = None
     selected_cell: int | None = None
@@ -135,6 +136,14 @@ class Record(BaseModel):
             raise UserError(f"{record_name(self)} of {self.experiment}: damaged at scores ({error})") from None
 
 
+class SweptColumn(BaseModel):
+    """One point of an entry's `sweep`: the entry's label, and the parameter with its value in this column."""
+
+    label: str
+    key: str
+    value: float | str
+
+
 class Plan(BaseModel):
     """The results that the last run planned, so that a table can show its gaps and leave out older records."""
 
@@ -149,6 +158,7 @@ class Plan(BaseModel):
     repeats: PositiveInt
     keys: list[str]
     sweep: dict[str, dict[str, float | str]] = {}
+    swept_columns: dict[str, SweptColumn] = {}
 
 
 Stored = TypeVar("Stored", Record, Plan)

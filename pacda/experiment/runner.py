@@ -16,7 +16,7 @@ from pacda.experiment.planning import AlgorithmTrial, downloads_needed, likely_d
 from pacda.experiment.records import Record, record_name, write
 from pacda.experiment.units import Cache, FinalUnit, Outcome, Unit, fingerprint
 from pacda.experiment.workers import LokyWorkers, WorkerDeath, Workers
-from pacda.selection import NONE
+from pacda.selection import BOUND, NONE, ORACLE
 from pacda.selection.validation import Validation
 from pacda.tasks.store import Store
 
@@ -49,7 +49,8 @@ class Runner:
         config, folder = self.config, self.folder
         lines = [f"Experiment: {config.name}", f"Tasks: {', '.join(config.task.rows())}", f"Repeats: {config.repeats}"]
         for each in config.algorithms:
-            rule = "by the lowest bound" if each.bound else f"{each.select} with {each.folds} folds"
+            rules = {BOUND: "by the lowest bound", ORACLE: "by the scored labels (oracle)"}
+            rule = rules.get(each.select, f"{each.select} with {each.folds} folds")
             lines.append(f"  {each.label}: {'one fit' if each.select == NONE else f'{len(each.cells)} cells, {rule}'}")
         if downloads := downloads_needed(config, self.store):
             leaving = likely_displaced(config, downloads, folder)

@@ -30,6 +30,8 @@ from threadpoolctl import threadpool_limits
 import pacda
 from pacda.auto.bound_search import BoundSearch
 from pacda.core.errors import UserError, describe
+from pacda.core.ledger import SeenBy, TrainingSample
+from pacda.core.problem import Problem
 from pacda.core.protocols import Certifiable, learner_of
 from pacda.core.rows import dense, n_rows
 from pacda.core.types import Cell, Matrix
@@ -61,6 +63,8 @@ class Fitted(NamedTuple):
     """The chosen cell, if the unit was a whole search."""
     cells: Validation | None = None
     """Under `select: bound`, every cell's result, with its bound in place of its risk."""
+    votes: np.ndarray | None = None
+    """With a posterior and two classes, the share of its voters for the second on each scored row."""
 
 
 Result = Validation | Fitted
@@ -105,7 +109,8 @@ class Unit(ABC):
         problem, scored = self.inputs.problem, self.inputs.scored
         if (n_bytes := 8 * scored.shape[1] * (len(problem.domains) + scored.shape[0])) > _MOST_DENSE_BYTES:
             raise UserError(f"it refuses sparse rows ({refusal}), and dense ones would take {n_bytes / 2**30:.1f} GiB")
-        inputs = replace(self.inputs, problem=problem.mapped(dense), scored=dense(scored))
+        held_out = self.inputs.held_out and self.inputs.held_out.mapped(dense)
+        inputs = replace(self.inputs, problem=problem.mapped(dense), scored=dense(scored), held_out=held_out)
         result = replace(self, inputs=inputs).compute()
         note = f"It was given dense rows, because on sparse ones it failed with {refusal}"
         return result._replace(notes=[*result.notes, note]) if isinstance(result, Fitted) else result
@@ -136,6 +141,8 @@ class FinalUnit(Unit):
             else:
                 model = refit(self.estimator, self.cells or [{}], problem)
         seconds, (n_iter, stop_reason) = time.perf_counter() - start, diagnostics(model)
+        learner = learner_of(model)
+        has_posterior = isinstance(learner, Certifiable) and len(problem.classes) == 2
         return Fitted(
             predictions=checked_predictions(model, scored, problem.classes),
             scores=_scores(model, scored, len(problem.classes)),
@@ -147,19 +154,34 @@ class FinalUnit(Unit):
             seconds=seconds,
             best=None if self.cells else int(model.best_index_),
             cells=bounds,
+            votes=learner.votes(scored, 1)[0] if has_posterior else None,
         )
 
     def _certificate(self, model: BaseEstimator) -> dict[str, object] | None:
-        problem, learner = self.inputs.problem, learner_of(model)
-        if not isinstance(learner, Certifiable) or getattr(learner, "is_all_prior", False) or len(problem.classes) != 2:
+        problem, learner, options = self.inputs.problem, learner_of(model), self.certify_options
+        if rows := self.inputs.held_out:
+            # Nothing saw these rows, so any classifier has a bound on them.
+            model = model if isinstance(learner, Certifiable) else _Opaque(model, problem)
+            options = {**options, "fresh": True}
+        elif isinstance(learner, Certifiable) and not getattr(learner, "is_all_prior", 0) and len(problem.classes) == 2:
+            rows = problem
+        else:
             return None
-        groups = None if problem.n_target_labels else problem.groups
-        certificate = certify(model, problem.X, problem.y, problem.X_target, groups=groups, **self.certify_options)
+        groups = None if rows.n_target_labels else rows.groups
+        certificate = certify(model, rows.X, rows.y, rows.X_target, groups=groups, **options)
         if problem.n_target_labels or problem.n_sources > 1:
             certificate = certificate.voided("the labelled rows are fixed numbers from several domains, not one sample")
         if self.inputs.fitted_features:
             certificate = certificate.voided(f"this task's {self.inputs.fitted_features} came from these very rows")
         return certificate.as_dict()
+
+
+class _Opaque(BaseEstimator):
+    """A classifier of which only the predictions count, with a ledger so that `certify` notices copies of its rows."""
+
+    def __init__(self, model: BaseEstimator, problem: Problem) -> None:
+        self.predict, self.fit, self.classes_ = model.predict, model.fit, problem.classes
+        self.trained_on_ = [TrainingSample.of(*each, SeenBy.PRIOR) for each in problem.hashed().items()]
 
 
 def _search_by_bound(search: BoundSearch, inputs: Inputs) -> Validation:

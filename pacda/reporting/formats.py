@@ -6,6 +6,7 @@ import sys
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from math import ceil
 from typing import NamedTuple
 
@@ -13,9 +14,20 @@ from tabulate import SEPARATING_LINE, tabulate
 
 from pacda.core.words import one_line
 from pacda.io.cells import as_csv
+from pacda.reporting.guarantees import guarantee, measured
 from pacda.reporting.paired import Interval
 from pacda.reporting.request import result_rows
-from pacda.reporting.table import LEFT_OUT, SMALLEST_SHOWN, ColumnGroup, ResultColumn, ResultTable
+from pacda.reporting.table import (
+    BOUND_VALUE,
+    FEWEST_FOR_SIGNIFICANCE,
+    LEFT_OUT,
+    SMALLEST_SHOWN,
+    ColumnGroup,
+    ResultColumn,
+    ResultTable,
+    three_places,
+)
+from pacda.selection import ORACLE
 
 _WILCOXON_KEYS = ("a", "b", "n", "wins", "losses", "p_value", "p_holm")
 _DIFFERENCE_KEYS = ("a", "b", "n", "difference", "interval")
@@ -71,69 +83,102 @@ def error_grid(table: ResultTable, style: TableStyle) -> Grid:
     """The paper's layout, with any published columns to the right of ours."""
     published = table.published.columns if table.published else []
     columns = table.ours.columns + published
-    grid = [["Task", *(style.heading(style.escape(column.label), column.mark) for column in columns)]]
+    grid = [["Task", *(style.heading(style.escape(column.label), style.escape(column.mark)) for column in columns)]]
     for row in [*table.rows, None]:
-        ours = [_figure(column, row) for column in table.ours.columns]
-        # Ranked as printed, so that figures that look equal are marked alike.
-        ranking = sorted({text[:5] for text in ours if text}, reverse=table.view.metric.higher_is_better)
-        emphasis = dict(zip(ranking, (style.best, style.second), strict=False)) if sum(map(bool, ours)) > 1 else {}
+        ours = [_figure(column, row, table.view.metric is BOUND_VALUE) for column in table.ours.columns]
+        # Ranked as printed, so that figures that look equal are marked alike. An oracle does not compete.
+        rivals = [text[:5] * (column.mark != ORACLE) for text, column in zip(ours, columns, strict=False)]
+        ranking = sorted(set(rivals) - {""}, reverse=table.view.metric.higher_is_better)
+        emphasis = dict(zip(ranking, (style.best, style.second), strict=False)) if sum(map(bool, rivals)) > 1 else {}
         grid.append(
             [
                 style.escape(table.average_label if row is None else row),
-                *(emphasis.get(text[:5], str)(style.escape(text or "–")) for text in ours),
+                *(emphasis.get(key, str)(style.escape(text or "–")) for key, text in zip(rivals, ours, strict=True)),
                 *(style.escape(_figure(column, row) or "–") for column in published),
             ]
         )
     return grid
 
 
-def _figure(column: ResultColumn, row: str | None) -> str:
+def _figure(column: ResultColumn, row: str | None, is_bound: bool = False) -> str:
     error, deviation = column.at(row)
     if error is None:
         return ""
-    spread = f" ± {_three_places(deviation)}" if deviation and deviation >= SMALLEST_SHOWN else ""
-    return _three_places(error) + spread
+    spread = f" ± {three_places(deviation)}" if deviation and deviation >= SMALLEST_SHOWN else ""
+    return three_places(error, is_bound) + spread
 
 
-def _three_places(value: float) -> str:
-    # 0.2125 and 0.2135 both round up, whichever side of them the nearest float is on.
-    return f"{value + 1e-12:.3f}"
+def bounds_grid(table: ResultTable, which: str) -> Grid:
+    """Each guarantee of the first repeat, by name, beside the risks that were measured."""
+    grid: Grid = []
+    for label, row in product(table.experiment.plan.columns, table.rows):
+        for record in table.experiment.entries.get((label, row), [])[:1]:
+            if bound := guarantee(record, which):
+                risks = measured(record)
+                grid = grid or [["Column", "Task", "Bound", "At most", *risks]]
+                figures = ["–" if risk is None else three_places(risk) for risk in risks.values()]
+                grid.append(
+                    [table.experiment.marked(label), row, bound.name, three_places(bound.value, True), *figures]
+                )
+    return grid
 
 
 def significance_grids(
     table: ResultTable, style: TableStyle, intervals: bool = False
 ) -> Iterator[tuple[str, Grid, int]]:
-    """A grid for each kind of test, with its caption and the number of its first columns that hold names."""
+    """A grid for each kind of test, with its caption and the number of its first columns that hold names.
+
+    A table of bounds first gets a grid that sets them beside the true risks.
+    """
+    if table.view.metric is BOUND_VALUE and (grid := bounds_grid(table, table.bound)):
+        caption = (
+            f"Each bound{', in the first repeat,' * (table.experiment.plan.repeats > 1)} beside the measured risks."
+        )
+        yield caption, [list(map(style.escape, row)) for row in grid], 3
     if table.view.tests:
         for caption, grid, n_names in _tests(table, intervals or bool(table.view.against)):
             yield caption, [list(map(style.escape, row)) for row in grid], n_names
 
 
 def _tests(table: ResultTable, intervals: bool) -> Iterator[tuple[str, Grid, int]]:
-    metric, against = table.view.metric, table.view.against
+    metric, against, marked = table.view.metric, table.view.against, table.experiment.marked
     win = f"A win is a {'higher' if metric.higher_is_better else 'lower'} {metric.noun} for A."
     for columns, among in ((table.ours, ""), (table.published, " among the published columns")):
         if columns and columns.tests:
-            rows = [[*map(str, test[:5]), _p(test.p_value), _p(test.p_holm)] for test in columns.tests]
+            rows = [
+                [marked(test.a), marked(test.b), *map(str, test[2:5]), _p(test.p_value), _p(test.p_holm)]
+                for test in columns.tests
+                if test.n >= FEWEST_FOR_SIGNIFICANCE
+            ]
             header = ["A", "B", "Tasks", "Wins", "Losses", "p", "p (Holm)"]
-            yield f"Exact two-sided Wilcoxon signed-rank tests{among}. {win}", [header, *rows], 2
+            if rows:
+                yield f"Exact two-sided Wilcoxon signed-rank tests{among}. {win}", [header, *rows], 2
             if intervals and any(test.interval for test in columns.tests):
-                rows = [[a, b, str(n), *_difference(gap, bounds)] for a, b, n, *_, gap, bounds in columns.tests]
+                rows = [
+                    [marked(a), marked(b), str(n), *_difference(gap, bounds)]
+                    for a, b, n, *_, gap, bounds in columns.tests
+                ]
                 caption = f"Mean differences in {metric.noun}{among}, with paired t intervals over the tasks."
                 yield caption, [["A", "B", "Tasks", "A − B", "95% interval"], *rows], 2
     if ranks := table.ranks:
-        rows = [["Column", *ranks.means], ["Mean rank", *(f"{mean:.2f}" for mean in ranks.means.values())]]
+        rows = [["Column", *map(marked, ranks.means)], ["Mean rank", *(f"{mean:.2f}" for mean in ranks.means.values())]]
         yield table.ranks_caption, rows, 1
     if against and (tests := table.task_tests):
         rows = [
-            [b, task, *_difference(gap, bounds), *(["–"] * 3 if p is None else [str(only_a), str(only_b), _p(p)])]
+            [
+                marked(b),
+                task,
+                *_difference(gap, bounds),
+                *(["–"] * 3 if p is None else [str(only_a), str(only_b), _p(p)]),
+            ]
             for task, _, b, gap, bounds, _, only_a, only_b, p in tests
         ]
         caption = (
-            f"A is {against}. Each task's difference in {metric.noun}, with a paired interval over the "
+            f"A is {marked(against)}. Each task's difference in {metric.noun}, with a paired interval over the "
             f"{' or '.join(sorted({test.interval_over for test in tests}))}, and McNemar's exact test, uncorrected, of "
             f"the rows that only A or only B gets wrong{' in the first repeat' * (table.experiment.plan.repeats > 1)}."
         )
+        caption += " That test compares two fitted models, and not two methods."
         if any(test.p_value is None for test in tests):
             caption += " A dash needs predictions, which records lack if they are older or had keep_scores: false."
         yield caption, [["B", "Task", "A − B", "95% interval", "Only A", "Only B", "p"], *rows], 2
@@ -244,11 +289,11 @@ def _csv(tables: Sequence[ResultTable]) -> str:
 
 def _csv_rows(table: ResultTable) -> Iterator[Sequence[object]]:
     ours, published = table.ours.columns, table.published.columns if table.published else []
-    spread = [column for column in ours if column.deviations]
+    spread, marked = [column for column in ours if column.deviations], table.experiment.marked
     yield [
         *("experiment", "task", "scored_on"),
-        *(column.label for column in ours),
-        *(f"{column.label} (std)" for column in spread),
+        *(marked(column.label) for column in ours),
+        *(f"{marked(column.label)} (std)" for column in spread),
         *(f"{column.label} (published)" for column in published),
     ]
     for row in [*table.rows, None]:
@@ -259,7 +304,8 @@ def _csv_rows(table: ResultTable) -> Iterator[Sequence[object]]:
     yield from ([table.name, column.label, column.mark] for column in ours)
     yield from ([], ["experiment", "figures", *_WILCOXON_KEYS])
     for origin, columns in (("pacda", table.ours), ("published", table.published)):
-        yield from ([table.name, origin, *test[: len(_WILCOXON_KEYS)]] for test in (columns.tests if columns else []))
+        for test in columns.tests if columns else []:
+            yield [table.name, origin, marked(test.a), marked(test.b), *test[2 : len(_WILCOXON_KEYS)]]
     yield from ([], ["experiment", "note"])
     yield from ([table.name, note] for note in table.notes)
 
@@ -287,6 +333,10 @@ def _json_table(table: ResultTable) -> dict[str, object]:
         "mcnemar": [test._asdict() for test in table.task_tests],
         "sweep": table.experiment.plan.sweep,
     }
+    if table.experiment.plan.swept_columns:
+        content["swept_columns"] = table.experiment.plan.model_dump()["swept_columns"]
+    if table.view.metric is BOUND_VALUE:
+        content["bounds"] = [row for row in result_rows(table.name, table.experiment, table.bound) if row["bound_name"]]
     if any(column.deviations for column in columns):
         content["std"] = _by_row(table.rows, {column.label: column.deviations for column in columns})
     if table.published:
@@ -311,7 +361,7 @@ def _json_figures(group: ColumnGroup, rows: list[str]) -> dict[str, object]:
 
 def _tidy(tables: Sequence[ResultTable]) -> str:
     """CSV with one header and a row for each result, with every metric."""
-    rows = [row for table in tables for row in result_rows(table.name, table.experiment)]
+    rows = [row for table in tables for row in result_rows(table.name, table.experiment, table.bound)]
     header = list(dict.fromkeys(key for row in rows for key in row))
     return as_csv([header, *([row.get(key) for key in header] for row in rows)])
 

@@ -5,21 +5,29 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
-from pacda.bounds.calculator import rounded_up
 from pacda.core.words import one_line
 from pacda.io.files import replacing
 from pacda.reporting.figures import render
-from pacda.reporting.figures.results import draw_curve, draw_grid, draw_ranks, has_search, n_axes, swept_keys
-from pacda.reporting.formats import Grid, TableStyle, error_grid, significance_grids, split
+from pacda.reporting.figures.results import (
+    critical_difference,
+    draw_curve,
+    draw_grid,
+    draw_ranks,
+    has_search,
+    n_axes,
+    swept_keys,
+)
+from pacda.reporting.formats import Grid, TableStyle, bounds_grid, error_grid, significance_grids, split
+from pacda.reporting.guarantees import DOMAINS, describe_bounds, guarantee
 from pacda.reporting.results import Experiment
-from pacda.reporting.table import ResultTable, View
+from pacda.reporting.table import ResultTable, View, three_places
 
 _ROOM = 150  # characters across the page
 _STYLE = TableStyle(
@@ -28,20 +36,13 @@ _STYLE = TableStyle(
     second=Markup("<em>{}</em>").format,
     heading=lambda label, mark: Markup("<small>{}</small>{}").format(mark, label),
 )
-_QUANTITIES = {"kl": "KL", "source_gibbs_risk": "r_S", "source_joint_error": "e_S", "target_disagreement": "d_T"}
-_BOUNDS = {
-    "source_gibbs_risk": "r_S at most",
-    "target_gibbs_risk": "r_T at most, if β",
-    "target_theorem_7": "Theorem 7, if λ",
-    "target_theorem_8": "Theorem 8, if β",
-    "target_joint_c_bound": "Target error at most, if β",
-}
 
 
 def write_report(experiments: Mapping[str, Experiment], path: Path) -> None:
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
+    environment.filters["three_places"] = three_places
     sections = [_section(name, experiment) for name, experiment in experiments.items()]
     with replacing(path) as temporary:
         temporary.write_text(environment.get_template("report.html").render(sections=sections), encoding="utf-8")
@@ -53,9 +54,11 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
     maps: dict[str, list[tuple[str, str]]] = {}
     for record in filter(has_search, experiment.records):
         if record.repeat == 0 and n_axes(record) > 1:
-            maps.setdefault(record.algorithm, []).append((record.task, _png(partial(draw_grid, record), 120)))
+            picture = _png(partial(draw_grid, record), 120)
+            maps.setdefault(experiment.marked(record.algorithm), []).append((record.task, picture))
     pictures = {f"The error against {key}": _png(partial(draw_curve, table, key)) for key in swept_keys(table)}
-    if table.ranks:
+    # With a larger critical difference, no two columns could be told apart.
+    if (ranks := table.ranks) and critical_difference(len(ranks.means), ranks.n) < len(ranks.means) - 1:
         pictures["Mean ranks and their critical difference"] = _png(partial(draw_ranks, table))
     return {
         "name": name,
@@ -66,7 +69,7 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
         "tests": [(caption, _split_wide(rows, n), n) for caption, rows, n in significance_grids(table, _STYLE, True)],
         "losses": selection_losses(experiment),
         "maps": maps,
-        "certificates": list(_certificate_tables(experiment)),
+        "certificates": list(_certificate_tables(table)),
         "times": list(_times(experiment)),
         "config": _config(experiment),
         "versions": experiment.records[0].versions if experiment.records else {},
@@ -106,7 +109,9 @@ def selection_losses(experiment: Experiment) -> list[SelectionLoss]:
     for record in filter(has_search, experiment.records):
         assert record.cells is not None
         found = {k: error for k, error in enumerate(record.cells.oracle) if error is not None}
-        errors.setdefault(record.algorithm, []).append((found[record.selected_cell or 0], min(found.values())))
+        errors.setdefault(experiment.marked(record.algorithm), []).append(
+            (found[record.selected_cell or 0], min(found.values()))
+        )
     return [SelectionLoss(label, len(pairs), *map(fmean, zip(*pairs, strict=True))) for label, pairs in errors.items()]
 
 
@@ -116,43 +121,16 @@ def _times(experiment: Experiment) -> Iterator[tuple[str, int, float, float, flo
         if records := [record for record in experiment.records if record.algorithm == label and record.seconds]:
             search, refit = ([record.seconds[part] for record in records] for part in ("search", "refit"))
             n_cells = len(records[0].cells.risk) if records[0].cells else 1
-            yield label, n_cells, fmean(search), median(refit), sum(search) + sum(refit)
+            yield experiment.marked(label), n_cells, fmean(search), median(refit), sum(search) + sum(refit)
 
 
-def _certificate_tables(experiment: Experiment) -> Iterator[tuple[str, Grid, list[str]]]:
-    """For each column that has certificates: its label, their table, and its notes."""
-    for label in experiment.plan.columns:
-        records = [record for record in experiment.records if record.algorithm == label and record.repeat == 0]
-        found = [(record, record.certificate) for record in records if record.certificate]
-        if found:
-            # A bound that rests on an assumption is there only if the config states that.
-            names = [name for name in _BOUNDS if all(name in certificate["bounds"] for _, certificate in found)]
-            rows = [
-                [record.task, *_certificate_cells(certificate, names, record.error or 0), f"{record.error:.3f}"]
-                for record, certificate in found
-            ]
-            notes = [note for _, certificate in found for note in _certificate_notes(certificate, names)]
-            notes += ["These are from the first repeat."] * (experiment.plan.repeats > 1)
-            header = ["Task", *_QUANTITIES.values(), *map(_BOUNDS.__getitem__, names), "Guarantee", "Target error"]
-            yield label, [header, *rows], list(dict.fromkeys(notes))
-
-
-def _certificate_cells(certificate: dict[str, Any], names: list[str], error: float) -> list[str]:
-    bounds, values = [certificate["bounds"][name] for name in names], certificate["bounds"]
-    verdict = "as assumed" if names[1:] else "source only"
-    if "target_gibbs_risk" in names and error > min(bounds[-1]["value"], 2 * values["target_gibbs_risk"]["value"]):
-        verdict = "source only: the error refutes β"
-    return [
-        *(f"{certificate['quantities'][name]:{'.4g' if name == 'kl' else '.3f'}}" for name in _QUANTITIES),
-        *("vacuous" if bound["vacuous"] else rounded_up(bound["value"]) for bound in bounds),
-        verdict if all(bound["guarantee"] for bound in bounds) else "none",
-    ]
-
-
-def _certificate_notes(certificate: dict[str, Any], names: list[str]) -> list[str]:
-    assumptions = {name: certificate["bounds"][name]["assumes"] for name in names}
-    notes = [*certificate["notes"], f"Each bound, on its own, may fail with probability {certificate['delta']:g}."]
-    for text in dict.fromkeys(text for texts in assumptions.values() for text in texts):
-        users = [f"“{_BOUNDS[name]}”" for name, texts in assumptions.items() if text in texts]
-        notes.append(f"Assumed for {'every bound' if len(users) == len(names) else ', '.join(users)}: {text}.")
-    return notes
+def _certificate_tables(table: ResultTable) -> Iterator[tuple[str, Grid, list[str]]]:
+    """For each domain whose headlines guarantee something: its name, the bounds, and their conditions."""
+    records = [record for record in table.experiment.records if record.repeat == 0]
+    for domain in DOMAINS:
+        found = [(record, bound) for record in records if (bound := guarantee(record, domain))]
+        if labels := list(dict.fromkeys(record.algorithm for record, bound in found if bound.value < 1)):
+            part = ResultTable(table.name, table.experiment.with_columns(labels), View())
+            notes = list(describe_bounds(part.experiment.records, domain))
+            notes += ["These are from the first repeat."] * (table.experiment.plan.repeats > 1)
+            yield domain, bounds_grid(part, domain), notes

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING
 from pacda.core.errors import UserError, unknown
 from pacda.experiment.records import Record
 from pacda.reporting import FIGURES
+from pacda.reporting.guarantees import bound_to_show, guarantee, measured
 from pacda.reporting.results import Experiment, join, load_experiments
-from pacda.reporting.table import ERROR, METRICS, ResultTable, View, published_figures, why_missing
+from pacda.reporting.table import BOUND_VALUE, ERROR, METRICS, ResultTable, View, published_figures, why_missing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -32,8 +34,15 @@ def gather(folders: Sequence[Path]) -> dict[str, Experiment]:
 
 
 def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
-    """A table for each experiment, except those that lack `view.against` or have none of `view.columns`."""
+    """A table for each experiment, except those that lack `view.against` or have none of the columns or tasks."""
     experiments = gather(folders)
+    if view.tasks:
+        rows = [row for each in experiments.values() for row in each.plan.rows]
+        if others := [name for name in view.tasks if name not in rows]:
+            raise UserError(unknown("task", others[0], rows))
+        experiments = {
+            name: part for name, each in experiments.items() if (part := each.with_rows(view.tasks)).plan.rows
+        }
     known = [label for each in experiments.values() for label in each.plan.columns]
     named = [*view.columns, *filter(None, [view.against])]
     for label in named:
@@ -46,9 +55,11 @@ def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
         for name, each in experiments.items()
         if (view.against in each.plan.columns if view.against else each.plan.columns or not view.columns)
     ]
-    lacking = [record for table in tables for record in table.lacking]
+    lacking = [(record, table.bound) for table in tables for record in table.lacking]
     if lacking and not any(column.errors for table in tables for column in table.ours.columns):
-        raise UserError(f"there is no {view.metric.noun} for {lacking[0].experiment}: {why_missing(lacking[0])}")
+        record, bound = max(lacking, key=lambda each: each[0].certificate is not None)  # its reason says more
+        reason = why_missing(record, view.metric, bound)
+        raise UserError(f"there is no {view.metric.noun} for {record.experiment}: {reason}")
     return tables
 
 
@@ -70,7 +81,13 @@ def plot(
     key: str | None = None,
 ) -> None:
     """Write one of `FIGURES` to `output`. `task` and `algorithm` pick a grid's search, and `key` a curve's axis."""
-    given = {"PATH": paths, "second PATH": paths[1:], "--metric": view.metric is not ERROR, "--columns": view.columns}
+    given: dict[str, object] = {
+        "PATH": paths,
+        "second PATH": paths[1:],
+        "--columns": view.columns,
+        "--tasks": view.tasks,
+    }
+    given |= {"--bound": view.bound, "--metric": view.metric is not ERROR and not view.bound}
     for name, value in (given | {"--task": task, "--algorithm": algorithm, "--key": key}).items():
         if value and name not in FIGURES[figure]:
             takers = ", ".join(other for other, arguments in FIGURES.items() if name in arguments)
@@ -87,6 +104,8 @@ def plot(
         save(partial(results.draw_ranks, one_table(folders, view)), output)
     elif figure == "curve":
         save(partial(results.draw_curve, one_table(folders, view), key), output)
+    elif figure == "certificates":
+        save(partial(results.draw_certificates, one_table(folders, replace(view, metric=BOUND_VALUE))), output)
     else:
         from pacda.reporting.figures import toys  # nor the other figures for the learners
 
@@ -107,14 +126,14 @@ def load_results(folder: str | PathLike[str], *others: str | PathLike[str], per_
     -------
     results : pandas.DataFrame
         `experiment`, `task`, `algorithm` and `repeat`, then the columns of `pacda table --format tidy`. With
-        `per_row`, the others are `row` (from 0), `label` and `prediction` (class numbers, from 0), and `score` for
-        class 1 of two, or else `score_0`, `score_1` and so on.
+        `per_row`, the others are `select`, `row` (from 0), `label` and `prediction` (class numbers, from 0), and
+        `score` for class 1 of two, or else `score_0`, `score_1` and so on.
     """
     import pandas as pd
 
     runs = load_experiments(*map(Path, (folder, *others)))
     if not per_row:
-        rows = pd.DataFrame([row for name, run in runs.items() for row in result_rows(name, run)])
+        rows = pd.DataFrame([row for name, run in runs.items() for row in result_rows(name, run, None)])
         return rows.astype({name: float for name in METRICS if name in rows})
     frames = [
         pd.DataFrame({**_identity(name, record), **_scored_rows(name, record)})
@@ -125,17 +144,25 @@ def load_results(folder: str | PathLike[str], *others: str | PathLike[str], per_
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
-def result_rows(name: str, experiment: Experiment) -> Iterator[dict[str, object]]:
+def result_rows(name: str, experiment: Experiment, bound: str | None) -> Iterator[dict[str, object]]:
     """The rows of the tidy format: one for each record, with every metric and any swept keys."""
+    bound = bound_to_show(experiment.records, bound)
     for record in experiment.records:
         run, _ = experiment.origins.get(record.algorithm, (name, 0))
+        stored, risks = guarantee(record, bound), measured(record)
         row = {
             **_identity(run, record),
-            **{key: metric.value(record) for key, metric in METRICS.items()},
+            **{key: metric.value(record, bound) for key, metric in METRICS.items()},
+            "bound_name": stored and stored.name,
+            "bound_conditions": stored and "; ".join(stored.conditions),
+            "source_error": risks["Source error"],
+            "source_gibbs_risk": risks["Source Gibbs risk"],
             **record.model_dump(include={"select", "scored_on", "n_scored", "failure"}),
             "selected": None if record.selected is None else json.dumps(record.selected),
             **{f"{part}_seconds": record.seconds.get(part) for part in ("search", "refit")},
         }
+        if point := experiment.plan.swept_columns.get(record.algorithm):
+            row[f"params.{point.key}"] = point.value
         swept = experiment.plan.sweep.get(record.task, {})
         yield row | {f"task.{key}" if key in row else key: level for key, level in swept.items()}
 
@@ -148,7 +175,8 @@ def _scored_rows(name: str, record: Record) -> dict[str, object]:
     if (stored := record.scored_rows()) is None:
         raise UserError(f"{name} has no scored rows for {record.algorithm}: {why_missing(record)}")
     labels, predictions, scores = stored
-    columns: dict[str, object] = {"row": range(len(labels)), "label": labels, "prediction": predictions}
+    columns: dict[str, object] = {"select": record.select, "row": range(len(labels))}
+    columns |= {"label": labels, "prediction": predictions}
     if scores is not None:
         columns |= {"score": scores} if scores.ndim == 1 else {f"score_{k}": each for k, each in enumerate(scores.T)}
     return columns

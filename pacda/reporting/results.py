@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pacda.core.errors import UserError
 from pacda.experiment.records import PLAN_FILE, Plan, Record, read, read_folder, record_name
+from pacda.selection import ORACLE
 
 Facts = dict[tuple[object, ...], object]
 """What a record says of some subjects. Two records are comparable if they agree on every subject that they share."""
@@ -45,6 +46,17 @@ class Experiment:
         columns = {label: self.plan.columns[label] for label in labels if label in self.plan.columns}
         records = [record for record in self.records if record.algorithm in columns]
         return replace(self, plan=self.plan.model_copy(update={"columns": columns}), records=records)
+
+    def with_rows(self, names: Sequence[str]) -> "Experiment":
+        """With only those of the rows that it has, in this order."""
+        rows = [row for row in dict.fromkeys(names) if row in self.plan.rows]
+        records = [record for record in self.records if record.task in rows]
+        return replace(self, plan=self.plan.model_copy(update={"rows": rows}), records=records)
+
+    def marked(self, label: str) -> str:
+        """A column's name for places that do not show its rule. An oracle is never shown without that word."""
+        is_unmarked = self.plan.columns.get(label) == ORACLE and ORACLE not in label.lower()
+        return f"{label} (oracle)" if is_unmarked else label
 
 
 def is_redrawn(repeats: Sequence[Record]) -> bool:
@@ -208,7 +220,7 @@ def join(runs: Mapping[str, Experiment]) -> Experiment:
 
     uses = Counter(label for run in runs.values() for label in run.plan.columns)
     columns: dict[str, str] = {}
-    records, origins = [], {}
+    records, origins, swept_columns = [], {}, {}
     left_out: dict[str, list[str]] = {}
     for name, run in runs.items():
         for label, rule in run.plan.columns.items():
@@ -216,11 +228,15 @@ def join(runs: Mapping[str, Experiment]) -> Experiment:
             while new in columns:
                 new += "'"
             columns[new], origins[new] = rule, (name, run.plan.repeats)
+            if point := run.plan.swept_columns.get(label):
+                swept_columns[new] = point.model_copy(update={"label": point.label + new.removeprefix(label)})
             records += [each.model_copy(update={"algorithm": new}) for each in run.records if each.algorithm == label]
         for reason, files in run.left_out.items():
             left_out.setdefault(reason, []).extend(f"{name}/{file}" for file in files)
     sweep = {row: swept for run in runs.values() for row, swept in run.plan.sweep.items()}
     repeats = max(run.plan.repeats for run in runs.values())
     changes = {"name": " + ".join(runs), "rows": list(rows), "columns": columns, "repeats": repeats, "sweep": sweep}
-    plan = head.plan.model_copy(update={**changes, "keys": [record.key for record in records]})
+    plan = head.plan.model_copy(
+        update={**changes, "swept_columns": swept_columns, "keys": [record.key for record in records]}
+    )
     return Experiment(plan, records, left_out, origins=origins)

@@ -1,6 +1,8 @@
 """A table of results in no particular format: its metric, its figures, its tests and its notes."""
 
 import json
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -13,16 +15,15 @@ import numpy as np
 from pacda.evidence.score import MetricValue, balanced_error, error_rate, leads, mean_auc, mean_f1
 from pacda.experiment.records import PLAN_FILE, Record, ScoredRows
 from pacda.reporting import paired
+from pacda.reporting.guarantees import bound_to_show, describe_bounds, guarantee, why_no_guarantee
 from pacda.reporting.results import Experiment, is_redrawn
-from pacda.selection import BOUND, NONE, RULES
+from pacda.selection import BOUND, NONE, ORACLE, rule_named
 
-MARKS = {NONE: "", **{name: rule.mark or name for name, rule in RULES.items()}}
-_TUNED = {**{MARKS[name]: f"by {rule.description}" for name, rule in RULES.items()}, BOUND: "for the lowest bound"}
 LEFT_OUT = "Left out"
 """How the notes begin that name what a table does not show. They can be of any length."""
 SMALLEST_SHOWN = 0.0005
 """A smaller standard deviation would be printed as 0.000."""
-_FEWEST_FOR_SIGNIFICANCE = 6  # five tasks give at best p = 2/2⁵
+FEWEST_FOR_SIGNIFICANCE = 6  # five tasks give at best p = 2/2⁵
 _SCORED_ON = {
     "test": "on a separate test set from the target domain.",
     "target": "on the hidden labels of the target sample, which the learners saw unlabelled.",
@@ -32,7 +33,7 @@ _SCORED_ON = {
 class Metric(NamedTuple):
     name: str
     noun: str
-    measure: Callable[[ScoredRows], MetricValue | None]
+    measure: Callable[[ScoredRows], MetricValue | None] = lambda rows: None
     higher_is_better: bool = False
     definition: str = ""
 
@@ -40,10 +41,14 @@ class Metric(NamedTuple):
     def title(self) -> str:
         return "Error rates" if self is ERROR else self.noun[0].upper() + self.noun[1:]
 
-    def value(self, record: Record) -> float | None:
-        """None if the record cannot give it, for the reason that `why_missing` states."""
+    def value(self, record: Record, bound: str) -> float | None:
+        """None if the record cannot give it, for the reason that `why_missing` states. `bound` says which one."""
         if self is ERROR or record.error is None:
             return record.error
+        if self is GIBBS_RISK:
+            return record.gibbs_risk
+        if self is BOUND_VALUE:
+            return stored.value if (stored := guarantee(record, bound)) else None
         return found.value if (rows := record.scored_rows()) and (found := self.measure(rows)) else None
 
 
@@ -62,6 +67,8 @@ def _auc(rows: ScoredRows) -> MetricValue | None:
 
 
 ERROR = Metric("error", "error", lambda rows: error_rate(rows.labels, rows.predictions))
+GIBBS_RISK = Metric("gibbs_risk", "Gibbs risk", definition="It is the mean error of the posterior's voters.")
+BOUND_VALUE = Metric("bound", "bound")
 METRICS = {
     "error": ERROR,
     "balanced_error": Metric(
@@ -72,11 +79,22 @@ METRICS = {
     ),
     "f1": Metric("f1", "F1", _f1, True, "It is the second of two classes' F1, or with more the macro F1."),
     "auc": Metric("auc", "AUC", _auc, True, "With over two classes, it is the mean one-against-rest AUC."),
+    "gibbs_risk": GIBBS_RISK,
+    "bound": BOUND_VALUE,
 }
 
 
-def why_missing(record: Record) -> str:
-    """Why a finished record has no value of some metric."""
+def three_places(value: float, is_bound: bool = False) -> str:
+    """How every table and figure rounds: a bound up, so that it stays one, and a half up, whatever its float is."""
+    return f"{math.ceil(value * 1000 - 1e-9) / 1000 if is_bound else value + 1e-12:.3f}"
+
+
+def why_missing(record: Record, metric: Metric = ERROR, bound: str = "") -> str:
+    """Why a finished record has no value of the metric."""
+    if metric is BOUND_VALUE:
+        return why_no_guarantee(record, bound)
+    if metric is GIBBS_RISK:
+        return "only a PAC-Bayesian learner on two classes has one, in records of version 3 or later"
     if record.scores is None:
         return (
             "the records give only the error: they are from before pacda kept predictions, or their config has "
@@ -97,6 +115,9 @@ class View:
     published: bool = False
     tests: bool = True
     booktabs: bool = False
+    tasks: Sequence[str] = ()
+    bound: str | None = None
+    """A bound's name, or a domain for its headline."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +158,7 @@ class ResultTable:
     def __init__(self, name: str, experiment: Experiment, view: View) -> None:
         self.name, self.experiment, self.view, self.rows = name, experiment, view, experiment.plan.rows
         self.scored_on = {record.task: record.scored_on for record in experiment.records}
+        self.bound = bound_to_show(experiment.records, view.bound)
         self.lacking: list[Record] = []
         """The finished records that have no value of the metric."""
         self._values = {label: dict(self._complete_entries(label)) for label in experiment.plan.columns}
@@ -149,13 +171,13 @@ class ResultTable:
     def _complete_entries(self, label: str) -> Iterator[tuple[str, list[float]]]:
         for row in self.rows:
             records = self.experiment.entries.get((label, row), [])
-            values = list(map(self.view.metric.value, records))
+            values = [self.view.metric.value(record, self.bound) for record in records]
             self.lacking += [record for record, each in zip(records, values, strict=True) if each is None]
             if len(found := [each for each in values if each is not None]) == self.experiment.n_repeats(label):
                 yield row, found
 
     def _column(self, label: str, rule: str) -> ResultColumn:
-        repeats, mark = self._values[label], MARKS.get(rule, rule)
+        repeats, mark = self._values[label], _mark(rule)
         errors = {row: fmean(values) for row, values in repeats.items()}
         deviations = {row: stdev(values) for row, values in repeats.items() if len(values) > 1}
         if not repeats or not self.averaged:
@@ -183,7 +205,9 @@ class ResultTable:
 
     @property
     def ranks_caption(self) -> str:
-        test = self.ranks and self.ranks.friedman
+        # At best the tasks all give one order of the k columns, which has a chance of k!^(1 − n).
+        can_tell = self.ranks and math.lgamma(len(self.ranks.means) + 1) * (self.ranks.n - 1) > math.log(20)
+        test = self.ranks.friedman if self.ranks and can_tell else None
         verdict = f" Friedman's test: χ² = {test['statistic']:.2f}, p = {test['p_value']:.2g}." if test else ""
         return f"Mean ranks by {self.view.metric.noun} over {len(self.averaged)} tasks; 1 is the best.{verdict}"
 
@@ -222,11 +246,25 @@ class ResultTable:
         whole = len(self.averaged) == len(self.rows)
         return "Average" if whole else f"Average ({len(self.averaged)} of {len(self.rows)} tasks)"
 
+    @property
+    def bound_notes(self) -> list[str]:
+        """The names and conditions that go wherever its figures go, if those are bounds."""
+        return list(describe_bounds(self.experiment.records, self.bound)) if self.view.metric is BOUND_VALUE else []
+
     @cached_property
     def notes(self) -> list[str]:
         notes = [*_notes_on_figures(self), *_notes_on_gaps(self)]
-        if self.view.tests and any(test.n < _FEWEST_FOR_SIGNIFICANCE for test in self.ours.tests):
-            notes.append(f"A test on fewer than {_FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%.")
+        notes.append(_note_on_edges(self.experiment))
+        if self.view.tests and any(self.experiment.n_repeats(each) == 1 for t in self.ours.tests for each in t[:2]):
+            notes.append(
+                "With one repeat, a test within a task compares two fitted models and not two methods: another seed "
+                "alone can give a significant difference."
+            )
+        if self.view.tests and any(test.n < FEWEST_FOR_SIGNIFICANCE for test in self.ours.tests):
+            notes.append(
+                f"Tests on under {FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%, "
+                f"so only CSV and JSON have them."
+            )
         if self.view.published and self.view.metric is not ERROR:
             notes.append("Only errors are published.")
         elif self.view.published:
@@ -243,7 +281,12 @@ def published_figures() -> dict[str, dict[str, Any]]:
 def _notes_on_figures(table: ResultTable) -> Iterator[str]:
     """What the figures mean, and how they were obtained."""
     experiment, metric = table.experiment, table.view.metric
-    if table.overall_scored_on == "mixed":
+    if metric is BOUND_VALUE:
+        yield from (
+            "Bounds, rounded up. Each holds on its own, so a mean of them is only a summary.",
+            *table.bound_notes,
+        )
+    elif table.overall_scored_on == "mixed":
         tested = ", ".join(row for row in table.rows if table.scored_on.get(row) == "test")
         yield (
             f"{metric.title} on separate test sets for {tested}, and on the hidden labels of the target sample "
@@ -255,14 +298,42 @@ def _notes_on_figures(table: ResultTable) -> Iterator[str]:
     yield " ".join(_notes_on_repeats(experiment, table.ours.columns))
     if runs := dict.fromkeys(run for run, _ in experiment.origins.values()):
         yield f"Joined from {' and '.join(runs)}, which agree on the data and scoring of the tasks they share."
-    for cause in dict.fromkeys(map(why_missing, table.lacking)):
-        labels = dict.fromkeys(record.algorithm for record in table.lacking if why_missing(record) == cause)
+    causes = [(why_missing(record, metric, table.bound), record.algorithm) for record in table.lacking]
+    for cause in dict(causes):
+        labels = dict.fromkeys(label for own, label in causes if own == cause)
         yield f"No {metric.noun} for {', '.join(labels)}: {cause}."
-    marks = {column.mark for column in table.ours.columns}
-    yield " ".join(f"{mark}: tuned {how}." for mark, how in _TUNED.items() if mark in marks)
+    rules = dict.fromkeys(experiment.plan.columns.values())
+    yield " ".join(f"{_mark(rule)}: tuned {how}." for rule in rules if (how := _how_tuned(rule)))
     if taught := {record.algorithm for record in experiment.records if record.labels_given != "source"}:
         names = ", ".join(label for label in experiment.plan.columns if label in taught)
         yield f"{names}: given some target labels, on rows that no column is scored on."
+
+
+def _mark(select: str) -> str:
+    """What stands over a column for its way of choosing."""
+    return "" if select == NONE else ((rule := rule_named(select)) and rule.mark) or select
+
+
+def _how_tuned(select: str) -> str | None:
+    others = {BOUND: "for the lowest bound", ORACLE: "on the labels that it is scored on, which no user could do"}
+    return f"by {rule.description}" if (rule := rule_named(select)) else others.get(select)
+
+
+def _note_on_edges(experiment: Experiment) -> str:
+    """The choices that lie at an end of a numeric axis. With two values all do, and nothing lies beyond 0."""
+    counts, n_searches = Counter[tuple[str, str, str]](), Counter[str]()
+    for record in (record for record in experiment.records if record.selected):
+        n_searches[record.algorithm] += 1
+        for name, chosen in (record.selected or {}).items():
+            values = record.entry.get("grid", {}).get(name, [])
+            if all(type(value) in (int, float) for value in values) and len(set(values)) > 2 and chosen:
+                ends = {min(values): "lowest", max(values): "highest"}
+                counts.update([(record.algorithm, ends[chosen], name)] if chosen in ends else [])
+    found = [
+        f"{experiment.marked(label)}'s {end} {name} in {n} of {n_searches[label]}"
+        for (label, end, name), n in counts.most_common()
+    ]
+    return f"Choices at a grid's edge, so a wider one might do better: {'; '.join(found)}." if found else ""
 
 
 def _notes_on_repeats(experiment: Experiment, columns: list[ResultColumn]) -> Iterator[str]:

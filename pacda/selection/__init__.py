@@ -12,7 +12,7 @@ class Rule(NamedTuple):
     description: str
     """Completes "tuned by"."""
     measure: str = "reverse_cv"
-    """The name of a function in `validation.MEASURES`."""
+    """The name of a function in `validation.MEASURES`, or the import path of a scorer."""
     mark: str = ""
     """Stands over its column in a table, in place of its name."""
     smooths: bool = False
@@ -30,3 +30,10 @@ RULES = {
 }
 BOUND, NONE = "bound", "none"
 """The two choices that use no folds: `BoundSearch`, and a single fit."""
+ORACLE = "oracle"
+"""The choice by the labels that are scored on. It is no rule: only an experiment's scorer has those labels."""
+
+
+def rule_named(select: str) -> Rule | None:
+    """One of `RULES`, or that of the scorer at an import path, which is not imported here."""
+    return Rule(f"the scorer {select}", select, select.rpartition(".")[2]) if "." in select else RULES.get(select)

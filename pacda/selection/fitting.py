@@ -179,7 +179,7 @@ def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem,
         with suppress(ValueError):
             learner = configured(estimator, _shared(cells[0], batched))
             return learner.fit_batch(settings, problem.X, labels, problem.X_target, **weights)
-    return _OneByOne(estimator, cells, problem, labels)
+    return OneByOne(estimator, cells, problem, labels)
 
 
 def _batch_params(estimator: BaseEstimator) -> Sequence[str]:
@@ -220,28 +220,28 @@ def checked_predictions(model: BaseEstimator, X: Rows, classes: np.ndarray) -> n
     return predictions
 
 
-class _OneByOne:
+class OneByOne:
     """`BlockModels` for an estimator that has no `fit_batch`."""
 
     def __init__(self, estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> None:
         self.n_iter, self.stop_reason = [0] * len(cells), ["failed"] * len(cells)
         self.failures: list[str | None] = [None] * len(cells)
         self._classes = np.unique(labels)
-        self._models: dict[int, BaseEstimator] = {}
+        self.fitted: dict[int, BaseEstimator] = {}
         for k, (cell, y) in enumerate(zip(cells, labels, strict=True)):
             try:
                 with warnings.catch_warnings(record=True, action="always") as caught:
-                    self._models[k] = fit_one(configured(estimator, cell), replace(problem, y=y))
+                    self.fitted[k] = fit_one(configured(estimator, cell), replace(problem, y=y))
             except Exception as error:
                 self.failures[k] = describe(error)
                 continue
-            self.n_iter[k], stop = diagnostics(self._models[k])
+            self.n_iter[k], stop = diagnostics(self.fitted[k])
             capped = any(issubclass(warning.category, ConvergenceWarning) for warning in caught or ())
             self.stop_reason[k] = stop or ("max_iter" if capped else "done")
 
     def predict(self, X: Rows) -> np.ndarray:
         predictions = np.full((len(self.failures), n_rows(X)), self._classes[0], dtype=self._classes.dtype)
-        for k, model in self._models.items():
+        for k, model in self.fitted.items():
             try:
                 predictions[k] = checked_predictions(model, X, self._classes)
             except Exception as error:

@@ -27,9 +27,10 @@ from pacda.core.rows import canonical_if_sparse, matched_to, row_range, with_nam
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Grid, Rows, Seed
 from pacda.core.words import describe_params
-from pacda.selection import RULES, Rule
+from pacda.selection import RULES, Rule, rule_named
 from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
-from pacda.selection.validation import WORST_RISK, Fold, Search, Splits, Step, Validation, make_folds
+from pacda.selection.scorers import imported_scorer
+from pacda.selection.validation import MEASURES, WORST_RISK, Fold, Search, Splits, Step, Validation, make_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +53,16 @@ class SearchPlan:
         seed: Seed,
     ) -> "SearchPlan":
         """With no target, every rule measures by cross-validation."""
-        rule = RULES[select] if problem.n_unlabelled else RULES[select]._replace(measure="cv")
+        rule = _rule(select) if problem.n_unlabelled else _rule(select)._replace(measure="cv")
         folds = make_folds(problem.y, problem.n_unlabelled, cv, seed, problem.n_target_labels, problem.first_in_group)
         return cls(estimator, cells, rule, folds)
+
+    @classmethod
+    def on_all_rows(cls, estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem) -> "SearchPlan":
+        """Fits each cell once and measures nothing, for an oracle to judge the predictions."""
+        none = np.arange(0)
+        fold = Fold(np.arange(len(problem.y)), none, np.arange(problem.n_unlabelled), none, 0, 0)
+        return cls(estimator, cells, Rule("an oracle", "nothing"), [fold])
 
     @cached_property
     def blocks(self) -> list[list[int]]:
@@ -64,7 +72,9 @@ class SearchPlan:
     def steps(self) -> list[Step]:
         """Every block on the first fold, then on the second, and so on."""
         blocks = [[self.cells[k] for k in block] for block in self.blocks]
-        return [Step(self.estimator, cells, self.rule.measure, fold) for fold in self.folds for cells in blocks]
+        measure = self.rule.measure
+        scorer = None if measure in MEASURES else imported_scorer(measure)
+        return [Step(self.estimator, cells, measure, fold, scorer) for fold in self.folds for cells in blocks]
 
     def run(self, validate: Callable[[list[Step]], Sequence[Validation]]) -> Search:
         """The whole search, given a function that carries out steps."""
@@ -89,6 +99,12 @@ class SearchPlan:
         best, usable = search.best(), search.risks < WORST_RISK
         ranking = np.where(usable, smoothed(search.risks, self.cells) if self.rule.smooths else search.risks, np.inf)
         return np.argsort(ranking, kind="stable")[: min(self.rule.n_voters, usable.sum())].tolist() or [best]
+
+
+def _rule(select: str) -> Rule:
+    if (rule := rule_named(str(select))) is None:
+        raise UserError(unknown("select", select, RULES))
+    return rule
 
 
 def smoothed(risks: np.ndarray, cells: Sequence[Cell]) -> np.ndarray:
@@ -195,10 +211,11 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         Worker processes. The result does not depend on them.
     random_state : int, RandomState or None, default=0
         Seeds the folds.
-    select : {"reverse_cv", "cv", "importance", "smoothed", "vote", "halving"}, default="reverse_cv"
+    select : {"reverse_cv", "cv", "importance", "smoothed", "vote", "halving"} or import path, default="reverse_cv"
         "cv" counts the forward model's errors on the held-out source, as does a fit with no target, and "importance"
         weights those by a density ratio. The rest use reverse risks: "smoothed" averages each with its neighbours',
         "vote" refits the best five cells to vote, and "halving" drops the worse half of the cells after each fold.
+        An import path names a scorer, such as "skada.metrics.CircularValidation", and the risk is minus its score.
 
     Attributes
     ----------
@@ -250,8 +267,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         stay in one fold, unless `cv` is a splitter that ignores them. Tables with named columns are matched to X by
         name.
         """
-        if self.select not in RULES:
-            raise UserError(unknown("select", self.select, RULES))
+        _rule(self.select)  # refuses an unknown one before any work
         cells = grid_cells(self.estimator, self.param_grid)
         problem = Problem.of(X, y, X_target, sample_domain, sample_weight, labelled_target, feature_info, groups)
         problem = _matched(problem)
@@ -283,7 +299,7 @@ class ReverseSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         results = self.cv_results_
         return (
             f"{type(self.estimator).__name__} with {describe_params(self.best_params_)}, the best of "
-            f"{len(results['params'])} by {len(results['fold_risks'][0])}-fold {RULES[self.select].description} "
+            f"{len(results['params'])} by {len(results['fold_risks'][0])}-fold {_rule(self.select).description} "
             f"(risk {self.best_risk_:.3f}, which is not the target's error)"
         )
 

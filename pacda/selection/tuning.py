@@ -13,17 +13,20 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import ParameterGrid
 
-from pacda.core.errors import unknown, users_line
+from pacda.core.errors import UserError, unknown, users_line
 from pacda.core.settings import TRUTH, Location, SettingError, YesOrNo, as_list
 from pacda.core.types import Cell
 from pacda.io.cells import category
-from pacda.selection import BOUND, NONE, RULES
+from pacda.selection import BOUND, NONE, ORACLE, RULES
 from pacda.selection.fitting import MAX_CELLS, configured, takes_target
+from pacda.selection.scorers import imported_scorer
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """`estimator` has its fixed `params` set already. `select` is a name in `RULES`, or `BOUND` or `NONE`."""
+    """`estimator` has its fixed `params` set already. `select` is a name in `RULES`, a scorer's import path, `BOUND`,
+    `ORACLE` or `NONE`.
+    """
 
     estimator: BaseEstimator
     params: dict[str, object]
@@ -41,8 +44,13 @@ class Tuning:
         default_rule: str | None = None,
     ) -> "Tuning":
         """From values as a config gives them. `location` is their place in it."""
-        if (select := select and select.lower()) not in (None, NONE, BOUND, *RULES):
-            raise SettingError((*location, "select"), unknown("rule", select, (*RULES, BOUND, NONE)))
+        if select and "." in select:
+            try:
+                imported_scorer(select)
+            except UserError as error:
+                raise SettingError((*location, "select"), str(error)) from None
+        elif (select := select and select.lower()) not in (None, *(known := (*RULES, BOUND, ORACLE, NONE))):
+            raise SettingError((*location, "select"), f"{unknown('rule', select, known)} (or give an import path)")
         fixed = {full_name(estimator, key): value for key, value in params.items()}
         axes = {full_name(estimator, key): axis for key, axis in axes.items()}
         if both := sorted(axes.keys() & fixed.keys()):
@@ -50,7 +58,7 @@ class Tuning:
 
         params = {key: _value(estimator, key, value, (*location, "params", key)) for key, value in fixed.items()}
         estimator = checked(estimator, params, (*location, "params"))
-        grid = {key: _axis(estimator, key, axes[key], (*location, "grid", key)) for key in sorted(axes)}
+        grid = {key: axis_values(estimator, key, axes[key], (*location, "grid", key)) for key in sorted(axes)}
         if (n_cells := math.prod(map(len, grid.values()))) > MAX_CELLS:
             raise SettingError((*location, "grid"), f"{n_cells:,} cells are more than the limit of {MAX_CELLS:,}")
         if select == NONE and n_cells > 1:
@@ -100,7 +108,7 @@ def checked(estimator: BaseEstimator, params: dict[str, object], location: Locat
         raise SettingError((*location, *named[:1]), f"{error}{users_line(error)}") from None
 
 
-def _axis(estimator: BaseEstimator, name: str, given: object, location: Location) -> list[object]:
+def axis_values(estimator: BaseEstimator, name: str, given: object, location: Location) -> list[object]:
     values = _log_scale(given, location) if isinstance(given, dict) else as_list(given)
     if not values:
         raise SettingError(location, "an axis of the grid needs at least one value")

@@ -1,19 +1,20 @@
 """Folds, what is measured on one fold for a block of cells, and a whole grid's results."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import KFold
 
-from pacda.core.errors import UserError
+from pacda.core.errors import UserError, describe
 from pacda.core.groups import stratified_splits
 from pacda.core.problem import Problem
 from pacda.core.rows import take
 from pacda.core.types import Cell, Matrix, Seed
-from pacda.selection.fitting import BlockModels, fit_block, fit_steps, preprocessing
+from pacda.selection.fitting import BlockModels, OneByOne, fit_block, fit_steps, preprocessing
+from pacda.selection.scorers import score
 from pacda.shift.density_ratio import importance_weights
 
 _WORTH_IN_LABELS = 100  # a risk that is measured without target labels counts as much as this many of them
@@ -90,11 +91,13 @@ class Validation(NamedTuple):
 class ForwardFit:
     """A block of cells, fitted on a fold's training rows. A measure judges it, and may mark cells that went wrong."""
 
-    def __init__(self, estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, fold: Fold) -> None:
-        self.estimator, self.cells, self.training = estimator, cells, problem.take(fold.source, fold.target)
+    def __init__(self, step: "Step", problem: Problem) -> None:
+        self.estimator, self.cells, _, fold, self.scorer = step
+        self.problem, self.fold, self.training = problem, fold, problem.take(fold.source, fold.target)
         self.X, self.y, self.weights = (take(each, fold.held_out) for each in (problem.X, problem.y, problem.weights))
-        self.models = fit_block(estimator, cells, self.training, np.tile(self.training.y, (len(cells), 1)))
-        self.collapsed = np.zeros(len(cells), bool)
+        fit = OneByOne if self.scorer else fit_block  # a scorer needs each cell's own estimator
+        self.models = fit(self.estimator, self.cells, self.training, np.tile(self.training.y, (len(self.cells), 1)))
+        self.collapsed = np.zeros(len(self.cells), bool)
         self.failures: dict[int, str | None] = {}
 
     def errors(self, models: BlockModels, factors: np.ndarray | float = 1.0) -> np.ndarray:
@@ -128,7 +131,28 @@ def _reverse_risk(forward: ForwardFit) -> np.ndarray:
     return risks
 
 
-MEASURES = {"cv": _source_risk, "importance": _importance_weighted_risk, "reverse_cv": _reverse_risk}
+def _scorers_risk(forward: ForwardFit) -> np.ndarray:
+    """Minus the score that the step's scorer gives each model on the held-out rows of both domains."""
+    problem, risks = forward.problem, np.full(len(forward.cells), np.nan)
+    held_out = np.setdiff1d(np.arange(problem.n_unlabelled), forward.fold.target)
+    target = take(problem.parts[-1], held_out if len(held_out) else forward.fold.target)  # one split holds none out
+    y = np.searchsorted(problem.classes, forward.y)
+    assert forward.scorer
+    assert isinstance(forward.models, OneByOne)
+    for k, model in forward.models.fitted.items():
+        try:
+            risks[k] = -score(forward.scorer, model, forward.X, y, target)
+        except Exception as error:  # the user's own scorer may raise anything
+            forward.failures[k] = describe(error)
+    return risks
+
+
+MEASURES = {
+    "cv": _source_risk,
+    "importance": _importance_weighted_risk,
+    "reverse_cv": _reverse_risk,
+    "nothing": lambda forward: np.zeros(len(forward.cells)),
+}
 """What a `Rule` can measure on a fold. Each gives a risk for each cell."""
 
 
@@ -139,14 +163,16 @@ class Step(NamedTuple):
     cells: Sequence[Cell]
     measure: str
     fold: Fold
+    scorer: Callable[..., float] | None = None
+    """What `measure` names, if that is an import path. It is sent, since a remote worker may lack its file."""
 
     def validate(self, problem: Problem, X_extra: Matrix | None = None) -> Validation:
         """Estimate each cell's risk. The forward models also predict `X_extra`, if it is given."""
         start, fold = time.perf_counter(), self.fold
-        forward = ForwardFit(self.estimator, self.cells, problem, fold)
+        forward = ForwardFit(self, problem)
         models = forward.models
         predictions = np.empty((len(self.cells), 0), problem.y.dtype) if X_extra is None else models.predict(X_extra)
-        risk = (1 - fold.target_weight) * MEASURES[self.measure](forward)
+        risk = (1 - fold.target_weight) * MEASURES.get(self.measure, _scorers_risk)(forward)
         if len(known := fold.held_out_target):
             n_errors = (models.predict(take(problem.X, known)) != problem.y[known]).sum(axis=1)
             risk += fold.target_weight * n_errors / fold.target_rows_a_fold

@@ -159,7 +159,7 @@ class Domains(FileTask):
                     raise UserError(f"{len(shared):,} of the target's rows are also in {name}, with their labels")
             columns = filter(None, (part.column for part in parts))
             cut_by = [column for column in columns if name_key(column) in parts[0].table.positions]
-            task = self.task_of([source.table for source in sources], target.table, cut_by=cut_by)
+            task = self.task_of([source.table for source in sources], target.table, seed, cut_by=cut_by)
         except UserError as error:
             raise UserError(f"{row}: {error}") from None
         return replace(task, checksums=by_role((part.checksum for part in parts), len(sources)) | task.checksums)

@@ -50,6 +50,7 @@ class Inputs:
     problem: Problem
     scored: Matrix
     fitted_features: str | None = None
+    held_out: Problem | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -57,6 +58,8 @@ class Inputs:
         roles = [problem.domains[problem.source]] * (problem.n_sources > 1)
         roles += [np.array(problem.n_target_labels)] * bool(problem.n_target_labels)
         roles += [problem.groups] if problem.groups is not None and problem.groups.any() else []
+        if held_out := self.held_out:
+            roles += [*held_out.parts, held_out.y]
         return digest(problem.X, problem.y, problem.parts[-1], self.scored, *roles)
 
 
@@ -77,6 +80,8 @@ class Task:
     """The tables that it was encoded from, if any."""
     evaluation_groups: np.ndarray | None = None
     """The group of each row of the evaluation, if the problem has groups."""
+    held_out: Problem | None = None
+    """Rows of both domains that neither the preprocessing nor any learner sees, on which the bounds are computed."""
     _inputs: dict[str, Inputs] = field(default_factory=dict, init=False)
 
     @property
@@ -96,7 +101,7 @@ class Task:
                 problem = replace(problem, domains=domains_of([len(problem.y)], problem.n_unlabelled))
             elif labels == "source" and known.any():
                 problem = problem.take(np.flatnonzero(~known))
-            self._inputs[labels] = Inputs(problem, self.evaluation.X, self.fitted_features)
+            self._inputs[labels] = Inputs(problem, self.evaluation.X, self.fitted_features, self.held_out)
         return self._inputs[labels]
 
     def error(self, predictions: np.ndarray) -> np.ndarray:
@@ -118,6 +123,13 @@ class Task:
                 raise UserError("target_labels must leave some groups to score on")
         return self._scored_on_rows(problem, np.sort(kept))
 
+    def holding_out(self, marks: np.ndarray) -> "Task":
+        """With the problem's marked rows set aside for the bounds. What is scored stays as it is."""
+        shown, held_out = (
+            self.problem.take(*map(np.flatnonzero, np.split(rows, [len(self.problem.y)]))) for rows in (~marks, marks)
+        )
+        return replace(self, problem=shown, held_out=held_out)
+
     def _scored_on_rows(self, problem: Problem, rows: np.ndarray) -> "Task":
         groups = None if self.evaluation_groups is None else self.evaluation_groups[rows]
         return replace(self, problem=problem, evaluation=self.evaluation.take(rows), evaluation_groups=groups)
@@ -126,6 +138,8 @@ class Task:
         """Scored on a random share of the target's labelled rows, while the learner sees only the others."""
         if self.scored_on != "target":
             raise UserError("resplit makes a test set of the target's rows, but this task has one already")
+        if self.held_out:
+            raise UserError("resplit would show the learner rows that holdout keeps from it; give one of the two")
         order = np.random.default_rng([seed, 1]).permutation(len(self.evaluation.y))
         parts, groups = np.split(order, [round(share * len(order))]), self.evaluation_groups
         tested, shown = map(np.sort, parts if groups is None else split_groups(groups, share, seed))
@@ -136,6 +150,25 @@ class Task:
         if groups is not None and problem.groups is not None:
             problem = replace(problem, groups=np.r_[problem.groups[: len(problem.y)], groups[shown]])
         return replace(self._scored_on_rows(problem, tested), scored_on="test")
+
+
+class Holdout(NamedTuple):
+    """The share of each domain that a task keeps for the bounds, and the seed that draws it."""
+
+    share: float
+    seed: int
+
+    def marks(self, problem: Problem) -> np.ndarray:
+        """True for each row that is held out. Groups stay whole, and the draw looks at no label and no feature."""
+        groups = np.zeros(len(problem.domains)) if problem.groups is None else problem.groups
+        ours, theirs = np.split(groups, [problem.source.stop])
+        source, target = (np.isin(np.arange(len(g)), split_groups(g, self.share, self.seed)[0]) for g in (ours, theirs))
+        target = np.where(np.isin(theirs, ours[ours != 0]), np.isin(theirs, ours[source]), target)  # a group in both
+        if not source.any() or not 0 < target.sum() < len(target):
+            raise UserError("holdout must leave some rows of each domain on each side")
+        if any(len(set(each[~source])) < len(set(each)) for each in (problem.y, problem.domains[problem.source])):
+            raise UserError("holdout leaves no row of one class, or of one source, to learn from; lower it")
+        return np.r_[source, target]
 
 
 class TableCache:
@@ -211,6 +244,7 @@ class TaskFamily(Settings):
     n_samples: int | None = Field(default=None, ge=2)
     resample: float | None = Field(default=None, gt=0, lt=1)
     resplit: float | None = Field(default=None, gt=0, lt=1)
+    holdout: float | None = Field(default=None, gt=0, lt=1)
     generated: ClassVar[bool] = False
     """Whether `load` draws its own rows, from its seed and from any `n_samples`."""
     _tables: TableCache = PrivateAttr(default_factory=TableCache)
@@ -236,6 +270,10 @@ class TaskFamily(Settings):
         """What `load` gives, with the rows drawn as the config asks."""
         task, size = self.load(row, seed, locations), None if self.generated else self.n_samples
         try:
+            if (holdout := self.holdout_at(seed)) and not task.held_out:
+                if fitted := task.fitted_features:
+                    raise UserError(f"holdout can give no bound here, since the task's {fitted} came from all rows")
+                task = task.holding_out(holdout.marks(task.problem))
             if self.resplit:
                 task = task.resplit(self.resplit, seed)
             if size or self.resample:
@@ -244,6 +282,10 @@ class TaskFamily(Settings):
         except UserError as error:
             raise UserError(f"{row}: {error}") from None
 
+    def holdout_at(self, seed: int) -> Holdout | None:
+        """A `load` that fits any preprocessing applies this itself, before it does so."""
+        return Holdout(self.holdout, seed) if self.holdout else None
+
     def n_generated(self, row: str) -> int:
         """How many rows the task will generate, so that a config's limits can be checked first."""
         sizes = [self.n_samples, self.n_samples, getattr(self, "n_test", 0)]
@@ -251,7 +293,7 @@ class TaskFamily(Settings):
 
     def is_drawn(self, row: str) -> bool:
         """Whether the task depends on its seed."""
-        return self.generated or any((self.target_labels, self.n_samples, self.resample, self.resplit))
+        return self.generated or any((self.target_labels, self.n_samples, self.resample, self.resplit, self.holdout))
 
     def hands_out_labels(self) -> bool:
         """Whether any row has target labels for a column to learn from."""

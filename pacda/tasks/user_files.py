@@ -33,7 +33,7 @@ from pacda.io.matching import Schema, groups_in
 from pacda.io.readers.in_memory import as_table, as_text
 from pacda.io.samples import Samples, announced, read_samples
 from pacda.io.table import Table, text_column
-from pacda.tasks.task import DataLocations, Labelled, Task, TaskFamily, shuffled
+from pacda.tasks.task import DataLocations, Holdout, Labelled, Task, TaskFamily, shuffled
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class FileTask(TextTask):
         return decimal_mark(self.decimal)
 
     def task_of(
-        self, sources: Sequence[object], target: object, test: Path | None = None, cut_by: Sequence[str] = ()
+        self, sources: Sequence[object], target: object, seed: int, test: Path | None = None, cut_by: Sequence[str] = ()
     ) -> Task:
         """From paths or tables. The columns `cut_by`, which cut a file into domains, are left out of the features."""
         if self.encoder is not None and not self.text:
@@ -87,7 +87,9 @@ class FileTask(TextTask):
         samples = read_samples(
             sources, target, self.label, self.text or (), self.mark, drop=drop, categorical=categories, group=self.group
         )
-        task = task_of_samples(samples, test, self.mark, self.free_text, self.positive is not None)
+        task = task_of_samples(
+            samples, test, self.mark, self.free_text, self.positive is not None, self.holdout_at(seed)
+        )
         return task if self.positive is None else _with_positive(task, self.positive)
 
 
@@ -107,7 +109,7 @@ class UserFiles(FileTask):
     def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         n_sources = len(sources := as_list(self.source))
         paths = [locations.folder / expand_home(name) for name in (*sources, self.target, self.test) if name]
-        task = self.task_of(paths[:n_sources], paths[n_sources], paths[-1] if self.test else None)
+        task = self.task_of(paths[:n_sources], paths[n_sources], seed, paths[-1] if self.test else None)
         return replace(task, checksums=by_role(map(checksum, paths), n_sources) | task.checksums)
 
 
@@ -130,9 +132,11 @@ def task_of_samples(
     decimal: str | None = None,
     free_text: FreeText = WORDS_ALONE,
     one_against_rest: bool = False,
+    holdout: Holdout | None = None,
 ) -> Task:
     """With the preprocessing of `pacda fit`. Without a `test` file, models are scored on the target's labels."""
-    samples = with_groups(samples)
+    given, samples = samples, with_groups(samples)
+    marks = holdout.marks(samples.problem) if holdout else None
     scored = announced(samples.schema.read(test, decimal)) if test else samples.target
     known, y = _scored_labels(scored, samples.schema, samples.classes, one_against_rest)
     tables = [*samples.problem.parts, scored.take(known)]
@@ -143,14 +147,25 @@ def task_of_samples(
         problem = samples.problem.mapped(lambda table: canonical(shape.resized(table))).pooled()
         X_scored, is_fitted = canonical(shape.resized(tables[-1])), False
     else:
-        encoder = fit_encoder(samples, free_text=free_text)
+        # Even which columns to leave out is decided without the held-out rows.
+        shown = samples if marks is None else with_groups(_without(given._replace(group=samples.group), marks))
+        encoder = fit_encoder(shown, free_text=free_text)
         problem = encoder.encoded(samples.problem)
         X_scored = problem.parts[-1] if tables[-1] is samples.target else encoder.encode(tables[-1])
         is_fitted = not (free_text.encoder_only and all(isinstance(each, Embedding) for each in encoder.features))
     scored_on, fitted = "test" if test else "target", "preprocessing" if is_fitted else None
     checksums = {"encoder": free_text.encoder.revision} if free_text.encoder else {}
     groups = groups_in(tables[-1], samples.schema, samples.group)
-    return Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples, groups)
+    task = Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples, groups)
+    return task if marks is None else replace(task.holding_out(marks), fitted_features=None)
+
+
+def _without(samples: Samples, marks: np.ndarray) -> Samples:
+    """The samples without their marked rows."""
+    problem = samples.problem
+    by_table = np.split(marks, np.cumsum(list(map(len, problem.parts)))[:-1])
+    tables = tuple(table.take(np.flatnonzero(~own)) for table, own in zip(problem.parts, by_table, strict=True))
+    return samples._replace(problem=Problem(tables, problem.y[~marks[problem.source]], problem.domains[~marks]))
 
 
 def _scored_labels(
@@ -184,6 +199,7 @@ def _with_positive(task: Task, name: str) -> Task:
     return replace(
         task,
         problem=replace(task.problem, y=(task.problem.y == code).astype(np.int64)),
+        held_out=task.held_out and replace(task.held_out, y=(task.held_out.y == code).astype(np.int64)),
         evaluation=task.evaluation._replace(y=(task.evaluation.y == code).astype(np.int64)),
         classes=[others[0] if len(others) == 1 else f"not {positive}", positive],
     )
@@ -212,7 +228,7 @@ class FunctionTask(TaskFamily):
                 case Task() as task:
                     return task
                 case (X, y, X_target, y_target):
-                    return _task_of_arrays(X, column_or_1d(y), X_target, column_or_1d(y_target))
+                    return _task_of_arrays(X, column_or_1d(y), X_target, column_or_1d(y_target), self.holdout_at(seed))
             raise UserError("it must return X_source, y_source, X_target, y_target")
         except (Exception, SystemExit) as error:
             raise UserError(f"{self.name}: {error if isinstance(error, UserError) else describe(error)}") from None
@@ -247,16 +263,15 @@ def _parameters(function: Callable[..., object]) -> dict[str, inspect.Parameter]
     return {name: p for name, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
-def _task_of_arrays(X: Rows, y: np.ndarray, X_target: Rows, y_target: np.ndarray) -> Task:
+def _task_of_arrays(X: Rows, y: np.ndarray, X_target: Rows, y_target: np.ndarray, holdout: Holdout | None) -> Task:
     """DataFrames get the preprocessing of `pacda fit`, and matrices are features already."""
     for role, rows, labels in (("source", X, y), ("target", X_target, y_target)):
         if n_rows(rows) != len(labels):
             raise UserError(f"the {role} has {n_rows(rows):,} rows and {len(labels):,} labels")
     order = shuffled(len(y_target))
     if isinstance(X, pd.DataFrame):
-        return task_of_samples(
-            read_samples([_labelled_table(X, y)], _labelled_table(X_target, y_target).take(order), _LABEL)
-        )
+        samples = read_samples([_labelled_table(X, y)], _labelled_table(X_target, y_target).take(order), _LABEL)
+        return task_of_samples(samples, holdout=holdout)
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) < 2 or not np.isin(y_target, classes).all():
         raise UserError("the source must have two classes or more, and all of the target's among them")

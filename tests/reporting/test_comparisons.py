@@ -2,8 +2,6 @@
 
 import io
 import json
-import re
-import shlex
 import shutil
 from itertools import product
 from pathlib import Path
@@ -60,20 +58,6 @@ def reference(metric, y, predicted, scores):
     if metric == "f1":
         return metrics.f1_score(y, predicted, average="binary" if scores.ndim == 1 else "macro")
     return 1 - (metrics.accuracy_score if metric == "error" else metrics.balanced_accuracy_score)(y, predicted)
-
-
-def test_the_walk_through_runs_on_a_toy(pacda, table):
-    page = (ROOT / "docs/paper.md").read_text("utf-8")
-    blocks = {kind: "".join(re.findall(f"```{kind}\n(.*?)```", page, re.DOTALL)) for kind in ("yaml", "sh", "python")}
-    toy = "task: {name: moons, angles: [10, 40], n_samples: 40, n_test: 50}"
-    Path("amazon.yaml").write_text(f"{toy}\nalgorithms: [{{name: SVM, select: none}}, {{name: DALC, select: none}}]")
-    pacda("run", "amazon.yaml")
-    Path("mine.yaml").write_text(re.sub("task: .*", toy, blocks["yaml"]))
-    printed = [pacda(*shlex.split(line)[1:]).stdout for line in blocks["sh"].splitlines()]
-    assert all(re.search("Task +SVM +DALC +Logistic", text) for text in printed[1:4])
-    assert Path("ranks.pdf").read_bytes().startswith(b"%PDF")
-    exec(blocks["python"], names := {})
-    assert len(names["mistakes"]) == round(100 * table("mine")["mine"]["average"]["Logistic"])
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -248,3 +232,66 @@ def test_identical_columns_give_p_of_one():
 def test_holms_correction():
     assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
     assert holm([0.6, 0.7]) == [1, 1]
+
+
+def test_tasks_picks_the_rows_that_are_averaged_and_tested(pacda, table):
+    store()
+    whole, found = table("e")["e"]["errors"], table("e", "--tasks", "t3,t1")["e"]
+    assert list(found["errors"]) == ["t3", "t1"]
+    assert found["average"]["A"] == pytest.approx((whole["t3"]["A"] + whole["t1"]["A"]) / 2)
+    assert "unknown task 't9'" in pacda("table", "e", "--tasks", "t9", status=2).stderr
+    few, enough = (pacda("table", "e", "--tasks", ",".join(ROWS[:n])).stdout for n in (2, 6))
+    assert ("Wilcoxon" in few, "Friedman" in few, "Wilcoxon" in enough, "Friedman" in enough) == (0, 0, 1, 1)
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_one_repeat_is_said_to_compare_models(table, repeats):
+    store(repeats=repeats, rows=ROWS[:1])
+    assert any("two fitted models" in note for note in table("e")["e"]["notes"]) == (repeats == 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "chosen", "noted"),
+    [([3, 9, 1], 9, "highest C in 2 of 2"), ([3, 9, 1], 1, "lowest C"), ([3, 9, 1], 3, ""), ([0, 1, 2], 0, "")],
+)
+def test_a_choice_at_the_edge_of_a_grid_is_noted(table, values, chosen, noted):
+    config = {"task": {"name": "toy"}, "algorithm": {"grid": {"C": values, "kernel": list("abc")}}}
+    store(rows=ROWS[:2], config=config, selected={"C": chosen, "kernel": "a"})
+    found = "".join(note for note in table("e")["e"]["notes"] if "edge" in note)
+    assert noted in found
+    assert (bool(found), "kernel" in found) == (bool(noted), False)
+
+
+def test_no_error_bar_goes_below_zero():
+    store(skills={"A": 3.0}, rows=ROWS[:2], sweep={"t0": {"n": 1}, "t1": {"n": 2}})
+    wrong = [np.not_equal(*stored(row, "A")[:2]) * 1.0 for row in ROWS[:2]]
+    assert min(stats.ttest_1samp(each, 0).confidence_interval().low for each in wrong if each.any()) < 0
+    _, _, [bars] = draw_curve(one_table([Path("e")], View())).axes[0].containers[0]
+    assert min(segment[:, 1].min() for segment in bars.get_segments()) == 0
+
+
+def certificate(value, guarantee=True):
+    bound = {"value": value, "guarantee": guarantee, "vacuous": value >= 1, "assumes": ["<i>luck</i> & 100%"]}
+    bounds = {"source_sum_bound": bound, "source_c_bound": bound | {"value": 0.9}}
+    return {"delta": 0.05, "quantities": {}, "bounds": bounds, "notes": []}
+
+
+def test_a_bound_is_rounded_up_and_comes_with_its_name_and_conditions(pacda):
+    store(rows=ROWS[:2], certificate=certificate(0.4321), error=0.2125)
+    pacda("report", "e", "-o", "e.html")
+    pacda("plot", "certificates", "e", "-o", "e.svg")
+    texts = [pacda("table", "e", "--metric", "bound", "--format", style).stdout for style in ("latex", "markdown")]
+    for text in (*texts, Path("e.html").read_text("utf-8")):
+        assert all(part in text.replace("\\", "") for part in ("0.433", "source_sum_bound", "luck", "0.213"))
+        assert not any(part in text for part in ("0.432", "0.212", "<i>"))
+    for text in (Path("e.svg").read_text("utf-8"), pacda("table", "e", "--metric=bound", "--format=csv").stdout):
+        assert all(part in text for part in ("source_sum_bound", "luck"))
+    assert "0.900" in pacda("table", "e", "--bound", "source_c_bound").stdout
+    assert "unknown bound" in pacda("table", "e", "--bound", "c", status=2).stderr
+
+
+@pytest.mark.parametrize("stored", [certificate(1.0), certificate(0.4321, guarantee=False)])
+def test_the_report_leaves_out_certificates_that_say_nothing(pacda, stored):
+    store(rows=ROWS[:1], certificate=stored)
+    pacda("report", "e", "-o", "e.html")
+    assert "Certificates" not in Path("e.html").read_text("utf-8")

@@ -59,7 +59,9 @@ def test_the_report_is_whole_and_inert_in_a_browser(pacda, table, results, tmp_p
     shown = subprocess.run([*command, (tmp_path / "frame.html").as_uri()], capture_output=True, check=True, timeout=90)
     page = Page(shown.stdout.decode())
 
-    assert {*LABELS, "Error rates", "Tests", "Error lost by selection", "Times", "How to rerun"} <= set(page.texts)
+    assert {*LABELS, "Error rates", "Certificates", "Error lost by selection", "Times", "How to rerun"} <= set(
+        page.texts
+    )
     assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
     [image] = [attributes for tag, attributes in page.tags if tag == "img"]
     assert image["src"].startswith("data:")

@@ -48,10 +48,9 @@ def test_the_best_is_bold_and_the_second_italic(pacda):
         "| Task | A <sup>CV</sup> | B <sup>RCV</sup> | C <sup>RCV</sup> |",
         "| books->electronics | **0.200** | **0.200** | *0.500* |",
         "| Average | **0.200** | *0.267* | 0.400 |",
-        "| A | C | 3 | 3 | 0 | 0.25000 | 0.75000 |",
     } < set(lines(pacda, "markdown"))
     assert r"books$\rightarrow$dvd & \textit{0.300} & \textbf{0.200} & 0.400 \\" in lines(pacda, "latex")
-    assert "e,books->dvd,target,0.3,0.2,0.4,,," in lines(pacda, "csv")
+    assert {"e,books->dvd,target,0.3,0.2,0.4,,,", "e,pacda,A,C,3,3,0,0.25,0.75"} < set(lines(pacda, "csv"))
 
 
 @pytest.mark.parametrize("style", ["text", "markdown", "latex", "csv", "json"])
@@ -117,7 +116,7 @@ def test_labels_stay_text(pacda, table):
     labels = ["<b>a&b_c</b>", "=1+1", "../x|y"]
     store(dict(zip(labels, ERRORS.values(), strict=True)))
     assert list(table()["e"]["average"]) == labels
-    assert r"| &lt;b>a&amp;b\_c&lt;/b> | ../x\|y | 3 | 3 | 0 | 0.25000 | 0.75000 |" in lines(pacda, "markdown")
+    assert r"| Column | &lt;b>a&amp;b\_c&lt;/b> | =1+1 | ../x\|y |" in lines(pacda, "markdown")
     assert r"\textless{}b\textgreater{}a\&b\_c" in " ".join(lines(pacda, "latex"))
     rows = list(csv.reader(io.StringIO(pacda("table", "results", "--format", "csv").stdout)))
     assert rows[0][3:6] == ["<b>a&b_c</b>", "'=1+1", "../x|y"]
@@ -146,13 +145,13 @@ def test_an_unreadable_record_is_named(pacda, old, new, message):
     assert message in stderr
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_every_version_opens_whole(table, version):
     for path in (FORMATS / version).iterdir():
         content = read(path, Plan if path.name == PLAN_FILE else Record)
         assert json.loads(path.read_text("utf-8")).items() <= content.model_dump().items()
     [stored] = (json.loads(path.read_text("utf-8")) for path in (FORMATS / version).glob("*.DALC.*"))
-    assert table(FORMATS / version)[version]["errors"] == {stored["task"]: {"DALC": stored["error"]}}
+    assert table(FORMATS / version, "--columns=DALC")[version]["errors"] == {stored["task"]: {"DALC": stored["error"]}}
 
 
 @pytest.mark.parametrize("style", ["text", "markdown", "latex", "csv", "json"])

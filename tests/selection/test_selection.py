@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from pacda import DALC, PBDA, PBGD3, BoundSearch, ReverseSearchCV
-from pacda.selection.fitting import learner_of
+from pacda.core.protocols import learner_of
 from pacda.selection.validation import Search, make_folds
 
 X, y, X_TARGET, _ = shifted()

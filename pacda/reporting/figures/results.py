@@ -1,6 +1,8 @@
-"""Figures of stored results: a search's heat maps, mean ranks, and a metric against a swept key."""
+"""Figures of stored results: a search's heat maps, mean ranks, a metric against a swept key, and bounds."""
 
-from itertools import cycle
+import textwrap
+from collections.abc import Iterator
+from itertools import cycle, product
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -17,15 +19,18 @@ from pacda.core.errors import UserError, unknown
 from pacda.core.words import describe_params, one_line, short_number
 from pacda.experiment.records import Record, read
 from pacda.reporting.figures import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
+from pacda.reporting.guarantees import guarantee, measured
 from pacda.reporting.paired import interval
 from pacda.reporting.results import load_experiments
 from pacda.reporting.table import ResultTable
+from pacda.selection import BOUND, ORACLE
 
-_RISKS = {"cv": "Cross-validation risk", "importance": "Weighted risk", "bound": "Bound"}
+_RISKS = {"cv": "Cross-validation risk", "importance": "Weighted risk", ORACLE: "Its criterion (oracle)"}
 _MOST_TICKS = 5
 _WORST_SHOWN = 0.5  # collapsed cells would otherwise use up half of the colours
 _DOTS: Any = {"markersize": 5, "markerfacecolor": "white", "markeredgecolor": "black", "markeredgewidth": 0.4}
 _COLOURS, _DASHES = (BLUE, RED, GREEN, ORANGE, PINK, GREY), ("-", "--", "-.", ":", DASH_DOTS)
+_NOTE_WIDTH = 120  # characters
 _LOG_SPAN = 30  # values that span this factor get a log axis
 
 
@@ -75,12 +80,16 @@ def draw_grid(record: Record) -> Figure:
     for k in shown:
         row, column = place(k)
         maps[:, row, column] = np.array([cells.risk[k], cells.oracle[k]], dtype=float)
-    low = float(np.nanmin(maps))
-    high = max(min(float(np.nanmax(maps)), 1.0 if record.select == "bound" else _WORST_SHOWN), low + 0.01)
+    is_score = "." in record.select  # it has a scale of its own
+    risks = maps[1:] if is_score else maps
+    low = float(np.nanmin(risks))
+    high = max(min(float(np.nanmax(risks)), 1.0 if record.select == BOUND else _WORST_SHOWN), low + 0.01)
 
     figure = Figure(figsize=(WIDTH, 3.5 if up else 1.9))
     panels = figure.subplots(1, 2, sharey=True)
-    risk = _RISKS.get(record.select, "Reverse risk")
+    risk = "Minus the score" if is_score else _RISKS.get(record.select, "Reverse risk")
+    if record.select == BOUND:
+        risk = f"Criterion: {(record.entry.get('bound') or {}).get('minimise', 'source')}_gibbs_risk (no guarantee)"
     colours = colormaps["viridis_r"].with_extremes(bad="lightgrey")
     outline = [withStroke(linewidth=3.2, foreground="white")]
     best = min((k for k in shown if cells.oracle[k] is not None), key=lambda k: cells.oracle[k] or 0)
@@ -89,6 +98,9 @@ def draw_grid(record: Record) -> Figure:
     unmoved = [place(k) for k, (n_iter, reasons) in fits if k in shown and any(reasons) and not any(n_iter)]
     for axes, values, title in zip(panels, maps, (risk, "Target error (oracle)"), strict=True):
         image = axes.imshow(values, origin="lower", aspect="auto", cmap=colours, vmin=low, vmax=high)
+        if is_score and axes is panels[0]:
+            image.autoscale()
+            figure.colorbar(image, ax=axes, location="left")
         for k, marker, label in ((chosen, "o", "Chosen"), (best, "x", "Lowest target error (oracle)")):
             style: Any = {"color": "black", "fillstyle": "none", "markeredgewidth": 1.4, "path_effects": outline}
             axes.plot(*place(k)[::-1], marker, markersize=8, label=label, clip_on=False, **style)
@@ -97,9 +109,10 @@ def draw_grid(record: Record) -> Figure:
         axes.set_title(title)
         _label_axis(axes.xaxis, across, cells.params)
     _label_axis(panels[0].yaxis, up, cells.params)
-    figure.colorbar(image, ax=panels, extend="max" if np.nanmax(maps) > high else "neither", aspect=25 if up else 10)
+    figure.colorbar(image, ax=panels, extend="max" if np.nanmax(risks) > high else "neither", aspect=25 if up else 10)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    title = f"{record.algorithm} on {record.task}: chose {describe_params(record.selected)}"
+    chooser = "an oracle chose" if record.select == ORACLE else "chose"
+    title = f"{record.algorithm} on {record.task}: {chooser} {describe_params(record.selected)}"
     figure.suptitle(one_line(title), parse_math=False)
     return figure
 
@@ -141,7 +154,7 @@ def draw_ranks(table: ResultTable) -> Figure:
     for place, (label, mean) in enumerate(zip(labels, means, strict=True)):
         edge, depth, side = (1, top + place, -1) if place < half else (k, top + k - 1 - place, 1)
         axes.plot([mean, mean, edge], [0, depth, depth], color=GREY, linewidth=0.8, clip_on=False)
-        text, align = f"{one_line(label)} ({mean:.2f})", "right" if side < 0 else "left"
+        text, align = f"{one_line(table.experiment.marked(label))} ({mean:.2f})", "right" if side < 0 else "left"
         end, offset = (edge, depth), (4 * side, 0)
         axes.annotate(text, end, offset, textcoords="offset points", ha=align, va="center", parse_math=False)
     for depth, (first, last) in enumerate(groups, 1):
@@ -152,7 +165,14 @@ def draw_ranks(table: ResultTable) -> Figure:
     axes.spines["top"].set_visible(True)
     figure.suptitle(table.ranks_caption, fontsize=8.5)
     note = f"A bar joins columns within the critical difference of {critical:.2f} (Nemenyi's test at 5%)."
-    figure.supxlabel(note, fontsize=8)
+    return _with_notes(figure, [note, *table.bound_notes])
+
+
+def _with_notes(figure: Figure, notes: list[str]) -> Figure:
+    """The figure, made taller to hold these notes under it."""
+    if lines := [line for note in notes for line in textwrap.wrap(one_line(note), _NOTE_WIDTH)]:
+        figure.set_figheight(figure.get_figheight() + 0.125 * len(lines))
+        figure.supxlabel("\n".join(lines), fontsize=7.5, parse_math=False)
     return figure
 
 
@@ -162,57 +182,113 @@ def swept_keys(table: ResultTable) -> list[str]:
     for row in table.rows:
         for key, level in table.experiment.plan.sweep.get(row, {}).items():
             levels.setdefault(key, set()).add(level)
+    for label in table.experiment.plan.columns:
+        if point := table.experiment.plan.swept_columns.get(label):
+            levels.setdefault(point.key, set()).add(point.value)
     return sorted((key for key in levels if len(levels[key]) > 1), key=lambda key: -len(levels[key]))
+
+
+Level = float | str
+Lines = dict[str, dict[Level, tuple[str, str]]]
+"""A panel: for each line's name and each of its values of the swept key, the table's column and row."""
+
+
+def _curves(table: ResultTable, key: str) -> Iterator[tuple[str, str, Level, tuple[str, str]]]:
+    """Each point's panel, line, value of the key, and place in the table."""
+    plan, marked = table.experiment.plan, table.experiment.marked
+    points = {label: each for label in plan.columns if (each := plan.swept_columns.get(label)) and each.key == key}
+    for row, label in product(table.rows, plan.columns):
+        if point := points.get(label):
+            yield row, point.label + marked(label).removeprefix(label), point.value, (label, row)
+        elif points:  # a column without the parameter is a level line
+            yield from ((row, marked(label), each.value, (label, row)) for each in points.values())
+        elif key in (swept := plan.sweep.get(row, {})):
+            # A row's name has the key as `key=value`, or else begins with the value, as in "10°".
+            parts = row.split(", ")
+            rest = [part for part in parts if not part.startswith(f"{key}=")]
+            yield ", ".join(parts[1:] if rest == parts else rest), marked(label), swept[key], (label, row)
 
 
 def draw_curve(table: ResultTable, key: str | None = None) -> Figure:
     """A metric against a swept key, with 95% intervals. Rows that differ in other ways too get their own panels."""
     if not (keys := swept_keys(table)):
-        raise UserError(f"{table.name} has no sweep; give a key of its task a list of values, and run the config again")
+        raise UserError(f"{table.name} has no sweep; give a key of its task a list of values, or a column a `sweep`")
     if (key := key or keys[0]) not in keys:
         raise UserError(unknown("swept key", key, keys))
-    panels: dict[str, dict[str, float | str]] = {}
-    for row in table.rows:
-        if key in (swept := table.experiment.plan.sweep.get(row, {})):
-            # A row's name has the key as `key=value`, or else begins with the value, as in "10°".
-            parts = row.split(", ")
-            rest = [part for part in parts if not part.startswith(f"{key}=")]
-            panels.setdefault(", ".join(parts[1:] if rest == parts else rest), {})[row] = swept[key]
+    panels: dict[str, Lines] = {}
+    for title, line, level, place in _curves(table, key):
+        panels.setdefault(title, {}).setdefault(line, {})[level] = place
 
-    across = min(len(panels), 2 if len(panels) == 4 else 3)
-    down = ceil(len(panels) / across)
-    figure = Figure(figsize=(WIDTH, 3.3 if down == 1 else 0.8 + 1.7 * down))
-    grid = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
-    for axes, (title, levels) in zip(grid, panels.items(), strict=False):
-        _panel(axes, table, levels)
-        axes.set_title(one_line(title), parse_math=False)
+    figure, grid = _panels(list(panels))
+    for axes, lines in zip(grid, panels.values(), strict=True):
+        _panel(axes, table, lines)
         axes.set_xlabel(one_line(key), parse_math=False)
-    for axes in grid[len(panels) :]:
-        axes.remove()
-    labels = [one_line(column.label) for column in table.ours.columns]
-    legend = figure.legend(grid[0].containers, labels, loc="outside lower center", ncols=min(len(labels), 4))
-    for text in legend.get_texts():
-        text.set_parse_math(False)
     over = sorted({entry.over for entry in table.draws.values() if entry.draws is not None})
     bars = f", with 95% intervals over the {' or '.join(over)}" if over else ""
     figure.supylabel(table.view.metric.title, fontsize=8)
     figure.suptitle(one_line(table.name) + bars, fontsize=8.5, parse_math=False)
-    return figure
+    return _with_legend(figure, grid[0].containers, list(next(iter(panels.values()))), table.bound_notes)
 
 
-def _panel(axes: Axes, table: ResultTable, levels: dict[str, float | str]) -> None:
-    places = {row: level for row, level in levels.items() if not isinstance(level, str)}
-    if len(places) < len(levels):
-        places = {row: place for place, row in enumerate(levels)}
-    elif 0 < _LOG_SPAN * min(places.values()) <= max(places.values()):
-        axes.set_xscale("log")
-    for column, colour, dashes, marker in zip(table.ours.columns, cycle(_COLOURS), cycle(_DASHES), cycle("os^Dv<>")):
-        rows = sorted((row for row in places if row in column.errors), key=places.__getitem__)
-        bounds = [interval(0, table.draws[column.label, row].draws) for row in rows]
-        x, y = [places[row] for row in rows], [column.errors[row] for row in rows]
-        halves = [each[1] if each else np.nan for each in bounds]
-        axes.errorbar(x, y, halves, color=colour, linestyle=dashes, marker=marker, markersize=3.5, capsize=2)
-    if len(levels) <= 8 or any(isinstance(level, str) for level in levels.values()):
-        names = [one_line(level) if isinstance(level, str) else f"{level:g}" for level in levels.values()]
+def _panels(titles: list[str], height: float = 1.7) -> tuple[Figure, list[Axes]]:
+    across = min(len(titles), 2 if len(titles) == 4 else 3)
+    down = ceil(len(titles) / across)
+    figure = Figure(figsize=(WIDTH, max(3.3, 0.8 + height * down)))
+    grid = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
+    for axes, title in zip(grid, titles, strict=False):
+        axes.set_title(one_line(title), parse_math=False)
+    for axes in grid[len(titles) :]:
+        axes.remove()
+    return figure, grid[: len(titles)]
+
+
+def _with_legend(figure: Figure, handles: list[Any], labels: list[str], notes: list[str]) -> Figure:
+    """The legend goes below, or to the right if notes take that place."""
+    place: Any = {"loc": "outside right center"} if notes else {"loc": "outside lower center", "ncols": 4}
+    for text in figure.legend(handles, list(map(one_line, labels)), **place).get_texts():
+        text.set_parse_math(False)
+    return _with_notes(figure, notes)
+
+
+def _panel(axes: Axes, table: ResultTable, lines: Lines) -> None:
+    levels = list(dict.fromkeys(level for points in lines.values() for level in points))
+    places: dict[Level, float] = {level: level for level in levels if not isinstance(level, str)}
+    if are_words := len(places) < len(levels):
+        places = {level: place for place, level in enumerate(levels)}
+    elif 0 < _LOG_SPAN * (least := min(filter(None, places.values()), default=0)) <= max(places.values()):
+        axes.set_xscale("symlog", linthresh=least) if 0 in places else axes.set_xscale("log")
+    for points, colour, dashes, marker in zip(lines.values(), cycle(_COLOURS), cycle(_DASHES), cycle("os^Dv<>")):
+        shown = sorted((places[level], place) for level, place in points.items() if place in table.draws)
+        entries = [table.draws[place] for _, place in shown]
+        y = np.array([entry.mean for entry in entries])
+        halves = np.array([(interval(0, entry.draws) or (0, np.nan))[1] for entry in entries])
+        bars = np.minimum(halves, [y, 1 - y])  # every metric lies between 0 and 1
+        style: Any = {"color": colour, "linestyle": dashes, "marker": marker, "markersize": 3.5, "capsize": 2}
+        axes.errorbar([x for x, _ in shown], y, bars, **style)
+    if len(levels) <= 8 or are_words:
+        names = [one_line(level) if isinstance(level, str) else f"{level:g}" for level in levels]
         axes.set_xticks(list(places.values()), names, parse_math=False)
         axes.minorticks_off()
+
+
+def draw_certificates(table: ResultTable) -> Figure:
+    """For each column, its bound on each task in the first repeat, beside the risks that were measured."""
+    experiment, labels = table.experiment, [column.label for column in table.ours.columns if column.errors]
+    if not labels:
+        raise UserError(f"{table.name} has no finished result")
+    figure, grid = _panels(list(map(experiment.marked, labels)), 0.5 + 0.17 * len(table.rows))
+    styles = (BLUE, "o", "full"), (BLUE, "s", "none"), (RED, "^", "full"), (RED, "D", "none")
+    handles: dict[str, Any] = {}
+    domain = table.bound.partition("_")[0]
+    for axes, label in zip(grid, labels, strict=True):
+        for place, row in enumerate(table.rows):
+            for record in experiment.entries.get((label, row), [])[:1]:
+                if bound := guarantee(record, table.bound):
+                    handles[f"Bound on the {domain}"] = axes.barh(place, bound.value, 0.7, color="lightgrey")
+                for (name, risk), (colour, marker, fill) in zip(measured(record).items(), styles, strict=True):
+                    if risk is not None:
+                        [handles[name]] = axes.plot(risk, place, marker, color=colour, fillstyle=fill, markersize=4.5)
+        axes.set_yticks(range(len(table.rows)), list(map(one_line, table.rows)), parse_math=False)
+        axes.set(xlim=(0, 1), ylim=(len(table.rows) - 0.5, -0.5))
+    figure.suptitle(f"{one_line(table.name)}: bounds beside the measured risks", fontsize=8.5, parse_math=False)
+    return _with_legend(figure, list(handles.values()), list(handles), table.bound_notes)

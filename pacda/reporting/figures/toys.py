@@ -15,6 +15,7 @@ from pacda.core.words import one_line
 from pacda.estimators.learners import DALC, PBDA
 from pacda.optim.losses import ConvexRisk, Disagreement, GibbsRisk, JointError, Loss, loss_values
 from pacda.reporting.figures import BLUE, DASH_DOTS, GREEN, GREY, ORANGE, PINK, RED, WIDTH
+from pacda.reporting.table import three_places
 from pacda.selection.validation import make_folds
 from pacda.tasks.task import Labelled
 from pacda.tasks.toys import (
@@ -147,7 +148,7 @@ def draw_moons() -> Figure:
             _scatter_classes(axes, source, "Source")
             _scatter_unlabelled(axes, target.X, "Target, unlabelled")
             _moons_boundary(axes, model)
-            axes.set_title(f"{learner.__name__} at {degrees}°: target error {1 - model.score(*target):.2f}")
+            axes.set_title(f"{learner.__name__} at {degrees}°: target error {three_places(1 - model.score(*target))}")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, markerscale=2)
     return figure
 
