@@ -5,7 +5,10 @@ keep_scores: false
 task:
   name: amazon5k
 algorithms:
+  - PBGD3
   - SVM
+  - DASVM
+  - CODA
   - PBDA
   - DALC
   - AutoAdapt
