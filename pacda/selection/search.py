@@ -27,7 +27,7 @@ from pacda.core.rows import canonical_if_sparse, matched_to, row_range, with_nam
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Grid, Rows, Seed
 from pacda.core.words import describe_params
-from pacda.selection import RULES, Rule, rule_named
+from pacda.selection import ORACLE, RULES, Rule, rule_named
 from pacda.selection.fitting import configured, fit_one, grid_cells, make_blocks
 from pacda.selection.scorers import imported_scorer
 from pacda.selection.validation import MEASURES, WORST_RISK, Fold, Search, Splits, Step, Validation, make_folds
@@ -102,6 +102,8 @@ class SearchPlan:
 
 
 def _rule(select: str) -> Rule:
+    if select == ORACLE:
+        raise UserError("an oracle needs the labels that are scored on, so `select: oracle` is only for a config")
     if (rule := rule_named(str(select))) is None:
         raise UserError(unknown("select", select, RULES))
     return rule

@@ -42,7 +42,7 @@ def test_an_oracle_has_the_best_cells_error_and_no_worker_gets_its_labels(pacda,
     assert {len(unit.inputs.problem.y) for unit in units} == {40}
     assert not any(unit.compute().risk.any() for unit in units if hasattr(unit, "step"))
     X, y, X_target, _ = shifted()
-    with pytest.raises(ValueError, match="unknown select 'oracle'"):
+    with pytest.raises(ValueError, match="only for a config"):
         ReverseSearchCV(DALC(), {"B": [1, 2]}, select="oracle").fit(X, y, X_target)
 
 
