@@ -138,7 +138,7 @@ class AutoAdapt(LogitClassifier):
     cautious: bool = True
     random_state: Seed = 0
 
-    is_all_prior = keeps_float32 = True
+    is_all_prior = is_one_vote = keeps_float32 = True
     free_params = ("random_state",)
 
     def check_params(self) -> None:

@@ -5,6 +5,7 @@ LEARNERS = {
     "PBGD3": "pacda.estimators.learners",
     "PBDA": "pacda.estimators.learners",
     "DALC": "pacda.estimators.learners",
+    "SpectralDALC": "pacda.estimators.spectral",
     "SVM": "pacda.estimators.svm",
     "DASVM": "pacda.estimators.svm",
     "CODA": "pacda.estimators.coda",

@@ -45,8 +45,8 @@ _ESTIMATED = (
 )
 _NO_SHIFT = "β_∞ = 1 with η = 0 would mean that the domains are the same, so the bounds that assume it are a best case."
 _ALL_PRIOR = (
-    "The model is a weighted vote, whose Gibbs classifier draws a class from the vote's probabilities. The whole of it "
-    "depends on its training rows, so it counts as the prior: the KL is 0, and only other rows can be used."
+    "The whole model depends on its training rows, so it counts as the prior: the KL is 0, and only other rows can be "
+    "used. Its Gibbs classifier draws a class from the model's probabilities."
 )
 _NEGLECTED = (
     "lambda_rho is the term that Theorem 7 leaves to assume. Theorem 8 needs a β_∞ of least_beta if η = 0, or an η of "

@@ -57,8 +57,8 @@ class Voters:
 
     @property
     def majority_predicts(self) -> bool:
-        """Whether the voters' majority is what `predict` gives. A learner's vote on one class of many is not."""
-        return len(self.learner.classes_) == 2 or self.is_all_prior
+        """Whether the voters' majority is what `predict` gives. With a vote for each class of many, it is not."""
+        return len(self.learner.classes_) == 2 or getattr(self.learner, "is_one_vote", False)
 
     def features(self, X: Rows) -> Rows:
         """The rows as the learner computes with them, and as its ledger has them."""
