@@ -11,7 +11,7 @@ from pacda.estimators.base import PACBayesClassifier
 from pacda.estimators.registry import LEARNERS
 
 CHAPTERS = {
-    "Your own data": "fit Model save load",
+    "Your own data": "fit wrap update Model save load",
     "Evidence": "score check Check audit Audit certify",
     "Learners": " ".join(LEARNERS),
     "Tuning": "ReverseSearchCV BoundSearch",

@@ -56,8 +56,11 @@ class Baseline:
         logistic, error = tuned_logistic(problem, features, seed)
         return cls(logistic.member, columns, error)
 
+    def logits(self, X: Matrix) -> np.ndarray:
+        return self.model.logits(only_columns(X, self.columns))
+
     def predict(self, X: Matrix) -> np.ndarray:
-        return self.model.logits(only_columns(X, self.columns)).argmax(axis=1)
+        return self.logits(X).argmax(axis=1)
 
 
 def tuned_logistic(problem: Problem, features: DomainFeatures, seed: int) -> tuple[CrossFitted, float | None]:

@@ -12,7 +12,7 @@ from pacda import __version__
 from pacda.cli.bound import bound
 from pacda.cli.data import data
 from pacda.cli.evidence import audit, certify, check, score
-from pacda.cli.fit import fit
+from pacda.cli.fit import fit, update, wrap
 from pacda.cli.plot import plot
 from pacda.cli.predict import predict
 from pacda.cli.run import restore, run
@@ -21,7 +21,7 @@ from pacda.core.errors import UserError
 
 _SECTIONS = {
     "Experiments": [run, table, report, plot, restore, data],
-    "Your own data": [fit, predict],
+    "Your own data": [fit, wrap, predict, update],
     "Evidence": [score, check, audit, certify, bound],
 }
 

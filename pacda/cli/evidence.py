@@ -12,7 +12,6 @@ from pacda.cli import options
 from pacda.core.preloading import preload
 
 label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
-delta = click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that a bound may fail.")
 fresh = click.option("--fresh", is_flag=True, help="Your word that these rows are new, independent draws.")
 logger = logging.getLogger(__name__)
 
@@ -29,6 +28,7 @@ def _beta(context: click.Context, option: click.Parameter, value: str | None) ->
 @click.argument("file", type=options.FILE)
 @label
 @options.positive
+@options.threshold
 @options.text_or_json
 @options.decimal
 def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
@@ -39,7 +39,7 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
 
     model = load_model(model_path)
     found, classes = score(model, file, **given), model.classes.names
-    about = None if (number := model.positive_class(given["positive"])) is None else classes[number]
+    about = None if (number := model.with_rule(given["positive"]).positive_class()) is None else classes[number]
     if style == "json":
         click.echo(json.dumps({**found._asdict(), "classes": classes, "positive": about}))
     else:
@@ -50,7 +50,7 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
 @options.model_file
 @click.argument("source", type=options.FILE)
 @click.argument("target", type=options.FILE, required=False)
-@click.argument("more", metavar="", type=options.FILE, nargs=-1)  # an option of click's takes one value
+@options.more_sheets
 @label
 @click.option(
     "--target-labels",
@@ -58,7 +58,7 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
     multiple=True,
     help="A sheet of `audit` that you filled in for TARGET, or with --fresh new labelled rows. May be repeated.",
 )
-@delta
+@options.delta
 @click.option("--beta", metavar="FLOAT|estimate", callback=_beta, help="Assume this β_∞, for bounds without labels.")
 @click.option("--eta", type=float, help="Assume this η, with --beta.  [default: 0]")
 @click.option("--lambda-rho", type=float, help="Assume this λ_ρ, for Theorem 7.")
@@ -84,59 +84,76 @@ def certify(
 
 @click.command(cls=options.OnModel)
 @options.model_file
-@click.argument("file", type=options.FILE)
-@click.option("-o", "--output", type=options.FILE, help="An HTML page to write, with the distributions side by side.")
+@click.argument("files", metavar="FILE...", type=options.FILE, nargs=-1, required=True)
+@click.option("-o", "--output", type=options.FILE, help="An HTML page to write, with charts.")
 @click.option(
     "--fail-on",
     type=click.Choice(["doubtful", "unsafe"], case_sensitive=False),
-    help="Exit with status 1 on this verdict or a worse one.",
+    help="Exit with status 1 on this verdict or a worse one, in a batch that has not updated the model.",
 )
+@options.positive
+@options.threshold
 @options.text_or_json
 @options.decimal
 def check(
-    model_path: Path, file: Path, output: Path | None, fail_on: str | None, style: str, decimal: str | None
+    model_path: Path, files: tuple[Path, ...], output: Path | None, fail_on: str | None, style: str, **given: Any
 ) -> None:
-    """Estimate the model's error on the unlabelled FILE, and say what has shifted."""
+    """Estimate the model's error on each unlabelled FILE, and say what has shifted."""
     preload("pacda.model.evidence")
     from pacda.io.files import check_output
     from pacda.model.evidence import check
     from pacda.reporting.check_page import write_page
 
     if output:
-        check_output(output, [model_path, file])
-    found = check(model_path, file, decimal=decimal)
+        check_output(output, [model_path, *files])
+    found = check(model_path, files if files[1:] else files[0], **given)
+    checks = found if files[1:] else [found]
     if output:
-        write_page(found, output, f"{model_path.name} on {file.name}")
+        write_page(found, output, f"{model_path.name} on {f'{len(files)} batches' if files[1:] else files[0].name}")
         logger.info("Wrote %s", output)
-    click.echo(json.dumps(found.as_dict(), indent=1) if style == "json" else str(found))
-    if fail_on and found.verdict in (fail_on, "unsafe"):
+    plain = [each.as_dict() for each in checks]
+    click.echo(json.dumps(plain if files[1:] else plain[0], indent=1) if style == "json" else str(found))
+    if fail_on and any(each.verdict in (fail_on, "unsafe") and not each.audited for each in checks):
         raise click.exceptions.Exit(1)
 
 
 @click.command(cls=options.OnModel)
 @options.model_file
 @click.argument("target", type=options.FILE)
-@click.argument("more", metavar="", type=options.FILE, nargs=-1)  # an option of click's takes one value
+@options.more_sheets
 @click.option("--rows", metavar="N", type=click.IntRange(min=1), help="Draw a sheet of this many rows to label.")
-@click.option("-o", "--output", type=options.FILE, help="The sheet to write, as CSV.")
+@click.option("-o", "--output", type=options.FILE, help="The sheet or the decisions to write, as CSV.")
+@click.option(
+    "--metric",
+    type=click.Choice(["error", "precision", "recall", "cost"], case_sensitive=False),
+    default="error",
+    show_default=True,
+    help="What the draw should be best for.",
+)
 @click.option("--compare", is_flag=True, help="Draw where the model and the source-only model disagree.")
 @options.seed
 @click.option("--labels", metavar="SHEET...", type=options.FILE, multiple=True, help="Every sheet that you filled in.")
-@delta
+@click.option("--by", metavar="COLUMN", help="Also give the metrics for each value of this column.")
+@click.option(
+    "--max-error", metavar="E", type=float, help="Pick the rows that need no review, with at most this error."
+)
+@options.positive
+@options.threshold
+@options.delta
 @fresh
 @options.text_or_json
 @options.decimal
 def audit(
     model_path: Path, target: Path, labels: tuple[Path, ...], more: tuple[Path, ...], style: str, **given: Any
 ) -> None:
-    """Prove the model's error on TARGET with a few labels, and no assumption about the shift.
+    """Prove the model's error, precision, recall and cost on TARGET with a few labels.
 
-    First draw a sheet with --rows and -o. Fill in its empty column, and give it back with --labels. With both options,
-    the new sheet continues those that you have. Without a guarantee, the exit status is 1.
+    It assumes nothing about the shift. First draw a sheet with --rows and -o. Fill in its empty column, and give it
+    back with --labels. With both options, the new sheet continues those. Without a guarantee, the exit status is 1.
     """
     preload("pacda.model.evidence")
     from pacda.core.words import one_line
-    from pacda.evidence.audit import Audit
+    from pacda.evidence.audit_report import Audit
     from pacda.io.files import check_output
     from pacda.model.evidence import audit, load_model
 
@@ -149,12 +166,15 @@ def audit(
     found = audit(model := load_model(model_path), target, labels=[*labels, *more], **given)
     if isinstance(found, Audit):
         click.echo(json.dumps(found.as_dict(), indent=1) if style == "json" else found)
+        if given["output"] and found.decisions is not None:
+            logger.info("Wrote the decisions to %s", given["output"])
         if not found.guarantee:
             raise click.exceptions.Exit(1)
     elif style == "json":
         click.echo(json.dumps({"n": len(found), "label": found.attrs["label"], "outlook": found.attrs["cases"]}))
     else:
-        command = shlex.join(map(str, [model_path, target, "--labels", *labels, *more, given["output"]]))
+        rule = [f"--{name}={given[name]}" for name in ("positive", "threshold") if given[name] is not None]
+        command = shlex.join(map(str, [model_path, target, "--labels", *labels, *more, given["output"], *rule]))
         lines = [
             f"Wrote {len(found):,} rows to {given['output']}.",
             f"Fill in {found.attrs['label']!r} on every row, with one of: {', '.join(model.classes.names)}.",

@@ -24,7 +24,31 @@ text_or_json = click.option(
 )
 model_file = click.argument("model_path", metavar="MODEL", type=FILE)
 positive = click.option("--positive", metavar="CLASS", help="The class that scores are about.  [default: as at `fit`]")
+threshold = click.option(
+    "--threshold", metavar="P", type=click.FloatRange(0, 1), help="Decide for the positive class from this probability."
+)
+delta = click.option("--delta", type=float, default=0.05, show_default=True, help="The chance that a bound may fail.")
+more_sheets = click.argument("more", metavar="", type=FILE, nargs=-1)  # an option of click's takes only one value
 seed = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
+
+
+def _costs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, float] | None:
+    try:
+        costs = {name: float(number) for name, _, number in (entry.rpartition("=") for entry in given) if name}
+    except ValueError:
+        costs = {}
+    if len(costs) < len(given):
+        raise click.BadParameter("expected a class and a number, as in yes=5, and each class once")
+    return costs or None
+
+
+cost = click.option(
+    "--cost",
+    metavar="CLASS=COST",
+    multiple=True,
+    callback=_costs,
+    help="What it costs to misclassify a row of this class. May be repeated.  [default: 1]",
+)
 
 
 class OnModel(click.Command):

@@ -22,9 +22,8 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
 @click.option("-o", "--output", type=options.FILE, help="The CSV file to write.  [default: standard output]")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this column of FILE. May be repeated.")
 @click.option("--probabilities", is_flag=True, help="Add each class's probability.")
-@click.option(
-    "--threshold", metavar="P", type=click.FloatRange(0, 1), help="Predict the positive class from this probability up."
-)
+@options.threshold
+@click.option("--min-confidence", metavar="P", type=float, help="Mark rows below this for review, as `audit` did.")
 @click.option(
     "--explain",
     metavar="N",

@@ -15,8 +15,8 @@ from pacda.core.rows import as_frame, canonical_if_sparse
 from pacda.core.stored import stored
 from pacda.core.types import Matrix, Rows
 
-SOURCE, TARGET, LABELLED_TARGET, PRIOR = "source", "target", "labelled target", "prior"
-"""The roles of a sample. `PRIOR` is for the rows on which a prior that the user gave was fitted."""
+SOURCE, TARGET, LABELLED_TARGET, PRIOR, BATCH = "source", "target", "labelled target", "prior", "batch"
+"""The roles of a sample. `PRIOR` has the rows behind a prior that the user gave, and `BATCH` those of updates."""
 _CHUNK_ENTRIES = 2**17
 
 

@@ -141,3 +141,10 @@ def concatenated(frames: Sequence[Frame]) -> Matrix:
         if any(kind != found[0] for kind in found)
     ]
     return nw.concat([frame.with_columns(casts) for frame in frames]).to_native()
+
+
+def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
+    """One block's columns after another's. The result is sparse if any block is."""
+    if any(map(sparse.issparse, blocks)):
+        return canonical(sparse.hstack([sparse.csr_array(block) for block in blocks]))
+    return np.hstack(blocks)

@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 FileColumns = list[tuple[Table, int]]
 """One column, as its table and position in the source, in the target, and in any other sources."""
 _IDENTIFIER = re.compile(r"(.* )?(id|idx|index|key|uuid|no|nr|number)\.?|row|#|unnamed: \d+")
+_CONSTANT = "the same in every row"
 _MOST_NAMED = 10  # columns or values in one message
 
 _MOST_DISTINCT = 0.9  # a column is an identifier if more of its cells than this differ,
@@ -41,7 +42,9 @@ _FEWEST_CODES = 50  # fewer whole numbers, such as years or degrees, are more li
 _MEMBERS = re.compile(r"customer|client|user|member|account|patient|subject|person|household|device|session")
 
 
-def fit_encoder(samples: Samples, shown: np.ndarray | None = None, free_text: FreeText = WORDS_ALONE) -> Encoder:
+def fit_encoder(
+    samples: Samples, shown: np.ndarray | None = None, free_text: FreeText = WORDS_ALONE, may_be_empty: bool = False
+) -> Encoder:
     """An encoder fitted on the sources' and the target's features, or on the rows marked `shown`. It reads no label."""
     problem, schema = samples.problem, samples.schema
     ends = np.cumsum(list(map(len, problem.parts)))
@@ -62,7 +65,7 @@ def fit_encoder(samples: Samples, shown: np.ndarray | None = None, free_text: Fr
     matches = list(map(schema.match, others))
     features: list[Feature] = []
     warnings: list[str] = []
-    left_out: dict[str, list[str]] = {}
+    left_out: dict[str, list[int]] = {}
     for own in (own for own in (samples.weight, samples.group) if own is not None):
         source.check_name(own)
     distinct = cache(lambda: _without_copies(source))
@@ -84,10 +87,10 @@ def fit_encoder(samples: Samples, shown: np.ndarray | None = None, free_text: Fr
         elif own in samples.texts:
             raise UserError(f"the text column {source.names[own]!r} cannot be used: it is {found}")
         else:
-            left_out.setdefault(found, []).append(source.names[own])
+            left_out.setdefault(found, []).append(own)
 
-    notices = [f"Left out {_listed(list(map(repr, names)))}: {why}." for why, names in left_out.items()]
-    if not features:
+    notices = [f"Left out {_listed([repr(source.names[at]) for at in each])}: {why}." for why, each in left_out.items()]
+    if not features and not may_be_empty:
         raise UserError(" ".join(["no column is left to learn from.", *notices]))
     for notice in notices:
         logger.info("%s", notice)
@@ -98,7 +101,7 @@ def fit_encoder(samples: Samples, shown: np.ndarray | None = None, free_text: Fr
             "%d more columns have extreme values, or seem to be in another unit", len(warnings) - _MOST_NAMED
         )
     # In an order that names and positions do not affect, because the solver's rounding depends on it.
-    return Encoder(schema, sorted(features, key=lambda feature: feature.order))
+    return Encoder(schema, sorted(features, key=lambda feature: feature.order), constants=left_out.get(_CONSTANT, []))
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -125,7 +128,7 @@ def _guess_features(
         if kind is Number and _are_whole(parts[0]) and _is_identifier(name, distinct().numbers(position)):
             return "row numbers or identifiers"
         if np.isnan(values := np.concatenate(parts)).all() or (values == values[0]).all():
-            return "the same in every row"
+            return _CONSTANT
         number = kind.fit(position, parts, extreme := extremes(parts))
         warnings += _warnings(columns, parts, number, extreme)
         return [number]
@@ -142,7 +145,7 @@ def _categories(columns: FileColumns) -> Sequence[Feature] | str:
     values = [value for table, at in columns for value in table.categories(at)]
     if not (category := Category.fit(columns[0][1], values)).levels:
         return "without any value that two rows share"
-    return [category] if len(set(values)) > 1 else "the same in every row"
+    return [category] if len(set(values)) > 1 else _CONSTANT
 
 
 def _warnings(columns: FileColumns, parts: Sequence[np.ndarray], number: Number, extreme: np.ndarray) -> list[str]:

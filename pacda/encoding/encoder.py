@@ -1,26 +1,29 @@
 """From a user's tables to features."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from pacda.core.errors import UserError
 from pacda.core.problem import FeatureInfo, Problem
-from pacda.core.rows import canonical
+from pacda.core.rows import side_by_side
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.encoding.embedding import Embedding
 from pacda.encoding.features import Category, SparseScaling
 from pacda.encoding.numbers import Date, Duration, Number
 from pacda.encoding.text import CHARACTERS, Text
+from pacda.io.cells import to_number
 from pacda.io.matching import Schema
 from pacda.io.table import Table
 
 Feature = Number | Category | Text | Date | Embedding
+CODE_LENGTH = 24
 
 
-@stored("Encoder", "schema features matrix")
+@stored("Encoder", "schema features matrix constants")
 @dataclass(frozen=True)
 class Encoder:
     """The fitted preprocessing: `features` for a table's columns, or `matrix` for a sparse format."""
@@ -28,21 +31,37 @@ class Encoder:
     schema: Schema
     features: list[Feature]
     matrix: SparseScaling | None = None
+    constants: Sequence[int] = ()
+    """The columns that were left out for being the same in every row. In later batches they may come to vary."""
 
     def encode(self, table: Table) -> Matrix:
         if self.matrix:
             return self.matrix.encode(table)
         if table.matrix is not None:
             raise UserError(f"{table.origin} is a sparse matrix, but the source was a table; give both in one format")
+        positions = self._positions_in(table, self.positions)
+        blocks = [feature.encode(table, positions[feature.position]) for feature in self.features]
+        return side_by_side(blocks or [np.empty((len(table), 0))])
+
+    def constant_codes(self, table: Table) -> np.ndarray:
+        """A sum of random codes, one for each value in the `constants`. Of a number, only the sign counts."""
+        codes, positions = np.zeros((len(table), CODE_LENGTH)), self._positions_in(table, self.constants)
+        for own in self.constants:
+            values, rows = np.unique(table.categories(positions[own]), return_inverse=True)
+            tokens = (
+                value if (number := to_number(value)) is None else np.sign(number) + 0 for value in values.tolist()
+            )
+            digests = (hashlib.sha256(f"{own} {token}".encode(errors="replace")).digest() for token in tokens)
+            codes += np.array([[byte % 2 - 0.5 for byte in digest[:CODE_LENGTH]] for digest in digests])[rows]
+        return codes * np.sqrt(2 / CODE_LENGTH)
+
+    def _positions_in(self, table: Table, needed: Sequence[int]) -> dict[int, int]:
         positions = self.schema.match(table)
-        if missing := [self.schema.names[own] for own in self.positions if own not in positions]:
+        if missing := [self.schema.names[own] for own in needed if own not in positions]:
             raise UserError(
                 f"{table.origin} lacks columns that the model needs: {', '.join(missing[:10])}; add them, with a header"
             )
-        blocks = [feature.encode(table, positions[feature.position]) for feature in self.features]
-        if any(map(sparse.issparse, blocks)):
-            return canonical(sparse.hstack([sparse.csr_array(block) for block in blocks]))
-        return np.hstack(blocks)
+        return positions
 
     def encoded(self, problem: Problem) -> Problem:
         """A problem of features, from one whose parts are tables."""

@@ -148,8 +148,11 @@ class SpectralDALC(Classifier):
         factors, batches = list(map(prior.factor, labels)), []
         for setting, y, factor in zip(settings, labels, factors, strict=True):
             source, target = np.split((coordinates - prior.centre) @ factor, [len(y)])
-            target = target if len(target) else None
-            batches.append(self._dalc().fit_batch([setting], source, y[None], target, sample_weight=sample_weight))
+            batches.append(
+                self._dalc().fit_batch(
+                    [setting], source, y[None], target if len(target) else None, sample_weight=sample_weight
+                )
+            )
         return SpectralBatch(template, subspace, prior.centre, factors, batches)
 
     def whitened(self, X: Rows) -> np.ndarray:
@@ -183,7 +186,7 @@ class SpectralDALC(Classifier):
             X = _weighted(X, idf := 1 + np.log((1 + counts.sum()) / (1 + counts @ (X != 0))))
         if X.shape[1] <= self.n_components:
             return Subspace(columns, idf, None), dense(X)
-        basis, coordinates = _principal_directions(X, self.n_components, self.random_state)
+        basis, coordinates = principal_directions(X, self.n_components, self.random_state)
         return Subspace(columns, idf, basis), coordinates
 
 
@@ -217,7 +220,7 @@ def _weighted(X: Matrix, idf: np.ndarray | None) -> Matrix:
     return X if idf is None else normalize(canonical(canonical(X != 0) * idf))
 
 
-def _principal_directions(X: Matrix, n_components: int, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
+def principal_directions(X: Matrix, n_components: int, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
     """An orthonormal basis, and the rows' coordinates in it, by subspace iteration (Halko et al., 2011).
 
     It starts from random mixtures of the rows, so the order of the columns does not matter.

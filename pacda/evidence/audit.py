@@ -2,34 +2,28 @@
 
 import logging
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from tabulate import tabulate
 
-from pacda.bounds.calculator import confidence, paragraph, rounded_up
 from pacda.core.errors import UserError
 from pacda.core.ledger import TARGET
-from pacda.core.words import one_line
-from pacda.evidence.draws import UNKNOWN, Draws, Estimate, Gain, Interval
+from pacda.evidence.audit_report import Audit, Segment, outlook_of_error, outlook_of_gain
+from pacda.evidence.decisions import DecisionRule
+from pacda.evidence.draws import UNKNOWN, Draws
 from pacda.evidence.grounds import Ledger, ground, learned_rows
 from pacda.evidence.predictions import Predictions
+from pacda.evidence.review import review
+from pacda.evidence.strata import LabelledStrata
 from pacda.io import sheets as sheet_files
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema, digest, fingerprint
 from pacda.io.sheets import COMPARE, RANDOM, ROW, Sheet, Stamp, stamps_of
 from pacda.io.table import Table
 
-_VERDICTS = {
-    "helped": "Adapting helped",
-    "harmed": "Adapting harmed",
-    "undecided": "These labels do not show whether adapting helped",
-}
-_ERRORS = (0, 0.05, 0.1, 0.2, 0.3)
-_WINS = (0.5, 0.6, 0.65, 0.7, 0.8)
 logger = logging.getLogger(__name__)
 _CONDITIONS = (
     "the labels are right, and were not used to fit or to choose this model",
@@ -41,105 +35,11 @@ _ALL_SEEN = (
     "the model adapted to the drawn rows, and may do better on them than on others. For that, audit a batch that it "
     "has not seen, with --fresh, or fit AutoAdapt with --holdout"
 )
-_UNEVEN = "Sheets of different sizes give looser bounds. Those that are drawn with both --rows and --labels do not."
-_MOST_DRAWS = 9999
-
-
-@dataclass(frozen=True)
-class Audit:
-    """What `pacda.audit` finds. Print it for the plain-words version. A figure that the sheets cannot give is None.
-
-    Attributes
-    ----------
-    n, n_blank : int
-        The distinct random rows or, without any, those from `compare`; and the drawn rows that have no label.
-    n_rows : int
-        The rows of the file that the figures are about.
-    error, upper_bound : float
-        The error on the random rows, and the bound on the file's.
-    new_rows_bound : float
-        On the error on new rows of the file's domain. It needs rows that the model never saw.
-    shares : dict
-        For each class, the `value` and the `interval` of its share of the file.
-    gain : Gain
-        The source-only model's error minus the model's: its `value`, `interval` and `verdict`.
-    guarantee, refusal, assumes, notes
-        Without a guarantee, `refusal` has the reason and the remedy.
-    """
-
-    delta: float
-    n: int
-    n_rows: int
-    guarantee: bool
-    n_blank: int = 0
-    error: float | None = None
-    upper_bound: float | None = None
-    new_rows_bound: float | None = None
-    shares: dict[str, Estimate] = field(default_factory=dict)
-    gain: Gain | None = None
-    refusal: str | None = None
-    assumes: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    def as_dict(self) -> dict[str, object]:
-        """The audit as plain JSON values."""
-        shares = {name: share._asdict() for name, share in self.shares.items()}
-        return vars(self) | {"shares": shares, "gain": self.gain and self.gain._asdict()}
-
-    def __str__(self) -> str:
-        lines = []
-        if self.upper_bound is not None:
-            found = f"It is {self.error:.3f} on the {self.n:,} that were drawn."
-            lines.append(("Error", f"At most {rounded_up(self.upper_bound, 3)} on the {self.n_rows:,} rows. {found}"))
-        if self.new_rows_bound is not None:
-            lines.append(("New rows", f"At most {rounded_up(self.new_rows_bound, 3)} on new rows of the same domain."))
-        for k, (name, share) in enumerate(self.shares.items()):
-            lines.append(("" if k else "Classes", f"{one_line(name)}: {share.value:.3f} ({_between(share.interval)})"))
-        if self.gain:
-            lines.append(("Gain", _describe_gain(self.gain)))
-        parts = ["\n".join(paragraph(text, f"{title:10}") for title, text in lines)] if lines else []
-        if self.guarantee:
-            promise = f"Each statement holds with {confidence(self.delta)}, however the domains differ, if:"
-            parts.append("\n".join([promise, *(paragraph(text, "- ") for text in self.assumes)]))
-        return "\n\n".join([*parts, *map(paragraph, self.notes)])
-
-
-def _between(interval: Interval) -> str:
-    return f"{np.floor(interval[0] * 1e3 + 1e-9) / 1e3:.3f} to {rounded_up(interval[1], 3)}"
-
-
-def _describe_gain(gain: Gain) -> str:
-    if not gain.n_disagreements:
-        return "None: the model and the source-only model agree on every row."
-    return (
-        f"{_VERDICTS[gain.verdict]}. The source-only model's error minus this one's is {gain.value:.3f} "
-        f"({_between(gain.interval)}). They disagree on {gain.n_disagreements:,} rows; of the {gain.n:,} that were "
-        f"drawn, this one is right on {gain.wins:,}."
-    )
-
-
-def outlook_of_error(draws: Draws, delta: float) -> tuple[list[dict[str, object]], str]:
-    """The bounds that these draws would give at several error rates, and the same in words."""
-    n = int(draws.rows.sum())
-    cases = [(count, draws.upper(marked, delta)) for count, marked in _cases(draws, _ERRORS)]
-    headers = [f"If it is wrong on this many of {n:,}", f"its error is at most ({confidence(delta)})"]
-    table = tabulate([(count, rounded_up(bound, 3)) for count, bound in cases], headers, disable_numparse=True)
-    return [{"errors": count, "upper_bound": bound} for count, bound in cases], table
-
-
-def outlook_of_gain(draws: Draws, N: int, delta: float, two: bool) -> tuple[list[dict[str, object]], str]:
-    """The same for draws among the disagreements, if one of the two models is right on each."""
-    gains = [draws.gain(wins, ~wins, wins & ~wins, N, delta, two) for _, wins in _cases(draws, _WINS)]
-    headers = [f"If it is right on this many of {gains[0].n:,}", f"the gain is ({confidence(delta)})", "Verdict"]
-    table = tabulate([(g.wins, _between(g.interval), g.verdict) for g in gains], headers, disable_numparse=True)
-    opening = f"The model and the source-only model disagree on {gains[0].n_disagreements:,} of the {N:,} rows."
-    return [{"wins": g.wins, "interval": g.interval, "verdict": g.verdict} for g in gains], f"{opening}\n\n{table}"
-
-
-def _cases(draws: Draws, shares: Sequence[float]) -> list[tuple[int, np.ndarray]]:
-    """For each share, that many of the drawn rows, and marks for them."""
-    ranks = np.cumsum(draws.rows)
-    return [(count, ranks <= count) for count in sorted({round(share * int(ranks[-1])) for share in shares})]
+_UNEVEN = "Sheets of different sizes or metrics give looser bounds. To continue a sheet, give --rows with its --labels."
+_MOST_DRAWS, _MOST_SEGMENTS = 9999, 1000
+_FOR_RECALL = 0.3
+"""The least share of a draw for recall that goes to the predicted positives. It was set on the bank data."""
+METRICS = "error", "precision", "recall", "cost"
 
 
 @dataclass(frozen=True)
@@ -153,6 +53,9 @@ class AuditedFile:
     ledger: Ledger
     fitted_on: bytes
     """Tells the classifier from one that was fitted on other rows or labels."""
+    rule: DecisionRule
+    hidden: Sequence[int] = ()
+    """The source's columns that hold a wrapped classifier's predictions, which would sway whoever labels a sheet."""
 
     @cached_property
     def learned(self) -> np.ndarray:
@@ -164,10 +67,31 @@ class AuditedFile:
         parts = self.learned, self.predictions.predicted, self.predictions.source_only
         return digest([self.fitted_on, *(part.astype("<u8").tobytes() for part in parts if part is not None)])
 
+    @cached_property
+    def pool(self) -> np.ndarray:
+        """Marks the rows that an audit is about."""
+        return self.learned if self.learned.all() else ~self.learned
+
     def draws(self, kind: str, stamps: Sequence[Stamp]) -> Draws:
-        pool = self.learned if self.learned.all() else ~self.learned
-        pool = pool if kind == RANDOM else pool & (self.predictions.predicted != self.predictions.source_only)
-        return Draws(pool, *sheet_files.draws_of(stamps, kind, pool))
+        predicted = self.predictions.predicted
+        pool = self.pool & (predicted != self.predictions.source_only) if kind == COMPARE else self.pool
+        return Draws(pool, *sheet_files.draws_of(stamps, kind, pool, predicted))
+
+    def kind_for(self, metric: str) -> str:
+        """The kind of draw that suits a metric. Its two strata lie above and below the positive class's threshold."""
+        if metric == "error":
+            return RANDOM
+        if (positive := self.rule.positive) is None:
+            raise UserError(f"--metric {metric} is about one class; name it with --positive")
+        share = float(np.mean(self.predictions.predicted[self.pool] == positive))
+        if metric == "precision" and not share:
+            raise UserError(f"no row is predicted as {self.classes.names[positive]!r}, so there is no precision")
+        if metric == "cost":  # Neyman's allocation, if both strata have about as many errors
+            costs = self.rule.costs_of(len(self.classes.names))
+            above, below = np.delete(costs, positive).max() * math.sqrt(share), costs[positive] * math.sqrt(1 - share)
+            share = above / (above + below)
+        share = {"precision": 1, "recall": max(share, _FOR_RECALL), "cost": share}[metric]
+        return sheet_files.stratified_kind(metric, positive, share)
 
     def mismatch(self, sheets: Sequence[Sheet]) -> str | None:
         """Why a sheet does not belong to this model and file, if one does not."""
@@ -177,14 +101,16 @@ class AuditedFile:
             if any(stamp.model != self.model_fingerprint for stamp in sheet.stamps):
                 return (
                     f"{sheet.cells.origin} was drawn for another model, and this one may have been fitted or chosen "
-                    "with its labels. Draw a new sheet"
+                    "with its labels. Give the --threshold that it was drawn with, if any, or draw a new sheet"
                 )
         return None
 
     def sheet(self, kind: str, n: int, seed: int, earlier: Sequence[Sheet], delta: float) -> pd.DataFrame:
         """A sheet of about n rows, which continues any `earlier` ones."""
         if kind == COMPARE and self.predictions.source_only is None:
-            raise UserError("this older model keeps no source-only model to compare with; fit it again")
+            raise UserError(
+                "there is no source-only model to compare with: this one is wrapped, or from an older pacda"
+            )
         before = self.draws(kind, stamps := stamps_of(earlier))
         if not (size := min(n, int(before.pool.sum()))):
             raise UserError("the model and the source-only model agree on every row, so the gain is exactly 0")
@@ -199,29 +125,88 @@ class AuditedFile:
         draws = self.draws(kind, [*stamps, stamp])
         if not len(rows := np.flatnonzero(draws.rows & ~before.rows)):
             raise UserError("the sheets have every row that this draw picks; ask for more --rows, if any are left")
-        columns = sheet_files.sheet_columns(self.table, rows, self.schema, stamp._replace(n_rows=len(rows)))
+        columns = sheet_files.sheet_columns(
+            self.table, rows, self.schema, stamp._replace(n_rows=len(rows)), self.hidden
+        )
         sheet = pd.DataFrame(columns, dtype=object).astype({ROW: int})
         if kind == RANDOM:
             cases, text = outlook_of_error(draws, delta)
+        elif kind == COMPARE:
+            cases, text = outlook_of_gain(draws, int(self.pool.sum()), delta, len(self.classes.names) == 2)
         else:
-            N = int(self.draws(RANDOM, []).pool.sum())
-            cases, text = outlook_of_gain(draws, N, delta, len(self.classes.names) == 2)
+            cases, text = [], "This draw is stratified, so only `pacda audit` and `pacda update` take the sheet."
         sheet.attrs = {"label": sheet_files.label_heading(self.schema), "cases": cases, "outlook": text}
         return sheet
 
     def labelled(self, sheets: Sequence[Sheet]) -> tuple[Predictions, Draws]:
         """The predictions with the sheets' labels and `UNKNOWN` for all others, and the random draws."""
-        return replace(self.predictions, labels=self._labels(sheets)[0]), self.draws(RANDOM, stamps_of(sheets))
+        return replace(self.predictions, labels=self.labels(sheets)[0]), self.draws(RANDOM, stamps_of(sheets))
 
-    def audit(self, sheets: Sequence[Sheet], delta: float, fresh: bool, positive: int | None = None) -> Audit:
-        """What the sheets prove. With a `positive` class, an error is one in telling that from the others."""
-        N = int(self.draws(RANDOM, []).pool.sum())
+    def audit(
+        self,
+        sheets: Sequence[Sheet],
+        delta: float,
+        fresh: bool = False,
+        *,
+        against_rest: int | None = None,
+        by: str | None = None,
+        max_error: float | None = None,
+    ) -> Audit:
+        """What the sheets prove. With `against_rest`, an error is one in telling that class from the others."""
+        N, stamps = int(self.pool.sum()), stamps_of(sheets)
         if reason := _ALL_LEARNED if self.learned.all() else self.mismatch(sheets):
             n = len(np.unique(np.concatenate([sheet.rows for sheet in sheets])))
-            return Audit(delta, n, N, guarantee=False, refusal=reason, notes=(f"No guarantee: {reason}.",))
-        random, compared = (self.draws(kind, stamps_of(sheets)) for kind in (RANDOM, COMPARE))
-        (labels, notes), drawn = self._labels(sheets), random.rows | compared.rows
-        blank, wrong = labels == UNKNOWN, replace(self.predictions, labels=labels).wrong(positive)
+            return _refused(Audit(delta, n, N, guarantee=False), reason)
+        random, compared = (self.draws(kind, stamps) for kind in (RANDOM, COMPARE))
+        labels, notes = self.labels(sheets)
+        strata, blank = self.strata(stamps, labels), labels == UNKNOWN
+        drawn, wrong = strata.drawn | compared.rows, replace(self.predictions, labels=labels).wrong(against_rest)
+        notes += self._notes(drawn, blank)
+        notes += [_UNEVEN] * (len(set(compared.sizes)) > 1 or (bool(strata.drawn.any()) and not strata.sizes))
+        n = next(int(rows.sum()) for rows in (random.rows, strata.drawn, compared.rows) if rows.any())
+        found = Audit(delta, n, N, True, int((drawn & blank).sum()), assumes=_CONDITIONS)
+
+        if self.predictions.source_only is not None and (random.sizes or compared.sizes):
+            marks = labels == self.predictions.predicted, labels == self.predictions.source_only, blank
+            gain = compared.and_those_of(random).gain(*marks, N, delta, len(self.classes.names) == 2)
+            found = replace(found, gain=gain)
+        if strata.drawn.any():
+            found = self._with_metrics(found, strata, by)
+            notes += _missed(found, labels[strata.drawn] == self.rule.positive)
+        else:
+            notes.append("Rows from --compare are no random sample, so they give no bound on the error.")
+        if random.sizes:
+            new_rows_bound, assumes, refusal = self._on_new_rows(random, wrong, delta, fresh)
+            notes += [f"There is no bound for new rows of this domain: {refusal}."] * bool(refusal)
+            found = replace(
+                found,
+                error=float(wrong[random.rows].mean()),
+                upper_bound=random.upper(wrong, delta),
+                new_rows_bound=new_rows_bound,
+                shares={name: random.share(labels, k, delta) for k, name in enumerate(self.classes.names)},
+                assumes=(*_CONDITIONS, *(f"for new rows: {text}" for text in assumes)),
+            )
+        found = replace(found, notes=tuple(notes))
+        return found if max_error is None else self._with_decisions(found, random, wrong, blank, max_error)
+
+    def strata(self, stamps: Sequence[Stamp], labels: np.ndarray) -> LabelledStrata:
+        """All draws but those of `compare`, as one. Unless they have one kind and one size, no size counts as fixed."""
+        kinds, positive = {stamp.kind for stamp in stamps} - {COMPARE}, self.rule.positive
+        for about in {sheet_files.stratification(kind)[0] for kind in kinds - {RANDOM}} - {positive}:
+            if len(names := self.classes.names) > 2:
+                raise UserError(
+                    f"a sheet was drawn for the class {names[about % len(names)]!r}; name it with --positive"
+                )
+        draws, predicted = [self.draws(kind, stamps) for kind in kinds], self.predictions.predicted
+        sizes = draws[0].sizes if len(draws) == 1 and len(set(draws[0].sizes)) == 1 else ()
+        is_uniform = positive is None or (kinds == {RANDOM} and bool(sizes))
+        strata = np.where(self.pool, 0 if is_uniform else predicted == positive, -1)
+        drawn = np.any([each.rows for each in draws] or [np.zeros_like(self.pool)], axis=0)
+        return LabelledStrata(strata, drawn, sizes, predicted, labels, self.rule.costs_of(len(self.classes.names)))
+
+    def _notes(self, drawn: np.ndarray, blank: np.ndarray) -> list[str]:
+        """On the rows that count against the model, or not at all."""
+        notes = []
         if n_added := int((~drawn & ~blank).sum()):
             notes.append(f"{n_added:,} rows of the sheets were not drawn, and are not used.")
         if n_blank := int((drawn & blank).sum()):
@@ -231,27 +216,44 @@ class AuditedFile:
             )
         if self.learned.any():
             notes.append(f"The figures leave out the {self.learned.sum():,} rows that the model learned from.")
-        notes += [_UNEVEN] * any(len(set(each.sizes)) > 1 for each in (random, compared))
+        return notes
 
-        found = Audit(delta, int((random if random.sizes else compared).rows.sum()), N, True, n_blank)
-        if self.predictions.source_only is not None:
-            marks = labels == self.predictions.predicted, labels == self.predictions.source_only, blank
-            gain = compared.and_those_of(random).gain(*marks, N, delta, len(self.classes.names) == 2)
-            found = replace(found, gain=gain)
+    def _with_metrics(self, found: Audit, strata: LabelledStrata, by: str | None) -> Audit:
+        positive, segments = self.rule.positive, {}
+        for name, rows in self._segments(by) if by is not None else ():
+            n_rows, n_drawn = int((rows & self.pool).sum()), int((rows & strata.drawn).sum())
+            segments[name] = Segment(n_rows, n_drawn, strata.within(rows).metrics(positive, found.delta))
+        about = None if positive is None else self.classes.names[positive]
+        return replace(found, positive=about, metrics=strata.metrics(positive, found.delta), segments=segments)
+
+    def _segments(self, column: str) -> Iterator[tuple[str, np.ndarray]]:
+        """Each value of a column in its first spelling, with marks for its rows."""
+        if (at := self.table.find(column)) == self.schema.label_in(self.table):
+            raise UserError(f"--by takes a column that is known without labels, and {column!r} holds the labels")
+        codes, values = pd.factorize(np.array(self.table.categories(at), object))
+        if len(values) > _MOST_SEGMENTS:
+            raise UserError(f"{column!r} has {len(values):,} values, too many for --by; cut it into a few ranges")
+        texts = self.table.texts(at)
+        for code, value in enumerate(values):
+            yield texts[int(np.argmax(codes == code))].strip() if value else "(missing)", codes == code
+
+    def _with_decisions(
+        self, found: Audit, random: Draws, wrong: np.ndarray, blank: np.ndarray, max_error: float
+    ) -> Audit:
         if not random.sizes:
-            notes.append("Rows from --compare are no random sample, so they give no bound on the error.")
-            return replace(found, assumes=_CONDITIONS, notes=tuple(notes))
-
-        new_rows_bound, assumes, refusal = self._on_new_rows(random, wrong, delta, fresh)
-        return replace(
-            found,
-            error=float(wrong[random.rows].mean()),
-            upper_bound=random.upper(wrong, delta),
-            new_rows_bound=new_rows_bound,
-            shares={name: random.share(labels, k, delta) for k, name in enumerate(self.classes.names)},
-            assumes=(*_CONDITIONS, *(f"for new rows: {text}" for text in assumes)),
-            notes=(*notes, *[f"There is no bound for new rows of this domain: {refusal}."] * bool(refusal)),
-        )
+            raise UserError("--max-error needs a uniform sheet; draw one without --metric and --compare")
+        confidence = np.asarray(self.predictions.confidence)
+        accepted, lowest, needed = review(random, confidence, wrong, blank, max_error, found.delta)
+        predictions = self.classes.values[self.predictions.predicted]
+        decisions = pd.DataFrame({"prediction": predictions, "confidence": confidence, "review": ~accepted})
+        found = replace(found, max_error=max_error, accepted_share=float(accepted.mean()), decisions=decisions)
+        if needed is None:
+            return replace(found, min_confidence=lowest)
+        remedy = f"If more labels were like these, it would take about {needed:,} in all: give --rows with --labels"
+        if needed == found.n_rows:
+            remedy = "These labels suggest that too few rows are that safe, so it would take a label on every row"
+        reason = f"no row can be accepted at an error of {max_error:g}. {remedy}"
+        return _refused(replace(found, labels_needed=needed), reason)
 
     def _on_new_rows(
         self, random: Draws, wrong: np.ndarray, delta: float, fresh: bool
@@ -266,7 +268,7 @@ class AuditedFile:
             return None, (), "none of the drawn rows counts for it. Label more"
         return bound, (_FOR_NEW_ROWS, *found.assumes), None
 
-    def _labels(self, sheets: Sequence[Sheet]) -> tuple[np.ndarray, list[str]]:
+    def labels(self, sheets: Sequence[Sheet]) -> tuple[np.ndarray, list[str]]:
         """Each row's class number or `UNKNOWN`, and notes on the labels that could not be used."""
         labels, notes = np.full(len(self.table), UNKNOWN), []
         for table, rows in sheet_files.filled_rows(sheets, self.table, self.schema):
@@ -279,3 +281,17 @@ class AuditedFile:
                 )
             labels[rows[~unknown]] = codes[~unknown]
         return labels, notes
+
+
+def _refused(found: Audit, reason: str) -> Audit:
+    return replace(found, guarantee=False, refusal=reason, notes=(f"No guarantee: {reason}.", *found.notes))
+
+
+def _missed(found: Audit, is_positive: np.ndarray) -> list[str]:
+    """A low error can hide that a rare class is never found."""
+    if "recall" not in found.metrics or found.metrics["recall"].value != 0 or not is_positive.any():
+        return []
+    return [
+        f"The model found none of the {is_positive.sum():,} drawn rows of {found.positive!r}. If those matter, lower "
+        "--threshold or state a --cost, and draw a new sheet."
+    ]

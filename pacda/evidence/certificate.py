@@ -234,7 +234,8 @@ class Certifier:
 
     def on_sheets(self, file: AuditedFile, sheets: Sequence[Sheet]) -> None:
         """Adds the bounds on the target file itself, from its audit."""
-        audit = file.audit(sheets, self._exact_delta, self.fresh, self.positive if self.against_rest else None)
+        about = self.positive if self.against_rest else None
+        audit = file.audit(sheets, self._exact_delta, self.fresh, against_rest=about)
         if audit.upper_bound is None:
             self.refuse_labels(audit.refusal or "the sheets hold no random rows")
             return

@@ -7,9 +7,12 @@ import numpy as np
 from scipy.special import bdtr
 
 from pacda.core.words import one_line
+from pacda.evidence.decisions import DecisionRule
+from pacda.evidence.reference import Reference
 from pacda.evidence.summaries import FEWEST_ROWS, Bar, Tokens, Values
 
 OK, DOUBTFUL, UNSAFE = "ok", "doubtful", "unsafe"
+KEEP, LABEL, FIT_AGAIN = "keep", "label", "fit again"
 CAVEAT = "The estimate is no guarantee: without labels, it cannot see a change in how the same rows are labelled."
 # These were set on the tasks of examples/check_study.py.
 _RISE, _LARGE_RISE = 0.05, 0.2
@@ -31,8 +34,8 @@ class ColumnShift(NamedTuple):
     shift: float
     """From 0 to 1: how far its distribution is from the source's."""
     finding: str
-    reliance: float
-    """Its share of what moves the model's scores."""
+    reliance: float | None
+    """Its share of what moves the model's scores, unless the model is wrapped."""
     broken: bool
     bars: list[Bar]
 
@@ -43,13 +46,16 @@ class Check(NamedTuple):
     Attributes
     ----------
     verdict : {"ok", "doubtful", "unsafe"}
-    estimated_error : float
-        An estimate, which cannot see a change in how the same rows are labelled.
+    estimated_error, estimated_precision, estimated_recall, estimated_cost : float or None
+        Estimates, which cannot see a change in how the same rows are labelled. Two are about the `positive` class.
     source_error : float or None
-        A logistic regression's cross-validated error on the source, unless the source was too small for that.
+        A logistic regression's cross-validated error on the source, or a wrapped classifier's on its reference.
     reasons, notes : list of str
         Why harm is expected, and what has changed without any.
-    advice : str
+    advice, action : str
+        What to do next, in a sentence and as "keep", "label" or "fit again".
+    file, audited
+        The batch's name, and its line of the model's history if it has one.
     columns : list
         Most suspect first, each with its `name`, `shift`, `finding`, `reliance`, and whether it may be `broken`.
     class_shares : list
@@ -59,7 +65,7 @@ class Check(NamedTuple):
     """
 
     verdict: str
-    estimated_error: float
+    estimated_error: float | None
     source_error: float | None
     reasons: list[str]
     advice: str
@@ -68,17 +74,38 @@ class Check(NamedTuple):
     n: int
     n_sampled: int
     notes: list[str]
+    positive: str | None = None
+    estimated_precision: float | None = None
+    estimated_recall: float | None = None
+    estimated_cost: float | None = None
+    is_wrapped: bool = False
+    action: str = KEEP
+    file: str | None = None
+    audited: Any = None
+    """A `BatchRecord`."""
 
     def as_dict(self) -> dict[str, object]:
         columns = [{key: value for key, value in each._asdict().items() if key != "bars"} for each in self.columns]
         shares = [each._asdict() for each in self.class_shares]
-        return self._asdict() | {"columns": columns, "class_shares": shares, "caveat": CAVEAT}
+        audited = {"audited": self.audited and self.audited.as_dict()}
+        return self._asdict() | {"columns": columns, "class_shares": shares, "caveat": CAVEAT} | audited
 
     def estimate(self) -> str:
-        known = (
-            "" if self.source_error is None else f"; a logistic regression has {self.source_error:.2f} on the source"
-        )
-        return f"an error of about {self.estimated_error:.2f}{known}"
+        if self.estimated_error is None:
+            return "none"
+        text = f"an error of about {self.estimated_error:.2f}"
+        if self.source_error is None:
+            return text
+        who, where = ("it", "its reference") if self.is_wrapped else ("a logistic regression", "the source")
+        return f"{text}; {who} has {self.source_error:.2f} on {where}"
+
+    def other_estimates(self) -> str:
+        rates = {"precision": self.estimated_precision, "recall": self.estimated_recall}
+        known = " and ".join(f"a {name} of {value:.2f}" for name, value in rates.items() if value is not None)
+        parts = [f"for {self.positive}, {known}"] * bool(known)
+        if self.estimated_cost != self.estimated_error:
+            parts.append(f"a cost of {self.estimated_cost:.3g} a row")
+        return "; ".join(parts)
 
     def verdict_lines(self) -> list[tuple[str, str]]:
         notes = (("" if k else "Note", note) for k, note in enumerate(self.notes))
@@ -87,14 +114,15 @@ class Check(NamedTuple):
     def __str__(self) -> str:
         moved = [each for each in self.columns if each.shift >= _NOTABLE / 2 or each.broken]
         listed = [
-            f"{each.name}: {each.finding} (shift {each.shift:.2f}, reliance {each.reliance:.0%})"
+            f"{each.name}: {each.finding} (shift {each.shift:.2f}"
+            + (")" if each.reliance is None else f", reliance {each.reliance:.0%})")
             for each in moved[:_MOST_LISTED]
         ] + [f"and {len(moved) - _MOST_LISTED:,} more"] * (len(moved) > _MOST_LISTED)
         shares = (f"{each.label} {each.batch:.0%} ({each.source:.0%} on the source)" for each in self.class_shares)
         lines = [
             ("Rows", f"{self.n:,}" + f", judged by {self.n_sampled:,} random ones" * (self.n_sampled < self.n)),
             ("Estimate", self.estimate()),
-            ("", CAVEAT),
+            *(("", text) for text in (self.other_estimates(), CAVEAT) if text and self.estimated_error is not None),
             ("Predicts", ", ".join(shares)),
             *(("" if k else "Shifted", text) for k, text in enumerate(listed or ["no column, to speak of"])),
             *self.verdict_lines(),
@@ -108,71 +136,110 @@ class Check(NamedTuple):
 class Expected(NamedTuple):
     """What a batch is compared with."""
 
+    reference: Reference
     columns: list[str]
     classes: list[str]
-    source: list[Any]
-    target: list[Any]
-    """A `NumberSummary` or a `TokenSummary` for each column."""
-    reliance: np.ndarray
-    predicted: np.ndarray
-    """How many of some source rows the model gives to each class."""
+    rule: DecisionRule
     source_error: float | None
     is_adapted: bool
     """Whether the model learned from the target's unlabelled rows."""
     had_target_labels: bool
 
 
-def judge(
-    expected: Expected, predicted: np.ndarray, own: np.ndarray, second: np.ndarray, values: list[Values], n_rows: int
-) -> Check:
-    """Judge a sample of a batch. `own` are the model's probabilities, and `second` the check model's."""
-    own_doubt, second_doubt = (1 - each[np.arange(len(predicted)), predicted] for each in (own, second))
-    doubts = second_doubt + _OWN_WEIGHT * (own_doubt - second_doubt)
-    counts = expected.predicted, np.bincount(predicted, minlength=len(expected.predicted))
+class BatchSample(NamedTuple):
+    """A random sample of a batch of `n_rows`."""
+
+    predicted: np.ndarray
+    decided: np.ndarray
+    """The classifier's own predictions, and the decisions after any costs or threshold."""
+    opinions: tuple[np.ndarray, np.ndarray] | None
+    """As from `Reference.opinions`."""
+    values: list[Values]
+    n_rows: int
+
+
+def judge(expected: Expected, batch: BatchSample) -> Check:
+    """Costs and thresholds accept more errors on purpose, so the verdict goes by the classifier's own predictions."""
+    reference, values, n_rows = expected.reference, batch.values, batch.n_rows
+    usual, n_classes = reference.predicted, len(expected.classes)
+    if expected.rule.overrides and reference.probabilities is not None:
+        usual = np.bincount(expected.rule.decide(reference.probabilities), minlength=n_classes)
+    counts = usual, np.bincount(batch.decided, minlength=n_classes)
     shares = list(map(Bar, expected.classes, *((each / each.sum()).tolist() for each in counts)))
-    found = Check(OK, float(doubts.mean()), expected.source_error, [], "", [], shares, n_rows, len(predicted), [])
+    found = Check(OK, None, expected.source_error, [], "", [], shares, n_rows, len(batch.decided), [])
+    found = _with_estimates(found._replace(is_wrapped=reference.reliance is None), expected, batch)
+    reliance = np.ones(len(values)) / len(values) if reference.reliance is None else reference.reliance
 
     differences, from_target = (
         [summary.compare(each) for summary, each in zip(summaries, values, strict=True)]
-        for summaries in (expected.source, expected.target)
+        for summaries in (reference.source, reference.target)
     )
     sizes = np.array([[(each.shift, each.fault) for each in side] for side in (differences, from_target)])
+    sizes = sizes.reshape(2, len(values), 2)  # a wrapped classifier may have no column
     # What is like neither domain came after the fit.
     (shifts, faults), (new_shifts, new_faults) = sizes[0].T, sizes.min(axis=0).T
 
-    on_words = expected.reliance * [isinstance(each, Tokens) and each.noun in ("words", "entries") for each in values]
-    if expected.is_adapted and on_words @ (faults - new_faults) > 0.5:
-        doubts = own_doubt + _OWN_WEIGHT * (second_doubt - own_doubt)
-        found.notes.append(
-            "The estimate knows only the source's words, and most here are those that the model learned from the "
-            "target. So the verdict counts the model's own confidence for more."
-        )
-    else:
-        doubts = doubts + _UNSEEN_HARM * on_words @ shifts
+    doubts = None
+    if batch.opinions:
+        own, second = (1 - each[np.arange(len(each)), batch.predicted] for each in batch.opinions)
+        on_words = reliance * [isinstance(each, Tokens) and each.noun in ("words", "entries") for each in values]
+        if reference.check_model and expected.is_adapted and on_words @ (faults - new_faults) > 0.5:
+            doubts = own + _OWN_WEIGHT * (second - own)
+            found.notes.append(
+                "The estimate knows only the source's words, and most here are those that the model learned from the "
+                "target. So the verdict counts the model's own confidence for more."
+            )
+        else:
+            doubts = (
+                second + _OWN_WEIGHT * (own - second) + _UNSEEN_HARM * on_words @ shifts * bool(reference.check_model)
+            )
     harms = _harms(found, doubts, *counts)
 
     # A column of little weight still does harm if its values are far enough off.
-    matters = bool(harms) | (expected.reliance > min(_IGNORED, 0.5 / len(values)))
-    suspicion = 2 * (new_shifts + new_faults) + faults + shifts * expected.reliance
+    matters = bool(harms) | (reliance > min(_IGNORED, 0.5 / max(len(values), 1)))
+    suspicion = 2 * (new_shifts + new_faults) + faults + shifts * reliance
     for k in np.argsort(-suspicion, kind="stable"):
         name, (shift, finding, _, bars) = expected.columns[k], differences[k]
         is_broken = bool(new_faults[k] and matters[k])
-        found.columns.append(ColumnShift(name, shift, finding, float(expected.reliance[k]), is_broken, bars))
+        share = None if found.is_wrapped else float(reliance[k])
+        found.columns.append(ColumnShift(name, shift, finding, share, is_broken, bars))
     broken = [each for each in found.columns if each.broken][:_MOST_REASONS]
     faults_found = (f"The column {each.name!r} may be broken: {each.finding}." for each in broken)
     reasons = dict.fromkeys(faults_found, UNSAFE if harms else DOUBTFUL) | harms
     if n_rows < FEWEST_ROWS:
         reasons[f"There are too few rows to judge by: the estimate needs {FEWEST_ROWS} or more."] = DOUBTFUL
-    elif expected.source_error is None:
+    elif doubts is None:
+        reasons["There is no estimate. For one, wrap a labelled reference with --probability."] = DOUBTFUL
+    elif expected.source_error is None and reference.check_model:
         reasons["The source had too few rows to cross-validate."] = DOUBTFUL
 
     verdict = UNSAFE if UNSAFE in reasons.values() else DOUBTFUL if reasons else OK
     notes = found.notes + (_harmless(found) if verdict == OK else [])
-    advice = _advice(verdict, bool(broken), expected.had_target_labels)
-    return found._replace(verdict=verdict, reasons=list(reasons), advice=advice, notes=notes)
+    advice = _advice(verdict, bool(broken), expected.had_target_labels, found.is_wrapped)
+    action = {OK: KEEP, DOUBTFUL: LABEL, UNSAFE: FIT_AGAIN}[verdict]
+    return found._replace(verdict=verdict, action=action, reasons=list(reasons), advice=advice, notes=notes)
 
 
-def _harms(found: Check, doubts: np.ndarray, usual: np.ndarray, counts: np.ndarray) -> dict[str, str]:
+def _with_estimates(found: Check, expected: Expected, batch: BatchSample) -> Check:
+    """From the expected confusion matrix, as in confidence-based performance estimation (CBPE)."""
+    positive = expected.rule.positive
+    found = found._replace(positive=None if positive is None else expected.classes[positive])
+    if not batch.opinions:
+        return found
+    own, second = batch.opinions
+    confusion = np.zeros((n_classes := len(expected.classes), n_classes))  # a row for each decision
+    np.add.at(confusion, batch.decided, (second + _OWN_WEIGHT * (own - second)) / len(own))
+    missed = confusion.sum(axis=0) - confusion.diagonal()
+    error, cost = (float(np.sum(missed * each)) for each in (1, expected.rule.costs_of(n_classes)))
+    found = found._replace(estimated_error=error, estimated_cost=cost)
+    if positive is None:
+        return found
+    totals = confusion[positive].sum(), confusion[:, positive].sum()
+    precision, recall = (float(confusion[positive, positive] / total) if total else None for total in totals)
+    return found._replace(estimated_precision=precision, estimated_recall=recall)
+
+
+def _harms(found: Check, doubts: np.ndarray | None, usual: np.ndarray, counts: np.ndarray) -> dict[str, str]:
     """Each harm to expect, with the verdict that it calls for: more errors in all, or a class that is lost.
 
     `doubts` is each prediction's chance of being wrong. The others count the predictions on the source and here.
@@ -180,10 +247,10 @@ def _harms(found: Check, doubts: np.ndarray, usual: np.ndarray, counts: np.ndarr
     harms: dict[str, str] = {}
     if found.n < FEWEST_ROWS:
         return harms
-    if (error := found.source_error) is not None:
+    if (error := found.source_error) is not None and doubts is not None:
         noise = np.sqrt(doubts.var() / len(doubts) + error * (1 - error) / usual.sum())
         if (rise := doubts.mean() - error) > max(_RISE, 2 * noise):
-            reason = f"The estimated error is {found.estimated_error - error:.2f} above the source's."
+            reason = f"The expected error is {rise:.2f} above the source's."
             harms[reason] = UNSAFE if rise > _LARGE_RISE else DOUBTFUL
     by_chance = bdtr(counts, counts + usual, counts.sum() / (counts.sum() + usual.sum()))
     shares = zip(found.class_shares, by_chance, strict=True)
@@ -198,7 +265,7 @@ def _harmless(found: Check) -> list[str]:
     notes, moved = [], max(found.class_shares, key=lambda each: each.batch - each.source)
     if moved.batch - moved.source > _NOTABLE:
         notes.append(f"{_predicts(moved)}.")
-    if (most := max(found.columns, key=lambda each: each.shift)).shift > _NOTABLE:
+    if found.columns and (most := max(found.columns, key=lambda each: each.shift)).shift > _NOTABLE:
         notes.append(f"The rows have shifted, in {most.name!r} above all, but no harm is expected of that.")
     return notes
 
@@ -207,7 +274,8 @@ def _predicts(share: Bar) -> str:
     return f"It predicts {share.label!r} for {share.batch:.1%} of the rows, against {share.source:.1%} on the source"
 
 
-def _advice(verdict: str, is_broken: bool, had_target_labels: bool) -> str:
+def _advice(verdict: str, is_broken: bool, had_target_labels: bool, is_wrapped: bool) -> str:
+    learn = "update" if is_wrapped else "fit --target-labels"
     if is_broken:
         return f"Mend any column that is broken. If the change is real, fit again for these rows, and {_AUDIT}."
     if had_target_labels and verdict != OK:
@@ -215,5 +283,5 @@ def _advice(verdict: str, is_broken: bool, had_target_labels: bool) -> str:
     return {
         OK: "Nothing speaks against using the predictions. `pacda audit` gives a guarantee on their error.",
         DOUBTFUL: f"Before relying on the predictions, {_AUDIT} to measure the error.",
-        UNSAFE: f"Do not rely on the predictions yet: {_AUDIT}, and give them to `pacda fit --target-labels`.",
+        UNSAFE: f"Do not rely on the predictions yet: {_AUDIT}, and give them to `pacda {learn}`.",
     }[verdict]

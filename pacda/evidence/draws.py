@@ -27,8 +27,16 @@ class Gain(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    value: float
+    value: float | None
+    """None if the labelled rows give no estimate."""
     interval: Interval
+
+    @classmethod
+    def within(cls, value: float | np.ndarray, low: float, high: float) -> "Estimate":
+        return cls(None if np.isnan(value) else float(np.clip(value, low, high)), (float(low), float(high)))
+
+    def complement(self) -> "Estimate":
+        return Estimate(None if self.value is None else 1 - self.value, (1 - self.interval[1], 1 - self.interval[0]))
 
 
 @dataclass(frozen=True)

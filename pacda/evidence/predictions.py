@@ -21,6 +21,8 @@ class Predictions:
     groups: np.ndarray | None = None
     scores: np.ndarray | None = None
     """A column for each class, which ranks the rows."""
+    confidence: np.ndarray | None = None
+    """The probability of each decision, or its lead over the other classes if the classifier gives none."""
     source_only: np.ndarray | None = None
     """The decisions of a model that does not adapt."""
     votes: np.ndarray | None = None

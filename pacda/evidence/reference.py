@@ -120,27 +120,42 @@ def _ranked(X: Matrix, numbers: np.ndarray, others: np.ndarray) -> Matrix:
     return sparse.hstack([ranks, X[:, others]], format="csr") if sparse.issparse(X) else np.c_[ranks, X[:, others]]
 
 
-@stored("Reference", "source target reliance predicted", witness="check_model")
+@stored("Reference", "source target reliance predicted probabilities calibration error", witness="check_model")
 @dataclass(frozen=True)
 class Reference:
-    check_model: CheckModel
+    check_model: CheckModel | None
+    """Without one, the estimate rests on the model's own probabilities, if it has a `calibration`."""
     source: list[Any]
     target: list[Any]
     """A `NumberSummary` or a `TokenSummary` for each of `column_names`."""
-    reliance: np.ndarray
-    """Each column's share of what moves the model's scores."""
+    reliance: np.ndarray | None
+    """Each column's share of what moves the model's scores. For a wrapped classifier it is not known."""
     predicted: np.ndarray
     """How many of some source rows the model gives to each class."""
+    probabilities: np.ndarray | None = None
+    """Those of some source rows, from which a decision rule's class shares follow."""
+    calibration: tuple[float, np.ndarray] | None = None
+    """The slope and the offsets that correct the model's log-probabilities."""
+    error: float | None = None
+    """A wrapped classifier's, on its reference."""
 
     def __post_init__(self) -> None:
-        if self.reliance.shape != (len(self.source),) or not ((self.reliance >= 0) & (self.reliance <= 1)).all():
+        shares = np.zeros(len(self.source)) if self.reliance is None else self.reliance
+        if shares.shape != (len(self.source),) or not ((shares >= 0) & (shares <= 1)).all():
             raise ValueError("the summaries do not match the columns")
-        if (
-            self.predicted.shape != self.check_model.offsets.shape
-            or (self.predicted < 0).any()
-            or not self.predicted.any()
-        ):
+        shape = self.check_model.offsets.shape if self.check_model else self.predicted.shape
+        if self.predicted.shape != shape or (self.predicted < 0).any() or not self.predicted.any():
             raise ValueError("the summaries do not match the classes")
+
+    def opinions(self, X: Matrix, probabilities: np.ndarray | None) -> tuple[np.ndarray, np.ndarray] | None:
+        """The model's own probabilities and the check model's. Where one is lacking, the other stands for both."""
+        if self.check_model:
+            second = self.check_model.probabilities(X)
+            return second if probabilities is None else probabilities, second
+        if probabilities is None or not self.calibration:
+            return None
+        slope, offsets = self.calibration
+        return (calibrated := softmax(slope * log_probabilities(probabilities) + offsets, axis=1)), calibrated
 
     @classmethod
     def of(
@@ -180,7 +195,19 @@ class Reference:
         ours, theirs = (list(map(summary, each)) for each in (column_values(encoder, tables), target))
         scores = leads(estimator.decision_function(probed := take(problem.X, order[:_MOST_PROBED])))
         predicted = np.bincount(scores.argmax(axis=1), minlength=len(problem.classes))
-        return cls(check_model, ours, theirs, _reliance(estimator, probed, scores, columns), predicted)
+        kept = some_probabilities(estimator.predict_proba(probed)) if hasattr(estimator, "predict_proba") else None
+        return cls(check_model, ours, theirs, _reliance(estimator, probed, scores, columns), predicted, kept)
+
+
+def some_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    """Those of a thousand rows or fewer, evenly spaced in the order of the last class's."""
+    return probabilities[np.argsort(probabilities[:, -1])][:: 1 + (len(probabilities) - 1) // 1000].astype(np.float32)
+
+
+def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    """Centred in each row. A probability of 0, as a forest or a rounded file gives, counts as a small one."""
+    logits = np.log(probabilities + 1e-4)
+    return logits - logits.mean(axis=1, keepdims=True)
 
 
 def _reliance(estimator: BaseEstimator, X: Matrix, scores: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -87,6 +87,8 @@ class Score(NamedTuple):
     source_only_error: float | None = None
     n_trained_on: int = 0
     """How many of the rows the model learned from, with their labels."""
+    cost: float | None = None
+    """The mean over the rows. An error costs 1 unless the model has a cost for the row's class."""
 
 
 def leads(scores: np.ndarray) -> np.ndarray:
@@ -97,7 +99,7 @@ def leads(scores: np.ndarray) -> np.ndarray:
     return scores - np.where(scores == first[:, None], second[:, None], first[:, None])
 
 
-def measure(predictions: "Predictions", positive: int | None) -> Score:
+def measure(predictions: "Predictions", positive: int | None, costs: np.ndarray | None = None) -> Score:
     """The labels may hold one class that the model lacks. Its rows count as errors."""
     from scipy.stats import binomtest  # too slow an import for `pacda table`
 
@@ -124,20 +126,19 @@ def measure(predictions: "Predictions", positive: int | None) -> Score:
         f1=mean_f1(y, predicted, classes).value if n_predicted.any() or n_true.any() else None,
         majority_error=float(1 - np.bincount(y).max() / len(y)),
         source_only_error=None if predictions.source_only is None else error_rate(y, predictions.source_only).value,
+        cost=float(np.mean((y != predicted) * (1 if costs is None else np.r_[costs, 1][y]))),
     )
 
 
 def describe_score(found: Score, classes: Sequence[str], positive: str | None) -> str:
     low, high = found.interval
-    source_only = "not kept in this older model; fit it again"
+    lines = {"Error": f"{found.error:.4f} on {found.n:,} rows (95% interval: {low:.4f} to {high:.4f})"}
     if found.source_only_error is not None:
-        source_only = f"{found.source_only_error:.4f} for a logistic regression that does not adapt"
-    lines = {
-        "Error": f"{found.error:.4f} on {found.n:,} rows (95% interval: {low:.4f} to {high:.4f})",
-        "  source only": source_only,
-        "  majority": f"{found.majority_error:.4f} for always guessing these rows' commonest class",
-        "Balanced error": f"{found.balanced_error:.4f}",
-    }
+        lines["  source only"] = f"{found.source_only_error:.4f} for a logistic regression that does not adapt"
+    lines["  majority"] = f"{found.majority_error:.4f} for always guessing these rows' commonest class"
+    if not np.isclose(found.cost or 0, found.error):
+        lines["Cost"] = f"{found.cost:.4f} a row"
+    lines["Balanced error"] = f"{found.balanced_error:.4f}"
     about = "mean over the classes" if positive is None else f"for {one_line(positive)}"
     for name, value in (("AUC", found.auc), ("Precision", found.precision), ("Recall", found.recall), ("F1", found.f1)):
         lines[name] = f"{'undefined' if value is None else f'{value:.4f}'} {about}"

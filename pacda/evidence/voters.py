@@ -31,6 +31,8 @@ class Voters:
     learner: Any
     steps: list[BaseEstimator] = field(default_factory=list)
     n_priors: int = 1
+    is_overruled: bool = False
+    """True if costs or a threshold make the decisions."""
 
     @classmethod
     def of(cls, model: BaseEstimator) -> "Voters":
@@ -58,7 +60,8 @@ class Voters:
     @property
     def majority_predicts(self) -> bool:
         """Whether the voters' majority is what `predict` gives. With a vote for each class of many, it is not."""
-        return len(self.learner.classes_) == 2 or getattr(self.learner, "is_one_vote", False)
+        is_one_vote = len(self.learner.classes_) == 2 or getattr(self.learner, "is_one_vote", False)
+        return is_one_vote and not self.is_overruled
 
     def features(self, X: Rows) -> Rows:
         """The rows as the learner computes with them, and as its ledger has them."""

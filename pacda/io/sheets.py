@@ -1,6 +1,8 @@
 """The sheet of rows to label that `pacda audit` writes, and reading it back."""
 
+import math
 import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,8 +17,9 @@ from pacda.io.table import Notation, Table, text_column
 ROW, STAMP = "row", "audit_sheet"
 RANDOM, COMPARE = "random", "compare"
 _KEPT = " (kept)"
+_STRATIFIED = re.compile(r"(?:precision|recall|cost)(\d{1,6})p(\d{1,3})", re.ASCII)
 _STAMP = re.compile(
-    r"(random|compare)-([1-9]\d{0,8})x([1-9]\d{0,3})-seed(\d{1,10})-(\d{1,9})rows-([\da-f]{8})-([\da-f]{8})", re.ASCII
+    r"([a-z\d]+)-([1-9]\d{0,8})x([1-9]\d{0,3})-seed(\d{1,10})-(\d{1,9})rows-([\da-f]{8})-([\da-f]{8})", re.ASCII
 )
 
 
@@ -24,6 +27,7 @@ class Stamp(NamedTuple):
     """How a sheet was drawn. It stands in every row, so that it survives sorting."""
 
     kind: str
+    """`RANDOM`, `COMPARE`, or a `stratified_kind`."""
     size: int
     n_draws: int
     """Each draw has `size` rows. A follow-up sheet counts the earlier draws too, but lists only the new rows."""
@@ -36,31 +40,61 @@ class Stamp(NamedTuple):
         return "{}-{}x{}-seed{}-{}rows-{}-{}".format(*self)
 
 
-def draws_of(stamps: Sequence[Stamp], kind: str, pool: np.ndarray) -> tuple[np.ndarray, list[int]]:
+def stratified_kind(metric: str, positive: int, share: float) -> str:
+    """The kind of a draw that takes this share of its rows from the predictions of class number `positive`."""
+    return f"{metric}{positive}p{round(100 * share)}"
+
+
+def stratification(kind: str) -> tuple[int, int]:
+    """The class number and the percentage in a stratified kind."""
+    positive, percent = _STRATIFIED.findall(kind)[0]
+    return int(positive), int(percent)
+
+
+def draws_of(
+    stamps: Sequence[Stamp], kind: str, pool: np.ndarray, predicted: np.ndarray | None = None
+) -> tuple[np.ndarray, list[int]]:
     """Marks the rows of `pool` that the stamps' draws of this kind picked, and gives each draw's size.
 
     The rows are drawn again, so one that was deleted from a sheet or added to it is known.
     """
-    draws = {
-        (int(each.file, 16), int(each.model, 16), int(kind == COMPARE), each.size, each.seed, k): each.size
+    rows, draws = np.zeros(len(pool), bool), single_draws(stamps, kind, pool, predicted)
+    for each in draws:
+        rows[each] = True
+    return rows, list(map(len, draws))
+
+
+def single_draws(
+    stamps: Sequence[Stamp], kind: str, pool: np.ndarray, predicted: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """The numbers of the rows in each of those draws."""
+    code, draws = {RANDOM: 0, COMPARE: 1}.get(kind, zlib.crc32(kind.encode())), []
+    sizes = {
+        (int(each.file, 16), int(each.model, 16), code, each.size, each.seed, k): each.size
         for each in stamps
         if each.kind == kind
         for k in range(each.n_draws)
     }
-    rows = np.zeros(len(pool), bool)
-    for key, size in draws.items():
+    for key, size in sizes.items():
         # NumPy promises never to change the numbers of RandomState, unlike those of its newer generators.
-        random = np.random.RandomState(np.random.SeedSequence(key).generate_state(4))
-        rows[random.permutation(np.flatnonzero(pool))[:size]] = True
-    return rows, list(draws.values())
+        order = np.random.RandomState(np.random.SeedSequence(key).generate_state(4)).permutation(np.flatnonzero(pool))
+        if kind not in (RANDOM, COMPARE):  # if a stratum is too small for its share, the other gives more
+            positive, percent = stratification(kind)
+            above, below = (order[(np.asarray(predicted)[order] == positive) == side] for side in (True, False))
+            n_above = math.ceil(size * percent / 100)
+            order = np.r_[above[:n_above], below, above[n_above:]]
+        draws.append(order[:size].copy())
+    return draws
 
 
-def sheet_columns(target: Table, rows: np.ndarray, schema: Schema, stamp: Stamp) -> dict[str, list[str]]:
-    """The rows' numbers and cells, an empty column for their labels, and the stamp."""
+def sheet_columns(
+    target: Table, rows: np.ndarray, schema: Schema, stamp: Stamp, hidden: Sequence[int] = ()
+) -> dict[str, list[str]]:
+    """The rows' numbers and cells, an empty column for their labels, and the stamp. `hidden` columns are left out."""
     owns, drawn = {at: own for own, at in schema.match(target).items()}, target.take(rows)
     columns = {ROW: [str(row + 1) for row in rows]}
     for position, name in enumerate(target.names):
-        if (own := owns.get(position)) != schema.label:
+        if (own := owns.get(position)) not in (schema.label, *hidden):
             texts = [re.sub(r"\r\n?", "\n", text) for text in drawn.texts(position)]
             columns[_heading(name if own is None else schema.names[own])] = texts
     return columns | {label_heading(schema): [""] * len(rows), STAMP: [str(stamp)] * len(rows)}
@@ -149,6 +183,11 @@ class Sheet:
                 f"{self.cells.origin} was drawn with --compare. It holds only rows on which two models disagree, so it "
                 "is no random sample of the target; give it to `pacda audit --labels`, or draw one without --compare"
             )
+        if any(stamp.kind != RANDOM for stamp in self.stamps):
+            raise UserError(
+                f"{self.cells.origin} was drawn with --metric. It is stratified by the predictions, so it is no random "
+                "sample of the target; give it to `pacda audit` or `pacda update`, or draw one without --metric"
+            )
 
     def as_sample(self) -> Table:
         """Its own cells, with each row once, for use without the file that it was drawn from."""
@@ -197,7 +236,8 @@ def _parse(text: str) -> Stamp | None:
     if not (match := _STAMP.fullmatch(text.strip().lower())):
         return None
     kind, size, n_draws, seed, n_rows, file, model = match.groups()
-    return Stamp(kind, int(size), int(n_draws), int(seed), int(n_rows), file, model)
+    is_known = kind in (RANDOM, COMPARE) or _STRATIFIED.fullmatch(kind)
+    return Stamp(kind, int(size), int(n_draws), int(seed), int(n_rows), file, model) if is_known else None
 
 
 def _unescaped_column(column: np.ndarray) -> np.ndarray:

@@ -122,6 +122,7 @@ def certify(
     checks.within(0, 1, lambda_rho=lambda_rho or 0)
 
     voters = Voters.of(model.estimator if isinstance(model, Model) else model)
+    voters = replace(voters, is_overruled=isinstance(model, Model) and model.rule.overrides)
     classes = (model.classes.values if isinstance(model, Model) else model.classes_).tolist()
     against_rest = str(positive) if positive is not None and len(classes) > 2 else None
     ledger = model.ledger if isinstance(model, Model) else voters.ledger
@@ -282,12 +283,12 @@ class _TableSamples:
         """Each part is a table, its labels, and the number of unlabelled rows that were left out of it."""
         found = []
         for table, labels, n_blank in parts:
-            X = self.model.transform(table)
+            X = self.model.inputs(table)
             if kept is not None:
                 kept.append(X)
             votes, kl = self.certifier.voters.votes(X, self.certifier.positive)
             weights = self._weights(table) if with_weights else None
-            part = self.model.predictions(table, X, source_only=bool(self.sheets))
+            part = self.model.predictions(table, X, *["source_only"] * bool(self.sheets))
             found.append(replace(part, labels=labels, weights=weights, votes=votes, kl=kl, n_blank=n_blank))
         n_unweighted = sum(len(part) for part in found if part.weights is None)
         if n_unweighted and any(part.weights is not None for part in found):

@@ -2,18 +2,24 @@
 
 import filecmp
 import logging
+import os
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pacda.bounds.checks import confidence
 from pacda.core.errors import UserError
-from pacda.estimators.checks import check_count
-from pacda.evidence.audit import Audit, AuditedFile
-from pacda.evidence.check import Check
+from pacda.core.rows import as_frame
+from pacda.estimators.checks import check_choice, check_count
+from pacda.evidence.audit import METRICS, AuditedFile
+from pacda.evidence.audit_report import Audit
+from pacda.evidence.check import KEEP, LABEL, Check
 from pacda.evidence.grounds import learned_rows
+from pacda.evidence.history import Checks, unordered_fingerprint
 from pacda.evidence.predictions import Predictions
 from pacda.evidence.score import Score, measure
 from pacda.evidence.summaries import column_values
@@ -21,9 +27,10 @@ from pacda.io.cells import as_csv, decimal_mark
 from pacda.io.files import check_output, replacing, set_aside
 from pacda.io.readers.parts import Reservoir
 from pacda.io.samples import announced, several
-from pacda.io.sheets import COMPARE, RANDOM, ROW, STAMP, Sheet
+from pacda.io.sheets import COMPARE, ROW, STAMP, Sheet
 from pacda.io.table import Table
 from pacda.model.model import Model
+from pacda.model.predicting import kept_names
 from pacda.model.reading import labelled_parts, read_parts, sheet_or_parts
 from pacda.model.storage import load
 
@@ -36,8 +43,8 @@ def load_model(model: object) -> Model:
     if isinstance(found, Model):
         return found
     if found is model:
-        raise UserError(f"this takes a model from pacda.fit, and not a bare {type(found).__name__}")
-    raise UserError(f"{model} is a bare {type(found).__name__}, with no way to read a file; use pacda.load in Python")
+        raise UserError(f"this takes a model from pacda.fit or pacda.wrap, and not a bare {type(found).__name__}")
+    raise UserError(f"{model} is a bare {type(found).__name__}, with no way to read a file; use pacda.wrap in Python")
 
 
 def score(
@@ -46,6 +53,7 @@ def score(
     *,
     label: str | None = None,
     positive: object = None,
+    threshold: float | None = None,
     decimal: str | None = None,
 ) -> Score:
     """Measure the model's error and other figures on labelled rows, as the command `pacda score` does.
@@ -53,12 +61,14 @@ def score(
     Parameters
     ----------
     model : Model or path
-        What `pacda.fit` made.
+        What `pacda.fit` or `pacda.wrap` made.
     data : path or DataFrame
     label : str, optional
         The labels' column, if it is not the source's.
     positive : class, optional
         The one that AUC, precision, recall and F1 are about.
+    threshold : float, optional
+        Decide for the positive class from this probability up.
     decimal : {"point", "comma"}, optional
 
     Examples
@@ -68,11 +78,11 @@ def score(
     >>> pacda.score(model, rows[1::2]).error < 0.05
     True
     """
-    model = load_model(model)
-    about, n_classes = model.positive_class(positive), len(model.classes.names)
+    model = load_model(model).with_rule(positive, threshold)
+    n_classes = len(model.classes.names)
     found, parts, first_new = sheet_or_parts(model, data, decimal_mark(decimal)), [], None
     for table, y, _ in labelled_parts(model, [found.as_sample()] if isinstance(found, Sheet) else found, label):
-        parts.append(replace(model.predictions(table, scores=True, source_only=True), labels=y))
+        parts.append(replace(model.predictions(table, None, "scores", "source_only"), labels=y))
         first_new = first_new or (table.where(int(y.argmax())) if y.max() == n_classes else None)
     predictions = Predictions.joined(parts)
     if first_new:
@@ -81,18 +91,27 @@ def score(
     if n_seen := int(learned_rows(model.ledger, predictions.hashes).sum()):
         message = "The model was trained on %s of these %s rows and their labels, so the figures flatter it."
         logger.warning(message, f"{n_seen:,}", f"{len(predictions):,}")
-    return measure(predictions, about)._replace(n_trained_on=n_seen)
+    return measure(predictions, model.positive_class(), model.costs)._replace(n_trained_on=n_seen)
 
 
-def check(model: Model | str | Path, data: object, *, decimal: str | None = None) -> Check:
+def check(
+    model: Model | str | Path,
+    data: object,
+    *,
+    positive: object = None,
+    threshold: float | None = None,
+    decimal: str | None = None,
+) -> Any:
     """Estimate the model's error on unlabelled rows, say what has shifted, and give a verdict, as `pacda check` does.
 
     Parameters
     ----------
     model : Model or path
-        What `pacda.fit` made.
-    data : path, DataFrame or matrix
-        The target, or any later batch. Labels in it are ignored.
+        What `pacda.fit` or `pacda.wrap` made.
+    data : path, DataFrame or matrix, or a list of paths or DataFrames
+        The target, or any later batches. Labels are ignored. It returns a `Check`, or for a list a list of them.
+    positive, threshold : optional
+        As for `score`.
     decimal : {"point", "comma"}, optional
         The decimal mark, for a file that leaves it in doubt.
 
@@ -103,15 +122,42 @@ def check(model: Model | str | Path, data: object, *, decimal: str | None = None
     >>> pacda.check(model, rows).verdict, pacda.check(model, rows[["size"]] * 1000).verdict
     ('ok', 'unsafe')
     """
-    if not (model := load_model(model)).reference:
+    if not (model := load_model(model).with_rule(positive, threshold)).reference:
         raise UserError("this model is from an older pacda, and has no summary of its source to check by; fit it again")
-    encoder, sample = model.encoder, Reservoir()
-    for part in read_parts(model, data, decimal_mark(decimal)):
-        if sample.add(part).n_rows > len(sample.table):
-            encoder.encode(part.take(np.arange(1)))  # which names any column that is lacking
-            list(column_values(encoder, [part], words=False))  # a cell that is no number may be outside the sample
-    X = encoder.encode(sample.table)
-    return model.checked(X, list(column_values(encoder, [sample.table])), sample.n_rows)
+    if isinstance(data, list | tuple) and data and all(map(_is_batch, data)):
+        checks = (_check(model, each, decimal_mark(decimal)) for each in data)
+        return Checks(
+            [each._replace(file=each.file or f"batch {k}") for k, each in enumerate(checks, 1)], model.history
+        )
+    return _check(model, data, decimal_mark(decimal))
+
+
+def _is_batch(item: object) -> bool:
+    """Whether an item of a list is a whole batch, and not one row."""
+    is_file = isinstance(item, Path) or (isinstance(item, str) and os.access(item, os.F_OK))
+    return is_file or as_frame(item) is not None
+
+
+def _check(model: Model, data: object, decimal: str | None) -> Check:
+    encoder, sample, fingerprint = model.encoder, Reservoir(), 0
+    for part in read_parts(model, data, decimal):
+        encoder.encode(part.take(np.arange(1)))  # which names any column that is lacking
+        if sample.add(part).n_rows > len(sample.table):  # a faulty cell may be outside the sample
+            list(column_values(encoder, [part], words=False))
+            if model.is_wrapped:
+                model.inputs(part)
+        if model.history:
+            fingerprint = unordered_fingerprint(model.hashes(part), fingerprint)
+    found = model.checked(model.inputs(sample.table), list(column_values(encoder, [sample.table])), sample.n_rows)
+    found = found._replace(
+        file=str(data) if isinstance(data, str | Path) else None, audited=model.record_of(fingerprint)
+    )
+    if found.audited and found.action == LABEL:
+        return found._replace(action=KEEP, advice="The model has learned from this batch's labels. Audit the next one.")
+    if not found.audited and found.action == KEEP and model.history and model.history[-1].was_a_surprise:
+        advice = "The last audit refuted its estimate, so label this batch too: `pacda audit --rows 100`."
+        return found._replace(action=LABEL, advice=advice)
+    return found
 
 
 def audit(
@@ -121,6 +167,11 @@ def audit(
     rows: int | None = None,
     labels: object = None,
     compare: bool = False,
+    metric: str = "error",
+    by: str | None = None,
+    max_error: float | None = None,
+    positive: object = None,
+    threshold: float | None = None,
     seed: int = 0,
     output: str | Path | None = None,
     delta: float = 0.05,
@@ -135,7 +186,7 @@ def audit(
     Parameters
     ----------
     model : Model or path
-        From `pacda.fit`.
+        What `pacda.fit` or `pacda.wrap` made.
     target : path or DataFrame
         The rows to make a statement about. Any labels in it are ignored.
     rows : int, optional
@@ -144,9 +195,17 @@ def audit(
         Every sheet that was filled in for this model and target.
     compare : bool, default=False
         Draw among the rows on which the model and the source-only model disagree.
+    metric : {"error", "precision", "recall", "cost"}, default="error"
+        What the draw should be best for. All but the first stratify it by the predictions.
+    by : str, optional
+        A column of the target. Each of its values gets metrics of its own.
+    max_error : float, optional
+        Pick the most confident rows whose error is guaranteed to be at most this. The others need review.
+    positive, threshold : optional
+        As for `score`. Give the same threshold when you draw a sheet and when you give it back.
     seed : int, default=0
     output : path, optional
-        Also write the sheet as CSV, in which no text runs as a spreadsheet's formula. A file there is first copied.
+        Also write the sheet or the decisions as CSV, in which no text runs as a formula. A file there is first copied.
     delta : float, default=0.05
         The chance that a statement may fail, however many sheets are added.
     fresh : bool, default=False
@@ -165,8 +224,15 @@ def audit(
     given, mark = several(labels), decimal_mark(decimal)
     if rows is None and not given:
         raise UserError("give --rows to draw a sheet, or --labels with the filled one")
-    if rows is None and output is not None:
-        raise UserError("only a new sheet is written to a file; add --rows, or leave out the output")
+    if rows is None and max_error is None and output is not None:
+        raise UserError(
+            "only a new sheet or decisions go to a file; add --rows or --max-error, or leave out the output"
+        )
+    check_choice("metric", metric, METRICS)
+    if rows is not None and (metric != "error") + compare + (max_error is not None) > 1:
+        raise UserError("a sheet is drawn for one of --metric, --compare and --max-error")
+    if max_error is not None and not (isinstance(max_error, Real) and 0 < max_error < 1):
+        raise UserError(f"max_error must lie between 0 and 1, not {max_error!r}")
     if rows is not None:
         check_count("rows", rows, least=1)
     check_count("seed", seed, least=0)
@@ -174,25 +240,49 @@ def audit(
     if output is not None:
         check_output(Path(output), [Path(each) for each in (model, target, *given) if isinstance(each, str | Path)])
 
-    table = announced((model := load_model(model)).table(target, mark))
-    parts = read_parts(model, table, None, announce=False)
-    file = audited_file(model, table, Predictions.joined([model.predictions(each, source_only=True) for each in parts]))
-    headings = replace(file.schema, names=[ROW, STAMP, *file.schema.names], has_header=True)
-    sheets = [Sheet.of(announced(headings.read(each, mark, "the sheet")), file.schema) for each in given]
+    model = load_model(model).with_rule(positive, threshold)
+    file = audited(model, announced(model.table(target, mark)), *["confidence"] * bool(max_error))
+    sheets = [Sheet.of(read_sheet(model, each, mark), file.schema) for each in given]
     if rows is None:
-        return file.audit(sheets, delta, fresh)
-    sheet = file.sheet(COMPARE if compare else RANDOM, rows, seed, sheets, delta)
+        found = file.audit(sheets, delta, fresh, by=by, max_error=max_error)
+        if output is not None and found.decisions is not None:
+            _write(_beside_their_rows(found.decisions, file), Path(output))
+        return found
+    sheet = file.sheet(COMPARE if compare else file.kind_for(metric), rows, seed, sheets, delta)
     if output is not None:
         _write(sheet, Path(output))
     return sheet
 
 
+def audited(model: Model, table: Table, *wanted: str) -> AuditedFile:
+    parts = read_parts(model, table, None, announce=False)
+    predictions = Predictions.joined([model.predictions(part, None, "source_only", *wanted) for part in parts])
+    return audited_file(model, table, predictions)
+
+
+def read_sheet(model: Model, data: object, decimal: str | None) -> Table:
+    """A sheet has a header even if the source has none."""
+    schema = model.encoder.schema
+    return announced(
+        replace(schema, names=[ROW, STAMP, *schema.names], has_header=True).read(data, decimal, "the sheet")
+    )
+
+
 def audited_file(model: Model, table: Table, predictions: Predictions) -> AuditedFile:
-    return AuditedFile(table, predictions, model.encoder.schema, model.classes, model.ledger, model.fitted_on)
+    known = model.encoder.schema, model.classes, model.ledger, model.fitted_on, model.rule, model.given_columns
+    return AuditedFile(table, predictions, *known)
+
+
+def _beside_their_rows(decisions: pd.DataFrame, file: AuditedFile) -> pd.DataFrame:
+    """With the file's own cells, as a reviewer needs them, and the classes as `predict` spells them."""
+    names = np.array(file.classes.names, object)[file.predictions.predicted]
+    own = decisions.assign(prediction=names, review=np.where(decisions.review, "true", "false"))
+    cells = pd.DataFrame(dict(enumerate(map(file.table.texts, range(len(file.table.names))))), dtype=object)
+    return pd.concat([cells.set_axis(kept_names(file.table.names, own), axis=1), own], axis=1)
 
 
 def _write(sheet: pd.DataFrame, path: Path) -> None:
-    """Writes a sheet. A different file at that path is first copied, since it may hold someone's labels."""
+    """Writes CSV. A different file at that path is first copied, since it may hold someone's labels."""
     with replacing(path) as temporary:
         temporary.write_text(as_csv([list(sheet), *sheet.to_numpy().tolist()]) + "\n", "utf-8")
         if path.is_file() and path.stat().st_size and not filecmp.cmp(path, temporary, shallow=False):

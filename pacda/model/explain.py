@@ -42,7 +42,7 @@ class _Occlusions:
 
     def __init__(self, model: Model, table: Table, predicted: np.ndarray, n_words: int) -> None:
         self.model, self.table, self.predicted, self.n_words = model, table, predicted, n_words
-        self.X = model.transform(table)
+        self.X = model.inputs(table)
         self.usual = self._scores(self.X)
         self.rival = np.where(np.eye(self.usual.shape[1], dtype=bool)[predicted], -np.inf, self.usual).argmax(axis=1)
 

@@ -15,6 +15,7 @@ from pacda.encoding.columns import with_groups
 from pacda.encoding.embedding import FreeText
 from pacda.estimators.checks import check_count
 from pacda.estimators.registry import LEARNERS, learner_name
+from pacda.evidence.decisions import class_costs
 from pacda.io.cells import decimal_mark
 from pacda.io.samples import read_samples, several
 from pacda.model.model import Model
@@ -43,6 +44,7 @@ def fit(
     weight: Column | None = None,
     group: Column | None = None,
     positive: object = None,
+    cost: Mapping[Any, float] | None = None,
     target_shares: Mapping[Any, float] | None = None,
     target_labels: object = None,
     algorithm: str | None = None,
@@ -77,6 +79,8 @@ def fit(
         them as one. By default it is a category whose values the target hardly shares, if there is one.
     positive : class, optional
         The one that `pacda predict` and `pacda score` report on.
+    cost : mapping, optional
+        What it costs to misclassify a row of each class, by default 1. Predictions then have the least expected cost.
     target_shares : mapping, optional
         The target's share of each class, or of all but one.
     target_labels : path or DataFrame, or a list of them, optional
@@ -104,7 +108,7 @@ def fit(
     if holdout is not None and not 0 < holdout < 1:
         raise UserError(f"holdout must lie between 0 and 1, not {holdout!r}")
     mark = decimal_mark(decimal)
-    if encoder is not None and not _names(text):
+    if encoder is not None and not column_list(text):
         raise UserError("--encoder is for columns of free text; name one with --text")
     check_count("seed", seed, least=0)
     choice = algorithm, params or {}, select, seed
@@ -121,13 +125,14 @@ def fit(
             sources = [source]
         if not sources:
             raise UserError("there is no source; give a labelled file or DataFrame")
-        roles = _names(drop), _names(categorical), _name(group), _name(weight)
-        samples = read_samples(sources, target, _name(label), _names(text), mark, several(target_labels), *roles)
+        roles = column_list(drop), column_list(categorical), _name(group), _name(weight)
+        samples = read_samples(sources, target, _name(label), column_list(text), mark, several(target_labels), *roles)
         samples = with_groups(samples)
         positive_class = None if positive is None else samples.classes.number(positive)
+        options = options._replace(positive=positive_class, costs=class_costs(cost, samples.classes))
         estimator = suited_to_data(choose_estimator(*choice, samples.classes.names), samples, options)
         model, report = fit_model(estimator, samples, options._replace(free_text=FreeText.of(encoder)))
-    model.positive, model.report_ = positive_class, str(report)
+    model.report_, model.figures_ = str(report), report.as_dict()
     model.notes_ = list(dict.fromkeys([*notes, *getattr(estimator, "notes_", []), f"Adapted: {report.adaptation()}."]))
     return model
 
@@ -138,7 +143,7 @@ def _name(column: Column | None) -> str | None:
     return None if column is None else str(column)
 
 
-def _names(columns: Column | Sequence[Column] | None) -> list[str]:
+def column_list(columns: Column | Sequence[Column] | None) -> list[str]:
     return [str(columns)] if isinstance(columns, Column) else list(map(str, () if columns is None else columns))
 
 

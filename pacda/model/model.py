@@ -1,22 +1,29 @@
 """A fitted estimator together with the preprocessing and the classes of the files it was fitted on."""
 
 import logging
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from pacda.auto.baseline import Baseline
+from pacda.auto.lifelong import Updated
 from pacda.core.errors import UserError
 from pacda.core.ledger import LABELLED_TARGET, TrainingSample, chance_of_equal_rows, row_hashes
+from pacda.core.rows import side_by_side
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.encoding.encoder import Encoder
-from pacda.evidence.check import Check, Expected, judge
+from pacda.evidence.check import BatchSample, Check, Expected, judge
+from pacda.evidence.decisions import DecisionRule
+from pacda.evidence.history import BatchRecord
 from pacda.evidence.predictions import Predictions
 from pacda.evidence.reference import Reference
 from pacda.evidence.score import leads
@@ -25,15 +32,19 @@ from pacda.io.labels import Classes
 from pacda.io.matching import cell_hashes, groups_in
 from pacda.io.readers.in_memory import as_table
 from pacda.io.sheets import Sheet, is_sheet
-from pacda.io.table import Table
+from pacda.io.table import Table, text_column
 
 logger = logging.getLogger(__name__)
 
 
-@stored("Model", "encoder classes estimator ledger weight group positive baseline notes_ reference feature_hashes")
+@stored(
+    "Model",
+    "encoder classes estimator ledger weight group positive baseline notes_ reference feature_hashes costs threshold "
+    "history recent",
+)
 @dataclass(eq=False, repr=False)
 class Model(ClassifierMixin, BaseEstimator):
-    """What `pacda.fit` makes. Its methods take a file's path, a DataFrame or a matrix, with the source's columns.
+    """What `fit`, `wrap` and `update` make. Its methods take a path, DataFrame or matrix with the source's columns.
 
     To scikit-learn it is a frozen classifier: it has no parameters, is its own clone, and is not changed by `fit`.
 
@@ -43,6 +54,8 @@ class Model(ClassifierMixin, BaseEstimator):
         The classes are sorted as scikit-learn sorts them. The features are the source's columns that the model reads.
     notes_ : list of str
         What was left out, what looked wrong in the data, and how the model was made.
+    history : list
+        For each update, the batch's `name`, `n_rows`, `estimated_error`, `verdict`, audited `error` and `interval`.
     report_ : str
         What `pacda fit` prints. It is not saved.
     """
@@ -62,10 +75,19 @@ class Model(ClassifierMixin, BaseEstimator):
     """Files of version 1 have none."""
     notes_: list[str] = field(default_factory=list)
     report_: str = ""
+    figures_: dict[str, object] = field(default_factory=dict)
+    """The same for --format json."""
     reference: Reference | None = None
     """What `check` compares a batch with. Files of version 1 have none."""
     feature_hashes: np.ndarray | None = None
     """Only in files of versions 1 and 2, whose ledger hashes features and not cells. Their sheets need these hashes."""
+    costs: np.ndarray | None = None
+    threshold: float | None = None
+    """As in `DecisionRule`."""
+    history: list[BatchRecord] = field(default_factory=list)
+    recent: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """The hashes of the latest rows that updates learned from, oldest first."""
+    is_wrapped: ClassVar[bool] = False
 
     def fit(self, X: object, y: object = None, **params: object) -> Self:
         """Changes nothing, so that a wrapper such as FixedThresholdClassifier can be fitted around the model."""
@@ -90,50 +112,127 @@ class Model(ClassifierMixin, BaseEstimator):
     def transform(self, data: object) -> Matrix:
         return self.encoder.encode(self.table(data))
 
-    def predictions(
-        self, table: Table, X: Matrix | None = None, *, scores: bool = False, source_only: bool = False
-    ) -> Predictions:
-        """What `pacda.evidence` needs of a table, whose features may be given too."""
-        X, schema = self.transform(table) if X is None else X, self.encoder.schema
-        hashes = cell_hashes(table, schema, self.encoder.positions) if self.feature_hashes is None else row_hashes(X)
+    def inputs(self, table: Table) -> Matrix:
+        """What the estimator reads."""
+        X = self.frozen_inputs(table)
+        if not isinstance(self.estimator, Updated):
+            return X
+        features = [self.encoder.encode(table)] if self.is_wrapped else []
+        return side_by_side([X, *features, *([self.encoder.constant_codes(table)] if self.encoder.constants else [])])
+
+    def frozen_inputs(self, table: Table) -> Matrix:
+        """What the estimator read before any update."""
+        return self.encoder.encode(table)
+
+    def hashes(self, table: Table, X: Matrix | None = None) -> np.ndarray:
+        """A hash of each row, as the ledger has them."""
+        if self.feature_hashes is None:
+            return cell_hashes(table, self.encoder.schema, self.identifying(table))
+        return row_hashes(self.inputs(table) if X is None else X)
+
+    def record_of(self, fingerprint: int) -> BatchRecord | None:
+        return next((record for record in self.history if record.fingerprints[0] == fingerprint), None)
+
+    @property
+    def rule(self) -> DecisionRule:
+        return DecisionRule(self.positive_class(), self.costs, self.threshold, hasattr(self, "predict_proba"))
+
+    def with_rule(self, positive: object = None, threshold: float | None = None) -> Self:
+        """A copy with another positive class or another threshold, where one is given."""
+        model = self if positive is None else replace(self, positive=self.classes.number(positive))
+        if threshold is None:
+            return model
+        if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
+            raise UserError(f"threshold must be a probability, from 0 to 1, not {threshold!r}")
+        self.require_probabilities()
+        if model.positive_class() is None:
+            names = ", ".join(self.classes.names)
+            raise UserError(f"--threshold is about one class; name one of {names} with --positive")
+        return replace(model, threshold=float(threshold))
+
+    def require_probabilities(self) -> None:
+        if not hasattr(self, "predict_proba"):
+            raise UserError("this model's learner gives no probabilities; fit AutoAdapt, DALC, PBDA or PBGD3")
+
+    def decisions(self, X: Matrix) -> np.ndarray:
+        """The class numbers that every command uses, from `inputs`."""
+        return self.rule.decide(self.estimator.predict_proba(X)) if self.rule.overrides else self.estimator.predict(X)
+
+    def confidence(self, X: Matrix, decisions: np.ndarray) -> np.ndarray:
+        """The probability of each decision. Without probabilities, how far its score is above the other classes'."""
+        has_probabilities = hasattr(self, "predict_proba")
+        by_class = self.estimator.predict_proba(X) if has_probabilities else leads(self.estimator.decision_function(X))
+        return by_class[np.arange(len(decisions)), decisions]
+
+    def predictions(self, table: Table, X: Matrix | None = None, *wanted: str) -> Predictions:
+        """What `pacda.evidence` needs of a table, whose `inputs` may be given too.
+
+        It has the `scores`, the `confidence` and the `source_only` decisions only if they are `wanted`.
+        """
+        X, schema, columns = self.inputs(table) if X is None else X, self.encoder.schema, self.identifying(table)
         at = {} if self.encoder.matrix else schema.match(table)
-        by_class = ranking = leads(self.estimator.decision_function(X))
-        if scores and len(self.classes.names) > 2 and hasattr(self, "predict_proba"):
-            ranking = self.estimator.predict_proba(X)
-        return Predictions(
-            by_class.argmax(axis=1),
-            hashes,
-            chance_of_equal=chance_of_equal_rows(table.columns[at[own]] for own in self.encoder.positions),
+        found = Predictions(
+            self.decisions(X),
+            self.hashes(table, X),
+            chance_of_equal=chance_of_equal_rows(table.columns[at[own]] for own in columns),
             groups=groups_in(table, schema, self.group),
-            scores=ranking if scores else None,
-            source_only=self.baseline.predict(X) if source_only and self.baseline else None,
         )
+        if "scores" in wanted:
+            ranks_by_probability = len(self.classes.names) > 2 and hasattr(self, "predict_proba")
+            scores = self.estimator.predict_proba(X) if ranks_by_probability else self.estimator.decision_function(X)
+            found = replace(found, scores=scores if ranks_by_probability else leads(scores))
+        if "confidence" in wanted:
+            found = replace(found, confidence=self.confidence(X, found.predicted))
+        if "source_only" in wanted and self.baseline:
+            logits = self.baseline.logits(X)
+            theirs = self.rule.decide(softmax(logits, axis=1)) if self.rule.overrides else logits.argmax(axis=1)
+            found = replace(found, source_only=theirs)
+        return found
+
+    def identifying(self, table: Table) -> list[int]:
+        """The source's columns by which the ledger knows a table's rows."""
+        return self.encoder.positions
+
+    @property
+    def given_columns(self) -> list[int]:
+        """The source's columns that hold the predictions of a wrapped classifier."""
+        return []
+
+    def sample_row(self) -> Table:
+        """A row that the model can predict, on which a loaded file is tried."""
+        cells, matrix = [text_column([cell]) for cell in self.sample_cells()], None
+        if scaling := self.encoder.matrix:
+            matrix = sparse.csr_array(([1.0], [scaling.width - 1], [0, 1]), (1, scaling.width))
+        return Table("a sample row", self.encoder.schema.names, cells, np.ones(1, int), matrix=matrix)
+
+    def sample_cells(self) -> list[str]:
+        return [""] * len(self.encoder.schema.names)
 
     @property
     def fitted_on(self) -> bytes:
         """Identifies the model's training rows in the stamp of a sheet."""
         if self.feature_hashes is None:
             return "".join(sample.fingerprint for sample in self.ledger).encode()
-        return self.feature_hashes.astype("<u8").tobytes()
+        return np.r_[self.feature_hashes, self.recent].astype("<u8").tobytes()
 
     def checked(self, X: Matrix, values: list[Values], n_rows: int) -> Check:
-        """The check of a batch of `n_rows`, from the features and the `column_values` of a random sample of it."""
-        kept = self.reference
-        assert kept is not None
-        second = kept.check_model.probabilities(X)
-        own = self.estimator.predict_proba(X) if hasattr(self, "predict_proba") else second
+        """The check of a batch of `n_rows`, from the `inputs` and the `column_values` of a random sample of it."""
+        assert self.reference is not None
+        probabilities = self.estimator.predict_proba(X) if hasattr(self, "predict_proba") else None
+        predicted = self.estimator.predict(X)
+        decided = self.rule.decide(np.asarray(probabilities)) if self.rule.overrides else predicted
         expected = Expected(
+            self.reference,
             column_names(self.encoder),
             self.classes.names,
-            kept.source,
-            kept.target,
-            kept.reliance,
-            kept.predicted,
-            source_error=self.baseline.error if self.baseline else None,
+            self.rule,
+            source_error=self.baseline.error if self.baseline else self.reference.error,
             is_adapted=getattr(self.estimator, "adapted_", False),
             had_target_labels=any(sample.role == LABELLED_TARGET for sample in self.ledger),
         )
-        return judge(expected, self.estimator.predict(X), own, second, values, n_rows)
+        return judge(
+            expected, BatchSample(predicted, decided, self.reference.opinions(X, probabilities), values, n_rows)
+        )
 
     @property
     def classes_(self) -> np.ndarray:
@@ -152,20 +251,20 @@ class Model(ClassifierMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         """The names of the features that `transform` makes."""
-        info, n_features = self.encoder.feature_info, self.estimator.n_features_in_
+        info, n_features = self.encoder.feature_info, self.transform(self.sample_row()).shape[1]
         return np.array(info.names if info else list(map(self.encoder.feature_name, range(n_features))), dtype=object)
 
     def predict(self, data: object) -> np.ndarray:
-        return self.classes.values[self.estimator.predict(self.transform(data))]
+        return self.classes.values[self.decisions(self.inputs(self.table(data)))]
 
     def decision_function(self, data: object) -> np.ndarray:
         """As in scikit-learn, a score for `classes_[1]`, whichever class is the positive one."""
-        scores, order = self.estimator.decision_function(self.transform(data)), np.argsort(self.classes.values)
+        scores, order = self.estimator.decision_function(self.inputs(self.table(data))), np.argsort(self.classes.values)
         return scores[:, order] if scores.ndim == 2 else -scores if order[0] else scores
 
     @available_if(lambda model: hasattr(model.estimator, "predict_proba"))
     def predict_proba(self, data: object) -> np.ndarray:
-        return self.estimator.predict_proba(self.transform(data))[:, np.argsort(self.classes.values)]
+        return self.estimator.predict_proba(self.inputs(self.table(data)))[:, np.argsort(self.classes.values)]
 
     def score(self, X: object, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
         """The share of the rows that it gets right. Without y, the labels are in X. Unlabelled rows do not count."""
@@ -174,12 +273,10 @@ class Model(ClassifierMixin, BaseEstimator):
         codes = self.labels(table) if y is None else self._codes(as_table(column_or_1d(y), origin="y"), 0)
         check_consistent_length(table.lines, codes, sample_weight)
         weights = (codes >= 0) * np.asarray(1 if sample_weight is None else sample_weight)
-        return float(np.average(self.estimator.predict(self.transform(table)) == codes, weights=weights))
+        return float(np.average(self.decisions(self.inputs(table)) == codes, weights=weights))
 
-    def positive_class(self, name: object = None) -> int | None:
-        """The number of the class that is named, or else of that named at `fit`, or else of the second of two."""
-        if name is not None:
-            return self.classes.number(name)
+    def positive_class(self) -> int | None:
+        """The number of the class that the user named, or else of the second of two."""
         return 1 if self.positive is None and len(self.classes.names) == 2 else self.positive
 
     def labels(self, table: Table, column: str | None = None) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The rows that `pacda predict` writes."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,10 @@ from pacda.model.reading import read_parts
 
 logger = logging.getLogger(__name__)
 _MOST_WARNINGS = 5
+_NO_GUARANTEE = (
+    "The column review has no guarantee here. It assumes that confident rows are as often right as in the file that "
+    "you audited, which only a new audit can show."
+)
 
 
 class PredictOptions(NamedTuple):
@@ -28,6 +32,7 @@ class PredictOptions(NamedTuple):
     positive: str | None = None
     probabilities: bool = False
     threshold: float | None = None
+    min_confidence: float | None = None
     explain: int = 0
 
 
@@ -35,37 +40,42 @@ def predictions(
     model: Model, path: Path, wanted: PredictOptions, decimal: str | None = None
 ) -> Iterator[list[Sequence[object]]]:
     """A header, and then a part of the file at a time: for each row its kept cells, and what is `wanted`."""
-    positive = model.positive_class(wanted.positive)
-    if (wanted.probabilities or wanted.threshold is not None) and not hasattr(model, "predict_proba"):
-        raise UserError("this model's learner gives no probabilities; fit AutoAdapt, DALC, PBDA or PBGD3")
-    if wanted.threshold is not None and positive is None:
-        raise UserError(f"--threshold is about one class; name one of {', '.join(model.classes.names)} with --positive")
+    model = model.with_rule(wanted.positive, wanted.threshold)
+    if wanted.probabilities:
+        model.require_probabilities()
+    if wanted.explain and model.is_wrapped:
+        raise UserError("--explain needs a model from `pacda fit`, since pacda cannot look inside a wrapped one")
+    if wanted.min_confidence is not None:
+        logger.info(_NO_GUARANTEE)
     sample = Reservoir()
     for number, part in enumerate(read_parts(model, path, decimal_mark(decimal))):
-        kept, own = list(dict.fromkeys(map(part.find, wanted.keep))), _columns(model, part, wanted, positive)
+        kept, own = list(dict.fromkeys(map(part.find, wanted.keep))), _columns(model, part, wanted)
         if not number:
-            names, taken = (part.names[position] for position in kept), set(map(str.lower, own))
-            yield [[*(f"{name} (kept)" if name.lower() in taken else name for name in names), *own]]
+            yield [[*kept_names([part.names[position] for position in kept], own), *own]]
         yield list(zip(*map(part.texts, kept), *own.values(), strict=True))
         sample.add(part)
     _warn_if_broken(model, sample.table)
 
 
-def _columns(model: Model, part: Table, wanted: PredictOptions, positive: int | None) -> dict[str, Sequence[object]]:
-    X, names = model.transform(part), model.classes.names
+def kept_names(names: Sequence[str], own: Iterable[str]) -> list[str]:
+    """Headings for a file's columns, beside those of pacda's `own`."""
+    taken = set(map(str.lower, own))
+    return [f"{name} (kept)" if name.lower() in taken else name for name in names]
+
+
+def _columns(model: Model, part: Table, wanted: PredictOptions) -> dict[str, Sequence[object]]:
+    X, names, positive = model.inputs(part), model.classes.names, model.positive_class()
     scores = model.estimator.decision_function(X)
     by_class = leads(scores)
-    codes = by_class.argmax(axis=1)
+    codes = model.decisions(X)
     columns = {"score": scores.max(axis=1) if positive is None else by_class[:, positive] + 0.0}
-    if wanted.probabilities or wanted.threshold is not None:
+    if wanted.probabilities:
         probabilities = model.estimator.predict_proba(X)
-        if wanted.threshold is not None:
-            runner_up = np.where(np.arange(len(names)) == positive, -np.inf, by_class).argmax(axis=1)
-            codes = np.where(probabilities[:, positive] >= wanted.threshold, np.array(positive), runner_up)
-        if wanted.probabilities:
-            columns |= {f"probability_{name}": each for name, each in zip(names, probabilities.T, strict=True)}
+        columns |= {f"probability_{name}": each for name, each in zip(names, probabilities.T, strict=True)}
     found: dict[str, Sequence[object]] = {"prediction": [names[code] for code in codes]}
     found |= {name: values.round(6).tolist() for name, values in columns.items()}
+    if wanted.min_confidence is not None:
+        found["review"] = np.where(model.confidence(X, codes) < wanted.min_confidence, "true", "false").tolist()
     reasons = explain(model, part, codes, wanted.explain) if wanted.explain else []
     for k in range(wanted.explain):
         found[f"reason_{k + 1}"] = [f"{row[k][0]} ({row[k][1]:+.2g})" if k < len(row) else "" for row in reasons]
@@ -74,12 +84,12 @@ def _columns(model: Model, part: Table, wanted: PredictOptions, positive: int | 
 
 def _warn_if_broken(model: Model, sample: Table) -> None:
     """Warns of the columns that `check` calls broken. For speed, it checks only if one resembles neither domain."""
-    if not (reference := model.reference):
+    if not (reference := model.reference) or model.is_wrapped:  # a wrapped model's columns are optional
         return
     columns = zip(column_values(model.encoder, [sample], words=False), reference.source, reference.target, strict=True)
     if not any(source.compare(values).fault and target.compare(values).fault for values, source, target in columns):
         return
-    found = model.checked(model.transform(sample), list(column_values(model.encoder, [sample])), len(sample))
+    found = model.checked(model.inputs(sample), list(column_values(model.encoder, [sample])), len(sample))
     broken = [each for each in found.columns if each.broken]
     for each in broken[:_MOST_WARNINGS]:
         logger.warning("%s, column %r: %s. `pacda check` says more.", sample.origin, each.name, each.finding)

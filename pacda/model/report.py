@@ -27,6 +27,18 @@ class Report(NamedTuple):
     def __str__(self) -> str:
         return "\n".join(f"{title:10}{one_line(text)}" for title, text in self.lines())
 
+    def as_dict(self) -> dict[str, object]:
+        """The figures of the text, as plain JSON values."""
+        return {
+            "method": self.model.estimator.summary(),
+            "classes": self.model.classes.names,
+            "separability": self.separability,
+            "source_weights": np.asarray(self.source_weights).tolist(),
+            "adapted": bool(self.adapted),
+            "changed": self.changed,
+            "check": self.check.as_dict(),
+        }
+
     def adaptation(self) -> str:
         if self.adapted:
             return f"yes, which changed {self.changed:.1%} of the source-only model's predictions on the target"
@@ -57,13 +69,14 @@ class Report(NamedTuple):
             ("Baseline", _baseline(self.model.baseline.error if self.model.baseline else None)),
             ("Method", estimator.summary()),
             ("Adapted", self.adaptation()),
+            *[("Costs", describe_costs(self.model))] * (self.model.costs is not None),
             ("Predicts", f"on the target: {self._by_class(self.target_shares)}"),
         ]
         lines += [("" if k else "How", note) for k, note in enumerate(getattr(estimator, "notes_", []))]
         return [
             *lines,
             ("Estimate", f"on the target, {self.check.estimate()}"),
-            ("", CAVEAT),
+            *(("", text) for text in (self.check.other_estimates(), CAVEAT) if text),
             *self.check.verdict_lines(),
         ]
 
@@ -74,6 +87,11 @@ class Report(NamedTuple):
 
     def _by_class(self, shares: np.ndarray) -> str:
         return ", ".join(f"{name} {share:.0%}" for name, share in zip(self.model.classes.names, shares, strict=True))
+
+
+def describe_costs(model: Model) -> str:
+    costs = zip(model.classes.names, model.rule.costs_of(len(model.classes.names)), strict=True)
+    return "of misclassifying a row: " + ", ".join(f"{name} {cost:g}" for name, cost in costs)
 
 
 def _baseline(error: float | None) -> str:

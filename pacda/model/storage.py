@@ -23,11 +23,9 @@ from pacda.core.errors import UserError
 from pacda.core.ledger import TrainingSample
 from pacda.core.protocols import learner_of
 from pacda.core.stored import STORED
-from pacda.encoding.encoder import Encoder
 from pacda.evidence.summaries import column_values
 from pacda.io.files import Allowance, open_zip, opened, peek, replacing
 from pacda.io.readers.arrays import check_indices, load_member
-from pacda.io.table import Table, text_column
 from pacda.model import migrations
 from pacda.model.model import Model
 
@@ -160,7 +158,7 @@ def _rebuild(name: str, params: dict[str, object], state: dict[str, object]) -> 
         raise ValueError(fault)
     cls = {each.name: cls for cls, each in STORED.items()}[name]
     attributes = {STORED[cls].attributes[key]: value for key, value in state.items()}
-    if cls is Model or not issubclass(cls, BaseEstimator):
+    if issubclass(cls, Model) or not issubclass(cls, BaseEstimator):
         return cls(**attributes)
     estimator = cls(**params)
     vars(estimator).update(attributes)
@@ -194,16 +192,18 @@ def check_model(model: Model) -> None:
         raise ValueError("the positive class is none of the classes")
     if not all(at is None or (type(at) is int and 0 <= at < len(schema.names)) for at in (model.weight, model.group)):
         raise ValueError("the weight or the group is none of the columns")
+    if model.costs is not None and (model.costs.shape != (len(classes),) or not (model.costs > 0).all()):
+        raise ValueError("the costs do not match the classes")
     if not all(isinstance(sample, TrainingSample) for sample in model.ledger):
         raise ValueError("the ledger holds something else")
     _check_weights(learner_of(model.estimator))
     try:
         with warnings.catch_warnings(action="ignore"):
-            scores = model.decision_function(sample := _sample(model.encoder))
+            scores = model.decision_function(sample := model.sample_row())
             if model.baseline:
-                model.baseline.predict(model.transform(sample))
+                model.baseline.predict(model.inputs(sample))
             if model.reference:
-                model.checked(model.transform(sample), list(column_values(model.encoder, [sample])), 1)
+                model.checked(model.inputs(sample), list(column_values(model.encoder, [sample])), 1)
     except ValueError as error:
         raise ValueError(str(error)) from None  # a UserError would blame the sample
     if scores.shape != ((1,) if len(classes) == 2 else (1, len(classes))) or scores.dtype.kind != "f":
@@ -216,11 +216,3 @@ def _check_weights(learner: BaseEstimator) -> None:
         n_features = learner.n_features_in_ if classifiers.columns is None else len(classifiers.columns)
         if classifiers.coefficients.shape[1] != n_features + bool(classifiers.kernel.intercept):
             raise ValueError("the weights do not match the features")
-
-
-def _sample(encoder: Encoder) -> Table:
-    """A row of missing values, with the source's columns."""
-    names, matrix = encoder.schema.names, None
-    if encoder.matrix:
-        matrix = sparse.csr_array(([1.0], [encoder.matrix.width - 1], [0, 1]), (1, encoder.matrix.width))
-    return Table("a sample row", names, [text_column([""])] * len(names), np.ones(1, int), matrix=matrix)

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 import pacda
 from pacda.auto.adaptation import HOW_TO_ADAPT
 from pacda.auto.baseline import Baseline
+from pacda.auto.vote import LogitClassifier
 from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
 from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample
@@ -53,6 +54,8 @@ class FitOptions(NamedTuple):
     seed: int
     jobs: int | None
     free_text: FreeText = WORDS_ALONE
+    positive: int | None = None
+    costs: np.ndarray | None = None
 
 
 def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -> tuple[Model, Report]:
@@ -88,6 +91,9 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -
     seen_by[_tied_to_target_labels(samples)] = SeenBy.POSTERIOR if self_certified else SeenBy.PRIOR
     ledger = _ledger(samples, problem.weights, encoder, seen_by)
     model = Model(encoder, samples.classes, estimator, ledger, samples.weight, samples.group, baseline=baseline)
+    model.positive, model.costs = options.positive, options.costs
+    if model.costs is not None:
+        shares = np.bincount(model.decisions(target), minlength=len(shares)) / problem.n_unlabelled
     changed = float(np.mean(predicted != baseline.predict(target)))
     adapted = bool(samples.problem.n_target_labels) or getattr(estimator, "adapted_", learner.adapts)
     if adapted and HOW_TO_ADAPT in getattr(estimator, "notes_", ()):  # it was given the labels as a source
@@ -117,6 +123,10 @@ def suited_to_data(estimator: BaseEstimator, samples: Samples, options: FitOptio
     if options.weight is not None and not estimator.supports("sample_weight"):
         able = [name for name in LEARNERS if getattr(pacda, name)().supports("sample_weight")]
         raise UserError(f"--weight works with {', '.join(able)}, and not with {who}")
+    if options.costs is not None and not hasattr(learner, "predict_proba"):
+        raise UserError(f"--cost needs probabilities, and {type(learner).__name__} gives none; the default does")
+    if options.costs is not None and not isinstance(learner, LogitClassifier):
+        logger.warning("%s's probabilities are not calibrated, so --cost may not find the least cost.", who)
     if options.target_shares is not None:
         if "target_shares" not in learner.get_params():
             raise UserError("--target-shares works only with AutoAdapt")

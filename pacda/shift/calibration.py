@@ -44,18 +44,18 @@ def moments(scores: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.n
 
 
 def on_source(problem: Problem, scores: np.ndarray) -> Calibration:
-    return _platt(problem, scores, problem.source)
+    return platt(*(each[problem.source] for each in (scores, problem.one_hot, problem.weights)))
 
 
 def on_labelled_target(problem: Problem, scores: np.ndarray) -> Calibration:
-    return _platt(problem, scores, problem.labelled_target)
+    return platt(*(each[problem.labelled_target] for each in (scores, problem.one_hot, problem.weights)))
 
 
-def _platt(problem: Problem, scores: np.ndarray, rows: slice) -> Calibration:
-    """Platt's scaling: the slope with the least log-loss on these rows, and offsets that keep their class shares."""
-    scores, weights, n_classes = scores[rows], problem.weights[rows], len(problem.classes)
+def platt(scores: np.ndarray, one_hot: np.ndarray, weights: np.ndarray | None = None) -> Calibration:
+    """Platt's scaling: the slope with the least log-loss on these labels, and offsets that keep their class shares."""
+    n_classes = one_hot.shape[1]
     smoothing = n_classes / (len(scores) + n_classes)  # keeps the slope finite on separable classes
-    wanted = (1 - smoothing) * problem.one_hot[rows] + smoothing / n_classes
+    wanted = (1 - smoothing) * one_hot + smoothing / n_classes
     shares, (mean, spread) = np.average(wanted, axis=0, weights=weights), moments(scores, weights)
     if spread < 1e-12:
         return Calibration(0.0, np.log(shares))

@@ -51,5 +51,5 @@ def test_the_argument_that_is_really_missing_is_named(pacda, command):
     Path("rows.csv").write_text("a,b\n1,2\n")
     model = Path(__file__).parents[1] / "formats/model-v3/grouped.pacda"
     assert "Missing argument 'MODEL'" in pacda(command, "rows.csv", status=2).stderr
-    assert re.search("Missing argument '(FILE|TARGET|SOURCE)'", pacda(command, model, status=2).stderr)
+    assert re.search("Missing argument '(FILE|TARGET|SOURCE)", pacda(command, model, status=2).stderr)
     assert "Missing argument 'TARGET'" in pacda("fit", "rows.csv", "-o", "m", status=2).stderr
