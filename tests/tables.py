@@ -65,3 +65,13 @@ def measurements(seed, n=300, shares=(0.5, 0.5), offset=0.0):
 
 def filled(sheet, target):
     return sheet.assign(label=target.label.to_numpy()[sheet.row - 1])
+
+
+def vendor(n, seed, shift=0.0):
+    """Rows with a rare class, and someone's calibrated predictions of it."""
+    random = np.random.default_rng(seed)
+    x, z = random.normal([[shift], [0]], 1, (2, n)).round(4)
+    risk = (1 / (1 + np.exp(3.5 - 2 * x))).round(6)
+    said, label = (np.where(risk >= cut, "yes", "no") for cut in (0.5, random.random(n)))
+    region = random.choice(["North", "South"], n)
+    return pd.DataFrame({"x": x, "z": z, "region": region, "said": said, "risk": risk, "label": label})

@@ -22,14 +22,17 @@ from pacda.core.rows import array_output, times
 from pacda.core.types import Rows, Seed
 from pacda.core.words import percents
 from pacda.estimators.learners import DALC, PBDA
+from pacda.estimators.spectral import SpectralDALC
 from pacda.optim.spaces import squared_norms
 from pacda.selection.search import ReverseSearchCV
 from pacda.shift import calibration
 
 HOW_TO_ADAPT = "To adapt, state the target's class shares, or give a few of its labels."
+_QUICKLY: dict[str, Any] = {"fit_intercept": True, "solver": "converged", "max_iter": 50}
 PAC_BAYES: dict[str, Any] = {
-    "PBDA": (PBDA, {"omega": [0.3, 3, 30], "A": [1, 30]}),
-    "DALC": (DALC, {"B": [1, 10, 100], "C": [0.1, 1]}),
+    "PBDA": (PBDA(**_QUICKLY), {"omega": [0.3, 3, 30], "A": [1, 30]}),
+    "DALC": (DALC(**_QUICKLY), {"B": [1, 10, 100], "C": [0.1, 1]}),
+    "SpectralDALC": (SpectralDALC(weighting="none"), SpectralDALC.default_grid),
 }
 _OFFSET_STEPS = 30
 
@@ -85,12 +88,10 @@ def add_self_trained(vote: VoteBuilder, models: SourceModels, shift: TargetShift
 
 
 def add_pac_bayesian(vote: VoteBuilder, models: SourceModels, shift: TargetShift, params: BaseEstimator) -> None:
-    """If they are asked for, PBDA and DALC on the learned features, tuned by reverse validation."""
+    """If they are asked for, PAC-Bayesian learners on the learned features, tuned by reverse validation."""
     problem, members = models.problem, {}
     for name in params.pac_bayes:
-        learner, grid = PAC_BAYES[name]
-        learner = learner(fit_intercept=True, solver="converged", max_iter=50)
-        search = ReverseSearchCV(learner, grid, cv=3, random_state=models.seed)
+        search = ReverseSearchCV(*PAC_BAYES[name], cv=3, random_state=models.seed)
         X, y, weights = (each[problem.source] for each in (problem.rows, problem.y, problem.weights))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             warnings.simplefilter("ignore", AdaptationWarning)  # aligning its scores undoes a collapse

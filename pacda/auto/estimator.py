@@ -87,7 +87,7 @@ class AutoAdapt(LogitClassifier):
         Weight several sources as `source_weights` does.
     vote : bool, default=True
         Let the models that were not self-trained vote too.
-    pac_bayes : sequence of {"PBDA", "DALC"}, default=()
+    pac_bayes : sequence of {"PBDA", "DALC", "SpectralDALC"}, default=()
         Further members of the vote, fitted on the learned features.
     trees : bool, default=True
         On tables, let boosted trees and a forest vote.

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.preprocessing import normalize
 from sklearn.utils import check_random_state
@@ -52,7 +53,9 @@ class Subspace:
 
     def coordinates(self, X: Matrix) -> np.ndarray:
         X = _weighted(only_columns(X, self.columns), self.idf)
-        return dense(X) if self.basis is None else np.asarray(X.astype(self.basis.dtype) @ self.basis, float)
+        if self.basis is None:
+            return dense(X)
+        return np.asarray((X.astype(np.float32) if sparse.issparse(X) else X) @ self.basis, float)  # spares a copy
 
 
 @stored("SpectralDALC", "subspace_ centre_ factor_ dalc_ trained_on_ weighted_")
@@ -81,6 +84,8 @@ class SpectralDALC(Classifier):
 
     Attributes
     ----------
+    coef_ : ndarray of shape (1, n_features), or with a row for each class
+        w, for the rows after any weighting.
     dalc_ : DALC
         Fitted on `whitened(X)`, where the prior is N(0, I). It has the `objective_` and the `kl_`.
 
@@ -172,6 +177,14 @@ class SpectralDALC(Classifier):
     def votes(self, X: Rows, positive: int) -> tuple[np.ndarray, float]:
         """A bound uses only rows that the posterior never saw. So that can be its own prior, and the KL is 0."""
         return self.dalc_.votes(self.whitened(X), positive)[0], 0.0
+
+    @property
+    def coef_(self) -> np.ndarray:
+        subspace, weights = self.subspace_, self.factor_ @ self.dalc_.coef_.T
+        found = np.zeros((self.n_features_in_, weights.shape[1]))
+        used = slice(None) if subspace.columns is None else subspace.columns
+        found[used] = weights if subspace.basis is None else subspace.basis @ weights
+        return found.T
 
     def _dalc(self) -> DALC:
         return DALC(self.B, self.C, fit_intercept=True, class_weight=self.class_weight, solver="converged")

@@ -91,7 +91,8 @@ def describe_mean_error(history: Sequence[BatchRecord], delta: float) -> str:
     return (
         f"With {confidence(delta)}, the mean error over the {len(errors):,} audited batch{'es' * (len(errors) > 1)} is "
         f"at most {rounded_up(bound, 3)}; it is {np.mean(errors):.3f} on their sheets. Each was judged before the "
-        "model learned from it. This holds whenever you look, if the labels are right and no labelled sheet was left out."
+        "model learned from it. This holds whenever you look, if the labels are right and no labelled sheet was left "
+        "out."
     )
 
 

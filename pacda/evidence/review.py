@@ -7,7 +7,7 @@ docs/audit.md has the proof.
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,29 +30,42 @@ class Review(NamedTuple):
 def review(
     draws: Draws, confidence: np.ndarray, wrong: np.ndarray, blank: np.ndarray, max_error: float, delta: float
 ) -> Review:
-    """Only the drawn rows' marks are read. A row that is known to be wrong is never accepted."""
+    """Only the drawn rows' marks are read."""
+    accepted_with = partial(_accepted, draws, confidence, wrong, blank, max_error, delta)
+    if (accepted := accepted_with()).any():
+        lowest = confidence[accepted].min()
+        return Review(accepted, _short_cut(lowest, confidence[confidence < lowest].max(initial=-np.inf)), None)
+    N, size, n_draws = int(draws.pool.sum()), max(draws.sizes), len(draws.sizes)
+    while (n := round(N * (1 - (1 - size / N) ** (n_draws := math.ceil(1.5 * n_draws))))) < 0.9 * N:
+        if accepted_with((n, [size] * n_draws)).any():
+            return Review(accepted, None, n)
+    return Review(accepted, None, N)
+
+
+def _accepted(
+    draws: Draws,
+    confidence: np.ndarray,
+    wrong: np.ndarray,
+    blank: np.ndarray,
+    max_error: float,
+    delta: float,
+    imagined: tuple[int, Sequence[int]] | None = None,
+) -> np.ndarray:
+    """The rows above the lowest safe cut, without those that are known to be wrong.
+
+    `imagined` is a larger number of drawn rows with its draws' sizes, in which errors are as frequent as in these.
+    """
     order = np.flatnonzero(draws.pool)[np.argsort(-confidence[draws.pool], kind="stable")]
-    ranked, (n, N) = confidence[order], (int(draws.rows.sum()), len(order))
+    ranked, N, known = confidence[order], len(order), draws.rows & wrong & ~blank
     cuts = np.flatnonzero(np.r_[ranked[1:] < ranked[:-1], True])  # rows of equal confidence stay together
-    known = draws.rows & wrong & ~blank
-    n_seen, n_known = (np.cumsum(marks[order])[cuts] for marks in (draws.rows & (wrong | blank), known))
-
-    def last_safe(n: int, sizes: Sequence[int], scale: float) -> int | None:
-        counts, limits = _limits(n, N, max_error, _spent(sizes, n, delta))
-        most, removed = np.r_[limits, N][np.searchsorted(counts, np.round(scale * n_seen))], scale * n_known
-        safe = cuts[(most - removed <= max_error * (cuts + 1 - removed)) & (cuts + 1 > removed)]
-        return int(safe[-1]) if len(safe) else None
-
-    if (last := last_safe(n, draws.sizes, 1)) is not None:
-        lowest = _short_cut(ranked[last], ranked[last + 1] if last + 1 < N else -np.inf)
-        return Review(draws.pool & (confidence >= ranked[last]) & ~known, lowest, None)
-    sizes, more = [max(draws.sizes)] * len(draws.sizes), n
-    while more < 0.9 * N:
-        sizes += sizes[: math.ceil(len(sizes) / 2)]
-        more = max(more, round(N * (1 - (1 - sizes[0] / N) ** len(sizes))))
-        if last_safe(more, sizes, more / n) is not None:
-            return Review(np.zeros(len(wrong), bool), None, more)
-    return Review(np.zeros(len(wrong), bool), None, N)
+    n, sizes = imagined or (int(draws.rows.sum()), draws.sizes)
+    seen, removed = (
+        np.cumsum(marks[order])[cuts] * (n / draws.rows.sum()) for marks in (draws.rows & (wrong | blank), known)
+    )
+    counts, limits = _limits(n, N, max_error, _spent(sizes, n, delta))
+    most = np.r_[limits, N][np.searchsorted(counts, seen.round())]
+    safe = cuts[most - removed <= max_error * (cuts + 1 - removed)]
+    return draws.pool & ~known & (confidence >= (ranked[safe[-1]] if len(safe) else np.inf))
 
 
 def _spent(sizes: Sequence[int], n: int, delta: float) -> float:

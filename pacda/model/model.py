@@ -184,7 +184,7 @@ class Model(ClassifierMixin, BaseEstimator):
         if "confidence" in wanted:
             found = replace(found, confidence=self.confidence(X, found.predicted))
         if "source_only" in wanted and self.baseline:
-            logits = self.baseline.logits(X)
+            logits = self.baseline.logits(X[:, : self.estimator.n_frozen] if self.history else X)
             theirs = self.rule.decide(softmax(logits, axis=1)) if self.rule.overrides else logits.argmax(axis=1)
             found = replace(found, source_only=theirs)
         return found

@@ -201,7 +201,7 @@ def check_model(model: Model) -> None:
         with warnings.catch_warnings(action="ignore"):
             scores = model.decision_function(sample := model.sample_row())
             if model.baseline:
-                model.baseline.predict(model.inputs(sample))
+                model.baseline.predict(model.transform(sample))
             if model.reference:
                 model.checked(model.inputs(sample), list(column_values(model.encoder, [sample])), 1)
     except ValueError as error:

@@ -295,6 +295,7 @@ def test_terms_are_not_weighted_again_and_numbers_do_not_become_counts():
 
 
 @pytest.mark.parametrize("flags", [[], ["--set=n_rounds=[0,1]"], ["--set=n_rounds=[0,1]", "--select=vote"]])
+@pytest.mark.slow
 def test_kinds_and_names_reach_autoadapt_from_the_files(pacda, flags):
     customers(80, 0).to_csv("s", index=False)
     customers(60, 1).to_csv("t", index=False)

@@ -92,6 +92,7 @@ def test_the_best_strategy_for_choosing_sizes_and_stopping_fails_less_often_than
     assert spent([9], 9, 1) + sum(spent([9] * k, 9, 1) for k in range(2, 999)) + 10 * spent([4, 5], 9, 1) <= 1
 
 
+@pytest.mark.slow
 def test_a_user_who_adds_sheets_until_the_result_pleases_keeps_the_confidence(user):
     for seed in range(60):
         user.fill(f"{seed}.csv", 25, "--seed", seed)
@@ -106,6 +107,7 @@ def test_a_user_who_adds_sheets_until_the_result_pleases_keeps_the_confidence(us
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.slow
 def test_every_interval_covers(pacda, n_classes):
     user, misses, widths = Auditor(pacda, *fitted(n_classes)), [], []
     for seed in range(10):
@@ -170,6 +172,7 @@ def test_a_sheet_survives_a_spreadsheet_and_rows_added_to_it_are_not_used(user):
     assert user.result("b.csv")["upper_bound"] == expected["upper_bound"]
 
 
+@pytest.mark.slow
 def test_text_stays_text_and_a_column_may_be_called_row(pacda):
     def dressed(rows):
         return rows.rename(columns={"a": "row"}).assign(**{"=c": np.where(rows.y == "yes", "=1+1", "@home")})
@@ -220,6 +223,7 @@ def test_a_sheet_for_another_file_or_model_and_learned_rows_get_no_guarantee(use
     assert set(library.audit(taught, target, rows=400).row) == set(range(1, 401)) - set(sheet.row)
 
 
+@pytest.mark.slow
 def test_a_bound_for_new_rows_needs_rows_that_the_model_never_saw():
     def audited(model, rows, n, **options):
         sheet = library.audit(model, rows, rows=n).assign(y=lambda drawn: rows.y.to_numpy()[drawn.row - 1])
@@ -288,6 +292,7 @@ def test_a_sheet_in_another_place_keeps_its_checks(user, pacda):
         assert words in pacda("certify", "m", "new.csv", "--target-labels=a.csv", *given, status=2).stderr
 
 
+@pytest.mark.slow
 def test_certify_and_audit_give_one_number_and_every_sheet_counts(user, pacda):
     frame(60, 0).to_csv("s.csv", index=False)
     first, second = user.fill("a.csv", 40), user.fill("b.csv", 40, "--labels=a.csv")

@@ -213,6 +213,7 @@ def test_mistakes_are_named():
         certify(PBGD3().fit(X, y), X, (y + 1) // 2)
 
 
+@pytest.mark.slow
 def test_the_runner_selects_by_bound_and_stores_certificates(pacda, table, config):
     assert "only PBGD3" in pacda("run", config, "--set=algorithm={name: SVM, select: bound}", status=2).stderr
     keys = "select=bound", "bound.prior_scales=[1, 4]", "assume={beta: 2, lambda_rho: 0}"
@@ -240,6 +241,7 @@ def test_stumps_come_from_the_design_rows_alone():
 
 
 @pytest.mark.parametrize("dress", ["class,a,b\n{}", "{}", "A title\n\nClass;A;B\n{}"])
+@pytest.mark.slow
 def test_the_bounds_stay_above_the_risk_over_the_rounds(pacda, dress):
     text = "".join(
         f"{'ep'[int(label > 0)]},{row[0]:.2f},{'xy'[int(row[1] > 0)]}\n" for row, label in zip(X, y, strict=True)

@@ -98,6 +98,7 @@ def test_new_rows_with_blank_labels_may_be_the_easy_ones():
     assert "may be the easy ones" in found.headlines["target"].text
 
 
+@pytest.mark.slow
 def test_a_model_that_learns_from_a_sheet_is_certified_by_it(pacda):
     domain, misses, found = customers(20_000, 0, turn=3), [], []
     (source := customers(100, 1, turn=0)).to_csv("s.csv", index=False)
@@ -125,6 +126,7 @@ def test_a_model_that_learns_from_a_sheet_is_certified_by_it(pacda):
         assert reason in json.loads(pacda(*command, *flags).stdout)["headlines"]["target"]["text"]
 
 
+@pytest.mark.slow
 def test_neither_the_prior_nor_the_preprocessing_depends_on_the_labelled_rows():
     def fit(target, labels):
         options = {"label": "y", "select": "bound", "algorithm": "PBGD3", "params": {"omega": [10]}}

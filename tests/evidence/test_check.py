@@ -72,6 +72,7 @@ def test_the_estimate_follows_a_drift_that_misleads_the_model(options):
     assert found.verdict != "ok"
 
 
+@pytest.mark.slow
 def test_the_estimate_follows_classes_that_no_line_separates():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2400, 2)), columns=["a", "b"])
     frame["label"] = frame.a * frame.b > 0
@@ -85,6 +86,7 @@ def test_labels_in_the_batch_change_nothing(model):
     assert check(model, BATCH.assign(left="yes")) == check(model, BATCH.drop(columns="left"))
 
 
+@pytest.mark.slow
 def test_target_labels_correct_the_estimate_for_other_class_shares():
     target = customers(1500, 1)
     target.loc[np.random.default_rng(0).random(1500) < 0.8, "left"] = "yes"
@@ -122,6 +124,7 @@ def test_a_column_is_not_broken_if_the_model_ignores_it_or_was_fitted_for_it(mod
     assert [any(each.broken for each in check(own, gappy[700:]).columns) for own in (model, fitted)] == [True, False]
 
 
+@pytest.mark.slow
 def test_advice_does_not_ask_for_the_labels_that_were_given():
     far = BATCH.assign(spend=BATCH.spend + 28)
     models = (fit(SOURCE, BATCH, label="left", drop="comment", target_labels=each) for each in (None, BATCH[:12]))
@@ -147,6 +150,7 @@ def test_a_class_that_is_lost_is_a_reason_and_other_shares_are_a_note(model):
     assert (found.verdict, found.notes[0].startswith("It predicts 'yes' for")) == ("ok", True)
 
 
+@pytest.mark.slow
 def test_a_rare_class_that_vanishes_is_not_ok_though_the_error_hardly_moves():
     source, batch = (rows.assign(left=np.where(rows.spend > 136, "yes", "no")) for rows in (SOURCE, BATCH))
     model, capped = fit(source, batch, label="left", drop="comment"), batch.assign(spend=batch.spend.clip(upper=125))

@@ -72,6 +72,7 @@ LEARNER = ["--algorithm=PBGD3", "--set=omega=0.1"]
         ("several sources", []),
     ],
 )
+@pytest.mark.slow
 def test_guarantees_are_given_and_fail_in_at_most_a_share_delta_of_draws(fit, certificate, kind, flags):
     gaps = []
     for seed in range(DRAWS):
@@ -119,6 +120,7 @@ def test_labelled_target_rows_that_cannot_be_told_apart_void_only_the_targets_bo
     assert [bounds[f"{name}_gibbs_risk"]["guarantee"] for name in ("source", "target")] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_search_over_autoadapt_holds_rows_out_too(fit, certificate):
     random = np.random.default_rng(0)
     fit([draw(SOURCE, 400, random)], draw(TARGET, 300, random), "--set=n_rounds=[0,1]")

@@ -14,6 +14,9 @@ KINDS = ["plain", "repeated rows", "groups", "weights"]
 QUICK = ["--set=trees=false", "--set=curved=false"]
 
 
+pytestmark = pytest.mark.slow
+
+
 def draw(kind, n_classes, n, random):
     """About n rows. A third of the draws are hard, and those make the largest groups and have the most weight."""
     n = n // 3 if kind == "groups" else n

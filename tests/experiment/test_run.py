@@ -232,6 +232,7 @@ def test_placeholder_labels_are_warned_of(pacda, config):
 
 @pytest.mark.parametrize(("learner", "grid"), [(AutoAdapt, {"n_rounds": [0, 2]}), (DALC, {"B": [1, 30]})])
 @pytest.mark.parametrize("select", ["reverse_cv", "vote"])
+@pytest.mark.slow
 def test_the_runner_and_the_search_give_one_model(learner, grid, select):
     for name, seed in (("a", 0), ("b", 1), ("t", 2)):
         X, y, X_target, y_target = shifted(m=70, n=90, seed=seed)

@@ -50,6 +50,7 @@ def test_a_vote_ranks_as_its_members_do_and_predicts_as_their_majority(learner, 
 
 
 @pytest.mark.parametrize("options", [{}, {"holdout": 0.3}, {"algorithm": "PBGD3", "params": {"omega": [1, 100]}}])
+@pytest.mark.slow
 def test_target_labels_may_bring_a_class(options):
     source, target = table(["a", "b"], [0.5, 0.5], 0, 600), table(["a", "b", "new"], [0.35, 0.35, 0.3], 1, 900)
     model = fit(source, target[100:], target_labels=target[:100], **options)
@@ -60,6 +61,7 @@ def test_target_labels_may_bring_a_class(options):
     assert library.check(model, target).n == 900
 
 
+@pytest.mark.slow
 def test_from_arrays_too_but_a_slip_is_no_class():
     (X, y), (X_target, truth) = blobs([0.5, 0.5], 0, apart=1.5), blobs([0.35, 0.35, 0.3], 1, apart=1.5)
     model = AutoAdapt().fit(X, y, X_target[100:], labelled_target=(X_target[:100], truth[:100]))

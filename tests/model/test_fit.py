@@ -42,6 +42,7 @@ def test_no_dress_changes_a_prediction(pacda, predict, dress):
     pd.testing.assert_frame_equal(predict(), expected)
 
 
+@pytest.mark.slow
 def test_every_numeric_format_gives_one_model(pacda, predict):
     X, y, X_target, _ = shifted()
     np.savetxt("s.txt", np.c_[X, y])
@@ -155,6 +156,7 @@ def test_only_held_out_or_new_rows_give_a_guarantee(pacda, flags, n_source):
     assert (certify("new"), certify("new", "--fresh")) == (({False}, 50), ({True}, 50))
 
 
+@pytest.mark.slow
 def test_held_out_rows_do_not_reach_the_preprocessing(pacda):
     write()
     pacda(*FIT, "--holdout", 0.5)
@@ -244,6 +246,7 @@ def test_wine_and_office_caltech(pacda, table):
         assert table()[name]["average"]["DALC"] < 0.4
 
 
+@pytest.mark.slow
 def test_the_default_is_autoadapt_and_a_holdout_makes_it_certifiable(pacda):
     write(customers(300, 0), customers(200, 1).drop(columns="outcome"))
     for flags, guarantee, n_source in (([], False, 300), (["--holdout=0.4"], True, 120)):
@@ -257,6 +260,7 @@ def test_the_default_is_autoadapt_and_a_holdout_makes_it_certifiable(pacda):
 
 
 @pytest.mark.parametrize("flags", [[], ["--algorithm=PBGD3"]])
+@pytest.mark.slow
 def test_several_sources_may_differ_in_dress_and_in_classes(pacda, predict, flags):
     write()
     far = customers(80, 2).assign(outcome=lambda frame: frame.outcome.where(frame.index % 4 > 0, "unsure"))
@@ -270,6 +274,7 @@ def test_several_sources_may_differ_in_dress_and_in_classes(pacda, predict, flag
     assert "t has no labels in 'outcome'" in pacda("fit", "s", "t", "t", "-o", "m", status=2).stderr
 
 
+@pytest.mark.slow
 def test_target_labels_count_only_through_their_option(pacda, predict):
     def fitted(target, *flags):
         write(target=target)

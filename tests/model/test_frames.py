@@ -74,6 +74,7 @@ def test_labels_are_a_column_and_not_an_argument():
         library.fit(TARGET, TARGET, label=LATER.label)
 
 
+@pytest.mark.slow
 def test_autoadapt_takes_strings_gaps_and_dates():
     source, target = (frame.drop(columns="note") for frame in (SOURCE, TARGET))
     with warnings.catch_warnings(action="ignore", category=AdaptationWarning):
@@ -92,6 +93,7 @@ def test_a_bare_learner_names_the_column(learner, column, fault):
         learner().fit(SOURCE[["gift", column]], SOURCE.label, TARGET[["gift", column]])
 
 
+@pytest.mark.slow
 def test_class_weight_trades_one_error_for_the_other():
     (X, y), (X_target, y_target) = (blobs([0.9, 0.1], seed, apart=0.6) for seed in (0, 1))
     with warnings.catch_warnings(action="ignore", category=AdaptationWarning):
@@ -103,6 +105,7 @@ def test_class_weight_trades_one_error_for_the_other():
     assert balanced_accuracy_score(y_target, balanced) > balanced_accuracy_score(y_target, plain) + 0.05
 
 
+@pytest.mark.slow
 def test_shares_that_a_class_weight_moved_are_no_warning():
     model = fit(SOURCE, TARGET, params={"class_weight": {"yes": 100}})
     assert np.mean(model.predict(TARGET) == "yes") > np.mean(SOURCE.label == "yes") + 0.2

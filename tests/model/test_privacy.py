@@ -65,6 +65,7 @@ def test_check_names_no_word_or_category_that_fewer_than_five_rows_have(pacda):
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.slow
 def test_a_model_with_any_array_that_is_not_finite_is_refused(value):
     library.save(model := fit(ring(200, 0), ring(200, 1)), "m")
     floats = {name: each for name, each in arrays("m").items() if each.dtype.kind == "f" and each.size}
