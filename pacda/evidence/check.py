@@ -216,7 +216,7 @@ def judge(expected: Expected, batch: BatchSample) -> Check:
     verdict = UNSAFE if UNSAFE in reasons.values() else DOUBTFUL if reasons else OK
     notes = found.notes + (_harmless(found) if verdict == OK else [])
     advice = _advice(verdict, bool(broken), expected.had_target_labels, found.is_wrapped)
-    action = {OK: KEEP, DOUBTFUL: LABEL, UNSAFE: FIT_AGAIN}[verdict]
+    action = FIT_AGAIN if broken or verdict == UNSAFE else KEEP if verdict == OK else LABEL
     return found._replace(verdict=verdict, action=action, reasons=list(reasons), advice=advice, notes=notes)
 
 

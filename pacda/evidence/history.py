@@ -22,7 +22,7 @@ _MOST_OF_A_DRAW = 0.9
 _ADVICE = {
     KEEP: "nothing speaks against using the model on the last batch.",
     LABEL: "draw a sheet of the last batch with `pacda audit --rows 100`, and give it to `pacda update`.",
-    FIT_AGAIN: "the last batch is too unlike those that the model knows. `pacda check` on that file alone says why.",
+    FIT_AGAIN: "the last batch is too unlike those that the model knows, or is broken. Check it alone to see why.",
 }
 
 

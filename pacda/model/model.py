@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 @stored(
     "Model",
     "encoder classes estimator ledger weight group positive baseline notes_ reference feature_hashes costs threshold "
-    "history recent",
+    "history",
 )
 @dataclass(eq=False, repr=False)
 class Model(ClassifierMixin, BaseEstimator):
@@ -85,8 +85,6 @@ class Model(ClassifierMixin, BaseEstimator):
     threshold: float | None = None
     """As in `DecisionRule`."""
     history: list[BatchRecord] = field(default_factory=list)
-    recent: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
-    """The hashes of the latest rows that updates learned from, oldest first."""
     is_wrapped: ClassVar[bool] = False
 
     def fit(self, X: object, y: object = None, **params: object) -> Self:
@@ -211,9 +209,9 @@ class Model(ClassifierMixin, BaseEstimator):
     @property
     def fitted_on(self) -> bytes:
         """Identifies the model's training rows in the stamp of a sheet."""
-        if self.feature_hashes is None:
+        if self.feature_hashes is None or self.history:
             return "".join(sample.fingerprint for sample in self.ledger).encode()
-        return np.r_[self.feature_hashes, self.recent].astype("<u8").tobytes()
+        return self.feature_hashes.astype("<u8").tobytes()
 
     def checked(self, X: Matrix, values: list[Values], n_rows: int) -> Check:
         """The check of a batch of `n_rows`, from the `inputs` and the `column_values` of a random sample of it."""

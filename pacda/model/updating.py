@@ -34,7 +34,7 @@ from pacda.model.storage import save
 
 logger = logging.getLogger(__name__)
 _MOST_REMEMBERED = 2000
-"""The latest labelled rows whose hashes a model keeps, so that overlapping batches do not teach them again."""
+"""How many labelled rows a model keeps hashes of, so that overlapping batches do not teach them again."""
 
 
 class _Labels(NamedTuple):
@@ -119,10 +119,7 @@ def update(
     record = BatchRecord(name, len(table), estimate, verdict, *audit_figures, fingerprints)
 
     new = _taught(model, sample, X, found.rows, found.y)
-    new.history, new.recent = [*model.history, record], np.r_[model.recent, hashes][-_MOST_REMEMBERED:]
-    # The layer has seen the batch, which may be one of the training files. So none of those can certify any more.
-    new.ledger = [each.as_prior() for each in model.ledger if each.role != BATCH]
-    new.ledger.append(TrainingSample.of(BATCH, HashedRows(new.recent), SeenBy.PRIOR, is_vouched=False))
+    new.history, new.ledger = [*model.history, record], _ledger(model, hashes)
     if model.reference:  # its own probabilities now know more than the check model, and this batch is the known one
         unchanged, latest = (1.0, np.zeros(len(model.classes.names))), list(map(summary, values))
         new.reference = replace(model.reference, check_model=None, calibration=unchanged, target=latest)
@@ -165,6 +162,16 @@ def _taught(model: Model, sample: Table, X: Matrix, rows: Table, y: np.ndarray) 
         new.estimator.fit(new.inputs(sample))
     new.estimator = new.estimator.learned(new.inputs(rows), y)
     return new
+
+
+def _ledger(model: Model, hashes: np.ndarray) -> list[TrainingSample]:
+    """With these labelled rows, and as many random ones of the earlier batches' as there is room for."""
+    random = np.random.default_rng(len(model.history))
+    earlier = [random.permutation(each.hashes) for each in model.ledger if each.role == BATCH]
+    kept = HashedRows(np.concatenate([hashes, *earlier])[:_MOST_REMEMBERED])
+    # The layer has seen the batch, which may be one of the training files. So none of those can certify any more.
+    training = [each.as_prior() for each in model.ledger if each.role != BATCH]
+    return [*training, TrainingSample.of(BATCH, kept, SeenBy.PRIOR, is_vouched=False)]
 
 
 def _report(model: Model, audit: Audit | None, delta: float) -> None:

@@ -50,14 +50,15 @@ def test_a_filters_mean_is_the_mode_of_its_posterior():
     np.testing.assert_allclose(second.means[k, 0], minimize(loss, np.zeros(4)).x, atol=5e-3)
 
 
-def test_without_drift_twenty_updates_lose_nothing_and_the_file_does_not_grow(model):
+def test_without_drift_twenty_updates_lose_nothing_and_the_file_does_not_grow(model, monkeypatch):
+    monkeypatch.setattr("pacda.model.updating._MOST_REMEMBERED", 200)
     new, test = model, batch(99, 20000)
     for seed in range(2, 22):
         new = updated(new, batch(seed, 200))
         if seed in (3, 21):
             library.save(new, f"m{seed}")
     assert library.load("m21").score(test) > model.score(test) - 0.005
-    assert Path("m21").stat().st_size < 1.1 * Path("m3").stat().st_size
+    assert Path("m21").stat().st_size < Path("m3").stat().st_size + 18 * 300
     assert (len(new.history), model.history) == (20, [])
 
 
