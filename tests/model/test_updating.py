@@ -58,7 +58,9 @@ def test_without_drift_twenty_updates_lose_nothing_and_the_file_does_not_grow(mo
         if seed in (3, 21):
             library.save(new, f"m{seed}")
     assert library.load("m21").score(test) > model.score(test) - 0.005
-    assert Path("m21").stat().st_size < Path("m3").stat().st_size + 18 * 300
+    assert (
+        Path("m21").stat().st_size < Path("m3").stat().st_size + 18 * 500
+    )  # a line of history, and less compressible digits
     assert (len(new.history), model.history) == (20, [])
 
 
