@@ -35,8 +35,9 @@ def plot(
 
     grid draws a search from PATH, which is a record or a folder of results (default: results).
 
-    ranks draws a critical-difference diagram, curve the metric against a swept key or parameter, and certificates the
-    bounds beside the measured risks. They take the folder of an experiment, or several to join.
+    ranks draws a critical-difference diagram, curve the metric against a swept key, a swept parameter or a stream's
+    batches, and certificates the bounds beside the measured risks. They take the folder of an experiment, or several
+    to join.
 
     bounds draws the bounds over AdaBoost's rounds. PATH is a CSV file with the label first, such as Mushroom
     (default: scikit-learn's digits).

@@ -23,7 +23,7 @@ from pacda.experiment import shipped_configs
 from pacda.experiment.document import ConfigDocument
 from pacda.experiment.units import fingerprint
 from pacda.io.cells import show_number
-from pacda.selection import BOUND, NONE
+from pacda.selection import BOUND, NONE, ORACLE
 from pacda.selection.fitting import is_skada
 from pacda.selection.tuning import Tuning, axis_values, checked, full_name, meaning, readings
 from pacda.tasks.registry import TASKS, task_family
@@ -35,6 +35,8 @@ _MOST_SWEPT = 100
 _MOST_RESULTS = 100_000
 _MOST_VALIDATIONS = 10**8
 _MOST_GENERATED_GIB = 8
+_STREAM_LABELS = {"frozen": ["source"], "refit": ["both", "target"], "update": ["both"]}
+"""The `labels` that go with each `stream` of a column. The first is the default."""
 
 
 class _TopLevel(Settings):
@@ -75,6 +77,7 @@ class AlgorithmEntry(Settings):
     bound: dict[str, Any] | None = None
     assume: dict[str, Any] | None = None
     labels: Literal["source", "target", "both"] = "source"
+    stream: Literal["frozen", "refit", "update"] | None = None
     sweep: dict[str, Any] | None = None
 
 
@@ -93,6 +96,8 @@ class Algorithm(Tuning):
     """What its certificates assume: `assume`, and any β that it states under `bound`."""
     labels: str
     """Whose labels it learns from. The target's are those that the task hands out."""
+    stream: str | None
+    """What it does with each batch of a stream."""
     builder: Callable[..., BaseEstimator]
     """The class or function that `name` stands for. Cache keys cover its code."""
     sweep: dict[str, Any] | None
@@ -100,8 +105,13 @@ class Algorithm(Tuning):
 
     def as_config(self) -> dict[str, object]:
         """An entry that gives this column alone, so a swept parameter is among its `params`."""
-        keys = [key for key in AlgorithmEntry.model_fields if key != "sweep" and (key != "assume" or self.assume)]
-        return {key: getattr(self, key) for key in keys}
+        left_out = {"sweep", *(key for key in ("assume", "stream") if not getattr(self, key))}
+        return {key: getattr(self, key) for key in AlgorithmEntry.model_fields if key not in left_out}
+
+    @property
+    def is_fitted_once(self) -> bool:
+        """Whether one fit serves all the batches of a stream."""
+        return self.stream in ("frozen", "update")
 
 
 @dataclass(frozen=True)
@@ -190,9 +200,13 @@ def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
         for algorithm in _columns(entry, location):
             if algorithm.folds > _MOST_FOLDS:
                 raise SettingError((*location, "folds"), f"this is more than the limit of {_MOST_FOLDS:,}")
+            if algorithm.stream and not all(map(task.is_stream, task.rows())):
+                raise SettingError((*location, "stream"), "this is for the task `stream`, or a suite of streams")
             if algorithm.labels != "source" and not task.hands_out_labels():
-                message = "the task hands out no target labels; set its `target_labels`"
-                raise SettingError((*location, "labels"), message)
+                message = (
+                    "the task hands out no target labels; set its `target_labels`, or a stream's `labels_per_batch`"
+                )
+                raise SettingError((*location, "stream" if algorithm.stream else "labels"), message)
             if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
                 raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")
     return list(algorithms.values())
@@ -245,7 +259,15 @@ def _resolved(given: object, location: Location) -> Algorithm:
     is_bound = tuning.select == BOUND
     if entry.bound is not None and not is_bound:
         raise SettingError((*location, "bound"), "these options need `select: bound`")
-    if entry.labels == "both" and is_bound:
+    if entry.stream:
+        allowed = _STREAM_LABELS[entry.stream]
+        if "labels" not in entry.model_fields_set:
+            entry = entry.model_copy(update={"labels": allowed[0]})
+        if entry.labels not in allowed:
+            raise SettingError((*location, "labels"), f"with `stream: {entry.stream}`, this is {' or '.join(allowed)}")
+        if tuning.select == ORACLE and entry.stream != "refit":
+            raise SettingError((*location, "select"), "an oracle chooses on each batch, so it needs `stream: refit`")
+    if entry.labels == "both" and is_bound and entry.stream != "update":
         raise SettingError((*location, "labels"), "a bound needs labelled rows from one domain")
     bound = _bound_options(tuning.estimator, entry.bound or {}, (*location, "bound")) if is_bound else None
     assume = ShiftAssumptions.parse(entry.assume or {}, (*location, "assume")).model_dump(exclude_none=True)

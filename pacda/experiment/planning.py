@@ -20,6 +20,7 @@ from pacda.experiment.units import (
     FinalUnit,
     Fitted,
     Outcome,
+    StreamUnit,
     Unit,
     ValidationUnit,
     code_fingerprint,
@@ -82,6 +83,13 @@ class AlgorithmTrial:
 
     def final_unit(self, validations: Sequence[Validation]) -> FinalUnit:
         """The unit that gives the model to be scored. Raises UserError if every cell failed."""
+        unit = self._fitting_unit(validations)
+        if not self.algorithm.is_fitted_once:
+            return unit
+        updates = self.algorithm.stream == "update"
+        return replace(StreamUnit(**vars(unit), updates=updates), key=fingerprint(unit.key, updates))
+
+    def _fitting_unit(self, validations: Sequence[Validation]) -> FinalUnit:
         algorithm, inputs, plan, assumed = self.algorithm, self.inputs, self.plan, self.algorithm.assumed
         search_key = self._key(algorithm.select, algorithm.grid, algorithm.folds, algorithm.bound, assumed)
         if (options := algorithm.bound) is not None:
@@ -133,6 +141,16 @@ class AlgorithmTrial:
         blocks, parts = self.plan.blocks if self.plan else [list(range(len(cells)))], validations
         if isinstance(final, Fitted) and final.cells:
             parts = [final.cells]
+        if self.algorithm.is_fitted_once:  # its units serve the whole stream, and this is one batch's part of them
+            assert self.inputs.stream is not None
+            rows, share = task.stream_rows, 1 / len(self.inputs.stream.batches)
+            parts = [part._replace(predictions=part.predictions[..., rows]) for part in parts]
+            validations = [each._replace(seconds=share * each.seconds) for each in validations]
+            if isinstance(final, Fitted):
+                scores = None if final.scores is None else final.scores[rows]
+                final = final._replace(
+                    predictions=final.predictions[rows], scores=scores, seconds=share * final.seconds
+                )
         search = self._search(blocks, parts) if parts else None
         record = Record(
             key=self.key,
@@ -150,7 +168,7 @@ class AlgorithmTrial:
                 "task": config.task.recorded(),
                 "algorithm": self._entry,
             },
-            checksums={**task.checksums, "inputs": self.inputs.digest},
+            checksums={**task.checksums, "inputs": task.inputs_with(self.algorithm.labels).digest},
             versions={**versions(), "code": self._code},
         )
         if search:
@@ -193,6 +211,8 @@ class AlgorithmTrial:
 
     @property
     def inputs(self) -> Inputs:
+        if self.algorithm.is_fitted_once and self.task.stream:
+            return self.task.stream
         return self.task.inputs_with(self.algorithm.labels)
 
     @property

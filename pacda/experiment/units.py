@@ -30,15 +30,18 @@ from threadpoolctl import threadpool_limits
 import pacda
 from pacda.auto.bound_search import BoundSearch
 from pacda.core.errors import UserError, describe
-from pacda.core.ledger import SeenBy, TrainingSample
+from pacda.core.ledger import SOURCE, HashedRows, SeenBy, TrainingSample
 from pacda.core.problem import Problem
 from pacda.core.protocols import Certifiable, learner_of
-from pacda.core.rows import dense, n_rows
+from pacda.core.rows import dense, n_rows, row_range
 from pacda.core.types import Cell, Matrix
 from pacda.estimators import nystroem
 from pacda.experiment.folder import locked
 from pacda.io.files import remove_partial_files, replacing
+from pacda.io.labels import Classes
 from pacda.model.certifying import certify
+from pacda.model.model import Model
+from pacda.model.updating import update
 from pacda.selection.fitting import checked_predictions, diagnostics
 from pacda.selection.search import refit
 from pacda.selection.validation import Step, Validation
@@ -134,26 +137,35 @@ class FinalUnit(Unit):
     certify_options: Mapping[str, Any]
 
     def compute(self) -> Fitted:
-        problem, scored, start, bounds = self.inputs.problem, self.inputs.scored, time.perf_counter(), None
+        problem, start, bounds = self.inputs.problem, time.perf_counter(), None
         with warnings.catch_warnings(record=True, action="always") as caught, nystroem.notices_as_warnings():
             if not self.cells and isinstance(self.estimator, BoundSearch):
                 bounds = _search_by_bound(model := clone(self.estimator), self.inputs)
             else:
                 model = refit(self.estimator, self.cells or [{}], problem)
         seconds, (n_iter, stop_reason) = time.perf_counter() - start, diagnostics(model)
-        learner = learner_of(model)
-        has_posterior = isinstance(learner, Certifiable) and len(problem.classes) == 2
-        return Fitted(
-            predictions=checked_predictions(model, scored, problem.classes),
-            scores=_scores(model, scored, len(problem.classes)),
+        fitted = Fitted(
+            predictions=np.empty(0),
+            scores=None,
             n_iter=n_iter,
             stop_reason=stop_reason,
             notes=list(map(str, getattr(model, "notes_", []))),
             warnings=sorted({str(warning.message) for warning in caught or ()}),
-            certificate=self._certificate(model),
+            certificate=None,
             seconds=seconds,
             best=None if self.cells else int(model.best_index_),
             cells=bounds,
+        )
+        return self._applied(model, fitted)
+
+    def _applied(self, model: BaseEstimator, fitted: Fitted) -> Fitted:
+        """`fitted`, with what the model says of the scored rows, and with its certificate."""
+        scored, classes, learner = self.inputs.scored, self.inputs.problem.classes, learner_of(model)
+        has_posterior = isinstance(learner, Certifiable) and len(classes) == 2
+        return fitted._replace(
+            predictions=checked_predictions(model, scored, classes),
+            scores=_scores(model, scored, len(classes)),
+            certificate=self._certificate(model),
             votes=learner.votes(scored, 1)[0] if has_posterior else None,
         )
 
@@ -174,6 +186,38 @@ class FinalUnit(Unit):
         if self.inputs.fitted_features:
             certificate = certificate.voided(f"this task's {self.inputs.fitted_features} came from these very rows")
         return certificate.as_dict()
+
+
+@dataclass(frozen=True)
+class StreamUnit(FinalUnit):
+    """One fit for a whole stream. If it `updates`, it learns from each batch's labels before it predicts the batch."""
+
+    updates: bool
+
+    def _applied(self, model: BaseEstimator, fitted: Fitted) -> Fitted:
+        stream, classes, start = self.inputs.stream, self.inputs.problem.classes, time.perf_counter()
+        assert stream is not None
+        latest = Model(stream.encoder, Classes(list(map(str, classes))), model, [])
+        # `update` leaves out the labelled rows that copy the source's, which it knows by the ledger.
+        latest.ledger = [TrainingSample.of(SOURCE, HashedRows(latest.hashes(stream.source)), SeenBy.PRIOR)]
+        predictions, scores, notes, end = [], [], list(fitted.notes), 0
+        for number, batch in enumerate(stream.batches, 1):
+            X = row_range(self.inputs.scored, end, end := end + len(batch))
+            if self.updates and stream.n_labels:
+                try:
+                    latest = update(latest, batch, batch.take(np.arange(stream.n_labels)))
+                except UserError as error:  # as for labels that it has had already. A user would keep the model too.
+                    notes.append(f"Batch {number} after the source gave no update: {error}.")
+                X = latest.inputs(batch)
+            predictions.append(checked_predictions(latest.estimator, X, classes))
+            scores.append(_scores(latest.estimator, X, len(classes)))
+        usable = [each for each in scores if each is not None]
+        return fitted._replace(
+            predictions=np.concatenate(predictions),
+            scores=np.concatenate(usable) if len(usable) == len(scores) else None,
+            notes=notes,
+            seconds=fitted.seconds + self.updates * (time.perf_counter() - start),
+        )
 
 
 class _Opaque(BaseEstimator):

@@ -111,19 +111,41 @@ class _DomainRows(NamedTuple):
     """The column whose values picked these rows."""
 
 
-class Domains(FileTask):
+class RowsOfFiles(FileTask):
+    """The keys of the tasks that cut their samples out of whole files."""
+
+    dataset: str | None = None
+    names: OneOrMore[str] | None = None
+    positive_above: float | None = None
+    max_rows: int | None = Field(default=None, ge=2)
+
+    def _check_keys(self) -> None:
+        if self.positive is not None and self.positive_above is not None:
+            raise self.mistake("give `positive` or `positive_above`, not both", "positive")
+        if self.dataset and self.dataset not in catalogue():
+            raise self.mistake(unknown("data set", self.dataset, catalogue()), "dataset")
+
+    def _read(self, path: Path, cut_by: str | None) -> tuple[Table, str]:
+        if not self.names:
+            named = [self.label, cut_by, self.group]
+            named += [name for names in (self.text, self.drop, self.categorical) for name in names or ()]
+            return self._tables.read(path, [n for n in named if n and not n.lstrip("-").isdecimal()], self.mark)
+        table, checksum = self._tables.read(path, None, self.mark)
+        if len(self.names) != len(table.names):
+            raise UserError(f"{path} has {len(table.names)} columns, but `names` lists {len(self.names)}")
+        names = checked_names("names", self.names)
+        return replace(table, names=names, has_header=True, whole=table.notations), checksum
+
+
+class Domains(RowsOfFiles):
     """The task `domains`, whose keys docs/experiments.md describes."""
 
     file: str | None = None
     files: dict[str, object] | None = None
-    dataset: str | None = None
     domain: str | None = None
     domains: dict[str, object] | None = None
     pairs: OneOrMore[str] = Field(default=["all"])
     row_names: dict[str, str] | None = None
-    names: OneOrMore[str] | None = None
-    positive_above: float | None = None
-    max_rows: int | None = Field(default=None, ge=2)
 
     @field_validator("files", "domains", mode="before")
     @classmethod
@@ -167,7 +189,7 @@ class Domains(FileTask):
     def _domain_rows(self, name: str, public: dict[str, Path], random: np.random.Generator) -> _DomainRows:
         domain = self._domains[name]
         path = public.get(domain.file) or self._tables.folder / expand_home(domain.file)
-        whole, checksum = self._read(path)
+        whole, checksum = self._read(path, self.domain)
         whole = domain.renamed(whole)
         label, rows = find_label(whole, whole, self.label), domain.members(whole)
         column = domain.column and whole.names[whole.find(domain.column)]
@@ -183,30 +205,16 @@ class Domains(FileTask):
             kept = np.sort(random.permutation(kept)[: self.max_rows])
         return _DomainRows(path, rows, table.take(kept[shuffled(len(kept))]), checksum, column)
 
-    def _read(self, path: Path) -> tuple[Table, str]:
-        if not self.names:
-            named = [self.label, self.domain, self.group]
-            named += [name for names in (self.text, self.drop, self.categorical) for name in names or ()]
-            return self._tables.read(path, [n for n in named if n and not n.lstrip("-").isdecimal()], self.mark)
-        table, checksum = self._tables.read(path, None, self.mark)
-        if len(self.names) != len(table.names):
-            raise UserError(f"{path} has {len(table.names)} columns, but `names` lists {len(self.names)}")
-        names = checked_names("names", self.names)
-        return replace(table, names=names, has_header=True, whole=table.notations), checksum
-
     @cached_property
     def _domains(self) -> dict[str, DomainSettings]:
         if self.files and (self.file or self.domain or self.domains):
             raise self.mistake("give either `files`, or one `file` to cut by `domain` or `domains`", "files")
-        if self.positive is not None and self.positive_above is not None:
-            raise self.mistake("give `positive` or `positive_above`, not both", "positive")
-        if self.dataset and self.dataset not in catalogue():
-            raise self.mistake(unknown("data set", self.dataset, catalogue()), "dataset")
+        self._check_keys()
         given, key = self.files or self.domains, "files" if self.files else "domains" if self.domains else "domain"
         if not given:
             if not self.file or not self.domain or self.dataset:
                 raise self.mistake("give `files`, or `domains`, or a `file` of your own and its `domain` column")
-            table, _ = self._read(self._tables.folder / expand_home(self.file))
+            table, _ = self._read(self._tables.folder / expand_home(self.file), self.domain)
             given = {value: value for value in values_of(table, self.domain)}
             if n_empty := table.categories(table.find(self.domain)).count(""):
                 logger.info("%s: %d rows have no %r, and are in no domain.", table.origin, n_empty, self.domain)

@@ -26,6 +26,7 @@ TASKS = {
     "gaussians": "pacda.tasks.toys.Gaussians",
     "files": "pacda.tasks.user_files.UserFiles",
     "domains": "pacda.tasks.domains.Domains",
+    "stream": "pacda.tasks.stream.Stream",
     "suite": "pacda.tasks.registry.Suite",
 }
 Parts = dict[str, tuple[TaskFamily, str]]
@@ -78,6 +79,10 @@ class Composite(TaskFamily):
     def is_drawn(self, row: str) -> bool:
         family, own_row = self.parts[row]
         return super().is_drawn(row) or family.is_drawn(own_row)
+
+    def is_stream(self, row: str) -> bool:
+        family, own_row = self.parts[row]
+        return family.is_stream(own_row)
 
     def hands_out_labels(self) -> bool:
         return super().hands_out_labels() or any(family.hands_out_labels() for family, _ in self.parts.values())
@@ -148,6 +153,10 @@ class Suite(Composite):
 
     tasks: OneOrMore[object] = Field(default=_STANDARD_SUITE)
     only: OneOrMore[str] | None = None
+
+    def seed_name(self, row: str) -> str:
+        family, own_row = self.parts[row]
+        return family.seed_name(own_row) if family.is_stream(own_row) else row
 
     @cached_property
     def parts(self) -> Parts:

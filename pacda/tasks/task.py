@@ -18,11 +18,15 @@ from pacda.core.groups import split_groups
 from pacda.core.problem import Problem, domains_of
 from pacda.core.settings import Location, SettingError, Settings
 from pacda.core.types import Matrix
+from pacda.encoding.encoder import Encoder
 from pacda.io.files import checksum
+from pacda.io.matching import cell_hashes
 from pacda.io.readers import read_table
 from pacda.io.samples import Samples, announced
 from pacda.io.table import Table
 from pacda.tasks.store import DataFile, Store
+
+_DRAWING_KEYS = "target_labels", "n_samples", "resample", "resplit", "holdout"
 
 
 def digest(*matrices: Matrix) -> str:
@@ -43,6 +47,21 @@ class Labelled(NamedTuple):
         return Labelled(self.X[rows], self.y[rows])
 
 
+class LaterBatches(NamedTuple):
+    """A stream as tables, for a model that is fitted, like `encoder`, only on the source and the first batch."""
+
+    encoder: Encoder
+    source: Table
+    batches: list[Table]
+    n_labels: int
+    """The first so many rows of each batch have their class's number as their label, and the others have none."""
+
+    def hashes(self) -> list[np.ndarray]:
+        """For each batch, of its labels and of every cell that an update can read."""
+        schema, columns = self.encoder.schema, [*self.encoder.positions, *self.encoder.constants]
+        return [cell_hashes(batch, schema, [*columns, schema.label or 0]) for batch in self.batches]
+
+
 @dataclass(frozen=True)
 class Inputs:
     """All that a worker gets. The rows that will be scored are here, but not their labels."""
@@ -51,6 +70,8 @@ class Inputs:
     scored: Matrix
     fitted_features: str | None = None
     held_out: Problem | None = None
+    stream: LaterBatches | None = None
+    """If given, `scored` holds all of its batches' rows, in order."""
 
     @cached_property
     def digest(self) -> str:
@@ -60,6 +81,7 @@ class Inputs:
         roles += [problem.groups] if problem.groups is not None and problem.groups.any() else []
         if held_out := self.held_out:
             roles += [*held_out.parts, held_out.y]
+        roles += self.stream.hashes() if self.stream else []
         return digest(problem.X, problem.y, problem.parts[-1], self.scored, *roles)
 
 
@@ -82,6 +104,12 @@ class Task:
     """The group of each row of the evaluation, if the problem has groups."""
     held_out: Problem | None = None
     """Rows of both domains that neither the preprocessing nor any learner sees, on which the bounds are computed."""
+    encoder: Encoder | None = None
+    """The preprocessing, if it was made of tables."""
+    stream: Inputs | None = None
+    """For a batch of a stream, the inputs of a model that is fitted once. All of the stream's batches share them."""
+    stream_rows: np.ndarray | None = None
+    """Where the evaluation's rows are among those that `stream` scores."""
     _inputs: dict[str, Inputs] = field(default_factory=dict, init=False)
 
     @property
@@ -108,11 +136,12 @@ class Task:
         """The error rate of each row of `predictions`."""
         return np.mean(predictions != self.evaluation.y, axis=-1)
 
-    def with_target_labels(self, count: int, seed: int) -> "Task":
-        """With this many random rows moved from the evaluation to the problem."""
+    def with_target_labels(self, count: int, seed: int | None) -> "Task":
+        """With this many rows moved from the evaluation to the problem: random ones, or with no seed the first."""
         if count >= (n_rows := len(self.evaluation.y)):
             raise UserError(f"target_labels must leave some of the {n_rows:,} labelled rows to score on")
-        given, kept = np.split(np.random.default_rng(seed).permutation(n_rows), [count])
+        order = np.arange(n_rows) if seed is None else np.random.default_rng(seed).permutation(n_rows)
+        given, kept = np.split(order, [count])
         problem, known, groups = self.problem, self.evaluation.take(given), self.evaluation_groups
         sources = problem.domains[problem.source]
         problem = Problem.of(*self.source, self.target, sources, None, known, problem.feature_info).pooled()
@@ -131,8 +160,9 @@ class Task:
         return replace(self, problem=shown, held_out=held_out)
 
     def _scored_on_rows(self, problem: Problem, rows: np.ndarray) -> "Task":
-        groups = None if self.evaluation_groups is None else self.evaluation_groups[rows]
-        return replace(self, problem=problem, evaluation=self.evaluation.take(rows), evaluation_groups=groups)
+        groups, places = (None if each is None else each[rows] for each in (self.evaluation_groups, self.stream_rows))
+        evaluation = self.evaluation.take(rows)
+        return replace(self, problem=problem, evaluation=evaluation, evaluation_groups=groups, stream_rows=places)
 
     def resplit(self, share: float, seed: int) -> "Task":
         """Scored on a random share of the target's labelled rows, while the learner sees only the others."""
@@ -268,6 +298,8 @@ class TaskFamily(Settings):
 
     def task(self, row: str, seed: int, locations: DataLocations) -> Task:
         """What `load` gives, with the rows drawn as the config asks."""
+        if self.is_stream(row) and (key := next((key for key in _DRAWING_KEYS if getattr(self, key)), None)):
+            raise UserError(f"a stream takes no `{key}`; its rows are drawn by `max_rows` and `labels_per_batch`")
         task, size = self.load(row, seed, locations), None if self.generated else self.n_samples
         try:
             if (holdout := self.holdout_at(seed)) and not task.held_out:
@@ -293,7 +325,11 @@ class TaskFamily(Settings):
 
     def is_drawn(self, row: str) -> bool:
         """Whether the task depends on its seed."""
-        return self.generated or any((self.target_labels, self.n_samples, self.resample, self.resplit, self.holdout))
+        return self.generated or any(getattr(self, key) for key in _DRAWING_KEYS)
+
+    def is_stream(self, row: str) -> bool:
+        """Whether the row is a batch of a stream, all of whose batches need one seed."""
+        return False
 
     def hands_out_labels(self) -> bool:
         """Whether any row has target labels for a column to learn from."""

@@ -145,7 +145,7 @@ def task_of_samples(
         # A sparse format's rows are features already, as the paper's files are.
         shape = SparseScaling.spanning(tables)
         problem = samples.problem.mapped(lambda table: canonical(shape.resized(table))).pooled()
-        X_scored, is_fitted = canonical(shape.resized(tables[-1])), False
+        X_scored, is_fitted, encoder = canonical(shape.resized(tables[-1])), False, None
     else:
         # Even which columns to leave out is decided without the held-out rows.
         shown = samples if marks is None else with_groups(_without(given._replace(group=samples.group), marks))
@@ -157,6 +157,7 @@ def task_of_samples(
     checksums = {"encoder": free_text.encoder.revision} if free_text.encoder else {}
     groups = groups_in(tables[-1], samples.schema, samples.group)
     task = Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples, groups)
+    task = replace(task, encoder=encoder)
     return task if marks is None else replace(task.holding_out(marks), fitted_features=None)
 
 

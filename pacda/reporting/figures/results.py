@@ -1,5 +1,6 @@
 """Figures of stored results: a search's heat maps, mean ranks, a metric against a swept key, and bounds."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from itertools import cycle, product
@@ -13,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
 from scipy.stats import studentized_range
 
 from pacda.core.errors import UserError, unknown
@@ -203,10 +205,10 @@ def _curves(table: ResultTable, key: str) -> Iterator[tuple[str, str, Level, tup
         elif points:  # a column without the parameter is a level line
             yield from ((row, marked(label), each.value, (label, row)) for each in points.values())
         elif key in (swept := plan.sweep.get(row, {})):
-            # A row's name has the key as `key=value`, or else begins with the value, as in "10°".
-            parts = row.split(", ")
-            rest = [part for part in parts if not part.startswith(f"{key}=")]
-            yield ", ".join(parts[1:] if rest == parts else rest), marked(label), swept[key], (label, row)
+            # A row's name has `key=value`, or ends as "bank batch 3" does, or else begins with the value, as in "10°".
+            parts, numbered = row.split(", "), re.compile(rf"(^| ){re.escape(key)} \d+$")
+            rest = [numbered.sub("", part) for part in parts if not part.startswith(f"{key}=")]
+            yield ", ".join(filter(None, parts[1:] if rest == parts else rest)), marked(label), swept[key], (label, row)
 
 
 def draw_curve(table: ResultTable, key: str | None = None) -> Figure:
@@ -255,6 +257,8 @@ def _panel(axes: Axes, table: ResultTable, lines: Lines) -> None:
     places: dict[Level, float] = {level: level for level in levels if not isinstance(level, str)}
     if are_words := len(places) < len(levels):
         places = {level: place for place, level in enumerate(levels)}
+    elif (np.diff(sorted(places.values())) == 1).all():  # a count, such as a stream's batches
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     elif 0 < _LOG_SPAN * (least := min(filter(None, places.values()), default=0)) <= max(places.values()):
         axes.set_xscale("symlog", linthresh=least) if 0 in places else axes.set_xscale("log")
     for points, colour, dashes, marker in zip(lines.values(), cycle(_COLOURS), cycle(_DASHES), cycle("os^Dv<>")):
