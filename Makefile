@@ -61,6 +61,7 @@ bench: $(TEXT)
 	$(BIN)/python benchmarks/fitting.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/check.py
+	$(BIN)/python benchmarks/updating.py
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/encoding.py

@@ -8,6 +8,7 @@ import shlex
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -23,11 +24,19 @@ from pacda.estimators.registry import LEARNERS
 ROOT = Path(__file__).resolve().parent.parent
 TUTORIAL = ROOT / "docs/tutorial.md"
 BLOCK = re.compile(r"```(sh|python)\n(.*?)```(\n\n```text\n.*?```)?", re.DOTALL)
+LOOP = re.compile(r"for (\w+) in (.*?); do\n(.*?)done\n", re.DOTALL)
 
 
 def command(program, *arguments):
+    arguments = [
+        word for each in arguments for word in (sorted(map(str, Path().glob(each))) if "?" in each else [each])
+    ]
     if program == "python":
-        runpy.run_path(ROOT / arguments[0])
+        with mock.patch("sys.argv", arguments):
+            runpy.run_path(str(ROOT / arguments[0]), run_name="__main__")
+        return ""
+    if program == "mv":
+        Path(arguments[0]).replace(arguments[1])
         return ""
     if program == "head":
         return "".join(Path(arguments[1]).read_text("utf-8").splitlines(keepends=True)[: -int(arguments[0])])
@@ -39,6 +48,7 @@ def command(program, *arguments):
 def printed(language, code):
     """By the whole of a Python block, or by the last command of a shell block."""
     if language == "sh":
+        code = LOOP.sub(lambda loop: "".join(loop[3].replace(f"${loop[1]}", each) for each in loop[2].split()), code)
         return [command(*shlex.split(line)) for line in code.splitlines()][-1]
     with contextlib.redirect_stdout(io.StringIO()) as output:
         exec(code, {})
@@ -50,6 +60,7 @@ def errors(text):
     return [float(re.search(rf"{title} +(0\.\d+)", text)[1]) for title in ("\nError", "source only", r"\] error")]
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_and_adapting_helps():
     page = TUTORIAL.read_text("utf-8")
     outputs = [printed(language, code) for language, code, _ in BLOCK.findall(page)]
@@ -58,18 +69,19 @@ def test_the_tutorial_runs_and_adapting_helps():
     assert found == pytest.approx(errors(page), abs=0.03), "run python tests/test_manual.py"
     assert pd.read_csv("predictions.csv").customer_id.equals(pd.read_csv("south.csv").customer_id)
     assert "Verdict   ok" in outputs[1]
-    assert "source_gibbs_risk" in outputs[-1]
-    assert "No guarantee" not in outputs[-1]
-
-
-def refreshed(block):
-    output = printed(block[1], block[2])
-    return f"```{block[1]}\n{block[2]}```" + f"\n\n```text\n{output}```" * bool(block[3])
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        TUTORIAL.write_text(BLOCK.sub(refreshed, TUTORIAL.read_text("utf-8")), "utf-8")
+    *_, certificate, _, audit, year = outputs
+    assert "source_gibbs_risk" in certificate
+    assert "No guarantee" not in certificate + audit
+    truth, decisions = (
+        runpy.run_path(str(ROOT / "examples/tutorial_claims.py"))["claims"](1, 1),
+        pd.read_csv("decisions.csv"),
+    )
+    assert (decisions.prediction != truth.fraud)[~decisions.review].mean() <= 0.03 < 0.5 < 1 - decisions.review.mean()
+    december = runpy.run_path(str(ROOT / "examples/tutorial_claims.py"))["claims"](1, 12).fraud
+    frozen = library.wrap("checked.csv", prediction="said", probability="risk", label="fraud", cost={"yes": 3})
+    costs = [library.score(each, pd.read_csv("12.csv").assign(fraud=december)).cost for each in ("fraud.pacda", frozen)]
+    assert costs[0] < 0.8 * costs[1]
+    assert "the mean error over the 10 audited batches is at most" in " ".join(year.split())
 
 
 def test_the_worked_example_of_a_learner_runs_everywhere(pacda, table, config, monkeypatch):
@@ -90,3 +102,13 @@ def test_the_worked_example_of_a_learner_runs_everywhere(pacda, table, config, m
         assert library.load("m").estimator.best_estimator_.means_.shape == (2, 5)
     finally:
         STORED.pop(sys.modules.pop("centroids").Centroids)
+
+
+def refreshed(block):
+    output = printed(block[1], block[2])
+    return f"```{block[1]}\n{block[2]}```" + f"\n\n```text\n{output}```" * bool(block[3])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        TUTORIAL.write_text(BLOCK.sub(refreshed, TUTORIAL.read_text("utf-8")), "utf-8")

@@ -1,9 +1,11 @@
 """Exact upper bounds for one fixed classifier, from its errors on rows that it does not depend on."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 
-from scipy.stats import beta, hypergeom
+import numpy as np
+from scipy.special import gammaln
+from scipy.stats import beta
 
 from pacda.bounds import checks
 
@@ -34,8 +36,28 @@ def hypergeometric(errors: int, n: int, N: int, delta: float = 0.05) -> float:
     checks.confidence(0, delta, N=N)
     checks.within(0, N, n=n)
     checks.within(0, n, errors=errors)
-    more = range(errors + 1, errors + N - n + 1)
-    return (errors + bisect_left(more, True, key=lambda K: hypergeom.cdf(errors, N, K, n) <= delta)) / N
+    return int(most_marked(errors, n, N, 1, (delta,))[0]) / N
+
+
+@lru_cache(1024)
+def most_marked(k: int, n: int, N: int, n_tests: int, levels: tuple[float, ...]) -> np.ndarray:
+    """`hypergeometric` as a count, at many levels at once, each divided by `n_tests`."""
+    low, high, counts = np.full(len(levels), k), np.full(len(levels), k + N - n), np.arange(k + 1)
+    while (low < high).any():
+        K = ((low + high + 1) // 2)[:, None]
+        chance = hypergeometric_chances(counts, N, K, n).sum(axis=1)
+        is_possible = chance * n_tests * (1 - 1e-12) > levels  # a tie, up to rounding, is no excess
+        low, high = np.where(is_possible, K[:, 0], low), np.where(is_possible, high, np.maximum(K[:, 0] - 1, low))
+    return low
+
+
+def hypergeometric_chances(k: np.ndarray, N: int, K: np.ndarray | int, n: np.ndarray | int) -> np.ndarray:
+    """P(n of N rows include k of K marked ones). It is less exact than SciPy's, but quick on large arrays."""
+
+    def log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
+        return gammaln(n + 1) - gammaln(np.maximum(k + 1, 0)) - gammaln(np.maximum(n - k + 1, 0))
+
+    return np.exp(log_choose(K, k) + log_choose(N - K, n - k) - log_choose(N, n))
 
 
 def spent(sizes: Sequence[int], n: int, delta: float = 0.05) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from pacda.core.errors import UserError
 from pacda.core.problem import FeatureInfo, Problem
@@ -15,7 +16,7 @@ from pacda.encoding.embedding import Embedding
 from pacda.encoding.features import Category, SparseScaling
 from pacda.encoding.numbers import Date, Duration, Number
 from pacda.encoding.text import CHARACTERS, Text
-from pacda.io.cells import to_number
+from pacda.io.cells import category, show_number, to_number
 from pacda.io.matching import Schema
 from pacda.io.table import Table
 
@@ -47,10 +48,9 @@ class Encoder:
         """A sum of random codes, one for each value in the `constants`. Of a number, only the sign counts."""
         codes, positions = np.zeros((len(table), CODE_LENGTH)), self._positions_in(table, self.constants)
         for own in self.constants:
-            values, rows = np.unique(table.categories(positions[own]), return_inverse=True)
-            tokens = (
-                value if (number := to_number(value)) is None else np.sign(number) + 0 for value in values.tolist()
-            )
+            rows, cells = pd.factorize(table.columns[positions[own]], use_na_sentinel=False)
+            values = (category(cell if isinstance(cell, str) else show_number(cell)) for cell in cells.tolist())
+            tokens = (value if (number := to_number(value)) is None else np.sign(number) + 0 for value in values)
             digests = (hashlib.sha256(f"{own} {token}".encode(errors="replace")).digest() for token in tokens)
             codes += np.array([[byte % 2 - 0.5 for byte in digest[:CODE_LENGTH]] for digest in digests])[rows]
         return codes * np.sqrt(2 / CODE_LENGTH)

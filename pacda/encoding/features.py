@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 from scipy import sparse
@@ -39,7 +40,7 @@ class Category:
 
     def encode(self, table: Table, position: int) -> Matrix:
         index = {level: k for k, level in enumerate(self.levels)}
-        codes = np.array([index.get(value, -1) for value in table.categories(position)])
+        codes = np.fromiter(map(index.get, table.categories(position), repeat(-1)), int, len(table))
         known = codes >= 0
         rows = sparse.csr_array(
             (np.ones(known.sum()), codes[known], np.r_[0, known.cumsum()]), (len(table), len(index))

@@ -158,13 +158,13 @@ class AuditedFile:
             n = len(np.unique(np.concatenate([sheet.rows for sheet in sheets])))
             return _refused(Audit(delta, n, N, guarantee=False), reason)
         random, compared = (self.draws(kind, stamps) for kind in (RANDOM, COMPARE))
-        labels, notes = self.labels(sheets)
+        labels, unusable = self.labels(sheets)
         strata, blank = self.strata(stamps, labels), labels == UNKNOWN
         drawn, wrong = strata.drawn | compared.rows, replace(self.predictions, labels=labels).wrong(against_rest)
-        notes += self._notes(drawn, blank)
+        notes = [*unusable, *self._notes(drawn, blank)]
         notes += [_UNEVEN] * (len(set(compared.sizes)) > 1 or (bool(strata.drawn.any()) and not strata.sizes))
         n = next(int(rows.sum()) for rows in (random.rows, strata.drawn, compared.rows) if rows.any())
-        found = Audit(delta, n, N, True, int((drawn & blank).sum()), assumes=_CONDITIONS)
+        found = Audit(delta, n, N, True, int((drawn & blank).sum()), labels=labels, assumes=_CONDITIONS)
 
         if self.predictions.source_only is not None and (random.sizes or compared.sizes):
             marks = labels == self.predictions.predicted, labels == self.predictions.source_only, blank
@@ -242,7 +242,7 @@ class AuditedFile:
     ) -> Audit:
         if not random.sizes:
             raise UserError("--max-error needs a uniform sheet; draw one without --metric and --compare")
-        confidence = np.asarray(self.predictions.confidence)
+        confidence = self.predictions.confidence
         accepted, lowest, needed = review(random, confidence, wrong, blank, max_error, found.delta)
         predictions = self.classes.values[self.predictions.predicted]
         decisions = pd.DataFrame({"prediction": predictions, "confidence": confidence, "review": ~accepted})

@@ -81,13 +81,15 @@ class Audit:
     min_confidence: float | None = None
     labels_needed: int | None = None
     decisions: pd.DataFrame | None = field(default=None, compare=False, repr=False)
+    labels: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """Each row's class number, where the sheets have one."""
     refusal: str | None = None
     assumes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     def as_dict(self) -> dict[str, object]:
-        """The audit as plain JSON values, without the `decisions`."""
-        return {name: _plain(value) for name, value in vars(self).items() if name != "decisions"}
+        """The audit as plain JSON values, without what it has for each row."""
+        return {name: _plain(value) for name, value in vars(self).items() if name not in ("decisions", "labels")}
 
     def __str__(self) -> str:
         parts = ["\n".join(paragraph(text, f"{title:10}") for title, text in self._lines()), self._segment_table()]

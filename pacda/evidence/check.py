@@ -96,8 +96,9 @@ class Check(NamedTuple):
         text = f"an error of about {self.estimated_error:.2f}"
         if self.source_error is None:
             return text
-        who, where = ("it", "its reference") if self.is_wrapped else ("a logistic regression", "the source")
-        return f"{text}; {who} has {self.source_error:.2f} on {where}"
+        if self.is_wrapped:
+            return f"{text}; the wrapped predictions have {self.source_error:.2f} on the reference"
+        return f"{text}; a logistic regression has {self.source_error:.2f} on the source"
 
     def other_estimates(self) -> str:
         rates = {"precision": self.estimated_precision, "recall": self.estimated_recall}
@@ -193,7 +194,7 @@ def judge(expected: Expected, batch: BatchSample) -> Check:
             doubts = (
                 second + _OWN_WEIGHT * (own - second) + _UNSEEN_HARM * on_words @ shifts * bool(reference.check_model)
             )
-    harms = _harms(found, doubts, *counts)
+    harms = _harms(found, doubts, reference.latest_error, *counts)
 
     # A column of little weight still does harm if its values are far enough off.
     matters = bool(harms) | (reliance > min(_IGNORED, 0.5 / max(len(values), 1)))
@@ -239,7 +240,9 @@ def _with_estimates(found: Check, expected: Expected, batch: BatchSample) -> Che
     return found._replace(estimated_precision=precision, estimated_recall=recall)
 
 
-def _harms(found: Check, doubts: np.ndarray | None, usual: np.ndarray, counts: np.ndarray) -> dict[str, str]:
+def _harms(
+    found: Check, doubts: np.ndarray | None, latest_error: float, usual: np.ndarray, counts: np.ndarray
+) -> dict[str, str]:
     """Each harm to expect, with the verdict that it calls for: more errors in all, or a class that is lost.
 
     `doubts` is each prediction's chance of being wrong. The others count the predictions on the source and here.
@@ -247,10 +250,11 @@ def _harms(found: Check, doubts: np.ndarray | None, usual: np.ndarray, counts: n
     harms: dict[str, str] = {}
     if found.n < FEWEST_ROWS:
         return harms
-    if (error := found.source_error) is not None and doubts is not None:
+    if found.source_error is not None and doubts is not None:
+        error, whose = max((found.source_error, "the source's"), (latest_error, "the last labelled batch's"))
         noise = np.sqrt(doubts.var() / len(doubts) + error * (1 - error) / usual.sum())
         if (rise := doubts.mean() - error) > max(_RISE, 2 * noise):
-            reason = f"The expected error is {rise:.2f} above the source's."
+            reason = f"The expected error is {rise:.2f} above {whose}."
             harms[reason] = UNSAFE if rise > _LARGE_RISE else DOUBTFUL
     by_chance = bdtr(counts, counts + usual, counts.sum() / (counts.sum() + usual.sum()))
     shares = zip(found.class_shares, by_chance, strict=True)

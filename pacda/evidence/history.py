@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import logsumexp
 from tabulate import tabulate
 
 from pacda.bounds.calculator import confidence, paragraph, rounded_up
@@ -79,7 +78,7 @@ def mean_error_bound(history: Sequence[BatchRecord], delta: float) -> float | No
         costs += (_BETS - c - k * np.log1p(-c / n)).max(axis=0)
 
     def excess(mean: float) -> float:
-        return logsumexp(_BETS * mean * len(batches) - costs) - np.log(len(_BETS) / delta)
+        return np.logaddexp.reduce(_BETS * mean * len(batches) - costs) - np.log(len(_BETS) / delta)
 
     return 1.0 if excess(1) <= 0 else brentq(excess, 0, 1)
 

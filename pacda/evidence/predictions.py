@@ -21,8 +21,7 @@ class Predictions:
     groups: np.ndarray | None = None
     scores: np.ndarray | None = None
     """A column for each class, which ranks the rows."""
-    confidence: np.ndarray | None = None
-    """The probability of each decision, or its lead over the other classes if the classifier gives none."""
+    probabilities: np.ndarray | None = None
     source_only: np.ndarray | None = None
     """The decisions of a model that does not adapt."""
     votes: np.ndarray | None = None
@@ -44,6 +43,12 @@ class Predictions:
         del columns["kl"], columns["chance_of_equal"], columns["n_blank"]
         whole = {name: None if any(a is None for a in each) else np.concatenate(each) for name, each in columns.items()}
         return replace(parts[0], n_blank=sum(part.n_blank for part in parts), **whole)  # type: ignore[arg-type]
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability of each decision. Without probabilities, how far its score is above the other classes'."""
+        by_class = np.asarray(self.scores if self.probabilities is None else self.probabilities)
+        return by_class[np.arange(len(self)), self.predicted]
 
     @property
     def hashed(self) -> HashedRows:

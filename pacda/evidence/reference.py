@@ -120,7 +120,9 @@ def _ranked(X: Matrix, numbers: np.ndarray, others: np.ndarray) -> Matrix:
     return sparse.hstack([ranks, X[:, others]], format="csr") if sparse.issparse(X) else np.c_[ranks, X[:, others]]
 
 
-@stored("Reference", "source target reliance predicted probabilities calibration error", witness="check_model")
+@stored(
+    "Reference", "source target reliance predicted probabilities calibration error latest_error", witness="check_model"
+)
 @dataclass(frozen=True)
 class Reference:
     check_model: CheckModel | None
@@ -138,6 +140,8 @@ class Reference:
     """The slope and the offsets that correct the model's log-probabilities."""
     error: float | None = None
     """A wrapped classifier's, on its reference."""
+    latest_error: float = 0.0
+    """What an updated model expects of itself on the last batch that it learned from."""
 
     def __post_init__(self) -> None:
         shares = np.zeros(len(self.source)) if self.reliance is None else self.reliance

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pacda.bounds.exact import hypergeometric_chances, most_marked
 from pacda.evidence.draws import Draws
-from pacda.evidence.strata import hypergeometric_chances, most_marked
 
 _MOST_COUNTS, _N_LEVELS = 30, 24
 """How many counts of errors get a limit of their own, and how many levels are tried for those limits."""

@@ -6,12 +6,12 @@ one confidence region (Ottoboni et al., 2018), and an interval is a metric's ran
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import reduce
 
 import numpy as np
-from scipy.special import gammainccinv, gammaln
+from scipy.special import gammainccinv
 
-from pacda.bounds.exact import spent
+from pacda.bounds.exact import most_marked, spent
 from pacda.evidence.draws import UNKNOWN, Estimate
 
 _STEPS = 64
@@ -114,24 +114,3 @@ def _shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """For each number of steps, the greatest sum of two bounds that share them."""
     rest = np.arange(_STEPS)[:, None] - np.arange(_STEPS)
     return np.where(rest >= 0, first + second[rest], -np.inf).max(axis=1)
-
-
-@lru_cache(1024)
-def most_marked(k: int, n: int, N: int, n_tests: int, levels: tuple[float, ...]) -> np.ndarray:
-    """`bounds.hypergeometric` as a count, at many levels at once, each divided by `n_tests`."""
-    low, high, counts = np.full(len(levels), k), np.full(len(levels), k + N - n), np.arange(k + 1)
-    while (low < high).any():
-        K = ((low + high + 1) // 2)[:, None]
-        chance = hypergeometric_chances(counts, N, K, n).sum(axis=1)
-        is_possible = chance * n_tests > levels
-        low, high = np.where(is_possible, K[:, 0], low), np.where(is_possible, high, np.maximum(K[:, 0] - 1, low))
-    return low
-
-
-def hypergeometric_chances(k: np.ndarray, N: int, K: np.ndarray | int, n: np.ndarray | int) -> np.ndarray:
-    """P(n of N rows include k of K marked ones). It is less exact than SciPy's, but quick on large arrays."""
-
-    def log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
-        return gammaln(n + 1) - gammaln(np.maximum(k + 1, 0)) - gammaln(np.maximum(n - k + 1, 0))
-
-    return np.exp(log_choose(K, k) + log_choose(N - K, n - k) - log_choose(N, n))

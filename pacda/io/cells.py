@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -84,8 +84,10 @@ class UnreadableCell(str):
     """A cell without a value, which holds the reason. That becomes an error only if its column is used."""
 
 
-def untyped(column: Iterable[str]) -> list[str]:
+def untyped(column: Collection[str]) -> list[str]:
     """The cells that were stored as text, with blanks in place of the others."""
+    if set(map(type, column)) == {str}:
+        return list(column)
     return ["" if isinstance(cell, TypedNumber) else cell for cell in column]
 
 

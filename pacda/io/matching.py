@@ -187,8 +187,8 @@ def _cell_codes(column: np.ndarray) -> np.ndarray:
     """32 bits for each cell. Numbers are in single precision, because readers differ in a double's last digit."""
     numbers, words = column, np.zeros(len(column), np.uint32)  # 0 is also the checksum of a missing value
     if column.dtype.kind != "f":
-        meanings = {text: _meaning(text) for text in set(column)}
-        numbers, words = np.array([meanings[text] for text in column]).T
+        places = {text: k for k, text in enumerate(set(column))}
+        numbers, words = np.array(list(map(_meaning, places)))[list(map(places.__getitem__, column))].T
     with np.errstate(over="ignore"):
         bits = (numbers.astype(np.float32) + 0).view(np.uint32)
     return np.where(np.isnan(numbers), ~words.astype(np.uint32), bits)

@@ -159,7 +159,7 @@ class Table:
     def categories(self, position: int) -> list[str]:
         texts = self.texts(position)
         spellings = {text: cells.category(text) for text in set(texts)}
-        return [spellings[text] for text in texts]
+        return list(map(spellings.__getitem__, texts))
 
     def names_in(self, position: int) -> list[str]:
         """The categories of a column of labels or groups. Here a database's null also counts as missing."""

@@ -14,6 +14,7 @@ import pandas as pd
 from pacda.bounds.checks import confidence
 from pacda.core.errors import UserError
 from pacda.core.rows import as_frame
+from pacda.core.types import Matrix
 from pacda.estimators.checks import check_choice, check_count
 from pacda.evidence.audit import METRICS, AuditedFile
 from pacda.evidence.audit_report import Audit
@@ -241,7 +242,7 @@ def audit(
         check_output(Path(output), [Path(each) for each in (model, target, *given) if isinstance(each, str | Path)])
 
     model = load_model(model).with_rule(positive, threshold)
-    file = audited(model, announced(model.table(target, mark)), *["confidence"] * bool(max_error))
+    file = audited(model, announced(model.table(target, mark)), None, *["confidence"] * bool(max_error))
     sheets = [Sheet.of(read_sheet(model, each, mark), file.schema) for each in given]
     if rows is None:
         found = file.audit(sheets, delta, fresh, by=by, max_error=max_error)
@@ -254,9 +255,10 @@ def audit(
     return sheet
 
 
-def audited(model: Model, table: Table, *wanted: str) -> AuditedFile:
-    parts = read_parts(model, table, None, announce=False)
-    predictions = Predictions.joined([model.predictions(part, None, "source_only", *wanted) for part in parts])
+def audited(model: Model, table: Table, X: Matrix | None, *wanted: str) -> AuditedFile:
+    """Without the table's inputs X, it is predicted a part at a time."""
+    parts = read_parts(model, table, None, announce=False) if X is None else [table]
+    predictions = Predictions.joined([model.predictions(part, X, "source_only", *wanted) for part in parts])
     return audited_file(model, table, predictions)
 
 

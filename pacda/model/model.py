@@ -152,35 +152,39 @@ class Model(ClassifierMixin, BaseEstimator):
         if not hasattr(self, "predict_proba"):
             raise UserError("this model's learner gives no probabilities; fit AutoAdapt, DALC, PBDA or PBGD3")
 
-    def decisions(self, X: Matrix) -> np.ndarray:
-        """The class numbers that every command uses, from `inputs`."""
-        return self.rule.decide(self.estimator.predict_proba(X)) if self.rule.overrides else self.estimator.predict(X)
+    def probabilities(self, X: Matrix) -> np.ndarray | None:
+        return self.estimator.predict_proba(X) if hasattr(self, "predict_proba") else None
 
-    def confidence(self, X: Matrix, decisions: np.ndarray) -> np.ndarray:
-        """The probability of each decision. Without probabilities, how far its score is above the other classes'."""
-        has_probabilities = hasattr(self, "predict_proba")
-        by_class = self.estimator.predict_proba(X) if has_probabilities else leads(self.estimator.decision_function(X))
-        return by_class[np.arange(len(decisions)), decisions]
+    def decisions(self, X: Matrix, probabilities: np.ndarray | None = None) -> np.ndarray:
+        """The class numbers that every command uses, from `inputs`. Giving their `probabilities` saves time."""
+        if self.rule.overrides:
+            return self.rule.decide(self.estimator.predict_proba(X) if probabilities is None else probabilities)
+        return self._own_predictions(X, probabilities)
+
+    def _own_predictions(self, X: Matrix, probabilities: np.ndarray | None) -> np.ndarray:
+        """A wrapped classifier may not predict its likeliest class."""
+        is_given = self.is_wrapped and not self.history
+        return self.estimator.predict(X) if probabilities is None or is_given else probabilities.argmax(axis=1)
 
     def predictions(self, table: Table, X: Matrix | None = None, *wanted: str) -> Predictions:
         """What `pacda.evidence` needs of a table, whose `inputs` may be given too.
 
-        It has the `scores`, the `confidence` and the `source_only` decisions only if they are `wanted`.
+        It has `scores`, `source_only` decisions, and what gives the `confidence`, only if they are `wanted`.
         """
         X, schema, columns = self.inputs(table) if X is None else X, self.encoder.schema, self.identifying(table)
         at = {} if self.encoder.matrix else schema.match(table)
+        probabilities = self.probabilities(X) if "confidence" in wanted else None
         found = Predictions(
-            self.decisions(X),
+            self.decisions(X, probabilities),
             self.hashes(table, X),
             chance_of_equal=chance_of_equal_rows(table.columns[at[own]] for own in columns),
             groups=groups_in(table, schema, self.group),
+            probabilities=probabilities,
         )
-        if "scores" in wanted:
+        if "scores" in wanted or ("confidence" in wanted and probabilities is None):
             ranks_by_probability = len(self.classes.names) > 2 and hasattr(self, "predict_proba")
             scores = self.estimator.predict_proba(X) if ranks_by_probability else self.estimator.decision_function(X)
             found = replace(found, scores=scores if ranks_by_probability else leads(scores))
-        if "confidence" in wanted:
-            found = replace(found, confidence=self.confidence(X, found.predicted))
         if "source_only" in wanted and self.baseline:
             logits = self.baseline.logits(X[:, : self.estimator.n_frozen] if self.history else X)
             theirs = self.rule.decide(softmax(logits, axis=1)) if self.rule.overrides else logits.argmax(axis=1)
@@ -213,12 +217,11 @@ class Model(ClassifierMixin, BaseEstimator):
             return "".join(sample.fingerprint for sample in self.ledger).encode()
         return self.feature_hashes.astype("<u8").tobytes()
 
-    def checked(self, X: Matrix, values: list[Values], n_rows: int) -> Check:
+    def checked(self, X: Matrix, values: list[Values], n_rows: int, probabilities: np.ndarray | None = None) -> Check:
         """The check of a batch of `n_rows`, from the `inputs` and the `column_values` of a random sample of it."""
         assert self.reference is not None
-        probabilities = self.estimator.predict_proba(X) if hasattr(self, "predict_proba") else None
-        predicted = self.estimator.predict(X)
-        decided = self.rule.decide(np.asarray(probabilities)) if self.rule.overrides else predicted
+        probabilities = self.probabilities(X) if probabilities is None else probabilities
+        predicted, decided = self._own_predictions(X, probabilities), self.decisions(X, probabilities)
         expected = Expected(
             self.reference,
             column_names(self.encoder),

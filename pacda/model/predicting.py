@@ -67,15 +67,16 @@ def _columns(model: Model, part: Table, wanted: PredictOptions) -> dict[str, Seq
     X, names, positive = model.inputs(part), model.classes.names, model.positive_class()
     scores = model.estimator.decision_function(X)
     by_class = leads(scores)
-    codes = model.decisions(X)
+    probabilities = model.probabilities(X) if wanted.probabilities or wanted.min_confidence is not None else None
+    codes = model.decisions(X, probabilities)
     columns = {"score": scores.max(axis=1) if positive is None else by_class[:, positive] + 0.0}
-    if wanted.probabilities:
-        probabilities = model.estimator.predict_proba(X)
+    if wanted.probabilities and probabilities is not None:
         columns |= {f"probability_{name}": each for name, each in zip(names, probabilities.T, strict=True)}
     found: dict[str, Sequence[object]] = {"prediction": [names[code] for code in codes]}
     found |= {name: values.round(6).tolist() for name, values in columns.items()}
     if wanted.min_confidence is not None:
-        found["review"] = np.where(model.confidence(X, codes) < wanted.min_confidence, "true", "false").tolist()
+        confidence = (by_class if probabilities is None else probabilities)[np.arange(len(codes)), codes]
+        found["review"] = np.where(confidence < wanted.min_confidence, "true", "false").tolist()
     reasons = explain(model, part, codes, wanted.explain) if wanted.explain else []
     for k in range(wanted.explain):
         found[f"reason_{k + 1}"] = [f"{row[k][0]} ({row[k][1]:+.2g})" if k < len(row) else "" for row in reasons]

@@ -20,7 +20,8 @@ from pacda.evidence.audit_report import Audit
 from pacda.evidence.draws import UNKNOWN
 from pacda.evidence.grounds import learned_rows
 from pacda.evidence.history import BatchRecord, describe_mean_error, mean_error_bound, unordered_fingerprint
-from pacda.evidence.summaries import column_values, summary
+from pacda.evidence.reference import Reference
+from pacda.evidence.summaries import Values, column_values, summary
 from pacda.io.cells import decimal_mark
 from pacda.io.files import check_output
 from pacda.io.readers.parts import Reservoir, joined
@@ -33,6 +34,7 @@ from pacda.model.reading import labelled_parts
 from pacda.model.storage import save
 
 logger = logging.getLogger(__name__)
+_ROWS_FOR_ERROR = 500
 _MOST_REMEMBERED = 2000
 """How many labelled rows a model keeps hashes of, so that overlapping batches do not teach them again."""
 
@@ -92,6 +94,7 @@ def update(
     model, mark = load_model(model), decimal_mark(decimal)
     as_used = model.with_rule(positive, threshold)
     table = announced(model.table(batch, mark))
+    X = model.inputs(sample := Reservoir().add(table).table)
     if earlier := model.record_of(fingerprint := unordered_fingerprint(model.hashes(table))):
         raise UserError(
             f"this model has learned from {table.origin} already, as {earlier.name!r}. To add labels, update the "
@@ -100,8 +103,11 @@ def update(
     tables = [read_sheet(model, each, mark) for each in given]
     if len(set(map(is_sheet, tables))) > 1:
         raise UserError("give either sheets of `pacda audit` or other labelled rows, and not both")
+    is_whole, probabilities = len(sample) == len(table), None
     if is_sheet(tables[0]):
-        found = _from_sheets(audited(as_used, table), [Sheet.of(each, model.encoder.schema) for each in tables], delta)
+        file = audited(as_used, table, X if is_whole else None, "confidence")
+        probabilities = file.predictions.probabilities if is_whole else None
+        found = _from_sheets(file, [Sheet.of(each, model.encoder.schema) for each in tables], delta)
     else:
         found = _from_rows(as_used, tables)
     hashes = model.hashes(found.rows)
@@ -109,20 +115,18 @@ def update(
     if any(record.fingerprints[1] == fingerprints[1] for record in model.history):
         raise UserError("this model has learned from these very labels already")
 
-    sample = Reservoir().add(table).table
-    X, values = model.inputs(sample), list(column_values(model.encoder, [sample]))
-    check = as_used.checked(X, values, len(table)) if model.reference else None
+    values = list(column_values(model.encoder, [sample]))
+    check = as_used.checked(X, values, len(table), probabilities) if model.reference else None
     name = name or (Path(batch).name if isinstance(batch, str | Path) else f"batch {len(model.history) + 1}")
     estimate, verdict = (check.estimated_error, check.verdict) if check else (None, None)
     interval = found.audit.metrics["error"].interval if found.audit and found.audit.metrics else None
     audit_figures = len(found.y), found.error, interval, list(found.draws)
     record = BatchRecord(name, len(table), estimate, verdict, *audit_figures, fingerprints)
 
-    new = _taught(model, sample, X, found.rows, found.y)
+    new = model if model.history else _with_layer(model, sample, X.shape[1])
+    new = replace(new, estimator=new.estimator.learned(new.inputs(found.rows), found.y))
     new.history, new.ledger = [*model.history, record], _ledger(model, hashes)
-    if model.reference:  # its own probabilities now know more than the check model, and this batch is the known one
-        unchanged, latest = (1.0, np.zeros(len(model.classes.names))), list(map(summary, values))
-        new.reference = replace(model.reference, check_model=None, calibration=unchanged, target=latest)
+    new.reference = _reference(new, X if model.history else new.inputs(sample), values)
     _report(new, found.audit, delta)
     if output is not None:
         save(new, output)
@@ -132,7 +136,7 @@ def update(
 def _from_sheets(file: AuditedFile, sheets: Sequence[Sheet], delta: float) -> _Labels:
     if not (audit := file.audit(sheets, delta)).guarantee:
         raise UserError(str(audit.refusal))
-    labels, stamps = file.labels(sheets)[0], stamps_of(sheets)
+    labels, stamps = np.asarray(audit.labels), stamps_of(sheets)
     if not len(rows := np.flatnonzero((labels != UNKNOWN) & file.pool)):
         raise UserError(f"the sheets have none of the model's classes, {', '.join(file.classes.names[:20])}")
     wrong = labels != file.predictions.predicted
@@ -152,16 +156,22 @@ def _from_rows(model: Model, tables: Sequence[Table]) -> _Labels:
     return _Labels(rows, y, float(np.mean(model.decisions(model.inputs(rows)) != y)))
 
 
-def _taught(model: Model, sample: Table, X: Matrix, rows: Table, y: np.ndarray) -> Model:
-    """A copy whose layer has learned these labels. A first update lays out that layer, from a sample of the batch."""
-    new = replace(model, notes_=list(model.notes_))
-    if not isinstance(model.estimator, Updated):
-        matches = model.encoder.schema.match(sample)
-        new.encoder = replace(model.encoder, constants=[own for own in model.encoder.constants if own in matches])
-        new.estimator = Updated(model.estimator, X.shape[1], model.is_wrapped, bool(new.encoder.constants))
-        new.estimator.fit(new.inputs(sample))
-    new.estimator = new.estimator.learned(new.inputs(rows), y)
+def _with_layer(model: Model, sample: Table, n_inputs: int) -> Model:
+    """A copy with a layer that has learned nothing yet. Its features are laid out on a sample of the batch."""
+    matches = model.encoder.schema.match(sample)
+    encoder = replace(model.encoder, constants=[own for own in model.encoder.constants if own in matches])
+    layer = Updated(model.estimator, n_inputs, model.is_wrapped, bool(encoder.constants))
+    new = replace(model, encoder=encoder, estimator=layer)
+    layer.fit(new.inputs(sample))
     return new
+
+
+def _reference(model: Model, X: Matrix, values: list[Values]) -> Reference | None:
+    """Later batches are compared with this one. The model's own probabilities now know more than the check model."""
+    error = float(1 - model.estimator.predict_proba(X[:: 1 + X.shape[0] // _ROWS_FOR_ERROR]).max(axis=1).mean())
+    unchanged, latest = (1.0, np.zeros(len(model.classes.names))), list(map(summary, values))
+    known = model.reference
+    return known and replace(known, check_model=None, calibration=unchanged, target=latest, latest_error=error)
 
 
 def _ledger(model: Model, hashes: np.ndarray) -> list[TrainingSample]:

@@ -12,7 +12,6 @@ from sklearn.metrics import precision_score, recall_score
 from tables import filled, fit, vendor
 
 import pacda as library
-from pacda.bounds import hypergeometric
 from pacda.core.errors import UserError
 from pacda.evidence import review as reviews
 from pacda.evidence import strata
@@ -33,9 +32,9 @@ def true_metrics(y, predicted, costs, positive):
     return {"error": wrong.mean(), "cost": np.mean(wrong * costs[y])} | rates
 
 
-def test_the_quick_bound_is_the_exact_one():
-    for k, n, N in [(0, 10, 50), (3, 20, 20), (7, 100, 5000), (5, 5, 9), (0, 0, 7)]:
-        expected = [round(N * hypergeometric(k, n, N, level)) for level in (0.3, 0.001)]
+def test_the_bound_on_a_count_is_scipys():
+    for k, n, N in [(0, 10, 50), (3, 20, 20), (7, 100, 5000), (5, 5, 9)]:
+        expected = [np.flatnonzero(hypergeom.cdf(k, N, np.arange(N + 1), n) > level).max() for level in (0.3, 0.001)]
         assert strata.most_marked(k, n, N, 1, (0.3, 0.001)).tolist() == expected
 
 

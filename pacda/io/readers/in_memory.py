@@ -187,7 +187,9 @@ def _columns(origin: str, name: str, series: pd.Series, lines: range) -> tuple[l
             names = [name] if numbers.ndim == 1 else [f"{name}[{k}]" for k in range(numbers.shape[1])]
             return names, [numbers] if numbers.ndim == 1 else _float_columns(numbers)
         is_arrow = isinstance(series.dtype, pd.ArrowDtype)
-        values = series.array.__arrow_array__().to_pylist(maps_as_pydicts="strict") if is_arrow else list(series)
+        values = series.array.__arrow_array__().to_pylist(maps_as_pydicts="strict") if is_arrow else series.tolist()
+        if set(map(type, values)) == {str} and "".join(values).isascii():  # the usual case needs no work on each cell
+            return [name], [text_column(values)]
         if not any(isinstance(value, (dict, *_LISTS)) for value in values):
             return [name], [text_column(map(as_text, values))]
     except (ValueError, OverflowError, LookupError, NotImplementedError) as error:  # a year 0, or a map's key twice
