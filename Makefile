@@ -73,6 +73,7 @@ figures: $(INSTALLED)
 	$(BIN)/pacda plot grid results/amazon --task 'books->electronics' --algorithm DALC -o docs/figures/grid.png
 	$(BIN)/pacda plot ranks results/amazon -o docs/figures/ranks.png
 	$(BIN)/pacda plot curve results/moons -o docs/figures/curve.png
+	$(BIN)/pacda plot curve studies/streams -o docs/figures/streams.png
 
 api: $(INSTALLED)
 	@mkdir -p build
