@@ -32,6 +32,7 @@ _MOST_FEATURES, _N_WAVES = 96, 48
 """Each is shared among the classes. More features are reduced to the first batch's principal directions."""
 _FREQUENCY = 1.5
 """Of the waves, which are random Fourier features that let the layer bend."""
+_MOST_RIVALS = 16
 _LEAST_PROBABILITY = 1e-3
 _NEWTON_STEPS, _TOLERANCE = 50, 1e-4
 
@@ -123,7 +124,7 @@ class Updated(BaseEstimator):
         random, n_waves = np.random.RandomState(0), _N_WAVES // n_classes * bool(linear.shape[1])
         frequencies = _FREQUENCY * random.standard_normal((linear.shape[1], n_waves))
         self.waves_ = np.vstack([random.uniform(0, 2 * np.pi, n_waves), frequencies])
-        self.filters_ = Filters.start(1 if n_classes == 2 else n_classes, len(self.centre_) + n_waves)
+        self.filters_ = Filters.start(1 if n_classes == 2 else n_classes, len(self.centre_) + n_waves + self._n_rivals)
         return self
 
     def learned(self, X: Matrix, y: np.ndarray) -> "Updated":
@@ -165,4 +166,10 @@ class Updated(BaseEstimator):
         linear = linear / self.scale_
         waves = np.cos(self.waves_[0] + linear @ self.waves_[1:]) * np.sqrt(2 / max(self.waves_.shape[1], 1))
         n_layers = self.filters_.means.shape[1]
-        return np.array([np.c_[np.ones(len(each)), each, linear, codes, waves] for each in odds[-n_layers:]])
+        shared = np.c_[linear, codes, waves, probabilities[:, : self._n_rivals]]
+        return np.array([np.c_[np.ones(len(each)), each, shared] for each in odds[-n_layers:]])
+
+    @property
+    def _n_rivals(self) -> int:
+        """With a few classes, each layer also reads their probabilities, so that one can take over another's rows."""
+        return len(self.classes_) if 2 < len(self.classes_) <= _MOST_RIVALS else 0

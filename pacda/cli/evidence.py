@@ -13,6 +13,7 @@ from pacda.core.preloading import preload
 
 label = click.option("--label", metavar="COLUMN", help="The labels' column.  [default: as in the source]")
 fresh = click.option("--fresh", is_flag=True, help="Your word that these rows are new, independent draws.")
+_REPEATED = "positive", "threshold", "max-error"
 logger = logging.getLogger(__name__)
 
 
@@ -173,7 +174,7 @@ def audit(
     elif style == "json":
         click.echo(json.dumps({"n": len(found), "label": found.attrs["label"], "outlook": found.attrs["cases"]}))
     else:
-        rule = [f"--{name}={given[name]}" for name in ("positive", "threshold") if given[name] is not None]
+        rule = [f"--{name}={value}" for name in _REPEATED if (value := given[name.replace("-", "_")]) is not None]
         command = shlex.join(map(str, [model_path, target, "--labels", *labels, *more, given["output"], *rule]))
         lines = [
             f"Wrote {len(found):,} rows to {given['output']}.",

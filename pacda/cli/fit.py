@@ -120,7 +120,7 @@ def wrap(reference: Path, output: Path, probability: tuple[str, ...], style: str
 
     check_output(output, [reference])
     by_class = {name: column for name, _, column in (entry.partition("=") for entry in probability)}
-    columns = by_class if probability[1:] else next(iter(probability), None)
+    columns = by_class if probability[1:] or "=" in "".join(probability) else next(iter(probability), None)
     _save_and_report(wrap(reference, probability=columns, **given), output, style)
 
 

@@ -1,4 +1,4 @@
-"""What the layers above ask of a learner, so that none of them tests for a particular one."""
+"""What the rest of pacda asks of a learner, so that nothing tests for a particular one."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, runtime_checkable

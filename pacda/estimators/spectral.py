@@ -4,6 +4,7 @@ With the prior N(0, Σ) and Σ = FFᵀ, a margin is w·x/√(xᵀΣx) and the KL
 this module only has to find F. docs/learners.md gives the reasons for each step.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,14 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from pacda.core.arguments import several_classes
+from pacda.core.errors import AdaptationWarning, UserError
 from pacda.core.ledger import SeenBy, TrainingSample
 from pacda.core.problem import Problem
-from pacda.core.rows import canonical, check_rows, dense
+from pacda.core.rows import canonical, canonical_if_sparse, check_rows, dense
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Matrix, Rows, Seed
 from pacda.estimators.base import PACBayesBatch, gibbs_vote
@@ -32,27 +34,29 @@ from pacda.optim.products import product
 # These were set on books→electronics, dvd→kitchen and kitchen→books.
 _POWER_STEPS = 4
 _ROW_LENGTH = 10
-"""Of z, in the root mean square. Beside it, the intercept's constant 1 is too small to put the target in one class."""
+"""Rows are scaled to about this length, so that the intercept, whose feature is 1, cannot dominate."""
 _POOLED_ROWS = 20
 """Each domain's covariance is mixed with the pooled one as if by so many rows, to keep it of full rank."""
 _NOISE = 4
 """An offset between the domains is sampling noise up to this many times its expected squared length."""
 _MOST_FILLED = 0.1
-"""Non-negative rows are taken for bags of words if at most this share of their entries is not 0."""
+"""Columns are taken for a bag of words only if, together, at most this share of their entries is not 0."""
 
 
-@stored("Subspace", "columns idf basis")
+@stored("Subspace", "columns idf scales basis")
 @dataclass(frozen=True)
 class Subspace:
-    """The leading principal directions of some rows, after any weighting of their words."""
+    """The leading principal directions of some rows, after any weighting of their columns."""
 
     columns: np.ndarray | None
     idf: np.ndarray | None
+    scales: np.ndarray | None
+    """A word has an idf and a scale of 0, and a number the reverse. Each is None where no column has one."""
     basis: np.ndarray | None
     """A column for each direction, or None if there are no more features than directions."""
 
     def coordinates(self, X: Matrix) -> np.ndarray:
-        X = _weighted(only_columns(X, self.columns), self.idf)
+        X = _weighted(only_columns(X, self.columns), self.idf, self.scales)
         if self.basis is None:
             return dense(X)
         return np.asarray((X.astype(np.float32) if sparse.issparse(X) else X) @ self.basis, float)  # spares a copy
@@ -76,7 +80,8 @@ class SpectralDALC(Classifier):
         The most principal directions to keep.
     weighting : {"auto", "idf", "none"}, default="auto"
         "idf" keeps only whether each word occurs, weights it by its idf in both domains, and scales rows to length 1.
-        "auto" does that if no value is negative and nine tenths of them are 0.
+        "auto" does that to the columns that are never negative and sometimes 0, if nine tenths of their entries are 0,
+        and gives the others the spread of the strongest word. With "none", the prior follows the columns' own scales.
     class_weight : dict, "balanced" or None, default=None
         A factor on the weights of each class's source rows.
     random_state : int, RandomState or None, default=0
@@ -84,8 +89,8 @@ class SpectralDALC(Classifier):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (1, n_features), or with a row for each class
-        w, for the rows after any weighting.
+    coef_, intercept_ : ndarray of shape (1, n_features), and of shape (1,)
+        The linear classifier, unless words were weighted. With more than two classes, each has a row.
     dalc_ : DALC
         Fitted on `whitened(X)`, where the prior is N(0, I). It has the `objective_` and the `kl_`.
 
@@ -105,7 +110,7 @@ class SpectralDALC(Classifier):
     class_weight: Any = None
     random_state: Seed = 0
 
-    batch_params = free_params = ("B", "C")
+    batch_params, free_params = ("B", "C"), ()
     default_grid: ClassVar = {"B": [0.5, 1.0], "C": [0.3, 0.6]}
     many_classes = is_all_prior = True
 
@@ -131,7 +136,10 @@ class SpectralDALC(Classifier):
         prior = _Covariances.of(coordinates, len(problem.y), weights)
         self.centre_, self.factor_ = prior.centre, prior.factor(problem.y)
         y, domains = np.resize(problem.y, len(coordinates)), problem.domains
-        self.dalc_ = self._dalc().fit((coordinates - self.centre_) @ self.factor_, y, None, domains, weights)
+        with warnings.catch_warnings(action="ignore", category=AdaptationWarning):  # which would name DALC
+            self.dalc_ = self._dalc().fit(z := (coordinates - self.centre_) @ self.factor_, y, None, domains, weights)
+        if problem.n_target:
+            self._warn_of_collapse(problem.y, self.dalc_.decision_function(z[problem.target]))
         self.dalc_.trained_on_, self.weighted_ = [], sample_weight is not None
         self.trained_on_ = [TrainingSample.of(*each, SeenBy.PRIOR) for each in problem.hashed().items()]
         self.n_iter_, self.stop_reason_ = self.dalc_.n_iter_, self.dalc_.stop_reason_
@@ -175,16 +183,23 @@ class SpectralDALC(Classifier):
         return gibbs_vote(self.decision_function(X))
 
     def votes(self, X: Rows, positive: int) -> tuple[np.ndarray, float]:
-        """A bound uses only rows that the posterior never saw. So that can be its own prior, and the KL is 0."""
+        """A bound's rows are unseen, so the posterior can be the prior, and the KL is 0."""
         return self.dalc_.votes(self.whitened(X), positive)[0], 0.0
 
     @property
     def coef_(self) -> np.ndarray:
-        subspace, weights = self.subspace_, self.factor_ @ self.dalc_.coef_.T
-        found = np.zeros((self.n_features_in_, weights.shape[1]))
+        if (subspace := self.subspace_).idf is not None:
+            raise AttributeError("coef_ exists only if no words were weighted")
+        weights = self.factor_ @ self.dalc_.coef_.T
+        weights = weights if subspace.basis is None else subspace.basis @ weights
+        found = np.zeros((weights.shape[1], self.n_features_in_))
         used = slice(None) if subspace.columns is None else subspace.columns
-        found[used] = weights if subspace.basis is None else subspace.basis @ weights
-        return found.T
+        found[:, used] = weights.T * (1 if subspace.scales is None else subspace.scales)
+        return found
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self.dalc_.intercept_ - self.dalc_.coef_ @ (self.centre_ @ self.factor_)
 
     def _dalc(self) -> DALC:
         return DALC(self.B, self.C, fit_intercept=True, class_weight=self.class_weight, solver="converged")
@@ -192,15 +207,13 @@ class SpectralDALC(Classifier):
     def _subspace(self, X: Matrix, weights: np.ndarray | None) -> tuple[Subspace, np.ndarray]:
         """The subspace of both domains' rows, and their coordinates in it."""
         X = only_columns(X, columns := used_columns(X))
-        idf, basis = None, None
-        is_words = X.min() >= 0 and (X != 0).sum() <= _MOST_FILLED * np.prod(X.shape)
-        if self.weighting == "idf" or (self.weighting == "auto" and is_words):
-            counts = np.ones(X.shape[0]) if weights is None else weights
-            X = _weighted(X, idf := 1 + np.log((1 + counts.sum()) / (1 + counts @ (X != 0))))
-        if X.shape[1] <= self.n_components:
-            return Subspace(columns, idf, None), dense(X)
+        idf, scales = _weighting(X, np.ones(X.shape[0]) if weights is None else weights, self.weighting)
+        if (X := _weighted(X, idf, scales)).shape[1] <= self.n_components:
+            return Subspace(columns, idf, scales, None), dense(X)
         basis, coordinates = principal_directions(X, self.n_components, self.random_state)
-        return Subspace(columns, idf, basis), coordinates
+        if not basis.shape[1]:
+            raise UserError("all rows are the same, so there is nothing to learn from")
+        return Subspace(columns, idf, scales, basis), coordinates
 
 
 class SpectralBatch(NamedTuple):
@@ -229,8 +242,27 @@ class SpectralBatch(NamedTuple):
         return np.vstack([batch.predict(rows @ F) for F, batch in zip(self.factors, self.batches, strict=True)])
 
 
-def _weighted(X: Matrix, idf: np.ndarray | None) -> Matrix:
-    return X if idf is None else normalize(canonical(canonical(X != 0) * idf))
+def _weighting(X: Matrix, weights: np.ndarray, choice: str) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The `idf` and the `scales` of a `Subspace`."""
+    if choice == "none":
+        return None, None
+    filled = weights @ (X != 0) / weights.sum()
+    is_word = (weights @ (X < 0) == 0) & (filled < 1 - 1e-9)
+    is_word = (is_word & (filled[is_word].sum() <= _MOST_FILLED * is_word.sum())) | (choice == "idf")
+    idf = (1 + np.log((1 + weights.sum()) / (1 + filled * weights.sum()))) * is_word if is_word.any() else None
+    if is_word.all():
+        return idf, None
+    scaler = StandardScaler(with_mean=False)
+    strongest = 1 if idf is None else np.sqrt(scaler.fit(_weighted(X, idf, None), None, weights).var_.max()) or 1
+    return idf, strongest / scaler.fit(X, None, weights).scale_ * ~is_word
+
+
+def _weighted(X: Matrix, idf: np.ndarray | None, scales: np.ndarray | None) -> Matrix:
+    numbers = X if scales is None else X * scales
+    if idf is None:
+        return canonical_if_sparse(numbers)
+    words = normalize(canonical(canonical(X != 0) * idf))
+    return words if scales is None else canonical(words + canonical(numbers))
 
 
 def principal_directions(X: Matrix, n_components: int, seed: Seed) -> tuple[np.ndarray, np.ndarray]:
@@ -252,7 +284,7 @@ def principal_directions(X: Matrix, n_components: int, seed: Seed) -> tuple[np.n
 def _inverse_root(gram: np.ndarray) -> np.ndarray:
     """T with Tᵀ·gram·T = I, without the directions that are only rounding errors."""
     values, vectors = np.linalg.eigh(gram)
-    kept = values > 1e-10 * values[-1]
+    kept = values > 1e-10 * values.max(initial=0)
     return vectors[:, kept] / np.sqrt(values[kept])
 
 

@@ -29,6 +29,7 @@ _CONDITIONS = (
     "the labels are right, and were not used to fit or to choose this model",
     "these are all the sheets that were labelled for this model and file",
 )
+_FOR_REVIEW = "neither --max-error nor the probabilities were chosen with these labels"
 _FOR_NEW_ROWS = "the file's rows are independent draws from their domain"
 _ALL_LEARNED = "the model learned from these very rows and their labels. Audit rows that it has no label for"
 _ALL_SEEN = (
@@ -63,7 +64,7 @@ class AuditedFile:
 
     @cached_property
     def model_fingerprint(self) -> str:
-        """A model is known by what it was fitted on and by what it predicts here, which no upgrade changes."""
+        """Identifies the model by its training rows and its predictions, so that sheets survive an upgrade."""
         parts = self.learned, self.predictions.predicted, self.predictions.source_only
         return digest([self.fitted_on, *(part.astype("<u8").tobytes() for part in parts if part is not None)])
 
@@ -190,7 +191,7 @@ class AuditedFile:
         return found if max_error is None else self._with_decisions(found, random, wrong, blank, max_error)
 
     def strata(self, stamps: Sequence[Stamp], labels: np.ndarray) -> LabelledStrata:
-        """All draws but those of `compare`, as one. Unless they have one kind and one size, no size counts as fixed."""
+        """Pools all draws but those of `compare`. Their sizes count as planned only if all have one kind and size."""
         kinds, positive = {stamp.kind for stamp in stamps} - {COMPARE}, self.rule.positive
         for about in {sheet_files.stratification(kind)[0] for kind in kinds - {RANDOM}} - {positive}:
             if len(names := self.classes.names) > 2:
@@ -205,7 +206,7 @@ class AuditedFile:
         return LabelledStrata(strata, drawn, sizes, predicted, labels, self.rule.costs_of(len(self.classes.names)))
 
     def _notes(self, drawn: np.ndarray, blank: np.ndarray) -> list[str]:
-        """On the rows that count against the model, or not at all."""
+        """Notes on blank, undrawn and training rows."""
         notes = []
         if n_added := int((~drawn & ~blank).sum()):
             notes.append(f"{n_added:,} rows of the sheets were not drawn, and are not used.")
@@ -247,11 +248,14 @@ class AuditedFile:
         predictions = self.classes.values[self.predictions.predicted]
         decisions = pd.DataFrame({"prediction": predictions, "confidence": confidence, "review": ~accepted})
         found = replace(found, max_error=max_error, accepted_share=float(accepted.mean()), decisions=decisions)
+        found = replace(found, assumes=(*found.assumes, _FOR_REVIEW))
         if needed is None:
             return replace(found, min_confidence=lowest)
         remedy = f"If more labels were like these, it would take about {needed:,} in all: give --rows with --labels"
         if needed == found.n_rows:
             remedy = "These labels suggest that too few rows are that safe, so it would take a label on every row"
+        if np.ptp(confidence) == 0:
+            remedy = "All rows have the same confidence, so there is no ranking. Wrap the classifier with --probability"
         reason = f"no row can be accepted at an error of {max_error:g}. {remedy}"
         return _refused(replace(found, labels_needed=needed), reason)
 

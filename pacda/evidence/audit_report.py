@@ -113,7 +113,10 @@ class Audit:
         if self.new_rows_bound is not None:
             yield "New rows", f"At most {rounded_up(self.new_rows_bound, 3)} on new rows of the same domain."
         for name in self._informative():
-            if self.metrics[name].value is not None and (name != "error" or self.upper_bound is None):
+            low, high = self.metrics[name].interval
+            if (self.metrics[name].value is not None or high - low < 0.5) and (
+                name != "error" or self.upper_bound is None
+            ):
                 about = {"error": f"on the {self.n_rows:,} rows", "cost": "a row"}.get(name, f"for {self.positive}")
                 yield name.title(), f"{in_words(self.metrics[name])} {one_line(about)}"
         shown = sorted(self.shares, key=lambda name: -(self.shares[name].value or 0))[:_MOST_CLASSES]
@@ -146,7 +149,7 @@ def _plain(value: Any) -> Any:
 
 
 def in_words(found: Estimate) -> str:
-    return "no estimate" if found.value is None else f"{found.value:.3f} ({_between(found.interval)})"
+    return _between(found.interval) if found.value is None else f"{found.value:.3f} ({_between(found.interval)})"
 
 
 def _between(interval: Interval) -> str:

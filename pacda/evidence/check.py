@@ -217,7 +217,8 @@ def judge(expected: Expected, batch: BatchSample) -> Check:
     verdict = UNSAFE if UNSAFE in reasons.values() else DOUBTFUL if reasons else OK
     notes = found.notes + (_harmless(found) if verdict == OK else [])
     advice = _advice(verdict, bool(broken), expected.had_target_labels, found.is_wrapped)
-    action = FIT_AGAIN if broken or verdict == UNSAFE else KEEP if verdict == OK else LABEL
+    is_beyond_labels = broken or (verdict == UNSAFE and not found.is_wrapped)
+    action = FIT_AGAIN if is_beyond_labels else KEEP if verdict == OK else LABEL
     return found._replace(verdict=verdict, action=action, reasons=list(reasons), advice=advice, notes=notes)
 
 
@@ -280,6 +281,8 @@ def _predicts(share: Bar) -> str:
 
 def _advice(verdict: str, is_broken: bool, had_target_labels: bool, is_wrapped: bool) -> str:
     learn = "update" if is_wrapped else "fit --target-labels"
+    if is_broken and is_wrapped:
+        return f"Mend any column that is broken, or wrap again with --drop for one that does not matter. Then {_AUDIT}."
     if is_broken:
         return f"Mend any column that is broken. If the change is real, fit again for these rows, and {_AUDIT}."
     if had_target_labels and verdict != OK:

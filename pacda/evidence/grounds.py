@@ -1,8 +1,8 @@
 """Which rows a bound on a domain may rest on.
 
 They are a whole training sample, at the positions that the prior did not see, or rows that the user calls new. The
-third ground for a guarantee, a sheet that pacda drew, is in `audit.py`. Equal rows can refute a ground and never give
-one: no test could tell every altered training row from a new one.
+third ground for a guarantee, a sheet that pacda drew, is in `audit.py`. Finding copies can remove a guarantee, but
+finding none proves nothing: no test could tell every altered training row from a new one.
 """
 
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ def ground(ledger: Ledger, role: str, given: Predictions, fresh: bool) -> Ground
     if rows.groups is None and any(sample.groups is not None for sample in ledger):
         refusal: str | None = f"the model was fitted on groups of rows, and the {role} has none. Add their column"
     elif not allowed.any():
-        remedy = "Draw a new sheet" if role == LABELLED_TARGET else "Fit AutoAdapt with --holdout"
+        remedy = "Draw a new sheet" if role == LABELLED_TARGET else "Fit the model with --holdout"
         new_rows = "that it never saw" if fresh else "with --fresh (fresh=True)"
         refusal = f"the model was fitted on these very {role} rows. {remedy}, or give new rows {new_rows}"
     elif on_word and not fresh:
@@ -98,7 +98,7 @@ def _overlap(
             has_groups = given.groups is not None and sample.groups is not None
             if has_groups and (n_known := np.isin(np.asarray(given.groups), np.asarray(sample.groups)).sum()):
                 return f"{n_known:,} {role} rows are of groups that the model was fitted on. Give only new groups"
-            # A training sample's own copies would pass for chance.
+            # Remove the sample's own copies first, or they would hide an overlap.
             elsewhere = _hashes([each for each in others if each is not sample])
             has_copies = _n_copies(sample.hashes, elsewhere, given.chance_of_equal)
             seen = _without_copies(sample.hashes, elsewhere) if has_copies else sample.hashes
@@ -174,6 +174,16 @@ def _drawing(role: str, rows: HashedRows, n_counted: int) -> tuple[tuple[str, ..
             f"weight, which left {n_counted:,}.",
         )
     return (), ()
+
+
+def seen_through_copies(seen_by: np.ndarray, hashes: np.ndarray, chance_of_equal: float) -> np.ndarray:
+    """`seen_by` for a training sample, in which a row whose copy the prior saw counts as seen by it too.
+
+    Where most values repeat, or no more do than chance explains, equal rows are no copies.
+    """
+    if 2 * len(np.unique(hashes)) < len(hashes) or share_of_equal_pairs(hashes) <= _CORRELATED * chance_of_equal:
+        return seen_by
+    return np.where(np.isin(hashes, hashes[seen_by == SeenBy.PRIOR]), SeenBy.PRIOR, seen_by)
 
 
 def learned_rows(ledger: Ledger, hashes: np.ndarray) -> np.ndarray:

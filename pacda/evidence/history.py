@@ -19,9 +19,9 @@ _BETS = 2.0 ** np.arange(-1, 10)
 """The values of c in `mean_error_bound`. The best is near √(rows a batch / batches), times a few."""
 _MOST_OF_A_DRAW = 0.9
 _ADVICE = {
-    KEEP: "nothing speaks against using the model on the last batch.",
-    LABEL: "draw a sheet of the last batch with `pacda audit --rows 100`, and give it to `pacda update`.",
-    FIT_AGAIN: "the last batch is too unlike those that the model knows, or is broken. Check it alone to see why.",
+    KEEP: "Nothing speaks against using the model on the last batch.",
+    LABEL: "Draw a sheet of the last batch with `pacda audit --rows 100`, and give it to `pacda update`.",
+    FIT_AGAIN: "The last batch is too unlike those that the model knows, or is broken. Check it alone to see why.",
 }
 
 
@@ -41,7 +41,7 @@ class BatchRecord:
     draws: list[tuple[int, int]]
     """The errors and the size of each uniform draw."""
     fingerprints: tuple[int, int]
-    """Of the batch's rows, and of the labelled ones."""
+    """Of the batch's rows, and of the labelled ones. The second is 0 where equal rows need not be the same row."""
 
     @property
     def was_a_surprise(self) -> bool:
@@ -104,7 +104,7 @@ class Checks(list[Check]):
 
     @property
     def advice(self) -> str:
-        return f"{self[-1].action.capitalize()}: {_ADVICE[self[-1].action]}"
+        return _ADVICE[self[-1].action]
 
     def __str__(self) -> str:
         rows = []
@@ -119,4 +119,4 @@ class Checks(list[Check]):
         headers = ["Batch", "Rows", "Estimate", "Verdict", "Most shifted", "Audited before its update", "Advice"]
         caveat = "The estimates are of the model as it is now, and are no guarantee."
         parts = [tabulate(rows, headers, disable_numparse=True), paragraph(f"{caveat} {self.guarantee}")]
-        return "\n\n".join([*parts, paragraph(self.advice)])
+        return "\n\n".join([*parts, paragraph(f"{self[-1].action.capitalize()}. {self.advice}")])

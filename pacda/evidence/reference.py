@@ -158,8 +158,7 @@ class Reference:
             return second if probabilities is None else probabilities, second
         if probabilities is None or not self.calibration:
             return None
-        slope, offsets = self.calibration
-        return (calibrated := softmax(slope * log_probabilities(probabilities) + offsets, axis=1)), calibrated
+        return (own := calibrated(probabilities, self.calibration)), own
 
     @classmethod
     def of(
@@ -206,6 +205,11 @@ class Reference:
 def some_probabilities(probabilities: np.ndarray) -> np.ndarray:
     """Those of a thousand rows or fewer, evenly spaced in the order of the last class's."""
     return probabilities[np.argsort(probabilities[:, -1])][:: 1 + (len(probabilities) - 1) // 1000].astype(np.float32)
+
+
+def calibrated(probabilities: np.ndarray, calibration: tuple[float, np.ndarray]) -> np.ndarray:
+    slope, offsets = calibration
+    return softmax(slope * log_probabilities(probabilities) + offsets, axis=1)
 
 
 def log_probabilities(probabilities: np.ndarray) -> np.ndarray:

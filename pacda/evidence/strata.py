@@ -52,7 +52,7 @@ class LabelledStrata:
         hits, misses = (each._totals(each._parts(), is_positive, levels) for each in (found, missed))
         low = np.min(_share(hits[0], misses[1][::-1], otherwise=0))
         high = np.max(_share(hits[1], misses[0][::-1], otherwise=float(hits[1].any())))
-        n_found, n_missed = found._estimated_total(is_positive), missed._estimated_total(is_positive)
+        n_found, n_missed = (self._estimated_total(is_positive * rows) for rows in (is_positive.T, 1 - is_positive.T))
         return Estimate.within(_share(n_found, n_missed, otherwise=np.nan), low, high)
 
     def mean_cost(self, costs: np.ndarray, delta: float) -> Estimate:
@@ -72,7 +72,9 @@ class LabelledStrata:
     def _levels(self, parts: Sequence[np.ndarray], delta: float) -> tuple[float, ...]:
         """The p-value down to which one stratum may go, if it takes 1, 2, … steps of Fisher's statistic."""
         is_fixed = len(set(self.sizes)) == 1
-        n_tests = sum(self.drawn[rows].any() or not is_fixed for rows in parts)
+        n_tests = sum(
+            0 < self.drawn[rows].sum() < len(rows) or not is_fixed for rows in parts
+        )  # the others have no noise
         # Each end of the interval gets half. The factor n + 1 of `spent` is applied in each stratum.
         critical = gammainccinv(max(n_tests, 1), spent(self.sizes, 0, delta / 2))
         return tuple(np.exp(-critical * np.arange(1, _STEPS + 1) / _STEPS))

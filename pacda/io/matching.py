@@ -170,6 +170,17 @@ def cell_hashes(table: Table, schema: Schema, columns: Sequence[int]) -> np.ndar
     return hashes
 
 
+def whole_row_hashes(table: Table, schema: Schema) -> np.ndarray:
+    """The same from all of a table's own columns but the label, in any order. An empty cell counts as none."""
+    if table.matrix is not None:
+        return row_hashes(table.matrix)
+    hashes, label = np.zeros(len(table), np.uint64), schema.label_in(table)
+    for key, at in table.positions.items():
+        codes = (~_cell_codes(table.columns[at])).astype(np.uint64) * (at != label)
+        hashes += mix(np.uint64(zlib.crc32(key.encode(errors="replace")) << 32) | codes) * (codes != 0)
+    return hashes
+
+
 def groups_in(table: Table, schema: Schema, column: int | None) -> np.ndarray | None:
     """The hash of each row's group, if the table has this column of the source."""
     at = None if column is None else schema.match(table).get(column)

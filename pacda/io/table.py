@@ -89,6 +89,8 @@ class Table:
     """Each column's notation in the whole file, if these are only some of its rows."""
     raw_lines: np.ndarray | None = None
     """Each row's text, if NumPy parsed the numbers. It keeps their spelling, such as 007, for use as a category."""
+    frame: Any = None
+    """The pandas DataFrame that these rows came from, where a wrapped classifier needs it as it is."""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -110,6 +112,7 @@ class Table:
             matrix=None if self.matrix is None else self.matrix[rows],
             whole=self.notations,
             raw_lines=None if self.raw_lines is None else self.raw_lines[rows],
+            frame=None if self.frame is None else self.frame.iloc[rows],
         )
 
     @cached_property

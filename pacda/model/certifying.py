@@ -74,8 +74,8 @@ def certify(
     Parameters
     ----------
     model : a `Model` or its path, or any fitted classifier
-        AutoAdapt, PBGD3, PBDA, DALC, BoundSearch, AdaBoost, bagging and forests also get PAC-Bayesian bounds, even
-        inside a Pipeline or a grid search.
+        AutoAdapt, PBGD3, PBDA, DALC, SpectralDALC, BoundSearch, AdaBoost, bagging and forests also get PAC-Bayesian
+        bounds, even inside a Pipeline or a grid search.
     X, y : the labelled source
         For a `Model`, X may be a path, and may hold the labels.
     X_target : the unlabelled target, optional

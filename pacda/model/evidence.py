@@ -26,6 +26,7 @@ from pacda.evidence.score import Score, measure
 from pacda.evidence.summaries import column_values
 from pacda.io.cells import as_csv, decimal_mark
 from pacda.io.files import check_output, replacing, set_aside
+from pacda.io.matching import whole_row_hashes
 from pacda.io.readers.parts import Reservoir
 from pacda.io.samples import announced, several
 from pacda.io.sheets import COMPARE, ROW, STAMP, Sheet
@@ -82,7 +83,10 @@ def score(
     model = load_model(model).with_rule(positive, threshold)
     n_classes = len(model.classes.names)
     found, parts, first_new = sheet_or_parts(model, data, decimal_mark(decimal)), [], None
-    for table, y, _ in labelled_parts(model, [found.as_sample()] if isinstance(found, Sheet) else found, label):
+    tables = [found.as_sample()] if isinstance(found, Sheet) else found
+    if isinstance(found, Sheet) and model.given_columns:
+        raise UserError(f"{found.cells.origin} is a sheet, which hides the predictions; give it to `pacda audit`")
+    for table, y, _ in labelled_parts(model, tables, label):
         parts.append(replace(model.predictions(table, None, "scores", "source_only"), labels=y))
         first_new = first_new or (table.where(int(y.argmax())) if y.max() == n_classes else None)
     predictions = Predictions.joined(parts)
@@ -125,7 +129,7 @@ def check(
     """
     if not (model := load_model(model).with_rule(positive, threshold)).reference:
         raise UserError("this model is from an older pacda, and has no summary of its source to check by; fit it again")
-    if isinstance(data, list | tuple) and data and all(map(_is_batch, data)):
+    if isinstance(data, list | tuple) and any(map(_is_batch, data)):
         checks = (_check(model, each, decimal_mark(decimal)) for each in data)
         return Checks(
             [each._replace(file=each.file or f"batch {k}") for k, each in enumerate(checks, 1)], model.history
@@ -148,7 +152,7 @@ def _check(model: Model, data: object, decimal: str | None) -> Check:
             if model.is_wrapped:
                 model.inputs(part)
         if model.history:
-            fingerprint = unordered_fingerprint(model.hashes(part), fingerprint)
+            fingerprint = unordered_fingerprint(whole_row_hashes(part, encoder.schema), fingerprint)
     found = model.checked(model.inputs(sample.table), list(column_values(encoder, [sample.table])), sample.n_rows)
     found = found._replace(
         file=str(data) if isinstance(data, str | Path) else None, audited=model.record_of(fingerprint)

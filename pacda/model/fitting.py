@@ -158,7 +158,7 @@ def choose_estimator(
         raise UserError(unknown("algorithm", name, LEARNERS))
     learner = getattr(pacda, known)()
     given = {full_name(learner, key): value for key, value in settings.items()}
-    # A list is an axis to search, unless the learner takes it whole.
+    # A list is an axis to search, unless the parameter itself is a list.
     params = {key: value for key, value in given.items() if not isinstance(value, list) or accepts(learner, key, value)}
     if "fit_intercept" in learner.get_params() and "fit_intercept" not in given:
         params["fit_intercept"] = True

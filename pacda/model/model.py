@@ -122,6 +122,10 @@ class Model(ClassifierMixin, BaseEstimator):
         """What the estimator read before any update."""
         return self.encoder.encode(table)
 
+    def before_updates(self) -> Self:
+        """The model on which a first update builds its layer."""
+        return self
+
     def hashes(self, table: Table, X: Matrix | None = None) -> np.ndarray:
         """A hash of each row, as the ledger has them."""
         if self.feature_hashes is None:
@@ -138,6 +142,8 @@ class Model(ClassifierMixin, BaseEstimator):
     def with_rule(self, positive: object = None, threshold: float | None = None) -> Self:
         """A copy with another positive class or another threshold, where one is given."""
         model = self if positive is None else replace(self, positive=self.classes.number(positive))
+        if self.threshold is not None and model.positive_class() != self.positive_class():  # of two classes
+            model.threshold = 1 - self.threshold
         if threshold is None:
             return model
         if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
@@ -214,7 +220,8 @@ class Model(ClassifierMixin, BaseEstimator):
     def fitted_on(self) -> bytes:
         """Identifies the model's training rows in the stamp of a sheet."""
         if self.feature_hashes is None or self.history:
-            return "".join(sample.fingerprint for sample in self.ledger).encode()
+            batches = (str(record.fingerprints) for record in self.history)
+            return "".join([*(sample.fingerprint for sample in self.ledger), *batches]).encode()
         return self.feature_hashes.astype("<u8").tobytes()
 
     def checked(self, X: Matrix, values: list[Values], n_rows: int, probabilities: np.ndarray | None = None) -> Check:

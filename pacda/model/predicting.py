@@ -46,6 +46,8 @@ def predictions(
     if wanted.explain and model.is_wrapped:
         raise UserError("--explain needs a model from `pacda fit`, since pacda cannot look inside a wrapped one")
     if wanted.min_confidence is not None:
+        if not wanted.min_confidence <= (1 if hasattr(model, "predict_proba") else np.inf):
+            raise UserError("--min-confidence must be the number that `pacda audit --max-error` gave, such as 0.9")
         logger.info(_NO_GUARANTEE)
     sample = Reservoir()
     for number, part in enumerate(read_parts(model, path, decimal_mark(decimal))):

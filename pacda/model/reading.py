@@ -27,7 +27,7 @@ def read_parts(model: Model, data: object, decimal: str | None, announce: bool =
     said: set[str] = set()
     schema = model.encoder.schema
     for part in (
-        schema.read_parts(Path(data), decimal) if isinstance(data, str | Path) else [schema.read(data, decimal)]
+        schema.read_parts(Path(data), decimal) if isinstance(data, str | Path) else [model.table(data, decimal)]
     ):
         announced(replace(part, notices=tuple(notice for notice in part.notices if announce and notice not in said)))
         said.update(part.notices)

@@ -15,7 +15,7 @@ from pacda.auto.baseline import Baseline
 from pacda.auto.vote import LogitClassifier
 from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
-from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample
+from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample, chance_of_equal_rows
 from pacda.core.problem import Problem
 from pacda.core.protocols import learner_of
 from pacda.encoding.columns import fit_encoder
@@ -24,6 +24,7 @@ from pacda.encoding.encoder import Encoder
 from pacda.estimators.classifier import Classifier
 from pacda.estimators.registry import LEARNERS
 from pacda.evidence.check import Check
+from pacda.evidence.grounds import seen_through_copies
 from pacda.evidence.reference import Reference
 from pacda.evidence.summaries import column_values
 from pacda.io.cells import category
@@ -61,7 +62,7 @@ class FitOptions(NamedTuple):
 def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -> tuple[Model, Report]:
     """Fit the preprocessing, and then the learner or its search."""
     learner = learner_of(estimator)
-    # With a bound and target labels, those labels both train and certify the model, so no prior may see their rows.
+    # With --select bound, any labelled target rows are the bound's sample, so they are kept from the prior.
     self_certified = options.select == BOUND and bool(samples.problem.n_target_labels)
     shown = _not_held_out(samples, options.holdout, options.seed, learner.is_all_prior)
     if self_certified:
@@ -96,7 +97,7 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -
         shares = np.bincount(model.decisions(target), minlength=len(shares)) / problem.n_unlabelled
     changed = float(np.mean(predicted != baseline.predict(target)))
     adapted = bool(samples.problem.n_target_labels) or getattr(estimator, "adapted_", learner.adapts)
-    if adapted and HOW_TO_ADAPT in getattr(estimator, "notes_", ()):  # it was given the labels as a source
+    if adapted and HOW_TO_ADAPT in getattr(estimator, "notes_", ()):  # the target's labels were used after all
         estimator.notes_.remove(HOW_TO_ADAPT)
     with threadpool_limits(1):
         check = _check_target(model, samples, problem, options.seed)
@@ -184,7 +185,7 @@ def _not_held_out(samples: Samples, holdout: float, seed: int, needs_every_class
 
 
 def _tied_to_target_labels(samples: Samples) -> np.ndarray:
-    """True for the labelled target rows, their copies among the unlabelled ones, and all rows of their groups."""
+    """Marks every row that would reveal a labelled target row: itself, its unlabelled copy and its group."""
     problem = samples.problem
     marks = np.zeros(len(problem.domains), bool)
     marks[problem.labelled_target] = marks[len(problem.y) + np.array(samples.labelled_at, int)] = True
@@ -233,7 +234,10 @@ def _ledger(samples: Samples, weights: np.ndarray, encoder: Encoder, seen_by: np
             weights[rows] if samples.weight is not None and role == SOURCE else None,
             None if problem.groups is None or groups_in(table, schema, samples.group) is None else problem.groups[rows],
         )
-        return TrainingSample.of(role, hashed, seen_by[rows], is_vouched)
+        at = {} if encoder.matrix else schema.match(table)
+        chance = chance_of_equal_rows(table.columns[at[own]] for own in encoder.positions)
+        seen = seen_by[rows] if hashed.groups is not None else seen_through_copies(seen_by[rows], hashes[rows], chance)
+        return TrainingSample.of(role, hashed, seen, is_vouched)
 
     ledger = [entry(SOURCE, np.flatnonzero(problem.domains == k), tables[k]) for k in range(problem.n_sources)]
     # Only a sheet says which of the target's rows the labelled ones are.

@@ -24,6 +24,7 @@ from pacda.evidence.reference import Reference
 from pacda.evidence.summaries import Values, column_values, summary
 from pacda.io.cells import decimal_mark
 from pacda.io.files import check_output
+from pacda.io.matching import whole_row_hashes
 from pacda.io.readers.parts import Reservoir, joined
 from pacda.io.samples import announced, several
 from pacda.io.sheets import RANDOM, Sheet, is_sheet, single_draws, stamps_of
@@ -34,7 +35,7 @@ from pacda.model.reading import labelled_parts
 from pacda.model.storage import save
 
 logger = logging.getLogger(__name__)
-_ROWS_FOR_ERROR = 500
+_ROWS_FOR_ERROR, _DISTINCT = 500, 0.995
 _MOST_REMEMBERED = 2000
 """How many labelled rows a model keeps hashes of, so that overlapping batches do not teach them again."""
 
@@ -94,8 +95,10 @@ def update(
     model, mark = load_model(model), decimal_mark(decimal)
     as_used = model.with_rule(positive, threshold)
     table = announced(model.table(batch, mark))
+    if model.is_wrapped:
+        model.encoder.encode(table.take(np.arange(1)))  # which names any column that is lacking
     X = model.inputs(sample := Reservoir().add(table).table)
-    if earlier := model.record_of(fingerprint := unordered_fingerprint(model.hashes(table))):
+    if earlier := model.record_of(fingerprint := unordered_fingerprint(whole_row_hashes(table, model.encoder.schema))):
         raise UserError(
             f"this model has learned from {table.origin} already, as {earlier.name!r}. To add labels, update the "
             "model from before that, with all of its sheets"
@@ -108,11 +111,14 @@ def update(
         file = audited(as_used, table, X if is_whole else None, "confidence")
         probabilities = file.predictions.probabilities if is_whole else None
         found = _from_sheets(file, [Sheet.of(each, model.encoder.schema) for each in tables], delta)
+        all_hashes = file.predictions.hashes
     else:
-        found = _from_rows(as_used, tables)
-    hashes = model.hashes(found.rows)
-    fingerprints = fingerprint, unordered_fingerprint(hashes + found.y.astype(np.uint64))
-    if any(record.fingerprints[1] == fingerprints[1] for record in model.history):
+        found, all_hashes = _from_rows(as_used, tables), model.hashes(table)
+    # Where the model's columns take few values, an equal row in a later batch is no sign of the same row.
+    are_distinct = len(np.unique(all_hashes)) >= _DISTINCT * len(table)
+    hashes = model.hashes(found.rows) if are_distinct else np.zeros(0, np.uint64)
+    fingerprints = fingerprint, unordered_fingerprint(hashes)
+    if are_distinct and any(record.fingerprints[1] == fingerprints[1] for record in model.history):
         raise UserError("this model has learned from these very labels already")
 
     values = list(column_values(model.encoder, [sample]))
@@ -123,7 +129,7 @@ def update(
     audit_figures = len(found.y), found.error, interval, list(found.draws)
     record = BatchRecord(name, len(table), estimate, verdict, *audit_figures, fingerprints)
 
-    new = model if model.history else _with_layer(model, sample, X.shape[1])
+    new = model if model.history else _with_layer(model.before_updates(), sample, X.shape[1])
     new = replace(new, estimator=new.estimator.learned(new.inputs(found.rows), found.y))
     new.history, new.ledger = [*model.history, record], _ledger(model, hashes)
     new.reference = _reference(new, X if model.history else new.inputs(sample), values)
@@ -148,10 +154,12 @@ def _from_sheets(file: AuditedFile, sheets: Sequence[Sheet], delta: float) -> _L
 def _from_rows(model: Model, tables: Sequence[Table]) -> _Labels:
     parts, labels, _ = zip(*labelled_parts(model, tables, None, only_known=True), strict=True)
     rows, y = joined([part.as_written() for part in parts]), np.concatenate(labels)
-    if (known := learned_rows(model.ledger, model.hashes(rows))).all():
+    by_file = np.split(hashes := model.hashes(rows), np.cumsum(list(map(len, labels)))[:-1])
+    repeated = [np.isin(each, np.concatenate([each[:0], *by_file[:k]])) for k, each in enumerate(by_file)]
+    if (known := learned_rows(model.ledger, hashes) | np.concatenate(repeated)).all():
         raise UserError("this model has learned from these very labels already")
     if known.any():
-        logger.info("%s labelled rows are left out, since the model has learned from them.", f"{known.sum():,}")
+        logger.info("Left out %s of the labelled rows, which were given before.", f"{known.sum():,}")
     rows, y = rows.take(np.flatnonzero(~known)), y[~known]
     return _Labels(rows, y, float(np.mean(model.decisions(model.inputs(rows)) != y)))
 
@@ -181,7 +189,7 @@ def _ledger(model: Model, hashes: np.ndarray) -> list[TrainingSample]:
     kept = HashedRows(np.concatenate([hashes, *earlier])[:_MOST_REMEMBERED])
     # The layer has seen the batch, which may be one of the training files. So none of those can certify any more.
     training = [each.as_prior() for each in model.ledger if each.role != BATCH]
-    return [*training, TrainingSample.of(BATCH, kept, SeenBy.PRIOR, is_vouched=False)]
+    return training + [TrainingSample.of(BATCH, kept, SeenBy.PRIOR, is_vouched=False)] * bool(len(kept.hashes))
 
 
 def _report(model: Model, audit: Audit | None, delta: float) -> None:

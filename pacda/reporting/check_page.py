@@ -31,10 +31,16 @@ def write_page(found: Check | Checks, path: str | Path, title: str = "a batch") 
 
 
 def _over_time(found: Checks) -> dict[str, object]:
-    """A point is a name, a check and a line of the history. The history comes first, and then the other batches."""
-    checks = {id(each.audited): each for each in found}
-    points: list[tuple[object, ...]] = [(each.name, checks.get(id(each)), each) for each in found.history]
-    points += [(each.file, each, None) for each in found if not each.audited]
+    """A point is a name, a check and a line of the history. Files keep their order, and the history fills the gaps."""
+    points: list[tuple[object, ...]] = []
+    waiting = [record for record in found.history if all(record is not each.audited for each in found)]
+    for k, each in enumerate(found):
+        if each.audited or not any(later.audited for later in found[k:]):
+            earlier = found.history[: found.history.index(each.audited)] if each.audited else found.history
+            points += [(record.name, None, record) for record in waiting if record in earlier]
+            waiting = [record for record in waiting if record not in earlier]
+        points.append((each.audited.name if each.audited else each.file, each, each.audited))
+    points += [(record.name, None, record) for record in waiting]
     errors = [each.estimated_error for each in found]
     errors += [error for each in found.history for error in (each.estimated_error, each.error, *(each.interval or ()))]
     by_shift = sorted((column for each in found for column in each.columns), key=lambda column: -column.shift)

@@ -24,7 +24,7 @@ WORKFLOW = ROOT / ".github/workflows/ci.yml"
     ("words", "start", "offered"),
     [
         ([], "pre", ["predict"]),
-        (["run"], "Mo", ["moons"]),
+        (["run"], "Mo", ["moons", "moons50"]),
         (["plot"], "g", ["gaussians", "grid"]),
         (["data", "fetch"], "amazon", ["amazon", "amazon5k", "amazon_text"]),
         (["data", "verify"], "w", ["wine_quality"]),

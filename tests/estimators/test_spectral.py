@@ -18,7 +18,7 @@ from pacda.estimators.spectral import principal_directions
 
 def test_it_finds_a_minimum_of_the_stated_objective():
     X, y, X_target, _ = shifted()
-    model = SpectralDALC(B=2, C=0.5).fit(X, y, X_target)
+    model = SpectralDALC(B=2, C=0.5, weighting="none").fit(X, y, X_target)
     covariance = np.pad(model.factor_ @ model.factor_.T, (0, 1))
     covariance[-1, -1] = 1  # the intercept's
     rows = np.c_[np.r_[X, X_target] - X.mean(axis=0), np.ones(105)]
@@ -37,7 +37,11 @@ def test_it_finds_a_minimum_of_the_stated_objective():
 def test_the_prior_is_the_harmonic_mean_of_the_covariances():
     random = np.random.default_rng(0)
     X, X_target = random.normal(size=(20000, 3)) * [1, 1, 3], random.normal(size=(20000, 3)) * [1, 3, 3]
-    factor = SpectralDALC(C=0).fit(X, X[:, 0] > 0, X_target - X_target.mean(axis=0) + X.mean(axis=0)).factor_
+    factor = (
+        SpectralDALC(C=0, weighting="none")
+        .fit(X, X[:, 0] > 0, X_target - X_target.mean(axis=0) + X.mean(axis=0))
+        .factor_
+    )
     np.testing.assert_allclose(np.diag(factor @ factor.T) / (factor[0] @ factor[0]), [1, 1.8, 9], rtol=0.05)
 
 
@@ -60,6 +64,34 @@ def test_the_target_term_helps_and_neither_column_order_nor_container_matters():
     np.testing.assert_allclose(other.decision_function(X_target), model.decision_function(TARGET_WORDS), atol=1e-3)
     save(model, "m")
     np.testing.assert_array_equal(load("m").predict_proba(WORDS), model.predict_proba(WORDS))
+
+
+def test_a_number_beside_words_neither_swamps_them_nor_is_lost():
+    random = np.random.default_rng(0)
+
+    def accuracy(extra):
+        X, X_target = (
+            sparse.hstack([words, extra(labels)[:, None]]) for words, labels in [(WORDS, y), (TARGET_WORDS, y_target)]
+        )
+        return SpectralDALC(n_components=40).fit(X, y, X_target).score(X_target, y_target)
+
+    alone = accuracy(lambda labels: 0.0 * labels)
+    assert accuracy(lambda labels: random.normal(0, 100, len(labels))) > alone - 0.03
+    assert accuracy(lambda labels: 5 + 3 * labels + random.random(len(labels))) > 0.97
+
+
+def test_its_coefficients_are_its_classifier_whatever_the_columns_units():
+    X, y, X_target, _ = shifted()
+    X, X_target, model = (
+        X * [1, 30, 1, 1, 1e-3] + 10,
+        X_target * [1, 30, 1, 1, 1e-3] + 10,
+        SpectralDALC().fit(X, y, X_target),
+    )
+    scaled = SpectralDALC().fit(X, y, X_target)
+    np.testing.assert_allclose(scaled.decision_function(X), model.decision_function(shifted()[0]), atol=1e-4)
+    np.testing.assert_array_equal(np.sign(X @ scaled.coef_[0] + scaled.intercept_), scaled.predict(X))
+    with pytest.raises(ValueError, match="all rows are the same"):
+        SpectralDALC(n_components=2).fit(np.ones((4, 3)), [0, 1, 0, 1])
 
 
 def test_a_batch_equals_single_fits():

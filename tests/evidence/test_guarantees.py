@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+import tables
 from samples import shifted
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -262,3 +263,12 @@ def test_a_bound_search_knows_its_own_target_and_its_source_in_any_order():
     model = BoundSearch(PBGD3(fit_intercept=True)).fit(rows, y, target)
     assert all(bound.guarantee for bound in certify(model, rows, y, target, beta=2).bounds.values())
     assert source_bound(model, rows[::-1], y[::-1], fresh=True) == (True, 200)
+
+
+def test_a_held_out_copy_of_a_training_row_does_not_count():
+    rows = tables.measurements(0, 400)
+    source = pd.concat([rows, rows[:16]], ignore_index=True)
+    model = tables.fit(source, tables.measurements(1), holdout=0.5, **tables.QUICK)
+    [sample] = [each for each in model.ledger if each.role == "source"]
+    assert not np.isin(sample.hashes[sample.seen_by < 2], sample.hashes[sample.seen_by == 2]).any()
+    assert 195 < certify(model, source).quantities["n_source"] < 208

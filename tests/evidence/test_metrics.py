@@ -138,6 +138,16 @@ def test_a_model_that_finds_no_positive_is_said_to(model):
     assert "--threshold" in library.audit(model, TARGET, labels=sheet).refusal
 
 
+def test_so_is_one_that_predicts_a_few_and_none_of_them_is_drawn(model):
+    options = {"threshold": TARGET.risk.max()}
+    found = library.audit(
+        model, TARGET, labels=filled(library.audit(model, TARGET, rows=100, **options), ROWS), **options
+    )
+    assert (found.metrics["precision"].value, found.metrics["recall"].value) == (None, 0)
+    assert "Recall    0.000" in str(found)
+    assert "found none of the" in str(found)
+
+
 def test_with_many_classes_the_text_stays_short():
     rows = pd.DataFrame({"said": np.arange(2000) % 40, "label": np.arange(2000) % 40}).map("c{}".format)
     model = library.wrap(rows, prediction="said")

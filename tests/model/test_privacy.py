@@ -33,7 +33,9 @@ def test_a_default_model_holds_no_row_even_with_a_kernel():
     rows = model.estimator.features_.transform(model.transform(pd.concat([source, target])))
     assert cdist(model.estimator.landmarks_.rows, rows).min() > 1e-3
     for array in arrays("m").values():
-        assert array.dtype.kind != "f" or len(array) not in (64, 300, 600)
+        if not np.array_equal(array, model.reference.probabilities):
+            assert array.dtype.kind != "f" or len(array) not in (64, 300, 600)
+    assert (np.diff(model.reference.probabilities[:, 1]) >= 0).all()  # so they tell nothing of the rows' order
 
 
 def test_the_ledger_tells_neither_labels_nor_order():

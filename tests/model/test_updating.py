@@ -97,6 +97,7 @@ def texts(seed, order):
     ("rows", "before", "after", "options"),
     [
         (classes, list("pqrs"), list("pqsr"), {"params": LINEAR}),
+        (classes, list("pqrs"), list("qrsp"), {"params": LINEAR}),
         (texts, ["no", "yes"], ["yes", "no"], {"text": "text", **QUICK}),
         (texts, ["no", "yes"], ["yes", "no"], {"text": "text", "algorithm": "SVM", "params": {"C": 1}}),
     ],
@@ -119,6 +120,30 @@ def test_a_wrapped_model_learns_what_its_classifier_misses(probability):
     assert [bool(each.draws) for each in library.load("m").history] == [True, False]
 
 
+@pytest.mark.parametrize("probability", ["risk", None])
+def test_a_wrapped_classifier_keeps_its_own_threshold_and_its_calibration(probability):
+    def rows(seed):
+        frame = vendor(2000, seed)
+        return frame.assign(said=np.where(frame.risk > 0.1, "yes", "no"), risk=frame.risk**2)
+
+    model = library.wrap(
+        rows(0).drop(columns=[] if probability else "risk"), prediction="said", probability=probability
+    )
+    new = updated(model, rows(1), 20)
+    assert library.score(new, rows(2)).recall == pytest.approx(library.score(model, rows(2)).recall, abs=0.1)
+    assert library.score(new, rows(2), positive="no").error == library.score(new, rows(2)).error
+    assert library.check(new, rows(2)).estimated_error == pytest.approx(1 - new.score(rows(2)), abs=0.07)
+
+
+def test_batches_with_few_values_are_told_apart_and_need_the_references_columns():
+    model = library.wrap(vendor(100, 0)[["said", "label"]], prediction="said")
+    for month in range(3):
+        model = updated(model, vendor(100, 1)[["said", "label"]].assign(id=range(100 * month, 100 * month + 100)), 30)
+    assert [each.n_labels for each in model.history] == [30] * 3
+    with pytest.raises(UserError, match="lacks columns that the model needs: x"):
+        updated(library.wrap(vendor(100, 0), prediction="said"), vendor(100, 1).drop(columns="x"))
+
+
 def test_the_same_labels_never_count_twice(model):
     rows = batch(2)
     sheet = filled(library.audit(model, rows, rows=100), rows)
@@ -131,6 +156,7 @@ def test_the_same_labels_never_count_twice(model):
     ]:
         with pytest.raises(UserError, match=message):
             library.update(new, data, labels)
+    assert library.update(model, rows, [rows[:100], rows[:150]]).history[0].n_labels == 150
     grown = pd.concat([rows, batch(3)], ignore_index=True)
     assert not set(library.audit(new, grown, rows=1000).row) & set(sheet.row)
     assert library.update(new, grown, rows).history[1].n_labels == 500
@@ -168,7 +194,7 @@ def test_check_has_a_row_for_each_batch_and_advice(pacda, model):
     assert found[1] == json.loads(pacda("check", "m", names[1], "--format=json").stdout)
     assert "mean error over the 1 audited batch is at most" in pacda("check", "m", *names).stdout.replace("\n", " ")
     page = Path("page").read_text("utf-8")
-    assert "&lt;b&gt;.csv" in page
+    assert page.index("batch 1") < page.index("&lt;b&gt;.csv") < page.index("c.csv")
     assert "<b>" not in page
 
 

@@ -142,6 +142,37 @@ def test_a_bare_estimator_works_on_matrices_and_can_be_saved(data):
     assert library.check(model, X).estimated_error == pytest.approx(found.error, abs=0.08)
 
 
+def test_a_pipeline_gets_categories_and_empty_texts_as_they_are():
+    def rows(seed):
+        frame = vendor(300, seed)
+        return frame[["label"]].assign(
+            code=pd.Categorical(frame.x.round().astype(int)), note=np.where(frame.z > 0, "a word", "")
+        )
+
+    steps = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["code"]), (CountVectorizer(), "note"))
+    pipeline = make_pipeline(steps, LogisticRegression()).fit(rows(0).drop(columns="label"), rows(0).label)
+    model = library.wrap(pipeline, rows(1))
+    np.testing.assert_allclose(model.predict_proba(rows(2)), pipeline.predict_proba(rows(2)))
+    assert library.score(model, rows(2)).error == pytest.approx(1 - pipeline.score(rows(2), rows(2).label))
+    rows(2).to_csv("t", index=False)
+    with pytest.raises(UserError, match="as a DataFrame"):  # a file cannot tell an empty text from a missing one
+        model.predict("t")
+
+
+def test_a_wrapped_estimator_still_knows_its_training_rows():
+    (X, y), (new, new_y) = blobs([0.5, 0.5], 0, 200), blobs([0.5, 0.5], 1, 200)
+    model = library.wrap(library.PBGD3(kernel="rbf", gamma=300).fit(X, y), new, label=new_y)
+    assert not any(each.guarantee for each in library.certify(model, X[:150], y[:150], fresh=True).bounds.values())
+    assert library.certify(model, new, new_y, fresh=True).bounds["source_error"].guarantee
+
+
+def test_new_customers_are_no_broken_column():
+    reference, later = (
+        rows.assign(who=[f"c{k}_{n // 3}" for n in rows.index]) for k, rows in enumerate([REFERENCE] * 2)
+    )
+    assert library.check(library.wrap(reference, prediction="said", probability="risk"), later).action == "keep"
+
+
 def test_fit_prints_json(pacda):
     REFERENCE[:100].to_csv("s", index=False)
     found = json.loads(pacda("fit", "s", "s", "--label=label", "--algorithm=PBGD3", "-o", "m", "--format=json").stdout)

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
+from pacda.core.rows import stack
 from pacda.io.cells import TypedNumber
 from pacda.io.files import check_padding
 from pacda.io.table import Notation, Table, text_column
@@ -66,6 +67,8 @@ def joined(parts: list[Table]) -> Table:
         matrix = sparse.vstack([part.matrix for part in parts], format="csr")
     notices = tuple(dict.fromkeys(notice for part in parts for notice in part.notices))
     table = replace(parts[0], names=list(names.values()), columns=columns, lines=lines, matrix=matrix, notices=notices)
+    if table.frame is not None:
+        table = replace(table, frame=stack([part.frame for part in parts]) if parts[-1].frame is not None else None)
     if table.raw_lines is None:
         return table
     whole = [sum(each, Notation()) for each in zip(*(part.notations for part in parts), strict=True)]
