@@ -15,6 +15,7 @@ from pydantic import Field, PrivateAttr
 
 from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
+from pacda.core.ledger import chance_of_equal_rows, row_hashes, share_of_equal_pairs
 from pacda.core.problem import Problem, domains_of
 from pacda.core.settings import Location, SettingError, Settings
 from pacda.core.types import Matrix
@@ -27,6 +28,7 @@ from pacda.io.table import Table
 from pacda.tasks.store import DataFile, Store
 
 _DRAWING_KEYS = "target_labels", "n_samples", "resample", "resplit", "holdout"
+_BY_CHANCE = 3  # as in a certificate, equal rows are no copies up to this many times the rate of independent columns
 
 
 def digest(*matrices: Matrix) -> str:
@@ -72,6 +74,8 @@ class Inputs:
     held_out: Problem | None = None
     stream: LaterBatches | None = None
     """If given, `scored` holds all of its batches' rows, in order."""
+    source_is_target: bool = False
+    """True if the target's labelled rows stand in for the source, so that no bound on them is about the source."""
 
     @cached_property
     def digest(self) -> str:
@@ -129,7 +133,9 @@ class Task:
                 problem = replace(problem, domains=domains_of([len(problem.y)], problem.n_unlabelled))
             elif labels == "source" and known.any():
                 problem = problem.take(np.flatnonzero(~known))
-            self._inputs[labels] = Inputs(problem, self.evaluation.X, self.fitted_features, self.held_out)
+            self._inputs[labels] = Inputs(
+                problem, self.evaluation.X, self.fitted_features, self.held_out, source_is_target=labels == "target"
+            )
         return self._inputs[labels]
 
     def error(self, predictions: np.ndarray) -> np.ndarray:
@@ -152,10 +158,11 @@ class Task:
                 raise UserError("target_labels must leave some groups to score on")
         return self._scored_on_rows(problem, np.sort(kept))
 
-    def holding_out(self, marks: np.ndarray) -> "Task":
-        """With the problem's marked rows set aside for the bounds. What is scored stays as it is."""
+    def holding_out(self, marks: np.ndarray, originals: np.ndarray) -> "Task":
+        """With the problem's marked rows set aside for the bounds, less their copies. What is scored stays as it is."""
+        counted = marks & (originals == np.arange(len(marks)))
         shown, held_out = (
-            self.problem.take(*map(np.flatnonzero, np.split(rows, [len(self.problem.y)]))) for rows in (~marks, marks)
+            self.problem.take(*map(np.flatnonzero, np.split(rows, [len(self.problem.y)]))) for rows in (~marks, counted)
         )
         return replace(self, problem=shown, held_out=held_out)
 
@@ -188,17 +195,33 @@ class Holdout(NamedTuple):
     share: float
     seed: int
 
-    def marks(self, problem: Problem) -> np.ndarray:
-        """True for each row that is held out. Groups stay whole, and the draw looks at no label and no feature."""
+    def marks(self, problem: Problem, originals: np.ndarray | None = None) -> np.ndarray:
+        """True for each row that is held out. Groups stay whole, a copy follows its original, and no label is used."""
         groups = np.zeros(len(problem.domains)) if problem.groups is None else problem.groups
         ours, theirs = np.split(groups, [problem.source.stop])
         source, target = (np.isin(np.arange(len(g)), split_groups(g, self.share, self.seed)[0]) for g in (ours, theirs))
         target = np.where(np.isin(theirs, ours[ours != 0]), np.isin(theirs, ours[source]), target)  # a group in both
+        if originals is not None:
+            source, target = np.split(np.r_[source, target][originals], [len(source)])
         if not source.any() or not 0 < target.sum() < len(target):
             raise UserError("holdout must leave some rows of each domain on each side")
         if any(len(set(each[~source])) < len(set(each)) for each in (problem.y, problem.domains[problem.source])):
             raise UserError("holdout leaves no row of one class, or of one source, to learn from; lower it")
         return np.r_[source, target]
+
+
+def originals_in(problem: Problem) -> np.ndarray:
+    """For each row, the number of the first that it is a copy of, or else its own.
+
+    Equal rows are no copies if groups tell the cases apart, or if the columns are so coarse that chance explains them.
+    """
+    originals = np.arange(len(problem.domains))
+    for rows in (problem.source, problem.target) if problem.groups is None else ():
+        X = problem.between(rows.start, rows.stop)
+        chance = chance_of_equal_rows(X.T) if isinstance(X, np.ndarray) else 0
+        if share_of_equal_pairs(row_hashes(X)) > _BY_CHANCE * chance:
+            originals[rows] = problem.first_in_group[rows]
+    return originals
 
 
 class TableCache:
@@ -305,7 +328,8 @@ class TaskFamily(Settings):
             if (holdout := self.holdout_at(seed)) and not task.held_out:
                 if fitted := task.fitted_features:
                     raise UserError(f"holdout can give no bound here, since the task's {fitted} came from all rows")
-                task = task.holding_out(holdout.marks(task.problem))
+                originals = originals_in(task.problem)
+                task = task.holding_out(holdout.marks(task.problem, originals), originals)
             if self.resplit:
                 task = task.resplit(self.resplit, seed)
             if size or self.resample:

@@ -33,7 +33,7 @@ from pacda.io.matching import Schema, groups_in
 from pacda.io.readers.in_memory import as_table, as_text
 from pacda.io.samples import Samples, announced, read_samples
 from pacda.io.table import Table, text_column
-from pacda.tasks.task import DataLocations, Holdout, Labelled, Task, TaskFamily, shuffled
+from pacda.tasks.task import DataLocations, Holdout, Labelled, Task, TaskFamily, originals_in, shuffled
 
 logger = logging.getLogger(__name__)
 
@@ -87,6 +87,10 @@ class FileTask(TextTask):
         samples = read_samples(
             sources, target, self.label, self.text or (), self.mark, drop=drop, categorical=categories, group=self.group
         )
+        if self.holdout and self.drop and self.group is None:
+            # A dropped column still says which rows belong together, and a bound must not count them as independent.
+            undropped = samples._replace(dropped=samples.dropped[len(self.drop) :])
+            samples = samples._replace(group=with_groups(undropped).group)
         task = task_of_samples(
             samples, test, self.mark, self.free_text, self.positive is not None, self.holdout_at(seed)
         )
@@ -133,10 +137,11 @@ def task_of_samples(
     free_text: FreeText = WORDS_ALONE,
     one_against_rest: bool = False,
     holdout: Holdout | None = None,
+    originals: np.ndarray | None = None,
 ) -> Task:
     """With the preprocessing of `pacda fit`. Without a `test` file, models are scored on the target's labels."""
     given, samples = samples, with_groups(samples)
-    marks = holdout.marks(samples.problem) if holdout else None
+    marks = holdout.marks(samples.problem, originals) if holdout else None
     scored = announced(samples.schema.read(test, decimal)) if test else samples.target
     known, y = _scored_labels(scored, samples.schema, samples.classes, one_against_rest)
     tables = [*samples.problem.parts, scored.take(known)]
@@ -158,7 +163,14 @@ def task_of_samples(
     groups = groups_in(tables[-1], samples.schema, samples.group)
     task = Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples, groups)
     task = replace(task, encoder=encoder)
-    return task if marks is None else replace(task.holding_out(marks), fitted_features=None)
+    if marks is None:
+        return task
+    if originals is None:
+        # Only the features show the copies, whose identifiers may differ. If the split parts any, it is made again.
+        originals = originals_in(problem)
+        if (marks[originals] != marks).any():
+            return task_of_samples(given, test, decimal, free_text, one_against_rest, holdout, originals)
+    return replace(task.holding_out(marks, originals), fitted_features=None)
 
 
 def _without(samples: Samples, marks: np.ndarray) -> Samples:
