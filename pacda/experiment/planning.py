@@ -1,9 +1,11 @@
 """A run's trials, and the plan of its table. Whatever is wrong with the data is found here, before any fit."""
 
 import inspect
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -102,9 +104,11 @@ class AlgorithmTrial:
             search = tuned(algorithm, self.seed, cv=splits)
             return FinalUnit(search_key, inputs, search, 4 * len(algorithm.cells), (), {"n_priors": 1, **assumed})
         cells = [algorithm.cells[k] for k in (plan.picks(self._search(plan.blocks, validations)) if plan else [0])]
-        # A certificate pays for each prior that the cells were chosen among, unless the choice saw none of its rows.
+        # Divide δ by the number of priors compared, unless the bound's rows were held out of the search.
         among = cells[:1] if inputs.held_out and algorithm.select != ORACLE else algorithm.cells
-        options = {"n_priors": count_priors(among, getattr(self._estimator, "free_params", ())), **assumed}
+        # The KL pays for the free parameters, but a learner that is all prior has a KL of 0.
+        free = () if getattr(self._estimator, "is_all_prior", False) else getattr(self._estimator, "free_params", ())
+        options = {"n_priors": count_priors(among, free), **assumed}
         return FinalUnit(self._key("refit", cells, options), inputs, self._estimator, len(cells), cells, options)
 
     def advance(self, outcomes: Mapping[str, Outcome]) -> Sequence[Unit] | Record:
@@ -123,7 +127,7 @@ class AlgorithmTrial:
         return self._record(validations, final) if isinstance(final, Fitted | str) else [unit]
 
     def matching(self, record: object) -> "AlgorithmTrial":
-        """This trial under the key of `record`, if that is its own result from before the config gained a key."""
+        """Reuse an older record's key if it lacks only a newer config option."""
         if not isinstance(record, Record) or record.key == self.key or not _is_of(record, self.algorithm):
             return self
         older = replace(self, stored_entry=record.entry)
@@ -141,7 +145,7 @@ class AlgorithmTrial:
         blocks, parts = self.plan.blocks if self.plan else [list(range(len(cells)))], validations
         if isinstance(final, Fitted) and final.cells:
             parts = [final.cells]
-        if self.algorithm.is_fitted_once:  # its units serve the whole stream, and this is one batch's part of them
+        if self.algorithm.is_fitted_once:  # one fit predicts every batch; keep this batch's rows
             assert self.inputs.stream is not None
             rows, share = task.stream_rows, 1 / len(self.inputs.stream.batches)
             parts = [part._replace(predictions=part.predictions[..., rows]) for part in parts]
@@ -229,7 +233,12 @@ class AlgorithmTrial:
         parts = [part for part in algorithm.estimator.get_params().values() if hasattr(part, "get_params")]
         scorers = [imported_scorer(algorithm.select)] if "." in algorithm.select else []
         rules: list[Any] = [scorer if inspect.isfunction(scorer) else type(scorer) for scorer in scorers]
-        return code_fingerprint(algorithm.builder, *map(type, [algorithm.estimator, *parts]), *rules)
+        # An object such as a `partial` is defined in the module that its path names, and its type elsewhere.
+        paths = (path.replace(":", ".").split(".") for path in (algorithm.name, algorithm.select) if "." in path)
+        modules = [
+            sys.modules[name] for path in paths for name in accumulate(path, "{}.{}".format) if name in sys.modules
+        ]
+        return code_fingerprint(algorithm.builder, *map(type, [algorithm.estimator, *parts]), *rules, *modules)
 
     @cached_property
     def _setup(self) -> str:

@@ -19,6 +19,8 @@ _CLASS, _SCORE = np.dtype("<u2"), np.dtype("<f2")
 VERSION = 3
 """Of both formats. Earlier versions lack only fields that are optional."""
 PLAN_FILE = "experiment.json"
+TARGET_LABELS_ALONE = "the column learned from the target's labels in place of the source's"
+"""Why a column with `labels: target` has no guarantee."""
 
 
 class ScoredRows(NamedTuple):

@@ -90,7 +90,7 @@ class Runner:
             confirm()
 
     def _work_left(self, trials: Sequence[AlgorithmTrial]) -> tuple[str, int]:
-        """In words, and as the most fits that it can take. A unit that several trials need counts once."""
+        """A summary of the work left, and an upper limit on its fits. A shared unit counts once."""
         fits: dict[str, int] = {}  # 0 for a unit that is cached
         for trial in trials:
             keys = [unit.key for unit in trial.validation_units]
@@ -100,7 +100,7 @@ class Runner:
             if all(cached):
                 final = trial.final_unit([found for found in cached if isinstance(found, Validation)])
                 fits[final.key] = 0 if self.cache.load(final.key) else final.n_fits
-            else:  # the refit's key is not known yet, but equal searches end in the same one
+            else:  # count one refit for each distinct search
                 fits[fingerprint(keys, {**trial.algorithm.as_config(), "label": None})] = 1
         n_left, n_fits = sum(map(bool, fits.values())), sum(fits.values())
         return f"{n_left:,} work units to run (up to {n_fits:,} fits), {len(fits) - n_left:,} cached.", n_fits

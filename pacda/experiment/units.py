@@ -19,6 +19,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,7 @@ from pacda.core.rows import dense, n_rows, row_range
 from pacda.core.types import Cell, Matrix
 from pacda.estimators import nystroem
 from pacda.experiment.folder import locked
+from pacda.experiment.records import TARGET_LABELS_ALONE
 from pacda.io.files import remove_partial_files, replacing
 from pacda.io.labels import Classes
 from pacda.model.certifying import certify
@@ -183,6 +185,8 @@ class FinalUnit(Unit):
         certificate = certify(model, rows.X, rows.y, rows.X_target, groups=groups, **options)
         if problem.n_target_labels or problem.n_sources > 1:
             certificate = certificate.voided("the labelled rows are fixed numbers from several domains, not one sample")
+        if self.inputs.source_is_target:
+            certificate = certificate.voided(TARGET_LABELS_ALONE)
         if self.inputs.fitted_features:
             certificate = certificate.voided(f"this task's {self.inputs.fitted_features} came from these very rows")
         return certificate.as_dict()
@@ -264,8 +268,8 @@ def versions() -> dict[str, str]:
 
 
 @cache
-def code_fingerprint(*definitions: Callable[..., object]) -> str:
-    """Changes with any of pacda's code, the libraries, and the modules of these classes or functions."""
+def code_fingerprint(*definitions: Callable[..., object] | ModuleType) -> str:
+    """Changes with any of pacda's code, the libraries, and these modules or those of these classes or functions."""
     package = Path(pacda.__file__).parent
     sources = sorted(package.rglob("*.py"))
     for ancestor in (ancestor for item in definitions for ancestor in getattr(item, "__mro__", [item])):

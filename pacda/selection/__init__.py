@@ -31,7 +31,7 @@ RULES = {
 BOUND, NONE = "bound", "none"
 """The two choices that use no folds: `BoundSearch`, and a single fit."""
 ORACLE = "oracle"
-"""The choice by the labels that are scored on. It is no rule: only an experiment's scorer has those labels."""
+"""The choice by the labels that are scored on. It is no rule: only an experiment's evaluation has those labels."""
 
 
 def rule_named(select: str) -> Rule | None:

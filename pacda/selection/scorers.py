@@ -24,7 +24,7 @@ from pacda.selection.fitting import Numbered, fit_one, is_skada
 
 def imported_scorer(path: str) -> Callable[..., float]:
     """The function or the object at `path`, or an instance of the class there."""
-    if path.endswith(".SupervisedScorer"):
+    if path.endswith((".SupervisedScorer", ":SupervisedScorer")):
         raise UserError(f"{path} needs the target's labels, which no rule gets; in a config, use `select: oracle`")
     try:
         scorer = pkgutil.resolve_name(path)
