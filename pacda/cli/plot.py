@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from pacda.cli import options
-from pacda.cli.table import what_to_show
+from pacda.cli.table import metric_shown, what_to_show
 from pacda.reporting import FIGURES
 
 
@@ -45,6 +45,6 @@ def plot(
     from pacda.reporting import request
     from pacda.reporting.table import METRICS, View
 
-    view = View(METRICS["bound" if bound else metric], columns, tasks=tasks, bound=bound)
+    view = View(METRICS[metric_shown(metric, bound)], columns, tasks=tasks, bound=bound)
     request.plot(figure, paths, output, view, task, algorithm, key)
     click.echo(f"Wrote {output}")

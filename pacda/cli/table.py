@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import click
+from click.core import ParameterSource
 
 from pacda.cli import options
 from pacda.reporting import FORMATS, METRIC_NAMES
@@ -19,7 +20,7 @@ def _names(option: str, what: str) -> Callable[[Command], Command]:
         option,
         metavar="A,B",
         callback=lambda context, option, text: next(csv.reader((text or "").splitlines(), skipinitialspace=True), []),
-        help=f"Only these {what}, in this order. Put double quotes around a name with a comma.",
+        help=f"Only these {what}, in this order. A name may have a comma, as a swept one does.",
     )
 
 
@@ -32,6 +33,14 @@ def what_to_show(command: Command) -> Command:
         help="--metric bound, for this bound of the certificates, or for the headline of the source or target.",
     )
     return metric(bound(_names("--columns", "columns")(_names("--tasks", "rows")(command))))
+
+
+def metric_shown(metric: str, bound: str | None) -> str:
+    """--bound implies --metric bound, and cannot go with another."""
+    is_given = click.get_current_context().get_parameter_source("metric") is not ParameterSource.DEFAULT
+    if bound and is_given and metric != "bound":
+        raise click.UsageError(f"--bound shows a bound, so it cannot go with --metric {metric}")
+    return "bound" if bound else metric
 
 
 @click.command()
@@ -62,9 +71,7 @@ def table(
     from pacda.reporting.request import make_tables
     from pacda.reporting.table import METRICS, View
 
-    view = View(
-        METRICS["bound" if bound else metric], columns, against, published, not no_tests, booktabs, tasks, bound
-    )
+    view = View(METRICS[metric_shown(metric, bound)], columns, against, published, not no_tests, booktabs, tasks, bound)
     click.echo(render(make_tables(folders, view), style))
 
 

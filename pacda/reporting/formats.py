@@ -161,7 +161,7 @@ def _tests(table: ResultTable, intervals: bool) -> Iterator[tuple[str, Grid, int
                 caption = f"Mean differences in {metric.noun}{among}, with paired t intervals over the tasks."
                 yield caption, [["A", "B", "Tasks", "A − B", "95% interval"], *rows], 2
     if ranks := table.ranks:
-        rows = [["Column", *map(marked, ranks.means)], ["Mean rank", *(f"{mean:.2f}" for mean in ranks.means.values())]]
+        rows = [["Column", *ranks.means], ["Mean rank", *(f"{mean:.2f}" for mean in ranks.means.values())]]
         yield table.ranks_caption, rows, 1
     if against and (tests := table.task_tests):
         rows = [

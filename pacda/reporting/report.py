@@ -131,6 +131,6 @@ def _certificate_tables(table: ResultTable) -> Iterator[tuple[str, Grid, list[st
         found = [(record, bound) for record in records if (bound := guarantee(record, domain))]
         if labels := list(dict.fromkeys(record.algorithm for record, bound in found if bound.value < 1)):
             part = ResultTable(table.name, table.experiment.with_columns(labels), View())
-            notes = list(describe_bounds(part.experiment.records, domain))
+            notes = list(describe_bounds(part.experiment, domain))
             notes += ["These are from the first repeat."] * (table.experiment.plan.repeats > 1)
             yield domain, bounds_grid(part, domain), notes

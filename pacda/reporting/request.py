@@ -38,12 +38,19 @@ def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
     experiments = gather(folders)
     if view.tasks:
         rows = [row for each in experiments.values() for row in each.plan.rows]
+        view = replace(view, tasks=_rejoined(view.tasks, rows))
         if others := [name for name in view.tasks if name not in rows]:
             raise UserError(unknown("task", others[0], rows))
         experiments = {
             name: part for name, each in experiments.items() if (part := each.with_rows(view.tasks)).plan.rows
         }
     known = [label for each in experiments.values() for label in each.plan.columns]
+    swept: dict[str, list[str]] = {}  # an entry's label stands for its swept columns, unless a column has it too
+    for label, point in (item for each in experiments.values() for item in each.plan.swept_columns.items()):
+        swept.setdefault(point.label, []).append(label)
+    asked = _rejoined(view.columns, [*known, *swept])
+    columns = [label for name in asked for label in ([name] if name in known else swept.get(name, [name]))]
+    view = replace(view, columns=columns)
     named = [*view.columns, *filter(None, [view.against])]
     for label in named:
         if label not in known:
@@ -57,10 +64,19 @@ def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
     ]
     lacking = [(record, table.bound) for table in tables for record in table.lacking]
     if lacking and not any(column.errors for table in tables for column in table.ours.columns):
-        record, bound = max(lacking, key=lambda each: each[0].certificate is not None)  # its reason says more
+        # The column that came nearest to a bound has the most useful reason.
+        record, bound = max(lacking, key=lambda each: (bool(each[0].certificate), bool(each[0].entry.get("assume"))))
         reason = why_missing(record, view.metric, bound)
         raise UserError(f"there is no {view.metric.noun} for {record.experiment}: {reason}")
     return tables
+
+
+def _rejoined(pieces: Sequence[str], known: Sequence[str]) -> list[str]:
+    """The names in a list that was cut at every comma, even one inside a known name. The longest name wins."""
+    for end in range(len(pieces), 1, -1):
+        if (name := ", ".join(pieces[:end])) in known:
+            return [name, *_rejoined(pieces[end:], known)]
+    return [pieces[0], *_rejoined(pieces[1:], known)] if pieces else []
 
 
 def one_table(folders: Sequence[Path], view: View) -> ResultTable:
@@ -155,8 +171,8 @@ def result_rows(name: str, experiment: Experiment, bound: str | None) -> Iterato
             **{key: metric.value(record, bound) for key, metric in METRICS.items()},
             "bound_name": stored and stored.name,
             "bound_conditions": stored and "; ".join(stored.conditions),
-            "source_error": risks["Source error"],
-            "source_gibbs_risk": risks["Source Gibbs risk"],
+            "measured_source_error": risks["Source error"],
+            "measured_source_gibbs_risk": risks["Source Gibbs risk"],
             **record.model_dump(include={"select", "scored_on", "n_scored", "failure"}),
             "selected": None if record.selected is None else json.dumps(record.selected),
             **{f"{part}_seconds": record.seconds.get(part) for part in ("search", "refit")},

@@ -199,7 +199,8 @@ class ResultTable:
 
     @cached_property
     def ranks(self) -> paired.Ranks | None:
-        figures = {each.label: [each.errors[row] for row in self.averaged] for each in self.ours.columns if each.errors}
+        rivals = [each for each in self.ours.columns if each.errors and each.mark != ORACLE]
+        figures = {each.label: [each.errors[row] for row in self.averaged] for each in rivals}
         enough = len(figures) > 1 and len(self.averaged) > 1
         return paired.rank_columns(figures, self.view.metric.higher_is_better) if enough else None
 
@@ -209,7 +210,10 @@ class ResultTable:
         can_tell = self.ranks and math.lgamma(len(self.ranks.means) + 1) * (self.ranks.n - 1) > math.log(20)
         test = self.ranks.friedman if self.ranks and can_tell else None
         verdict = f" Friedman's test: χ² = {test['statistic']:.2f}, p = {test['p_value']:.2g}." if test else ""
-        return f"Mean ranks by {self.view.metric.noun} over {len(self.averaged)} tasks; 1 is the best.{verdict}"
+        without = ", without oracles" * (ORACLE in self.experiment.plan.columns.values())
+        return (
+            f"Mean ranks by {self.view.metric.noun} over {len(self.averaged)} tasks{without}; 1 is the best.{verdict}"
+        )
 
     @cached_property
     def draws(self) -> dict[tuple[str, str], paired.EntryDraws]:
@@ -249,7 +253,7 @@ class ResultTable:
     @property
     def bound_notes(self) -> list[str]:
         """The names and conditions that go wherever its figures go, if those are bounds."""
-        return list(describe_bounds(self.experiment.records, self.bound)) if self.view.metric is BOUND_VALUE else []
+        return list(describe_bounds(self.experiment, self.bound)) if self.view.metric is BOUND_VALUE else []
 
     @cached_property
     def notes(self) -> list[str]:
@@ -262,7 +266,7 @@ class ResultTable:
             )
         if self.view.tests and any(test.n < FEWEST_FOR_SIGNIFICANCE for test in self.ours.tests):
             notes.append(
-                f"Tests on under {FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%, "
+                f"Wilcoxon tests on under {FEWEST_FOR_SIGNIFICANCE} tasks cannot reach significance at 5%, "
                 f"so only CSV and JSON have them."
             )
         if self.view.published and self.view.metric is not ERROR:
@@ -300,7 +304,7 @@ def _notes_on_figures(table: ResultTable) -> Iterator[str]:
         yield f"Joined from {' and '.join(runs)}, which agree on the data and scoring of the tasks they share."
     causes = [(why_missing(record, metric, table.bound), record.algorithm) for record in table.lacking]
     for cause in dict(causes):
-        labels = dict.fromkeys(label for own, label in causes if own == cause)
+        labels = dict.fromkeys(experiment.marked(label) for own, label in causes if own == cause)
         yield f"No {metric.noun} for {', '.join(labels)}: {cause}."
     rules = dict.fromkeys(experiment.plan.columns.values())
     yield " ".join(f"{_mark(rule)}: tuned {how}." for rule in rules if (how := _how_tuned(rule)))

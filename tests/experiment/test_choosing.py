@@ -1,6 +1,7 @@
 """An oracle's column, rules by import path, and sweeps over a learner's parameter."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 
 from pacda import DALC, ReverseSearchCV, load_results, load_task
-from pacda.experiment.units import Unit
+from pacda.experiment.units import Unit, code_fingerprint
 from pacda.reporting.figures.results import draw_curve, draw_grid, draw_ranks, find_search
 from pacda.reporting.request import one_table
 from pacda.reporting.table import View
@@ -55,8 +56,8 @@ def test_an_oracle_is_marked_wherever_it_is_named(pacda, table):
     assert table()["e"]["selection"]["Top"] == "oracle"
     assert set(load_results("results", per_row=True).query("algorithm == 'Top'")["select"]) == {"oracle"}
     assert "**" not in pacda("table", "results").stdout  # one column competes
-    texts = draw_ranks(one_table([Path("results")], View())).axes[0].texts
-    assert any(text.get_text().startswith("Top (oracle)") for text in texts)
+    with pytest.raises(ValueError, match="an oracle does not count"):
+        draw_ranks(one_table([Path("results")], View()))
     assert "an oracle chose" in draw_grid(find_search(Path("results"), None, "Top")).get_suptitle()
 
 
@@ -68,6 +69,31 @@ def test_a_sweep_gives_a_column_for_each_value_and_their_curve(pacda):
     swept, level = draw_curve(one_table([Path("results")], View()), "gamma").axes[1].containers
     np.testing.assert_allclose(swept[0].get_xydata().astype(float), np.c_[GAMMAS, results.error])
     assert len(set(level[0].get_ydata())) == 1
+
+
+def test_swept_names_are_picked_as_printed_and_an_oracle_has_no_rank(pacda, table):
+    columns = (
+        "[{name: SVM, select: none, sweep: {C: [1, 2]}}, {name: SVM, label: Top, select: oracle, grid: {C: [1, 2]}}]"
+    )
+    Path("e.yaml").write_text(f"{TASK.replace('40', '[20, 40]')}\nalgorithms: {columns}", "utf-8")
+    pacda("run", "e.yaml")
+    rows = ["50°, n_samples=40", "30°, n_samples=20"]
+    found = table("results", "--tasks", ",".join(rows), "--columns", "Top,SVM")["e"]
+    assert (list(found["errors"]), list(found["average"])) == (rows, ["Top", "SVM, C=1", "SVM, C=2"])
+    assert list(found["mean_ranks"]) == ["SVM, C=1", "SVM, C=2"]
+    assert list(table("results", "--columns", "SVM, C=2")["e"]["average"]) == ["SVM, C=2"]
+
+
+def test_editing_a_rule_that_is_an_object_runs_the_search_again(pacda):
+    for sign, chosen in ((1, 2), (-1, 1)):
+        Path("edited_rule.py").write_text(
+            "from functools import partial\n"
+            f"rule = partial(lambda model, X, y, sample_domain, sign: sign * model[-1].C, sign={sign})\n"
+        )
+        sys.modules.pop("edited_rule", None)  # as in a new process
+        code_fingerprint.cache_clear()
+        run(pacda, "name: SVM, folds: 2, grid: {C: [1, 2]}, select: edited_rule.rule")
+        assert set(load_results("results").selected) == {json.dumps({"C": chosen})}
 
 
 def test_a_swept_parameter_leaves_the_default_grid(pacda):
@@ -85,6 +111,7 @@ def test_a_swept_parameter_leaves_the_default_grid(pacda):
         ("name: DALC, select: no.such.rule", "cannot use no.such.rule"),
         ("name: DALC, select: math.sqrt", "scorer(model, X, y, sample_domain)"),
         ("name: DALC, select: skada.metrics.SupervisedScorer", "select: oracle"),
+        ("name: DALC, select: 'skada.metrics:SupervisedScorer'", "select: oracle"),
     ],
 )
 def test_mistakes_in_a_column_are_named(pacda, column, message):

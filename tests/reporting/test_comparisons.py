@@ -241,7 +241,7 @@ def test_tasks_picks_the_rows_that_are_averaged_and_tested(pacda, table):
     assert found["average"]["A"] == pytest.approx((whole["t3"]["A"] + whole["t1"]["A"]) / 2)
     assert "unknown task 't9'" in pacda("table", "e", "--tasks", "t9", status=2).stderr
     few, enough = (pacda("table", "e", "--tasks", ",".join(ROWS[:n])).stdout for n in (2, 6))
-    assert ("Wilcoxon" in few, "Friedman" in few, "Wilcoxon" in enough, "Friedman" in enough) == (0, 0, 1, 1)
+    assert ("signed-rank" in few, "Friedman" in few, "signed-rank" in enough, "Friedman" in enough) == (0, 0, 1, 1)
 
 
 @pytest.mark.parametrize("repeats", [1, 2])

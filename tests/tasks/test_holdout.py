@@ -10,6 +10,7 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 from pacda import PBGD3, load_results, load_task
+from pacda.core.ledger import row_hashes
 from pacda.tasks.task import Holdout
 
 TASK = {"name": "files", "source": "a.csv", "target": "b.csv", "label": "y", "holdout": 0.3}
@@ -57,7 +58,7 @@ def test_the_bounds_and_risks_are_those_of_scipy(pacda, table):
     for model, (_, row) in zip((LogisticRegression(), PBGD3()), found.iterrows(), strict=True):
         wrong = (model.fit(*task.source).predict(task.held_out.X) != task.held_out.y).sum()
         assert wrong < 30
-        assert (row.bound_name, row.source_error) == ("source_error", pytest.approx(wrong / 60))
+        assert (row.bound_name, row.measured_source_error) == ("source_error", pytest.approx(wrong / 60))
         assert row.bound == pytest.approx(stats.beta.ppf(0.95, wrong + 1, 60 - wrong))
     X, y = task.evaluation
     voters = model.coef_ + np.random.default_rng(0).normal(size=(20_000, X.shape[1]))
@@ -89,11 +90,81 @@ def test_groups_are_held_out_whole():
     assert not set(task.problem.groups) & set(task.held_out.groups)
 
 
-def test_copies_of_training_rows_leave_no_bound_to_show(pacda):
+def certificate(label):
+    [path] = Path("results/e").glob(f"*.{label}.0.json")
+    return json.loads(path.read_text("utf-8"))["certificate"]
+
+
+def matrices(seed, coarse=False):
+    X, X_target = np.random.default_rng(seed).normal(size=(2, 200, 4))
+    y = np.arange(200) % 2
+    return (X.round(), y, X_target.round() + 9, y) if coarse else (np.r_[X, X[:20]], np.r_[y, y[:20]], X_target, y)
+
+
+@pytest.mark.parametrize("task", [TASK, {"name": "test_holdout.matrices", "holdout": 0.5}])
+def test_copies_stay_on_one_side_and_count_once(task):
+    pd.concat([frame(200, 0), frame(200, 0)[:40]]).assign(id=range(240)).to_csv("a.csv", index=False)
+    frame(100, 1).assign(id=range(300, 400)).to_csv("b.csv", index=False)
+    [found] = load_task(task).values()
+    shown, held_out = (row_hashes(each.X).tolist() for each in (found.problem, found.held_out))
+    assert not set(shown) & set(held_out)
+    assert len(set(shown)) + len(held_out) == 200
+
+
+def test_rows_that_are_equal_by_chance_all_count():
+    found = load_task({"name": "test_holdout.matrices", "holdout": 0.5, "coarse": True}, "matrices")
+    assert len(found.problem.y) == len(found.held_out.y) == 100 > len(set(row_hashes(found.held_out.X)))
+
+
+def test_a_table_with_copies_has_a_bound(pacda):
     pd.concat([frame(100, 0)] * 2).to_csv("a.csv", index=False)
     run(pacda, TREE)
-    assert "copies" in pacda("table", "results", "--metric", "bound", status=2).stderr
-    assert load_results("results").bound.isna().all()
+    assert load_results("results").bound[0] > 0.3
+    assert certificate("Tree")["quantities"]["n_source"] < 40
+
+
+def test_a_dropped_column_is_still_the_group():
+    for name, n in (("a", 200), ("b", 100)):
+        frame(n, n).assign(who=[f"{name}{k // 4}" for k in range(n)]).to_csv(f"{name}.csv", index=False)
+    named, dropped = (load_task(TASK | {key: "who"}, "a->b") for key in ("group", "drop"))
+    np.testing.assert_array_equal(dropped.held_out.groups, named.held_out.groups)
+
+
+@pytest.mark.parametrize("holdout", [None, 0.3])
+def test_the_targets_labels_give_no_bound_on_the_source(pacda, holdout):
+    task = {"name": "gaussians", "n_samples": 60, "n_test": 100, "target_labels": 40, "holdout": holdout}
+    Path("e.yaml").write_text(f"task: {json.dumps(task)}\nalgorithm: {{name: PBGD3, select: none, labels: target}}")
+    pacda("run", "e.yaml")
+    assert {bound["guarantee"] for bound in certificate("PBGD3")["bounds"].values()} == {False}
+    [path] = Path("results/e").glob("*.0.json")
+    path.write_text(path.read_text("utf-8").replace('"guarantee":false', '"guarantee":true'), "utf-8")  # as of old
+    assert "the target's labels" in pacda("table", "results", "--metric", "bound", status=2).stderr
+
+
+def test_an_oracle_without_a_kl_pays_for_every_cell(pacda):
+    run(pacda, "{name: SpectralDALC, label: Top, select: oracle, assume: {beta: 1}}")
+    assert any("δ/4" in note for note in certificate("Top")["notes"])
+    notes = " ".join(pacda("table", "results", "--metric", "bound").stdout.split())
+    assert "(Top (oracle)) bounds" in notes
+    assert "the domains are the same" in notes
+
+
+def test_a_bound_is_in_doubt_if_another_with_its_assumptions_fails(pacda, table):
+    run(pacda, "{name: PBGD3, select: none, assume: {beta: 2}}")
+    [path] = Path("results/e").glob("*.0.json")
+    record = json.loads(path.read_text("utf-8"))
+    record["certificate"]["bounds"]["target_gibbs_risk"]["value"] = 0.01
+    path.write_text(json.dumps(record))
+    on_target, on_source = (" ".join(table("results", "--bound", each)["e"]["notes"]) for each in ("target", "source"))
+    assert "In 1 of 1 results the measured Gibbs risk is above target_gibbs_risk" in on_target
+    assert "doubt" not in on_source
+    assert "domains are the same" not in on_target
+    assert "--metric auc" in pacda("table", "results", "--bound", "source", "--metric", "auc", status=2).stderr
+
+
+def test_three_classes_are_named_as_the_reason_for_no_bound_on_the_target(pacda):
+    run(pacda, TREE, "{name: PBGD3, select: none, assume: {beta: 2}}", label="kind")
+    assert "on two classes" in pacda("table", "results", "--bound", "target", status=2).stderr
 
 
 def test_without_holdout_a_table_has_no_bound_and_says_why(pacda):

@@ -142,7 +142,8 @@ def critical_difference(n_columns: int, n_tasks: int) -> float:
 def draw_ranks(table: ResultTable) -> Figure:
     """A critical-difference diagram (Demšar, 2006), with bars over the columns that Nemenyi's test finds alike."""
     if (ranks := table.ranks) is None:
-        raise UserError(f"{table.name}: ranks need two columns with the {table.view.metric.noun} of the same two tasks")
+        needed = f"two columns with the {table.view.metric.noun} of the same two tasks"
+        raise UserError(f"{table.name}: ranks need {needed}, and an oracle does not count")
     labels = sorted(ranks.means, key=ranks.means.__getitem__)
     means, k = np.array([ranks.means[label] for label in labels]), len(labels)
     critical = critical_difference(k, ranks.n)
@@ -156,7 +157,7 @@ def draw_ranks(table: ResultTable) -> Figure:
     for place, (label, mean) in enumerate(zip(labels, means, strict=True)):
         edge, depth, side = (1, top + place, -1) if place < half else (k, top + k - 1 - place, 1)
         axes.plot([mean, mean, edge], [0, depth, depth], color=GREY, linewidth=0.8, clip_on=False)
-        text, align = f"{one_line(table.experiment.marked(label))} ({mean:.2f})", "right" if side < 0 else "left"
+        text, align = f"{one_line(label)} ({mean:.2f})", "right" if side < 0 else "left"
         end, offset = (edge, depth), (4 * side, 0)
         axes.annotate(text, end, offset, textcoords="offset points", ha=align, va="center", parse_math=False)
     for depth, (first, last) in enumerate(groups, 1):
@@ -295,4 +296,5 @@ def draw_certificates(table: ResultTable) -> Figure:
         axes.set_yticks(range(len(table.rows)), list(map(one_line, table.rows)), parse_math=False)
         axes.set(xlim=(0, 1), ylim=(len(table.rows) - 0.5, -0.5))
     figure.suptitle(f"{one_line(table.name)}: bounds beside the measured risks", fontsize=8.5, parse_math=False)
-    return _with_legend(figure, list(handles.values()), list(handles), table.bound_notes)
+    notes = table.bound_notes + ["These are from the first repeat."] * (experiment.plan.repeats > 1)
+    return _with_legend(figure, list(handles.values()), list(handles), notes)
