@@ -23,7 +23,7 @@ $(DEV): $(INSTALLED)
 
 $(TEXT): $(DEV)
 	$(BIN)/pip install --quiet $(TORCH)
-	$(BIN)/pip install --quiet --editable '.[text]'
+	$(BIN)/pip install --quiet --editable '.[text,images]'
 	@touch $@
 
 # It writes to build/, which git ignores, so that the committed records stay as they are.
@@ -42,7 +42,7 @@ test: $(DEV)
 test-all: $(DEV)
 	$(PYTEST)
 
-# It downloads a model of 130 MB.
+# It downloads two models, of 130 and 90 MB.
 test-encoder: $(TEXT)
 	$(BIN)/pytest -m pretrained
 

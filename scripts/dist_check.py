@@ -9,6 +9,8 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -41,7 +43,24 @@ def make_read_only(folder: Path) -> None:
         path.chmod(path.stat().st_mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
 
 
-def check_install(source: str | Path, folder: Path, writable_home: bool) -> None:
+def make_images(folder: Path) -> None:
+    """Two domains of plain red and blue images, and a tiny encoder with random weights, so nothing is downloaded."""
+    import torch
+    from PIL import Image
+    from transformers import Dinov2Config, Dinov2Model
+
+    for name, k, level in product(["source", "target"], [0, 2], range(6)):
+        (subfolder := folder / name / ("blue" if k else "red")).mkdir(parents=True, exist_ok=True)
+        colour = [10 * level + 5 * (name == "target")] * 3
+        colour[k] = 250
+        Image.new("RGB", (20, 20), tuple(colour)).save(subfolder / f"{level}.png")
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, patch_size=56)
+    Dinov2Model(config).save_pretrained(folder / "encoder")
+    (folder / "encoder/preprocessor_config.json").write_text('{"image_processor_type": "BitImageProcessor"}')
+
+
+def check_install(source: str | Path, folder: Path, writable_home: bool, images: Path | None) -> None:
     site, home, work = (folder / name for name in ("site", "home", "work"))
     for path in (home, work):
         path.mkdir(parents=True)
@@ -63,6 +82,11 @@ def check_install(source: str | Path, folder: Path, writable_home: bool) -> None
     require("20°" in installed(pacda, "table", "results", "--published"), "the table lacks its row")
     require("amazon" in installed(pacda, "data", "list"), "the data sets are not listed")
     installed(pacda, "report", "results", "-o", "report.html")
+    if images:
+        report = installed(
+            pacda, "fit", images / "source", images / "target", "--encoder", images / "encoder", "-o", "m"
+        )
+        require("on the target: blue 50%, red 50%" in report, f"the images were not told apart:\n{report}")
     require(set(site.rglob("*")) == before, "the install folder was written to")
     require(any(home.rglob("*.nbi")) == writable_home, "compiled code is not where it should be")
 
@@ -74,9 +98,12 @@ def main() -> None:
         [wheel], [sdist] = folder.glob("*.whl"), folder.glob("*.tar.gz")
         check_sdist(sdist)
         commit = run("git", "rev-parse", "HEAD", cwd=ROOT).strip()
+        if images := folder / "images" if all(map(find_spec, ["PIL", "torch", "transformers"])) else None:
+            make_images(images)
         for kind, source in {"wheel": wheel, "sdist": sdist, "git": f"git+{ROOT.as_uri()}@{commit}"}.items():
-            check_install(source, folder / kind, writable_home := kind != "wheel")
+            check_install(source, folder / kind, writable_home := kind != "wheel", images)
             print(f"{kind}: runs from a read-only folder, {'with' if writable_home else 'without'} a writable home")
+        print("each fits a folder of images" if images else "images were not tried, for lack of the extra `images`")
 
 
 if __name__ == "__main__":

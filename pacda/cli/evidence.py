@@ -26,7 +26,7 @@ def _beta(context: click.Context, option: click.Parameter, value: str | None) ->
 
 @click.command(cls=options.OnModel)
 @options.model_file
-@click.argument("file", type=options.FILE)
+@click.argument("file", type=options.ROWS)
 @label
 @options.positive
 @options.threshold
@@ -49,13 +49,13 @@ def score(model_path: Path, file: Path, style: str, **given: Any) -> None:
 
 @click.command(cls=options.OnModel)
 @options.model_file
-@click.argument("source", type=options.FILE)
-@click.argument("target", type=options.FILE, required=False)
+@click.argument("source", type=options.ROWS)
+@click.argument("target", type=options.ROWS, required=False)
 @options.more_sheets
 @label
 @click.option(
     "--target-labels",
-    type=options.FILE,
+    type=options.ROWS,
     multiple=True,
     help="A sheet of `audit` that you filled in for TARGET, or with --fresh new labelled rows. May be repeated.",
 )
@@ -85,7 +85,7 @@ def certify(
 
 @click.command(cls=options.OnModel)
 @options.model_file
-@click.argument("files", metavar="FILE...", type=options.FILE, nargs=-1, required=True)
+@click.argument("files", metavar="FILE...", type=options.ROWS, nargs=-1, required=True)
 @click.option("-o", "--output", type=options.FILE, help="An HTML page to write, with charts.")
 @click.option(
     "--fail-on",
@@ -120,7 +120,7 @@ def check(
 
 @click.command(cls=options.OnModel)
 @options.model_file
-@click.argument("target", type=options.FILE)
+@click.argument("target", type=options.ROWS)
 @options.more_sheets
 @click.option("--rows", metavar="N", type=click.IntRange(min=1), help="Draw a sheet of this many rows to label.")
 @click.option("-o", "--output", type=options.FILE, help="The sheet or the decisions to write, as CSV.")

@@ -27,14 +27,16 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 
 
 @click.command()
-@click.argument("files", metavar="SOURCE... TARGET", type=options.FILE, nargs=-1, required=True)
+@click.argument("files", metavar="SOURCE... TARGET", type=options.ROWS, nargs=-1, required=True)
 @click.option("-o", "--output", type=options.FILE, required=True, help="The model file to write.")
 @click.option("--label", metavar="COLUMN", help="The source's labels: a name, or a number from 1.  [default: inferred]")
 @click.option("--text", metavar="COLUMN", multiple=True, help="A column of free text. May be repeated.")
+@click.option("--image", metavar="COLUMN", multiple=True, help="A column of paths of images. May be repeated.")
 @click.option(
     "--encoder",
     metavar="NAME|FOLDER",
-    help=f"A sentence-transformers model for the text, such as {_ENGLISH}. Needs the extra `text`.",
+    help=f"A pretrained model for the images, or else for the text, such as {_ENGLISH}. Needs the extra `images` or "
+    "`text`.  [default for images: facebook/dinov2-small]",
 )
 @click.option("--drop", metavar="COLUMN", multiple=True, help="A column to leave out. May be repeated.")
 @click.option("--categorical", metavar="COLUMN", multiple=True, help="A column of codes. May be repeated.")
@@ -51,7 +53,7 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 )
 @click.option(
     "--target-labels",
-    type=options.FILE,
+    type=options.ROWS,
     multiple=True,
     help="A few labelled rows of the target, to learn and select with. May be repeated.",
 )
@@ -73,7 +75,10 @@ def _shares(context: click.Context, option: click.Parameter, given: tuple[str, .
 @options.text_or_json
 @options.decimal
 def fit(files: tuple[Path, ...], output: Path, settings: tuple[str, ...], style: str, **given: Any) -> None:
-    """Learn from one or more labelled SOURCE files a classifier for the unlabelled TARGET."""
+    """Learn from one or more labelled SOURCE files a classifier for the unlabelled TARGET.
+
+    Each may be a folder of images. A SOURCE then has a subfolder for each class.
+    """
     *sources, target = files
     if not sources:
         raise click.UsageError("Missing argument 'TARGET'. It is the file without labels, and comes after SOURCE.")
@@ -87,7 +92,7 @@ def fit(files: tuple[Path, ...], output: Path, settings: tuple[str, ...], style:
     with warnings.catch_warnings(action="ignore", category=AdaptationWarning):  # the log has shown them
         model = fit(sources, target, params=dict(map(parse_setting, settings)), **given)
     _save_and_report(model, output, style)
-    if given["text"] and given["encoder"] is None:
+    if given["text"] and given["encoder"] is None and not given["image"]:
         tip = f"A pretrained encoder often lowers the error on text. For English, try --encoder {_ENGLISH}"
         click.echo(tip, err=True)
 
@@ -126,10 +131,10 @@ def wrap(reference: Path, output: Path, probability: tuple[str, ...], style: str
 
 @click.command(cls=options.OnModel)
 @options.model_file
-@click.argument("batch", type=options.FILE)
+@click.argument("batch", type=options.ROWS)
 @options.more_sheets
 @click.option(
-    "--labels", metavar="SHEET...", type=options.FILE, multiple=True, required=True, help="Every sheet of this batch."
+    "--labels", metavar="SHEET...", type=options.ROWS, multiple=True, required=True, help="Every sheet of this batch."
 )
 @click.option("-o", "--output", type=options.FILE, required=True, help="The new model file to write.")
 @click.option("--name", help="The batch's, in the history.  [default: the file's]")

@@ -9,6 +9,8 @@ import click
 from click.shell_completion import CompletionItem
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+ROWS = click.Path(path_type=Path)
+"""A table's file, or a folder of images."""
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 data_dir = click.option(

@@ -18,7 +18,7 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
 
 @click.command(cls=options.OnModel)
 @options.model_file
-@click.argument("file", type=options.FILE)
+@click.argument("file", type=options.ROWS)
 @click.option("-o", "--output", type=options.FILE, help="The CSV file to write.  [default: standard output]")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this column of FILE. May be repeated.")
 @click.option("--probabilities", is_flag=True, help="Add each class's probability.")
@@ -34,7 +34,10 @@ _HELD = 2**22  # characters of output that wait in memory, before the rest waits
 @options.positive
 @options.decimal
 def predict(model_path: Path, file: Path, output: Path | None, decimal: str | None, **wanted: Any) -> None:
-    """Write a prediction and a score for each row of FILE, in order, as CSV."""
+    """Write a prediction and a score for each row of FILE, in order, as CSV.
+
+    FILE may be a folder of images, whose paths are then written too.
+    """
     preload("pacda.model.evidence")
     from pacda.io.cells import as_csv
     from pacda.io.files import check_output

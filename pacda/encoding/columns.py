@@ -19,6 +19,7 @@ from pacda.encoding.encoder import Encoder, Feature
 from pacda.encoding.features import Category, SparseScaling
 from pacda.encoding.numbers import Date, Duration, Number, extremes, unit_factor
 from pacda.io.cells import LabelledNumber, is_no_number, is_number, name_key, show_number, to_date, to_seconds
+from pacda.io.images import has_image_suffix
 from pacda.io.matching import groups_in
 from pacda.io.samples import Samples
 from pacda.io.table import Table
@@ -77,6 +78,8 @@ def fit_encoder(
             found = "not in every source" if own in matches[0] else "not in the target"
         elif any(table.is_empty(at) for table, at in columns):
             found = "empty in one of the files"
+        elif own in schema.images:
+            found = free_text.fit_images(own, [cell for table, at in columns for cell in table.texts(at)])
         elif own in samples.texts:
             target, *sources = (table.texts(at) for table, at in (columns[1], columns[0], *columns[2:]))
             found = free_text.fit(own, list(chain(*sources)), target) or "without any word that two rows share"
@@ -84,8 +87,9 @@ def fit_encoder(
             found = _categories(columns) if own in samples.categorical else _guess_features(columns, distinct, warnings)
         if not isinstance(found, str):
             features += found
-        elif own in samples.texts:
-            raise UserError(f"the text column {source.names[own]!r} cannot be used: it is {found}")
+        elif own in (*samples.texts, *schema.images):
+            kind = "image" if own in schema.images else "text"
+            raise UserError(f"the {kind} column {source.names[own]!r} cannot be used: it is {found}")
         else:
             left_out.setdefault(found, []).append(own)
 
@@ -135,6 +139,8 @@ def _guess_features(
 
     filled = [value for value in distinct().categories(position) if value]
     if len(set(filled)) > (_MOST_DISTINCT * len(filled) if len(filled) >= _FEWEST_TO_JUDGE else len(filled) - 1):
+        if filled and all(map(has_image_suffix, filled)):
+            return "paths of images, which are used only if named with --image"
         # A script without spaces has long words.
         wordy = np.mean([len(value.split()) >= 3 or (len(value) > 8 and not value.isascii()) for value in filled]) > 0.5
         return "free text, which is used only if named with --text" if wordy else "identifiers"
@@ -283,7 +289,7 @@ def _unshared(samples: Samples) -> dict[int, int]:
     if any(table.matrix is not None for table in tables) or not samples.problem.n_unlabelled:
         return {}
     matches, found = list(map(schema.match, tables)), {}
-    taken = {schema.label, samples.group, samples.weight, *samples.dropped, *samples.texts}
+    taken = {schema.label, samples.group, samples.weight, *samples.dropped, *samples.texts, *schema.images}
     for own in sorted(set.intersection(*map(set, matches[:-1])) - taken):
         columns = [(table, at[own]) for table, at in zip(tables, matches, strict=True) if own in at]
         if own in samples.categorical or _holds_names(columns):

@@ -104,5 +104,6 @@ class Encoder:
                 parts.append(f"{word}: {', '.join(names) if listed else f'{len(names):,} columns'}")
         characters = any(isinstance(each, Text) and each.unit == CHARACTERS for each in self.features)
         described = "; ".join(parts) + " (also by its characters, since the files share few words)" * characters
-        encoders = dict.fromkeys(each.encoder.name for each in self.features if isinstance(each, Embedding))
-        return "; ".join(filter(None, [described, *(f"text as embeddings by {name}" for name in encoders)]))
+        encoders = dict.fromkeys(each.encoder for each in self.features if isinstance(each, Embedding))
+        embedded = (f"{'images' if each.for_images else 'text'} as embeddings by {each.name}" for each in encoders)
+        return "; ".join(filter(None, [described, *embedded]))

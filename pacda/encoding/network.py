@@ -1,45 +1,48 @@
-"""Running a sentence-transformers model. No other module imports torch."""
+"""Running an encoder, in single precision, since in bfloat16 vectors differ between machines by 1%.
+
+No other module imports torch.
+"""
 
 import platform
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from sentence_transformers import SentenceTransformer
 from transformers.utils import logging as transformers_logging
+
+from pacda.io.images import ImageCell, decoded
 
 _TOKENS_A_BATCH = {"cpu": 1024}  # few enough for a layer's activations to stay in the processor's cache
 _TOKENS_ON_A_GPU = 32_768
 _BATCHES_A_PART = 8
 _TEXTS_TOKENISED = 1000
+_IMAGES_A_BATCH = {"cpu": 4}  # about as many tokens as a batch of texts has
+_IMAGES_ON_A_GPU = 64
+
+Encoded = Iterator[tuple[dict[str, tuple[np.ndarray, bool]], float]]
+"""For a few inputs at a time: each one's vector and whether it was cut short, and their share of the work."""
 
 
-class Network:
-    """A loaded encoder. It runs in single precision, since in bfloat16 vectors differ between machines by 1%."""
+class TextNetwork:
+    """A loaded model of sentence-transformers."""
 
     def __init__(self, folder: Path) -> None:
-        had_bars = transformers_logging.is_progress_bar_enabled()
-        transformers_logging.disable_progress_bar()
-        try:
+        from sentence_transformers import SentenceTransformer  # the extra `images` comes without it
+
+        with _quietly(transformers_logging.get_verbosity()):
             self.model = SentenceTransformer(
                 str(folder),
                 trust_remote_code=False,
                 local_files_only=True,
                 model_kwargs={"use_safetensors": True, "dtype": torch.float32},
             )
-        finally:
-            if had_bars:
-                transformers_logging.enable_progress_bar()
         # Without its files a tokenizer is built all the same, from its special tokens and up to two more.
         if callable(tokenizer := self.model.tokenizer) and len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 2:
             raise ValueError("its tokenizer has no vocabulary; tokenizer.json or the like is missing")
-        is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-        if self.model.device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available():
-            for layer in self.model.modules():
-                if type(layer) is torch.nn.Linear:
-                    layer.forward = partial(_onednn_linear, layer.weight.detach().to_mkldnn(), layer.bias)
+        _use_onednn(self.model)
 
     def lengths(self, texts: Sequence[str], prefix: str) -> np.ndarray:
         """Each text's number of tokens, before it is cut short."""
@@ -49,11 +52,8 @@ class Network:
         tokenised = (self.model.tokenizer([prefix + text for text in part], verbose=False) for part in parts)
         return np.array([len(tokens) for part in tokenised for tokens in part["input_ids"]])
 
-    def encode(self, texts: Sequence[str], prefix: str) -> Iterator[tuple[dict[str, tuple[np.ndarray, bool]], float]]:
-        """For a few texts at a time: each one's vector and whether it was cut short, and their share of the work.
-
-        Texts of one length go together, to spare padding.
-        """
+    def encode(self, texts: Sequence[str], prefix: str) -> Encoded:
+        """Texts of one length go together, to spare padding."""
         whole, limit = self.lengths(texts, prefix), self.model.max_seq_length or np.inf
         lengths, order = np.clip(whole, 1, limit), np.argsort(-whole, kind="stable")
         total, budget = lengths.sum(), _TOKENS_A_BATCH.get(self.model.device.type, _TOKENS_ON_A_GPU)
@@ -67,10 +67,73 @@ class Network:
                 normalize_embeddings=True,
                 show_progress_bar=False,
             )
-            if not np.isfinite(vectors).all():
-                raise ValueError("its vectors are not finite")
-            found = {texts[k]: (each, bool(whole[k] > limit)) for k, each in zip(part, vectors, strict=True)}
+            found = {texts[k]: (each, bool(whole[k] > limit)) for k, each in zip(part, _finite(vectors), strict=True)}
             yield found, lengths[part].sum() / total
+
+
+class ImageNetwork:
+    """A loaded vision model of transformers, with its own preprocessing."""
+
+    def __init__(self, folder: Path) -> None:
+        from transformers import AutoImageProcessor, AutoModel
+
+        only_data = {"trust_remote_code": False, "local_files_only": True}
+        with _quietly(transformers_logging.ERROR):  # it would list a classifier's head, which is not needed
+            # torchvision resizes a little differently, so the vectors would depend on whether it is installed.
+            self.processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **only_data)
+            self.model, loaded = AutoModel.from_pretrained(
+                folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **only_data
+            )
+        # transformers fills in missing weights at random. A ViT classifier lacks only the pooling layer's.
+        if missing := sorted(key for key in loaded["missing_keys"] if not key.startswith("pooler.")):
+            raise ValueError(f"it lacks the weights {missing[0]}")
+        self.has_pooler = not loaded["missing_keys"]
+        self.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        _use_onednn(self.model)
+
+    def encode(self, images: Sequence[ImageCell], prefix: str) -> Encoded:
+        size = _IMAGES_A_BATCH.get(self.model.device.type, _IMAGES_ON_A_GPU)
+        for part in (images[start : start + size] for start in range(0, len(images), size)):
+            # One at a time, since a batch of full-size photographs would fill the memory.
+            pixels = [self.processor(decoded(image.file), return_tensors="pt")["pixel_values"] for image in part]
+            vectors = _finite(self._vectors(torch.cat(pixels).to(self.model.device)))
+            yield {image: (each, False) for image, each in zip(part, vectors, strict=True)}, len(part) / len(images)
+
+    def _vectors(self, pixels: torch.Tensor) -> np.ndarray:
+        """The pooled output, or else the class token, at unit length. Of a model like CLIP, its vision part's."""
+        with torch.inference_mode():
+            output = getattr(self.model, "get_image_features", self.model)(pixel_values=pixels)
+        pooled = output.get("pooler_output") if self.has_pooler else None
+        vectors = output.last_hidden_state[:, 0] if pooled is None else pooled
+        return torch.nn.functional.normalize(vectors.flatten(1)).cpu().numpy()
+
+
+@contextmanager
+def _quietly(verbosity: int) -> Iterator[None]:
+    """Without the progress bars of transformers, and with its log at this level."""
+    had_bars, before = transformers_logging.is_progress_bar_enabled(), transformers_logging.get_verbosity()
+    transformers_logging.disable_progress_bar()
+    transformers_logging.set_verbosity(verbosity)
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(before)
+        if had_bars:
+            transformers_logging.enable_progress_bar()
+
+
+def _finite(vectors: np.ndarray) -> np.ndarray:
+    if not np.isfinite(vectors).all():
+        raise ValueError("its vectors are not finite")
+    return vectors
+
+
+def _use_onednn(model: torch.nn.Module) -> None:
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    if model.device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available():
+        for layer in model.modules():
+            if type(layer) is torch.nn.Linear:
+                layer.forward = partial(_onednn_linear, layer.weight.detach().to_mkldnn(), layer.bias)
 
 
 def _onednn_linear(weight: torch.Tensor, bias: torch.Tensor | None, rows: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""A frozen sentence-transformers model: finding and checking its files, and caching the vectors that it gives.
+"""A frozen encoder of texts or of images: finding and checking its files, and caching the vectors that it gives.
 
 A model file names its encoder, and may come from someone else, so that name is not trusted.
 """
@@ -25,8 +25,10 @@ from pacda.core.errors import UserError
 from pacda.core.progress import progress
 from pacda.core.stored import stored
 from pacda.io.files import checksum, expand_home
+from pacda.io.images import ImageCell, decoded
 
 logger = logging.getLogger(__name__)
+IMAGE_ENCODER = "facebook/dinov2-small"
 _SECONDS_TO_WAIT = 60  # for another process that is writing to the cache
 
 _CHECKSUM = "sha256:"
@@ -41,6 +43,7 @@ _LOADED = re.compile(
 )
 """The names of the files that sentence-transformers and transformers read. Any other file is a user's own."""
 _USUAL = ["config.json", "model.safetensors", "tokenizer.json", "sentence_bert_config.json", "1_Pooling/config.json"]
+_PREPROCESSING = "preprocessor_config.json"
 _FETCHES_MORE = re.compile(
     r'"(\w*implementation(?:_internal)?(?!": (?:null|"sdpa"|"eager"))'
     r'|quantization_config|base_model_name_or_path|_configuration_file)": '
@@ -59,7 +62,7 @@ _STEPS = 10**6  # of the progress bar
 class EncodedText(NamedTuple):
     vector: np.ndarray
     is_cut: bool
-    """Whether the text was longer than the encoder reads."""
+    """Whether the text was longer than the encoder reads. An image never is."""
 
 
 class VectorCache:
@@ -109,7 +112,7 @@ def _hash(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
 
 
-@stored("Pretrained", "name revision prefix")
+@stored("Pretrained", "name revision prefix for_images")
 @dataclass(frozen=True)
 class Pretrained:
     """What a model file holds of its encoder: enough to find the very same one, and none of its weights."""
@@ -119,6 +122,7 @@ class Pretrained:
     revision: str
     """A commit, or a folder's checksum."""
     prefix: str
+    for_images: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"[0-9a-f]{{40}}|{_CHECKSUM}[0-9a-f]{{64}}", self.revision):
@@ -127,48 +131,62 @@ class Pretrained:
             raise ValueError("the encoder's name or prefix is not a text")
 
     @classmethod
-    def find(cls, given: str | Path, base: Path = Path()) -> "Pretrained":
+    def find(cls, given: str | Path, base: Path = Path(), for_images: bool = False) -> "Pretrained":
         """From a folder, which may be relative to `base`, or else from a name."""
-        _check_installed()
+        _check_installed(for_images)
         if (name := str(given)).strip() and (folder := base / expand_home(given)).is_dir():
             name, revision = str(folder.resolve()), next(_checksums(folder))
             if any(folder.glob("*_Pooling")) and not (folder / "modules.json").exists():
                 raise UserError(f"the encoder {name} lacks modules.json, without which its pooling would be ignored")
         else:
-            if "/" not in name:
+            if "/" not in name and not for_images:
                 from sentence_transformers.util import ORIGINAL_TRANSFORMER_MODELS
 
                 name = name if name.lower() in ORIGINAL_TRANSFORMER_MODELS else f"sentence-transformers/{name}"
-            revision = (folder := _snapshot(name, None)).name
+            revision = (folder := _snapshot(name, None, for_images)).name
         _check_only_data(folder, name)
-        return cls(name, revision, _prefix(folder, Path(name).name))
+        if for_images and not (folder / _PREPROCESSING).is_file():
+            raise UserError(f"{name} is no encoder of images, since it lacks {_PREPROCESSING}; try {IMAGE_ENCODER}")
+        return cls(name, revision, "" if for_images else _prefix(folder, Path(name).name), for_images)
+
+    @property
+    def reads(self) -> str:
+        return "images" if self.for_images else "texts"
 
     @property
     def is_folder(self) -> bool:
         return self.revision.startswith(_CHECKSUM)
 
     def __str__(self) -> str:
-        prefix = f"the prefix {self.prefix!r}" if self.prefix else "no prefix"
+        prefix = "" if self.for_images else f", the prefix {self.prefix!r}" if self.prefix else ", no prefix"
         which = "checksum" if self.is_folder else "revision"
-        return f"{self.name} ({which} {self.revision.removeprefix(_CHECKSUM)[:7]}, {prefix})"
+        return f"{self.name} ({which} {self.revision.removeprefix(_CHECKSUM)[:7]}{prefix})"
 
     def cached(self, texts: Iterable[str]) -> dict[str, EncodedText]:
         """The vectors of those texts that have been encoded before."""
         return _vector_cache(self._identity(self._folder())).get(texts)
 
     def encode(self, texts: list[str]) -> dict[str, EncodedText]:
-        """Run the encoder. Vectors are cached as they are made, so an interrupted run goes on where it stopped."""
-        _check_installed()
+        """Run the encoder. Vectors are cached as they are made, so an interrupted run goes on where it stopped.
+
+        An image is given as an `ImageCell` whose text is its checksum.
+        """
+        _check_installed(self.for_images)
         _check_only_data(folder := self._folder(), self.name)
+        if images := [each for each in texts if isinstance(each, ImageCell)]:
+            with progress(f"Checking {len(images):,} images", len(images)) as advance:
+                for image in images:  # far quicker than encoding, so that a broken one is named at the start
+                    decoded(image.file, only_check=True)
+                    advance(1)
         identity, found = self._identity(folder), dict[str, EncodedText]()
         try:
-            network = _network(folder, identity)
-            with progress(f"Encoding {len(texts):,} texts", _STEPS) as advance:
+            network = _network(folder, identity, self.for_images)
+            with progress(f"Encoding {len(texts):,} {self.reads}", _STEPS) as advance:
                 for part, share in network.encode(texts, self.prefix):
                     _vector_cache(identity).put(encoded := {text: EncodedText(*each) for text, each in part.items()})
                     found |= encoded
                     advance(round(share * _STEPS))
-        except MemoryError:
+        except (UserError, MemoryError):
             raise
         except Exception as error:  # the files may hold anything
             cause = "it needs code of its own, which pacda does not run" if "trust_remote_code" in str(error) else error
@@ -176,14 +194,15 @@ class Pretrained:
         return found
 
     def _identity(self, folder: Path) -> str:
-        """All that decides a text's vector. A commit alone does not, since some of its files may be missing."""
+        """All that decides an input's vector. A commit alone does not, since some of its files may be missing."""
         files = (path.relative_to(folder).as_posix() for path in _files(folder) if _LOADED.fullmatch(path.name))
-        return "\n".join(["" if self.is_folder else self.name, self.revision, self.prefix, *sorted(files)])
+        lines = ["" if self.is_folder else self.name, self.revision, self.prefix, *sorted(files)]
+        return "\n".join([*lines, *["images"] * self.for_images])
 
     def _folder(self) -> Path:
         if not self.is_folder:
-            _check_installed()
-            return _snapshot(self.name, self.revision)
+            _check_installed(self.for_images)
+            return _snapshot(self.name, self.revision, self.for_images)
         places = [expand_home(name) for name in (self.name, os.environ.get("PACDA_ENCODER")) if name]
         for folder in (folders := list(filter(Path.is_dir, places))):
             if self.revision in _checksums(folder):
@@ -195,20 +214,21 @@ class Pretrained:
         )
 
 
-def _check_installed() -> None:
-    if not find_spec("sentence_transformers"):
-        raise UserError('an encoder needs pacda[text]; in pacda\'s folder, pip install ".[text]"')
+def _check_installed(for_images: bool) -> None:
+    extra, modules = ("images", ["PIL", "torch", "transformers"]) if for_images else ("text", ["sentence_transformers"])
+    if not all(map(find_spec, modules)):
+        raise UserError(f'an encoder needs pacda[{extra}]; in pacda\'s folder, pip install ".[{extra}]"')
 
 
 @lru_cache(maxsize=1)
-def _network(folder: Path, identity: str) -> Any:
+def _network(folder: Path, identity: str, for_images: bool = False) -> Any:
     """The loaded encoder. `identity` is an argument so that changed files are loaded again."""
-    from pacda.encoding.network import Network
+    from pacda.encoding.network import ImageNetwork, TextNetwork
 
-    return Network(folder)
+    return ImageNetwork(folder) if for_images else TextNetwork(folder)
 
 
-def _snapshot(name: str, revision: str | None) -> Path:
+def _snapshot(name: str, revision: str | None, for_images: bool) -> Path:
     """The folder of a model of the Hugging Face Hub. It is named after the revision, by default the one on disk.
 
     SentenceTransformer is not given the name, since it would act on the settings before they could be checked.
@@ -220,7 +240,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
     try:
         with suppress(errors.LocalEntryNotFoundError):
             folder = Path(fetch(revision=revision, allow_patterns=[], local_files_only=True))
-            if not _lacking(name, folder, *_USUAL, "config_sentence_transformers.json"):
+            if not _lacking(name, folder, for_images, *_USUAL, "config_sentence_transformers.json"):
                 return folder
         if not is_offline_mode():  # a warning, since a notice is not shown to a caller in Python
             logger.warning("Downloading the encoder %s from the Hugging Face Hub.", name)
@@ -229,12 +249,12 @@ def _snapshot(name: str, revision: str | None) -> Path:
         if not folder:
             cause = str(error).strip().partition("\n")[0]
             raise UserError(f"the encoder {name!r} is no folder, and could not be downloaded: {cause}") from None
-    if lacking := ", ".join(_lacking(name, folder)):
+    if lacking := ", ".join(_lacking(name, folder, for_images)):
         raise UserError(f"the encoder {name} is only partly in {folder}, and {lacking} could not be downloaded")
     return folder
 
 
-def _lacking(name: str, folder: Path, *usual: str) -> list[str]:
+def _lacking(name: str, folder: Path, for_images: bool, *usual: str) -> list[str]:
     """The files that a download lacks, by the Hub's listing of the commit.
 
     Without a listing it looks for `usual`, and for the files whose absence would change the vectors with no error.
@@ -248,6 +268,7 @@ def _lacking(name: str, folder: Path, *usual: str) -> list[str]:
     except errors.CachedRepoTreeNotFoundError:
         config = str(_settings(folder / "config.json"))  # the other kinds of model have no tokenizer_config.json
         files = ["modules.json", *usual, *(["tokenizer_config.json"] if "transformers_version" in config else [])]
+        files = ["config.json", "model.safetensors", _PREPROCESSING] if for_images else files
     return [file for file in files if not try_to_load_from_cache(name, file, **where)]  # nor known not to exist
 
 

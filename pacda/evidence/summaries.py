@@ -14,6 +14,7 @@ from scipy.special import bdtrc
 
 from pacda.core.problem import Kind
 from pacda.core.stored import stored
+from pacda.encoding.embedding import Embedding
 from pacda.encoding.encoder import Encoder, Feature
 from pacda.encoding.features import Category
 from pacda.encoding.numbers import Date, Number, unit_factor
@@ -150,6 +151,8 @@ class TokenSummary:
 
     def compare(self, values: Tokens) -> Difference:
         missing = _missing(self.n_missing, self.n_rows, values.n_missing, values.n_rows)
+        if values.noun == "images" and missing.finding == _UNCHANGED:
+            return missing._replace(finding="it holds images, whose shift shows only in the estimate and the classes")
         if missing.fault or not (m := values.counts.total()) or not (n := self.n_tokens):
             return missing
         new = sorted(values.counts.keys() - self.counts.keys(), key=lambda token: (-values.counts[token], token))
@@ -286,5 +289,7 @@ def _values(feature: Feature, places: list[tuple[Table, int]], words: bool) -> V
         return Tokens("hours", Counter(f"{hour:.0f}:00" for hour in known), len(hours), int(np.isnan(hours).sum()))
     cells = [cell for table, at in places for cell in table.texts(at)]
     texts = [cell for cell in cells if len(cell.strip()) > 20 or not is_missing(cell)]
+    if isinstance(feature, Embedding) and feature.encoder.for_images:  # the words of a path may be its label
+        return Tokens("images", Counter(), len(cells), len(cells) - len(texts))
     found = (set(_WORD.findall(text.casefold())) for text in texts if words)
     return Tokens("words", Counter(chain.from_iterable(found)), len(cells), len(cells) - len(texts))

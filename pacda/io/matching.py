@@ -13,17 +13,19 @@ from pacda.core.errors import UserError
 from pacda.core.groups import group_hashes
 from pacda.core.ledger import mix, row_hashes
 from pacda.core.stored import stored
-from pacda.io.cells import category, name_key, to_number
+from pacda.io.cells import category, is_missing, name_key, to_number, unescaped
+from pacda.io.files import expand_home
+from pacda.io.images import ImageCell, contents, is_folder, read_folder
 from pacda.io.labels import ONE_CLASS
 from pacda.io.readers import read_parts, read_table
 from pacda.io.readers.in_memory import as_table
-from pacda.io.table import Table
+from pacda.io.table import Table, text_column
 
 _LABEL_NAMES = {"label", "labels", "class", "target", "y"}
 _MOST_CLASSES = 20  # a column with more values is never guessed to be the label
 
 
-@stored("Schema", "names has_header label decimal")
+@stored("Schema", "names has_header label decimal images")
 @dataclass(frozen=True)
 class Schema:
     """The source file's columns, to which any other file's are matched."""
@@ -32,22 +34,57 @@ class Schema:
     has_header: bool
     label: int | None
     decimal: str | None = None
+    images: Sequence[int] = ()
+    """The columns that hold paths of images."""
 
     @classmethod
     def of(cls, source: Table, label: int | None) -> "Schema":
         return cls(source.names, source.has_header, label, source.evident_decimal)
 
     def read(self, data: object, decimal: str | None = None, origin: str | None = None) -> Table:
-        """Another file, or data in memory. A header or a decimal mark that is in doubt is taken to be the source's."""
+        """Another file, a folder, or data in memory. A header or a decimal mark in doubt is taken as the source's."""
         if not isinstance(data, str | Path):
-            return as_table(data, decimal, origin)
+            return self.with_images(as_table(data, decimal, origin), data)
+        if is_folder(data):
+            if not self.images:
+                raise UserError(f"{data} is a folder, and the source has no images; give a file, or fit with --image")
+            label = None if self.label is None else self.names[self.label]
+            return read_folder(Path(data), self.names[self.images[0]], label)
         table = read_table(Path(data), self.names if self.has_header else None, decimal, quick=True)
-        return replace(table, usual_decimal=self.decimal)
+        return self.with_images(replace(table, usual_decimal=self.decimal), data)
 
     def read_parts(self, path: Path, decimal: str | None = None) -> Iterator[Table]:
         """The same rows, a few at a time."""
+        if is_folder(path):
+            yield self.read(path)
+            return
         for part in read_parts(path, self.names if self.has_header else None, decimal):
-            yield replace(part, usual_decimal=self.decimal)
+            yield self.with_images(replace(part, usual_decimal=self.decimal), path)
+
+    def with_images(self, table: Table, data: object) -> Table:
+        """The table of `data` with its paths as images. They are relative to its file, or to the working folder."""
+        base, columns = Path(data).parent if isinstance(data, str | Path) else Path(), list(table.columns)
+
+        def image(text: str) -> str:
+            if isinstance(text, ImageCell) or is_missing(text):
+                return text
+            return ImageCell(name := unescaped(text.strip()), base / expand_home(name))
+
+        for at in (positions := self.images_in(table)):
+            columns[at] = text_column(map(image, table.texts(at)))
+        return replace(table, columns=columns) if positions else table
+
+    def images_in(self, table: Table) -> list[int]:
+        """The positions of a table's image columns. A sheet has their names even if the source has no header."""
+        by_name = table.positions if table.has_header else {}
+        keys = {own: name_key(self.names[own]) for own in self.images}
+        found = (by_name[key] if key in by_name else self.match(table).get(own) for own, key in keys.items())
+        return [at for at in found if at is not None]
+
+    def blind_order(self, table: Table) -> np.ndarray:
+        """The rows by their images' checksums, if they have images. Sorted paths would keep each class together."""
+        keys = [contents(table.columns[at]) for at in self.images_in(table)]
+        return np.lexsort(keys) if keys else np.arange(len(table))
 
     def check_overlap(self, origin: str, table: Table) -> None:
         if self.has_header and table.has_header and not self.match(table).keys() - {self.label}:
@@ -148,9 +185,13 @@ def digest(parts: Iterable[bytes]) -> str:
 
 
 def fingerprint(table: Table, schema: Schema) -> str:
-    """A hash of the rows in their order, by what the cells mean. It ignores the labels and the columns' order."""
+    """A hash of the rows in their order, by what the cells mean. It ignores the labels and the columns' order.
+
+    An image counts with its path and its content.
+    """
     positions = set(range(len(table.names))) - {schema.match(table).get(schema.label or 0)}
-    return digest(_row_keys(table, sorted(positions, key=lambda position: name_key(table.names[position]))))
+    keys = _row_keys(table, sorted(positions, key=lambda position: name_key(table.names[position])))
+    return digest([*keys, *("".join(contents(table.columns[at])).encode() for at in schema.images_in(table))])
 
 
 def row_keys(schema: Schema, *tables: Table) -> list[list[bytes]]:
@@ -166,7 +207,11 @@ def cell_hashes(table: Table, schema: Schema, columns: Sequence[int]) -> np.ndar
         return row_hashes(table.matrix)
     positions, hashes = schema.match(table), np.zeros(len(table), np.uint64)
     for own in columns:
-        hashes += mix(np.uint64(own << 32) | _cell_codes(table.columns[positions[own]]).astype(np.uint64))
+        if own in schema.images:  # by content alone, so that a renamed copy of a training image is known as one
+            codes = np.array([int(each[:16] or "0", 16) for each in contents(table.columns[positions[own]])], np.uint64)
+        else:
+            codes = _cell_codes(table.columns[positions[own]]).astype(np.uint64)
+        hashes += mix(np.uint64(own << 32) ^ codes)
     return hashes
 
 

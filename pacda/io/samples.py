@@ -14,6 +14,7 @@ from pacda.core.arguments import NEW_CLASS, is_doubtful_class
 from pacda.core.errors import UserError
 from pacda.core.problem import Problem, domains_of
 from pacda.io.cells import TypedNumber, category
+from pacda.io.images import LABEL, PATH, is_folder, read_folder
 from pacda.io.labels import Classes
 from pacda.io.matching import Schema, find_label
 from pacda.io.readers import read_table
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 _ROLES = {
     "--label": "the label",
     "--text": "a text",
+    "--image": "an image",
     "--drop": "left out",
     "--categorical": "a category",
     "--group": "the group",
@@ -69,15 +71,24 @@ def read_samples(
     categorical: Sequence[str] = (),
     group: str | None = None,
     weight: str | None = None,
+    images: Sequence[str] = (),
 ) -> Samples:
-    """Each sample is a path, a `Table`, or a table or a matrix in memory."""
-    named = [name for name in (label, group, *texts, *drop, *categorical) if name and not name.lstrip("-").isdecimal()]
+    """Each sample is a file, a folder of images, a `Table`, or a table or a matrix in memory."""
+    given = label, group, *texts, *images, *drop, *categorical
+    named = [name for name in given if name and not name.lstrip("-").isdecimal()]
     if in_memory := not isinstance(first := sources[0], str | Path):
         source = announced(as_table(first, decimal, "the source"))
+    elif is_folder(first):
+        images = images or [PATH]
+        if (source := announced(read_folder(Path(first), images[0], label or LABEL))).is_empty(1):
+            raise UserError(f"{first} has no labels. The source comes first, and needs a subfolder for each class.")
     else:
         source = announced(read_table(Path(first), named, decimal, quick=True))
-    unlabelled = announced(Schema.of(source, None).read(target, decimal, "the target"))
-    roles = {"--text": texts, "--drop": drop, "--categorical": categorical, "--group": [group] if group else []}
+    # This schema has no label, so a target folder's subfolders are not read.
+    unlabelled_schema = replace(Schema.of(source, None), images=list(map(source.find, images)) * is_folder(target))
+    unlabelled = announced(unlabelled_schema.read(target, decimal, "the target"))
+    roles = {"--text": texts, "--image": images, "--drop": drop, "--categorical": categorical}
+    roles["--group"] = [group] if group else []
     found = {option: list(map(source.find, names)) for option, names in roles.items()}
     position = find_label(source, unlabelled, label, found["--drop"] + found["--group"])
     for (one, ours), (other, theirs) in combinations([("--label", [position]), *found.items()], 2):
@@ -86,10 +97,13 @@ def read_samples(
                 f"{source.names[min(both)]!r} cannot be both {_ROLES[one]} and {_ROLES[other]}; check {one} and {other}"
             )
 
-    schema = Schema.of(source, position)
+    schema = replace(Schema.of(source, position), images=sorted(set(found["--image"])))
+    source, unlabelled = schema.with_images(source, first), schema.with_images(unlabelled, target)
     columns = [(source, position)]
     columns += [_with_label(schema, each, decimal, f"source {k}") for k, each in enumerate(sources[1:], 2)]
     known, places, is_one_draw = _target_labels(target_labels, unlabelled, schema, decimal)
+    order = schema.blind_order(unlabelled)
+    unlabelled, places = unlabelled.take(order), np.argsort(order)[places].tolist()
     on_target = [_with_label(schema, each, decimal, "target_labels") for each in known]
     classes = Classes.of(source, position, columns[1:])
     if _has_new_class(on_target, classes):

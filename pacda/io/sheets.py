@@ -91,6 +91,7 @@ def sheet_columns(
     target: Table, rows: np.ndarray, schema: Schema, stamp: Stamp, hidden: Sequence[int] = ()
 ) -> dict[str, list[str]]:
     """The rows' numbers and cells, an empty column for their labels, and the stamp. `hidden` columns are left out."""
+    rows = rows[schema.blind_order(target.take(rows))]
     owns, drawn = {at: own for own, at in schema.match(target).items()}, target.take(rows)
     columns = {ROW: [str(row + 1) for row in rows]}
     for position, name in enumerate(target.names):
@@ -166,6 +167,7 @@ class Sheet:
             columns=[labels if own == label else rows.columns[positions[own]] for own in owns],
             whole=[notation if own == label else rows.notations[positions[own]] for own in owns],
             label=owns.index(label),
+            is_folder=False,
         )
 
     def _check_order(self, ours: list[bytes], theirs: list[bytes]) -> None:

@@ -91,12 +91,14 @@ class Table:
     """Each row's text, if NumPy parsed the numbers. It keeps their spelling, such as 007, for use as a category."""
     frame: Any = None
     """The pandas DataFrame that these rows came from, where a wrapped classifier needs it as it is."""
+    is_folder: bool = False
+    """Whether the rows are a folder's images. Their paths are then the first column."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def where(self, row: int, position: int | None = None) -> str:
-        return self._place(self.lines[row], position)
+        return f"{self.origin}/{self.columns[0][row]}" if self.is_folder else self._place(self.lines[row], position)
 
     def _place(self, line: int, position: int | None) -> str:
         column = "" if position is None else f", column {self.names[position]!r}"

@@ -26,6 +26,7 @@ from pacda.evidence.score import Score, measure
 from pacda.evidence.summaries import column_values
 from pacda.io.cells import as_csv, decimal_mark
 from pacda.io.files import check_output, replacing, set_aside
+from pacda.io.images import PATH, is_folder
 from pacda.io.matching import whole_row_hashes
 from pacda.io.readers.parts import Reservoir
 from pacda.io.samples import announced, several
@@ -269,9 +270,10 @@ def audited(model: Model, table: Table, X: Matrix | None, *wanted: str) -> Audit
 def read_sheet(model: Model, data: object, decimal: str | None) -> Table:
     """A sheet has a header even if the source has none."""
     schema = model.encoder.schema
-    return announced(
-        replace(schema, names=[ROW, STAMP, *schema.names], has_header=True).read(data, decimal, "the sheet")
+    of_sheet = (
+        schema if is_folder(data) else replace(schema, names=[ROW, STAMP, *schema.names], has_header=True, images=())
     )
+    return announced(schema.with_images(of_sheet.read(data, decimal, "the sheet"), data))
 
 
 def audited_file(model: Model, table: Table, predictions: Predictions) -> AuditedFile:
@@ -283,8 +285,9 @@ def _beside_their_rows(decisions: pd.DataFrame, file: AuditedFile) -> pd.DataFra
     """With the file's own cells, as a reviewer needs them, and the classes as `predict` spells them."""
     names = np.array(file.classes.names, object)[file.predictions.predicted]
     own = decisions.assign(prediction=names, review=np.where(decisions.review, "true", "false"))
-    cells = pd.DataFrame(dict(enumerate(map(file.table.texts, range(len(file.table.names))))), dtype=object)
-    return pd.concat([cells.set_axis(kept_names(file.table.names, own), axis=1), own], axis=1)
+    columns = [PATH] if file.table.is_folder else file.table.names  # a target's subfolders are no labels
+    cells = pd.DataFrame(dict(enumerate(map(file.table.texts, range(len(columns))))), dtype=object)
+    return pd.concat([cells.set_axis(kept_names(columns, own), axis=1), own], axis=1)
 
 
 def _write(sheet: pd.DataFrame, path: Path) -> None:

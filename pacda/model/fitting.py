@@ -17,6 +17,7 @@ from pacda.estimators.checks import check_count
 from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.evidence.decisions import class_costs
 from pacda.io.cells import decimal_mark
+from pacda.io.images import is_folder
 from pacda.io.samples import read_samples, several
 from pacda.model.model import Model
 from pacda.model.training import FitOptions, fit_model, suited_to_data
@@ -38,6 +39,7 @@ def fit(
     *,
     label: Column | None = None,
     text: Column | Sequence[Column] = (),
+    image: Column | Sequence[Column] = (),
     drop: Column | Sequence[Column] = (),
     categorical: Column | Sequence[Column] = (),
     encoder: str | Path | None = None,
@@ -62,16 +64,18 @@ def fit(
     Parameters
     ----------
     source : path or DataFrame, or a list of them
-        A DataFrame may be of pandas, polars or Arrow. The labels are one of its columns.
+        A DataFrame may be of pandas, polars or Arrow. The labels are one of its columns. A folder of images has a
+        subfolder for each class.
     target : path or DataFrame
         Its columns are matched to the source's by name. Any labels in it are ignored.
     label : str or int, optional
         A column's name, or its number from 1. It is inferred where only one column can be the label.
-    text, drop, categorical : a column or a list of columns
-        Those that hold free text, those to leave out, and those whose numbers or dates are only codes.
+    text, image, drop, categorical : a column or a list of columns
+        Those that hold free text, paths of images, nothing of use, and numbers or dates that are only codes.
     encoder : str or path, optional
         A sentence-transformers model, by its name or its folder, whose embeddings of each `text` join the words.
-        It needs the extra `text`.
+        It needs the extra `text`. With images it is their encoder, by default facebook/dinov2-small, and needs the
+        extra `images`.
     weight : column, optional
         How many times each source row counts.
     group : column, optional
@@ -108,8 +112,8 @@ def fit(
     if holdout is not None and not 0 < holdout < 1:
         raise UserError(f"holdout must lie between 0 and 1, not {holdout!r}")
     mark = decimal_mark(decimal)
-    if encoder is not None and not column_list(text):
-        raise UserError("--encoder is for columns of free text; name one with --text")
+    if encoder is not None and not (column_list(text) or column_list(image) or any(map(is_folder, several(source)))):
+        raise UserError("--encoder is for columns of free text or of images; name one with --text or --image")
     check_count("seed", seed, least=0)
     choice = algorithm, params or {}, select, seed
     choose_estimator(*choice)  # so that a mistyped option is named before the files are read
@@ -125,13 +129,14 @@ def fit(
             sources = [source]
         if not sources:
             raise UserError("there is no source; give a labelled file or DataFrame")
-        roles = column_list(drop), column_list(categorical), _name(group), _name(weight)
+        roles = column_list(drop), column_list(categorical), _name(group), _name(weight), column_list(image)
         samples = read_samples(sources, target, _name(label), column_list(text), mark, several(target_labels), *roles)
         samples = with_groups(samples)
         positive_class = None if positive is None else samples.classes.number(positive)
         options = options._replace(positive=positive_class, costs=class_costs(cost, samples.classes))
         estimator = suited_to_data(choose_estimator(*choice, samples.classes.names), samples, options)
-        model, report = fit_model(estimator, samples, options._replace(free_text=FreeText.of(encoder)))
+        free_text = FreeText.of(encoder, for_images=bool(samples.schema.images))
+        model, report = fit_model(estimator, samples, options._replace(free_text=free_text))
     model.report_, model.figures_ = str(report), report.as_dict()
     model.notes_ = list(dict.fromkeys([*notes, *getattr(estimator, "notes_", []), f"Adapted: {report.adaptation()}."]))
     return model

@@ -292,6 +292,8 @@ class Model(ClassifierMixin, BaseEstimator):
         schema = self.encoder.schema
         assert schema.label is not None
         position = schema.label_in(table, column)
+        if table.is_folder and table.is_empty(1):
+            raise UserError(f"{table.origin} has no labels, since it has no subfolder for each class")
         if position is None or table.is_empty(position):
             raise UserError(f"{table.origin} has no labels in {column or schema.names[schema.label]!r}; try --label")
         return self._codes(table, position)

@@ -11,6 +11,7 @@ from pacda.core.errors import UserError
 from pacda.evidence.score import leads
 from pacda.evidence.summaries import column_values
 from pacda.io.cells import decimal_mark
+from pacda.io.images import PATH
 from pacda.io.readers.parts import Reservoir
 from pacda.io.table import Table
 from pacda.model.explain import explain
@@ -52,6 +53,8 @@ def predictions(
     sample = Reservoir()
     for number, part in enumerate(read_parts(model, path, decimal_mark(decimal))):
         kept, own = list(dict.fromkeys(map(part.find, wanted.keep))), _columns(model, part, wanted)
+        if part.is_folder:  # its rows are known only by their paths, and its subfolders are no labels
+            kept, own = [], {PATH: part.texts(0), **own}
         if not number:
             yield [[*kept_names([part.names[position] for position in kept], own), *own]]
         yield list(zip(*map(part.texts, kept), *own.values(), strict=True))

@@ -192,6 +192,8 @@ def check_model(model: Model) -> None:
         raise ValueError("the positive class is none of the classes")
     if not all(at is None or (type(at) is int and 0 <= at < len(schema.names)) for at in (model.weight, model.group)):
         raise ValueError("the weight or the group is none of the columns")
+    if not all(type(at) is int and at in model.encoder.positions for at in schema.images):
+        raise ValueError("the images are in none of the columns")
     if model.costs is not None and (model.costs.shape != (len(classes),) or not (model.costs > 0).all()):
         raise ValueError("the costs do not match the classes")
     if not all(isinstance(sample, TrainingSample) for sample in model.ledger):

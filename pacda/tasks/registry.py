@@ -27,6 +27,7 @@ TASKS = {
     "files": "pacda.tasks.user_files.UserFiles",
     "domains": "pacda.tasks.domains.Domains",
     "stream": "pacda.tasks.stream.Stream",
+    "images": "pacda.tasks.images.Images",
     "suite": "pacda.tasks.registry.Suite",
 }
 Parts = dict[str, tuple[TaskFamily, str]]

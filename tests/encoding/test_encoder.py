@@ -48,7 +48,7 @@ def network(monkeypatch):
     Path("enc/config.json").write_text("{}")
     Path("enc/model.safetensors").write_text("weights")
     monkeypatch.setattr(pretrained, "find_spec", lambda name: True)
-    monkeypatch.setattr(pretrained, "_network", lambda folder, encoder, found=StandIn(): found)  # noqa: B008
+    monkeypatch.setattr(pretrained, "_network", lambda *given, found=StandIn(): found)  # noqa: B008
     return pretrained._network(None, None)
 
 
