@@ -221,7 +221,7 @@ def _check_installed(for_images: bool) -> None:
 
 
 @lru_cache(maxsize=1)
-def _network(folder: Path, identity: str, for_images: bool = False) -> Any:
+def _network(folder: Path, identity: str, for_images: bool) -> Any:
     """The loaded encoder. `identity` is an argument so that changed files are loaded again."""
     from pacda.encoding.network import ImageNetwork, TextNetwork
 

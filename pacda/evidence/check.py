@@ -9,7 +9,7 @@ from scipy.special import bdtr
 from pacda.core.words import one_line
 from pacda.evidence.decisions import DecisionRule
 from pacda.evidence.reference import Reference
-from pacda.evidence.summaries import FEWEST_ROWS, Bar, Tokens, Values
+from pacda.evidence.summaries import FEWEST_ROWS, NOT_COMPARED, Bar, Tokens, Values
 
 OK, DOUBTFUL, UNSAFE = "ok", "doubtful", "unsafe"
 KEEP, LABEL, FIT_AGAIN = "keep", "label", "fit again"
@@ -119,6 +119,7 @@ class Check(NamedTuple):
             + (")" if each.reliance is None else f", reliance {each.reliance:.0%})")
             for each in moved[:_MOST_LISTED]
         ] + [f"and {len(moved) - _MOST_LISTED:,} more"] * (len(moved) > _MOST_LISTED)
+        listed += [f"{each.name}: {NOT_COMPARED}" for each in self.columns if each.finding == NOT_COMPARED]
         shares = (f"{each.label} {each.batch:.0%} ({each.source:.0%} on the source)" for each in self.class_shares)
         lines = [
             ("Rows", f"{self.n:,}" + f", judged by {self.n_sampled:,} random ones" * (self.n_sampled < self.n)),

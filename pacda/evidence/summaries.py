@@ -28,6 +28,7 @@ _FEWEST_TO_SHOW = 5
 _BROKEN, _BY_CHANCE = 0.25, 1e-4
 """A column is broken if this share of it has gone bad, at this level of significance."""
 _MOST_COMPARED, _MOST_DRAWN, _MOST_NAMED = 100, 10, 5
+NOT_COMPARED = "images are not compared, so their shift shows only in the estimate and the predictions"
 _UNCHANGED = "it is much as in the source"
 _WORD = re.compile(rf"[^\s{re.escape(string.punctuation)}‘’“”…–—¿¡«»。、，！？।\ufeff\u200b]+")
 
@@ -152,7 +153,7 @@ class TokenSummary:
     def compare(self, values: Tokens) -> Difference:
         missing = _missing(self.n_missing, self.n_rows, values.n_missing, values.n_rows)
         if values.noun == "images" and missing.finding == _UNCHANGED:
-            return missing._replace(finding="it holds images, whose shift shows only in the estimate and the classes")
+            return missing._replace(finding=NOT_COMPARED)
         if missing.fault or not (m := values.counts.total()) or not (n := self.n_tokens):
             return missing
         new = sorted(values.counts.keys() - self.counts.keys(), key=lambda token: (-values.counts[token], token))

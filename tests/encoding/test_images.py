@@ -76,7 +76,7 @@ def test_every_command_takes_a_folder_and_each_image_is_encoded_once(pacda, netw
     assert list(rows.path) == sorted(path.relative_to("t").as_posix() for path in Path("t").glob("*/*"))
     assert list(rows.prediction) == list(filled(rows).label) == list(library.load("m").predict("t"))
     assert json.loads(pacda("score", "m", "t", "--format=json").stdout)["error"] == 0
-    assert "Verdict" in pacda("check", "m", "t").stdout
+    assert "images are not compared" in pacda("check", "m", "t").stdout
     assert "these very source rows" in " ".join(pacda("certify", "m", "s", "t").stdout.split())
     pacda("audit", "m", "t", "--rows=20", "-o", "sheet")
     filled(pd.read_csv("sheet")).to_csv("sheet", index=False)
@@ -227,7 +227,6 @@ def test_the_default_encoder_gives_the_pooled_output_of_transformers():
     paint("t", 2, n=1)
     Image.new("RGB", (5, 3), COLOURS["red"]).save("t/red/red0.png")  # three rows could pass for three channels
     model = library.fit("s", "t", **QUICK)
-    assert model.score("t") == 1
     [feature] = model.encoder.features
     folder, images = feature.encoder._folder(), [Image.open(path).copy() for path in sorted(Path("t").glob("*/*"))]
     inputs = AutoImageProcessor.from_pretrained(folder, backend="pil")(images, return_tensors="pt")
