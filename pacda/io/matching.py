@@ -207,10 +207,8 @@ def cell_hashes(table: Table, schema: Schema, columns: Sequence[int]) -> np.ndar
         return row_hashes(table.matrix)
     positions, hashes = schema.match(table), np.zeros(len(table), np.uint64)
     for own in columns:
-        if own in schema.images:  # by content alone, so that a renamed copy of a training image is known as one
-            codes = np.array([int(each[:16] or "0", 16) for each in contents(table.columns[positions[own]])], np.uint64)
-        else:
-            codes = _cell_codes(table.columns[positions[own]]).astype(np.uint64)
+        column = table.columns[positions[own]]
+        codes = _image_codes(column) if own in schema.images else _cell_codes(column).astype(np.uint64)
         hashes += mix(np.uint64(own << 32) ^ codes)
     return hashes
 
@@ -219,10 +217,11 @@ def whole_row_hashes(table: Table, schema: Schema) -> np.ndarray:
     """The same from all of a table's own columns but the label, in any order. An empty cell counts as none."""
     if table.matrix is not None:
         return row_hashes(table.matrix)
-    hashes, label = np.zeros(len(table), np.uint64), schema.label_in(table)
+    hashes, label, images = np.zeros(len(table), np.uint64), schema.label_in(table), schema.images_in(table)
     for key, at in table.positions.items():
-        codes = (~_cell_codes(table.columns[at])).astype(np.uint64) * (at != label)
-        hashes += mix(np.uint64(zlib.crc32(key.encode(errors="replace")) << 32) | codes) * (codes != 0)
+        column = table.columns[at]
+        codes = _image_codes(column) if at in images else (~_cell_codes(column)).astype(np.uint64) * (at != label)
+        hashes += mix(np.uint64(zlib.crc32(key.encode(errors="replace")) << 32) ^ codes) * (codes != 0)
     return hashes
 
 
@@ -237,6 +236,11 @@ def _row_keys(table: Table, positions: list[int]) -> list[bytes]:
         return [key.tobytes() for key in row_hashes(table.matrix).astype("<u8")[:, None]]
     codes = np.array([_cell_codes(table.columns[position]) for position in positions], "<u4").reshape(-1, len(table))
     return [row.tobytes() for row in codes.T]
+
+
+def _image_codes(column: np.ndarray) -> np.ndarray:
+    """By content alone, so that a renamed copy of an image is known as one."""
+    return np.array([int(each[:16] or "0", 16) for each in contents(column)], np.uint64)
 
 
 def _cell_codes(column: np.ndarray) -> np.ndarray:

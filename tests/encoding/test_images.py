@@ -233,3 +233,11 @@ def test_the_default_encoder_gives_the_pooled_output_of_transformers():
     with torch.inference_mode():
         expected = torch.nn.functional.normalize(AutoModel.from_pretrained(folder)(**inputs).pooler_output)
     np.testing.assert_allclose(model.transform("t") / feature.scale + feature.centre, expected, atol=1e-4)
+
+
+def test_batches_with_the_same_file_names_are_told_apart(network):
+    model = fit()
+    for seed in (3, 4):
+        paint(folder := f"month{seed}", seed)
+        model = library.update(model, folder, filled(library.audit(model, folder, rows=5)))
+    assert [each.n_labels for each in model.history] == [5, 5]
