@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from pacda.auto import self_training, thresholds
+from pacda.auto import embeddings, self_training, thresholds
 from pacda.auto.baseline import SourceModels, TunedRidge, clearly_lower
 from pacda.auto.features import DomainFeatures, numbered
 from pacda.auto.self_training import FeatureHalves, pseudo_labels, self_train
@@ -67,7 +67,11 @@ def correct_label_shift(vote: VoteBuilder, models: SourceModels) -> tuple[np.nda
 
 def add_self_trained(vote: VoteBuilder, models: SourceModels, shift: TargetShift, params: BaseEstimator) -> None:
     """Learn from pseudo-labels, and give the result as much of the vote as there is evidence for."""
-    if params.n_rounds and not shift.explained and self_training.classes_are_clusters(models, shift.shares):
+    found: _SelfTrained | None
+    is_wide = shift.halves.redundancy == 1 and not params.is_text_view
+    if params.n_rounds and is_wide and embeddings.are_clustered(models):
+        found = _by_neighbours(models, shift, params)
+    elif params.n_rounds and not shift.explained and self_training.classes_are_clusters(models, shift.shares):
         if not (found := _by_clusters(models, shift)):
             vote.weights, vote.is_closed = {"source_only": 1.0}, True  # no other member extrapolates so far
             vote.warn_of_no_transfer("the target's clusters do not lean towards different classes")
@@ -148,6 +152,18 @@ def _by_rounds(
     gap = min(gap, self_training.gap(members["self_training"].logits[problem.target]))
     reason = "many features mark the classes together" if cooccurrence >= gap else "there is a gap between the classes"
     return _SelfTrained(members, quality * max(cooccurrence, gap), f"in both domains, {reason}")
+
+
+def _by_neighbours(models: SourceModels, shift: TargetShift, params: BaseEstimator) -> _SelfTrained:
+    """A linear model of labels that were propagated among embeddings, so that new rows need no neighbours."""
+    problem, ridge = models.problem, models.ridge
+    labels, evidence = embeddings.propagated_labels(models, shift.explained, params.n_rounds)
+    model = ridge.solver.fit(*embeddings.with_pseudo_labels(problem, labels), ridge.penalty)
+    member = CrossFitted.linear(model, calibration.platt(model.scores[problem.target], labels))
+    reason = "the classes are clusters in many dimensions, so near rows shared their labels"
+    return _SelfTrained(
+        {"self_training": member}, evidence * shift.halves.agreement if params.cautious else 1.0, reason
+    )
 
 
 def _by_clusters(models: SourceModels, shift: TargetShift) -> _SelfTrained | None:

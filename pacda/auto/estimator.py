@@ -140,6 +140,7 @@ class AutoAdapt(LogitClassifier):
 
     is_all_prior = is_one_vote = keeps_float32 = True
     free_params = ("random_state",)
+    is_text_view = False  # a text's embedding clusters by its topic, which need not be its class
 
     def check_params(self) -> None:
         for name in ("n_topics", "n_rounds"):
@@ -354,6 +355,7 @@ class TextView(Member):
         names, kinds = problem.feature_info
         view = cls(columns := np.flatnonzero(kinds != _VIEWS[name]), name == "encoder", clone(parent))
         info = FeatureInfo([names[k] for k in columns], kinds[columns])
+        view.estimator.is_text_view = True
         fit_one(view.estimator, replace(problem.mapped(view.rows), y=parent.classes_[problem.y], feature_info=info))
         return view
 
