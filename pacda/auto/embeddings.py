@@ -10,6 +10,7 @@ import math
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
@@ -44,16 +45,15 @@ def are_clustered(models: SourceModels) -> bool:
 
 def propagated_labels(models: SourceModels, explained: float, n_rounds: int) -> tuple[np.ndarray, float]:
     """The target's one-hot labels, and the evidence for them. `explained` is how far class shares explain the shift."""
-    problem = _centred(models.without_rbf())
+    problem = _centred(models.without_rbf(), models.seed)
     rows, target = problem.rows, problem.target
     graph, solver = _neighbours(rows[target], models.seed), Ridge(problem, models.seed)
     logits = models.logistic.logits - models.logistic.logits.mean(axis=1, keepdims=True)
     lean, is_offset = _lean_and_offset(problem, logits)
-    lean, mean = max(lean, explained), logits[target].mean(axis=0)
-    prior = thresholds.SOURCE_ONLY_WEIGHT * (logits[target] - mean) + lean * mean
+    lean = max(lean, explained)
 
     def propagated(scores: np.ndarray) -> np.ndarray:
-        labels = own = softmax(thresholds.SHARPNESS * scores + prior, axis=1)
+        labels = own = softmax(thresholds.SHARPNESS * scores + lean * logits[target].mean(axis=0), axis=1)
         for _ in range(_PROPAGATION_STEPS):
             labels = thresholds.FROM_NEIGHBOURS * (graph @ labels) + (1 - thresholds.FROM_NEIGHBOURS) * own
             labels[: problem.n_target_labels] = problem.one_hot[problem.labelled_target]
@@ -96,11 +96,16 @@ def _class_means(problem: Problem, source_rows: np.ndarray) -> np.ndarray:
     return (members / members.sum(axis=0)).T @ source_rows
 
 
-def _centred(problem: Problem) -> Problem:
-    """Each row as its direction from the mean of its domain."""
-    rows = problem.rows.copy()
+def _centred(problem: Problem, seed: int) -> Problem:
+    """Each row as its direction from the centre of its domain.
+
+    A large class would draw a plain mean towards itself, so rows count inversely to the density around them.
+    """
+    rows, random = problem.rows.copy(), np.random.default_rng(seed)
     for domain in np.unique(problem.domains):
-        rows[problem.domains == domain] -= rows[problem.domains == domain].mean(axis=0)
+        sample = rows[random.permutation(np.flatnonzero(problem.domains == domain))[: thresholds.MOST_GRAPH_ROWS]]
+        densities = np.sum(np.maximum(cosine_similarity(sample - sample.mean(axis=0)), 0) ** 2, axis=1)
+        rows[problem.domains == domain] -= np.average(sample, axis=0, weights=1 / np.maximum(densities, 1))
     return problem.with_rows(normalize(rows, copy=False))
 
 
@@ -108,8 +113,8 @@ def _neighbours(rows: np.ndarray, seed: int) -> sparse.csr_array:
     """A graph whose rows sum to 1. Mutual neighbours count most, so that a large class does not absorb a rare one."""
     order = np.random.default_rng(seed).permutation(len(rows))
     groups = np.array_split(order, -(-len(order) // thresholds.MOST_GRAPH_ROWS))
-    blocks = [kneighbors_graph(rows[group], thresholds.N_EMBEDDING_NEIGHBOURS) for group in groups]
+    blocks = [kneighbors_graph(rows[group], thresholds.N_NEIGHBOURS) for group in groups]
     for block in blocks:  # each row's neighbours are stored nearest first
-        block.data /= np.resize(np.arange(1, thresholds.N_EMBEDDING_NEIGHBOURS + 1), block.nnz)
+        block.data /= np.resize(np.arange(1, thresholds.N_NEIGHBOURS + 1), block.nnz)
     graph = sparse.csr_array(sparse.block_diag(blocks))[np.argsort(order)][:, np.argsort(order)]
     return normalize((graph * graph.T).sqrt() + thresholds.ONE_WAY_EDGE * (graph + graph.T), "l1")

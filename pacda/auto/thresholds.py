@@ -60,14 +60,12 @@ LEAST_BETWEEN_CLASSES = 0.1  # the share of the variance; the images have over 0
 FEWEST_DIRECTIONS = 10  # the effective number within the classes; the images have over 20, and the gas sensors 3
 EMBEDDING_PENALTY = 3.0  # of the ridge model, on rows of length 1
 SHARPNESS = 15.0  # turns its scores, and cosines, into log-probabilities
-SOURCE_ONLY_WEIGHT = 0.5  # of the logistic regression's log-probabilities, which keep the rounds from drifting
-N_EMBEDDING_NEIGHBOURS = 7  # more would drown a class of a few rows
 FROM_NEIGHBOURS = 0.8  # the part of a row's label that comes from its neighbours
 ONE_WAY_EDGE = 0.05  # the weight of a neighbour, beside 1 more if that is mutual
 LEAN = 0.7, 1.3  # the length of the target's mean score over the spread of its scores; a single class has 1 or more
 SPREAD_KEPT = 0.6, 0.9  # that spread over the source's; a single class keeps about half of it, or less
 SHARES_WEIGHT = 0.5  # of the target's class shares, which are added to the ridge model's scores as far as it leans
-CUT_RATIO = 0.8, 0.55  # the weight of the edges between classes, over that under the source-only model's labels
+CUT_RATIO = 0.7, 0.3  # the weight of the edges between classes, over that under the source-only model's labels
 
 # Target labels.
 TARGET_LABEL_WEIGHT = 3.0  # of a labelled target row, beside 1 for a source row
