@@ -64,7 +64,9 @@ def propagated_labels(models: SourceModels, explained: float, n_rounds: int) -> 
     labels = propagated(rows[target] @ normalize(means - means.mean(axis=0)).T)
     for _ in range(2 * n_rounds):  # a label moves only a few edges in a round
         scores = solver.fit(*with_pseudo_labels(problem, labels), thresholds.EMBEDDING_PENALTY).scores[target]
-        labels = propagated(scores + lean * thresholds.SHARES_WEIGHT * labels.mean(axis=0))
+        # Scores are measured from the mean of the classes' means, or a large class would lose its fringe to a rare one.
+        evenly = labels @ (1 / (labels.sum(axis=0) + thresholds.FEW_ROWS))
+        labels = propagated(scores - np.average(scores, axis=0, weights=evenly))
 
     # Labels that part about as many neighbours as the source-only model's do have found no clusters that it missed.
     found, plain = (np.eye(len(means))[each.argmax(axis=1)] for each in (labels, logits[target]))

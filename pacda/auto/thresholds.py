@@ -64,8 +64,8 @@ FROM_NEIGHBOURS = 0.8  # the part of a row's label that comes from its neighbour
 ONE_WAY_EDGE = 0.05  # the weight of a neighbour, beside 1 more if that is mutual
 LEAN = 0.7, 1.3  # the length of the target's mean score over the spread of its scores; a single class has 1 or more
 SPREAD_KEPT = 0.6, 0.9  # that spread over the source's; a single class keeps about half of it, or less
-SHARES_WEIGHT = 0.5  # of the target's class shares, which are added to the ridge model's scores as far as it leans
-CUT_RATIO = 0.7, 0.3  # the weight of the edges between classes, over that under the source-only model's labels
+FEW_ROWS = 3  # a class with this many target rows counts half in the mean of the classes
+CUT_RATIO = 0.65, 0.1  # the weight of the edges between classes, over that under the source-only model's labels
 
 # Target labels.
 TARGET_LABEL_WEIGHT = 3.0  # of a labelled target row, beside 1 for a source row
