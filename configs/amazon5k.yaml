@@ -11,4 +11,5 @@ algorithms:
   - CODA
   - PBDA
   - DALC
+  - SpectralDALC
   - AutoAdapt
