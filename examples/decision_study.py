@@ -30,7 +30,7 @@ from pacda.tasks.store import Store, catalogue
 
 KEPT = Path(__file__).parent.parent / "build/decision_study"
 ENCODER = "intfloat/e5-small-v2"
-DELTA, REVIEW_DRAWS, BANK_DRAWS, MISS, MOST_TO_FIT = 0.05, 50, 20, 5, 2000
+DELTA, REVIEW_DRAWS, BANK_DRAWS, MISS, MOST_TO_FIT = 0.05, 50, 100, 5, 2000
 YEAR_2008, YEAR_2009 = slice(0, 24397), slice(24397, 37633)  # as in configs/shifts.yaml
 
 
