@@ -27,7 +27,7 @@ for number, part in enumerate(parts[2:]):
     sheet["y"] = part.y.to_numpy()[sheet.row - 1]
     model, seconds = timed(pacda.update, model, batch, sheet)
     updates.append(seconds)
-    if number % 6 == 1:
+    if number % 3 == 1:
         fits.append(timed(pacda.fit, source, batch, label="y", target_labels=sheet)[1])
 
 ratio = np.median(fits) / np.median(updates)

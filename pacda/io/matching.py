@@ -208,7 +208,7 @@ def cell_hashes(table: Table, schema: Schema, columns: Sequence[int]) -> np.ndar
     positions, hashes = schema.match(table), np.zeros(len(table), np.uint64)
     for own in columns:
         column = table.columns[positions[own]]
-        codes = _image_codes(column) if own in schema.images else _cell_codes(column).astype(np.uint64)
+        codes = _image_codes(column) if own in schema.images else _cell_codes(table, positions[own]).astype(np.uint64)
         hashes += mix(np.uint64(own << 32) ^ codes)
     return hashes
 
@@ -220,7 +220,7 @@ def whole_row_hashes(table: Table, schema: Schema) -> np.ndarray:
     hashes, label, images = np.zeros(len(table), np.uint64), schema.label_in(table), schema.images_in(table)
     for key, at in table.positions.items():
         column = table.columns[at]
-        codes = _image_codes(column) if at in images else (~_cell_codes(column)).astype(np.uint64) * (at != label)
+        codes = _image_codes(column) if at in images else (~_cell_codes(table, at)).astype(np.uint64) * (at != label)
         hashes += mix(np.uint64(zlib.crc32(key.encode(errors="replace")) << 32) ^ codes) * (codes != 0)
     return hashes
 
@@ -234,7 +234,7 @@ def groups_in(table: Table, schema: Schema, column: int | None) -> np.ndarray | 
 def _row_keys(table: Table, positions: list[int]) -> list[bytes]:
     if table.matrix is not None:
         return [key.tobytes() for key in row_hashes(table.matrix).astype("<u8")[:, None]]
-    codes = np.array([_cell_codes(table.columns[position]) for position in positions], "<u4").reshape(-1, len(table))
+    codes = np.array([_cell_codes(table, position) for position in positions], "<u4").reshape(-1, len(table))
     return [row.tobytes() for row in codes.T]
 
 
@@ -243,7 +243,14 @@ def _image_codes(column: np.ndarray) -> np.ndarray:
     return np.array([int(each[:16] or "0", 16) for each in contents(column)], np.uint64)
 
 
-def _cell_codes(column: np.ndarray) -> np.ndarray:
+def _cell_codes(table: Table, position: int) -> np.ndarray:
+    """They are kept, since an audit hashes the same cells for the ledger, the stamp and the history."""
+    if position not in table.cell_codes:
+        table.cell_codes[position] = _column_codes(table.columns[position])
+    return table.cell_codes[position]
+
+
+def _column_codes(column: np.ndarray) -> np.ndarray:
     """32 bits for each cell. Numbers are in single precision, because readers differ in a double's last digit."""
     numbers, words = column, np.zeros(len(column), np.uint32)  # 0 is also the checksum of a missing value
     if column.dtype.kind != "f":

@@ -118,6 +118,11 @@ class Table:
         )
 
     @cached_property
+    def cell_codes(self) -> dict[int, np.ndarray]:
+        """A place for `pacda.io.matching` to keep each column's hashes."""
+        return {}
+
+    @cached_property
     def positions(self) -> dict[str, int]:
         """Each column's position, by its key."""
         return {key: position for position, key in enumerate(column_keys(self.names))}

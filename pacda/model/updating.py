@@ -35,7 +35,7 @@ from pacda.model.reading import labelled_parts
 from pacda.model.storage import save
 
 logger = logging.getLogger(__name__)
-_ROWS_FOR_ERROR, _DISTINCT = 500, 0.995
+_ROWS_FOR_ERROR, _DISTINCT = 300, 0.995
 _MOST_REMEMBERED = 2000
 """How many labelled rows a model keeps hashes of, so that overlapping batches do not teach them again."""
 
