@@ -19,6 +19,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import pacda
+from pacda.auto.lifelong import Updated
 from pacda.core.errors import UserError
 from pacda.core.ledger import TrainingSample
 from pacda.core.protocols import learner_of
@@ -198,7 +199,11 @@ def check_model(model: Model) -> None:
         raise ValueError("the costs do not match the classes")
     if not all(isinstance(sample, TrainingSample) for sample in model.ledger):
         raise ValueError("the ledger holds something else")
-    _check_weights(learner_of(model.estimator))
+    if not np.array_equal(model.estimator.classes_, np.arange(len(classes))):
+        raise ValueError("the learner does not match the classes")
+    if bool(model.history) != isinstance(model.estimator, Updated):
+        raise ValueError("the history does not match the learner")
+    _check_weights(learner_of(getattr(model.estimator, "frozen", model.estimator)))
     try:
         with warnings.catch_warnings(action="ignore"):
             scores = model.decision_function(sample := model.sample_row())

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -227,7 +228,9 @@ def test_the_runner_selects_by_bound_and_stores_certificates(pacda, table, confi
     assert ["target_theorem_7" in record["certificate"]["bounds"] for record in (searched, validated)] == [True, False]
     assert table()["own"]["selection"]["DALC"] == "bound"
     pacda("report", "results", "-o", "report.html")
-    assert "Assumed for “r_T at most, if β”" in Path("report.html").read_text("utf-8")
+    assert "target_factor_two" not in Path("report.html").read_text("utf-8")  # it is vacuous here
+    shown = " ".join(pacda("table", "results", "--metric=bound").stdout.split())
+    assert re.search(r"target_factor_two.*It assumes: .*β", shown)
 
 
 def test_stumps_come_from_the_design_rows_alone():

@@ -190,7 +190,7 @@ def test_new_features_of_a_sparse_format_are_named():
 @pytest.mark.usefixtures("files")
 def test_the_command_gives_what_python_does_and_fails_on_request(pacda, model):
     printed = json.loads(pacda("check", "model.pacda", "batch.csv", "--format=json", "--fail-on=doubtful").stdout)
-    assert printed == check(model, BATCH).as_dict()
+    assert printed == check(model, BATCH).as_dict() | {"file": "batch.csv"}
     assert {"name", "shift", "finding"} <= printed["columns"][0].keys()
     assert "cannot see a change" in pacda("check", "model.pacda", "cents.csv").stdout
     assert "Verdict   unsafe" in pacda("check", "model.pacda", "cents.csv", "--fail-on=doubtful", status=1).stdout
@@ -231,7 +231,7 @@ def test_predict_warns_once_of_a_column_that_breaks_far_down_the_file(pacda):
 def test_a_long_file_is_sampled_but_all_its_cells_are_read(model):
     found = check(model, "batch.csv")
     assert (found.n, found.n_sampled) == (1500, 200)
-    assert found == check(model, BATCH)
+    assert found._replace(file=None) == check(model, BATCH)
     unsampled = max(set(range(1500)) - set(Reservoir().add(as_table(BATCH)).rows))
     BATCH.assign(shoe=BATCH.shoe.astype(object).where(BATCH.index != unsampled, "big")).to_csv("bad.csv", index=False)
     with pytest.raises(UserError, match=f"line {unsampled + 2}, column 'shoe'"):
