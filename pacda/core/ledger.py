@@ -18,6 +18,8 @@ from pacda.core.types import Matrix, Rows
 SOURCE, TARGET, LABELLED_TARGET, PRIOR, BATCH = "source", "target", "labelled target", "prior", "batch"
 """The roles of a sample. `PRIOR` has the rows behind a prior that the user gave, and `BATCH` those of updates."""
 _CHUNK_ENTRIES = 2**17
+_CORRELATED = 3
+"""Equal rows pass as chance up to this many times the rate that independent columns would give."""
 
 
 class SeenBy(IntEnum):
@@ -122,6 +124,11 @@ def chance_of_equal_rows(columns: Iterable[np.ndarray]) -> float:
         if np.prod(chances) < 1e-15:
             break
     return float(np.prod(chances)) if chances[1:] else 0.0
+
+
+def repeat_by_chance(hashes: np.ndarray, chance_of_equal: float) -> bool:
+    """Whether coarse columns explain how often these rows are equal, so that equal rows are no copies."""
+    return share_of_equal_pairs(hashes) <= _CORRELATED * chance_of_equal
 
 
 def share_of_equal_pairs(values: np.ndarray) -> float:

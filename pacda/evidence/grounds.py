@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import binom
 
 from pacda.core.groups import independent_rows
-from pacda.core.ledger import LABELLED_TARGET, TARGET, HashedRows, SeenBy, TrainingSample, share_of_equal_pairs
+from pacda.core.ledger import LABELLED_TARGET, TARGET, HashedRows, SeenBy, TrainingSample, repeat_by_chance
 from pacda.evidence.predictions import Predictions
 
 Ledger = Sequence[TrainingSample]
@@ -21,8 +21,6 @@ _BY_CHANCE = 1e-4
 """The level of the sign test for shared rows: how often two independent samples may be refused."""
 _DISTINCT = 0.9
 """If a smaller share of a sample's rows is distinct, a row that equals one of them may well be a new row."""
-_CORRELATED = 3
-"""Equal rows pass as chance up to this many times the rate that independent columns would give."""
 _SAY_SO = "say so with --fresh (fresh=True)"
 
 
@@ -139,7 +137,7 @@ def _dependence(role: str, given: Predictions, allowed: np.ndarray, others: Ledg
 
 def _n_copies(hashes: np.ndarray, elsewhere: np.ndarray, chance_of_equal: float) -> int:
     """How many rows repeat an earlier one, or 0 if coarse columns or the rows `elsewhere` show that chance would."""
-    if share_of_equal_pairs(hashes) <= _CORRELATED * chance_of_equal:
+    if repeat_by_chance(hashes, chance_of_equal):
         return 0
     n, (values, counts) = len(hashes), np.unique(hashes, return_counts=True)
     # Chance makes two rows here equal about as often as it makes a row here equal to one elsewhere.
@@ -181,7 +179,7 @@ def seen_through_copies(seen_by: np.ndarray, hashes: np.ndarray, chance_of_equal
 
     Where most values repeat, or no more do than chance explains, equal rows are no copies.
     """
-    if 2 * len(np.unique(hashes)) < len(hashes) or share_of_equal_pairs(hashes) <= _CORRELATED * chance_of_equal:
+    if 2 * len(np.unique(hashes)) < len(hashes) or repeat_by_chance(hashes, chance_of_equal):
         return seen_by
     return np.where(np.isin(hashes, hashes[seen_by == SeenBy.PRIOR]), SeenBy.PRIOR, seen_by)
 

@@ -19,7 +19,7 @@ _MOST_COUNTS, _N_LEVELS = 30, 24
 """How many counts of errors get a limit of their own, and how many levels are tried for those limits."""
 
 
-class Review(NamedTuple):
+class Acceptance(NamedTuple):
     accepted: np.ndarray
     """Marks the rows that need no review."""
     min_confidence: float | None
@@ -29,17 +29,17 @@ class Review(NamedTuple):
 
 def review(
     draws: Draws, confidence: np.ndarray, wrong: np.ndarray, blank: np.ndarray, max_error: float, delta: float
-) -> Review:
+) -> Acceptance:
     """Only the drawn rows' marks are read."""
     accepted_with = partial(_accepted, draws, confidence, wrong, blank, max_error, delta)
     if (accepted := accepted_with()).any():
         lowest = confidence[accepted].min()
-        return Review(accepted, _short_cut(lowest, confidence[confidence < lowest].max(initial=-np.inf)), None)
+        return Acceptance(accepted, _short_cut(lowest, confidence[confidence < lowest].max(initial=-np.inf)), None)
     N, size, n_draws = int(draws.pool.sum()), max(draws.sizes), len(draws.sizes)
     while (n := round(N * (1 - (1 - size / N) ** (n_draws := math.ceil(1.5 * n_draws))))) < 0.9 * N:
         if accepted_with((n, [size] * n_draws)).any():
-            return Review(accepted, None, n)
-    return Review(accepted, None, N)
+            return Acceptance(accepted, None, n)
+    return Acceptance(accepted, None, N)
 
 
 def _accepted(

@@ -15,7 +15,7 @@ from pydantic import Field, PrivateAttr
 
 from pacda.core.errors import UserError
 from pacda.core.groups import split_groups
-from pacda.core.ledger import chance_of_equal_rows, row_hashes, share_of_equal_pairs
+from pacda.core.ledger import chance_of_equal_rows, repeat_by_chance, row_hashes
 from pacda.core.problem import Problem, domains_of
 from pacda.core.settings import Location, SettingError, Settings
 from pacda.core.types import Matrix
@@ -28,7 +28,6 @@ from pacda.io.table import Table
 from pacda.tasks.store import DataFile, Store
 
 _DRAWING_KEYS = "target_labels", "n_samples", "resample", "resplit", "holdout"
-_BY_CHANCE = 3  # as in a certificate, equal rows are no copies up to this many times the rate of independent columns
 
 
 def digest(*matrices: Matrix) -> str:
@@ -219,7 +218,7 @@ def originals_in(problem: Problem) -> np.ndarray:
     for rows in (problem.source, problem.target) if problem.groups is None else ():
         X = problem.between(rows.start, rows.stop)
         chance = chance_of_equal_rows(X.T) if isinstance(X, np.ndarray) else 0
-        if share_of_equal_pairs(row_hashes(X)) > _BY_CHANCE * chance:
+        if not repeat_by_chance(row_hashes(X), chance):
             originals[rows] = problem.first_in_group[rows]
     return originals
 

@@ -11,7 +11,8 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC
 
 from pacda import CODA, DASVM, SVM, AdaptationWarning
-from pacda.estimators.coda import Correlations, DesignMatrix, ViewPair, expansion_shortfall, solve
+from pacda.estimators.coda import Correlations
+from pacda.estimators.coda_solver import DesignMatrix, ViewPair, expansion_shortfall, solve
 from pacda.reporting.figures.toys import moon_samples
 
 X, y, X_TARGET, Y_TARGET = reviews(m=200, d=600)
@@ -158,7 +159,7 @@ def test_expansion_counts_confident_views_and_has_the_right_gradient():
 
 
 def test_the_views_minimise_the_objective_on_their_features(monkeypatch):
-    monkeypatch.setattr("pacda.estimators.coda._TOLERANCE", 1e-8)
+    monkeypatch.setattr("pacda.estimators.coda_solver._TOLERANCE", 1e-8)
     rows, labels, _, _ = shifted(d=4)
     split, costs = np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]]), np.array([0.01, 0.02, 0.03, 0.04])
     views = ViewPair(design := DesignMatrix(rows), split, labels.astype(float), threshold=1.0, epsilon=0.5, scale=1e6)
