@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from common import data_paths, machine, verdict
+from threadpoolctl import threadpool_limits
 
 import pacda
 
@@ -17,6 +18,7 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.process_time() - start
 
 
+threadpool_limits(1)  # idle threads spin, which would double an update's processor time
 [path] = data_paths("shifts", ["bank-full.csv"])
 rows = pd.read_csv(path, sep=None, engine="python").drop(columns=["duration", "month", "day"])
 parts = [rows.iloc[each].sample(2000, random_state=0) for each in np.array_split(np.arange(len(rows)), 20)]
