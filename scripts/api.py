@@ -1,96 +1,111 @@
-"""Prints docs/api.md: the docstrings of the names that users call, in the order in which they need them."""
+"""Prints docs/api.md: each public name's signature and first paragraph, in the order in which users need them."""
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import groupby
 from typing import Any
 
 import pacda
 from pacda.estimators.base import PACBayesClassifier
 from pacda.estimators.registry import LEARNERS
+from pacda.evidence.certificate import Certificate
+from pacda.evidence.score import Score
 
 CHAPTERS = {
     "Your own data": "fit wrap update Model save load",
-    "Evidence": "score check Check audit Audit certify",
-    "Learners": " ".join(LEARNERS),
+    "Evidence": "score Score check Check audit Audit certify Certificate",
+    "Learners": " ".join([*LEARNERS, "PACBayesClassifier"]),
     "Tuning": "ReverseSearchCV BoundSearch",
     "Parts of a method": "DomainFeatures SelfTraining estimate_shares estimate_beta source_weights AdaptationWarning",
     "Experiments": "load_task load_results",
 }
-"""Every name in `pacda.__all__`."""
+"""Every name in `pacda.__all__`, and those of `UNEXPORTED`."""
+UNEXPORTED = {each.__name__: each for each in (Score, Certificate, PACBayesClassifier)}
+INTRODUCTIONS = {
+    "Your own data": "The keywords mean what the [commands' options](files.md) of the same names do, and `params` is "
+    "`--set`. A file may be given as a path or a DataFrame.",
+    "Evidence": "[Check](check.md), [Audit](audit.md) and [Bounds](bounds.md) explain the options and the figures.",
+    "Learners": "[AutoAdapt](autoadapt.md), [Learners](learners.md) and [DASVM and CODA](baselines.md) have the "
+    "methods. PBGD3, PBDA and DALC also take the parameters of [their base class](#pacbayesclassifier).",
+    "Tuning": "[Selection](learners.md#selection) and [Bounds](bounds.md) have the methods.",
+}
+RESULTS = "Model", "Score", "Check", "Audit", "Certificate", "AdaptationWarning"
+"""The classes that users get and do not construct."""
+SECTIONS = {
+    "Parameters": "certify AutoAdapt PBGD3 DALC SpectralDALC PACBayesClassifier BoundSearch",
+    "Attributes": "Model Check Audit AutoAdapt PACBayesClassifier ReverseSearchCV BoundSearch",
+    "Returns": "load_results",
+}
+"""The docstrings' sections that say what no other page does."""
+WHOLE_SUMMARY = "wrap", "audit", "estimate_shares", "load_task"
+"""The functions whose first paragraph does not say enough to use them."""
 WITH_FIT = "AutoAdapt", "ReverseSearchCV", "PACBayesClassifier"
 """The classes whose `fit` takes more than the others'."""
 _SECTION = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
-_LISTED = {"Parameters", "Attributes", "Returns", "Raises"}
 
 
-def markdown(docstring: str) -> str:
-    """From numpydoc, whose sections are lists of a name, a type and an indented description."""
-    summary, *sections = _SECTION.split(inspect.cleandoc(docstring))
-    blocks = [summary.strip()]
-    for title, text in zip(sections[::2], sections[1::2], strict=True):
-        if ">>>" in text:
-            blocks.append(f"```pycon\n{text.strip()}\n```")
-        elif title in _LISTED:
-            blocks += [f"**{title}**", "\n".join(map(_entry, re.split(r"\n+(?=\S)", text.strip())))]
-        else:
-            blocks.append(text.strip())
-    return "\n\n".join(blocks)
+def entries(title: str, section: str) -> Iterator[str]:
+    """From numpydoc's names, types and indented descriptions. Of the types, only a set of choices is kept."""
+    for text in re.split(r"\n+(?=\S)", section.strip()):
+        heading, _, description = text.partition("\n")
+        name, _, kind = heading.partition(" : ")
+        choices = "".join(f" ({each})" for each in re.findall(r"\{(.*?)\}", kind))
+        if choices or description or title != "Parameters":  # the signature has the bare parameters
+            yield f"- `{name}`{choices}{description and ': ' + ' '.join(description.split())}"
 
 
-def _entry(text: str) -> str:
-    heading, _, description = text.partition("\n")
-    name, _, kind = heading.partition(" : ")
-    return f"- `{name}`{kind and f' ({kind})'}{description and ': ' + ' '.join(description.split())}"
-
-
-def signature(name: str, value: Any) -> str:
+def signature(name: str, value: Any, without: Container[str] = ()) -> str:
     given = inspect.signature(value).parameters.values()
-    bare = [each.replace(annotation=each.empty) for each in given if each.name != "self"]
+    bare = [each.replace(annotation=each.empty) for each in given if each.name != "self" and each.name not in without]
     return name + re.sub(r"<function (\S+) at 0x\w+>", r"\1", str(inspect.Signature(bare)))
 
 
-def describe(name: str, value: Any) -> Iterator[str]:
-    """A class's parameters are in its docstring, so only a function gets its signature."""
+def first_paragraph(value: Any) -> str:
+    """On one line, with any list that it introduces."""
+    text = re.split(r"(?<!:)\n\n", inspect.cleandoc(value.__doc__))[0]
+    return " ".join(text.replace("\n- ", " ").split())
+
+
+def describe(name: str) -> Iterator[str]:
+    value = UNEXPORTED.get(name) or getattr(pacda, name)
+    summary, *parts = _SECTION.split(inspect.cleandoc(value.__doc__))
     yield f"### {name}"
-    if inspect.isfunction(value):
-        yield f"```python\n{signature(name, value)}\n```"
-    yield markdown(value.__doc__)
-    if name in WITH_FIT:
-        yield from (f"```python\n{signature('fit', value.fit)}\n```", markdown(value.fit.__doc__))
+    if name not in RESULTS:
+        is_subclass = PACBayesClassifier in getattr(value, "__bases__", ())
+        lines = [signature(name, value, inspect.signature(PACBayesClassifier).parameters if is_subclass else ())]
+        lines += [signature(".fit", value.fit)] if name in WITH_FIT else []
+        yield "\n".join(["```python", *lines, "```"])
+    # A paragraph may end in an indented formula.
+    yield summary.strip() if name in WHOLE_SUMMARY else re.split(r"\n\n(?=\S)", summary.strip())[0]
+    if name in RESULTS and name in UNEXPORTED:
+        yield f"**Fields**: {', '.join(f'`{field}`' for field in inspect.signature(value).parameters)}"
+    for title, text in zip(parts[::2], parts[1::2], strict=True):
+        if name in SECTIONS.get(title, "").split():
+            yield from (f"**{title}**", "\n".join(entries(title, text)))
 
 
 def formulas() -> Iterator[str]:
-    """A line for each, under the first line of its module's docstring."""
-    public = [(name, getattr(pacda.bounds, name)) for name in pacda.bounds.__all__]
-    public = sorted(((value.__module__, name, value) for name, value in public if callable(value)), key=lambda e: e[:2])
-    for _, entries in groupby(public, lambda entry: entry[0]):
-        entries = [entry[1:] for entry in entries]
-        yield _first_paragraph(inspect.getmodule(entries[0][1]))
-        yield "\n".join(f"- `{signature(name, value)}`: {_first_paragraph(value)}" for name, value in entries)
-
-
-def _first_paragraph(value: Any) -> str:
-    return " ".join(value.__doc__.partition("\n\n")[0].split())
+    """A line for each, under the first paragraph of its module's docstring."""
+    public = sorted((getattr(pacda.bounds, name).__module__, name) for name in pacda.bounds.__all__)
+    for _, group in groupby(public, lambda entry: entry[0]):
+        values = {name: getattr(pacda.bounds, name) for _, name in group}
+        yield first_paragraph(inspect.getmodule(next(iter(values.values()))))
+        yield "\n".join(f"- `{signature(name, value)}`: {first_paragraph(value)}" for name, value in values.items())
 
 
 def page() -> Iterator[str]:
     yield "# API"
-    yield "`make api` writes this page from the docstrings. The tests run its examples, after `import pacda, pandas`."
-    contents = (
-        f"| {title} | {', '.join(f'[{name}](#{name.lower()})' for name in names.split())} |"
-        for title, names in CHAPTERS.items()
-    )
-    yield "\n".join(["| Topic | Names |", "|---|---|", *contents, "| Formulas | [pacda.bounds](#pacdabounds) |"])
+    yield "These are the public names of `pacda`. `help(pacda.fit)` and the like have every parameter, and an example."
+    yield "<!-- `make api` writes this page from the docstrings. -->"
     for title, names in CHAPTERS.items():
         yield f"## {title}"
+        if title in INTRODUCTIONS:
+            yield INTRODUCTIONS[title]
         for name in names.split():
-            yield from describe(name, getattr(pacda, name))
-        if title == "Learners":
-            yield from describe("PACBayesClassifier", PACBayesClassifier)
+            yield from describe(name)
     yield "## pacda.bounds"
-    yield "[Bounds](bounds.md) has the conditions under which each holds, and `help()` its full docstring."
+    yield "[Bounds](bounds.md) has the conditions under which each holds. Labels and votes are ±1."
     yield from formulas()
 
 

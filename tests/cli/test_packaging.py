@@ -65,7 +65,7 @@ def test_the_api_page_is_current_and_has_every_public_name(capsys):
     assert page == (ROOT / "docs/api.md").read_text("utf-8"), "run `make api`"
     assert [name for name in pacda.__all__ if f"### {name}\n" not in page] == []
     assert [name for name in pacda.bounds.__all__ if f"- `{name}(" not in page] == []
-    assert "- `fit_intercept` (bool, default=False): Add a constant feature" in page
+    assert "- `fit_intercept`: Add a constant feature" in page
 
 
 def test_the_citation_is_of_this_version():
