@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -249,7 +249,7 @@ def _pickle_unit(unit: Unit, own_modules: list[ModuleType]) -> bytes:
     for module in own_modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(replace(unit, inputs=None))  # type: ignore[arg-type]
+        return cloudpickle.dumps(unit.without_inputs())
     finally:
         for module in own_modules:
             cloudpickle.unregister_pickle_by_value(module)

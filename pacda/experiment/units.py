@@ -20,7 +20,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -87,6 +87,10 @@ class Unit(ABC):
 
     @abstractmethod
     def compute(self) -> Result: ...
+
+    def without_inputs(self) -> Self:
+        """For a worker that gets the data separately, once for all the units that share them."""
+        return replace(self, inputs=None)  # type: ignore[arg-type]
 
     def attempt(self) -> Outcome:
         """Compute on one thread, so that neither the load nor the rounding depends on the workers."""

@@ -25,12 +25,14 @@ from pacda.core.preloading import preload
 
 if TYPE_CHECKING:
     from pacda.experiment.units import Outcome, Unit
+    from pacda.tasks.task import Inputs
 
 ONE_THREAD = dict.fromkeys(ParallelBackendBase.MAX_NUM_THREADS_VARS, "1")
 """The environment of a worker process that pacda starts."""
 _OPEN_FILES_PER_POOL = 8
 # Thread limits and warning filters belong to the process, and another run may be using a Dask worker's other threads.
 _ONE_UNIT_AT_A_TIME = threading.Lock()
+_kept = bytearray()  # in a local worker, the pickled inputs that it was last sent
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,17 @@ class Workers:
 
 
 class LokyWorkers(Workers):
-    """joblib's processes on this machine. Each has a pool of its own, because a death fails every unit in its pool."""
+    """joblib's processes on this machine. Each has a pool of its own, because a death fails every unit in its pool.
+
+    A worker keeps the data of its last unit, since sending them can take as long as a small unit.
+    """
 
     def __init__(self, n_jobs: int) -> None:
         _allow_open_files(256 + _OPEN_FILES_PER_POOL * n_jobs)
         self._n_jobs = n_jobs
         self._idle: list[ProcessPoolExecutor] = []
-        self._running: dict[Future[Outcome], tuple[Unit, ProcessPoolExecutor]] = {}
+        self._running: dict[Future[Outcome | None], tuple[Unit, ProcessPoolExecutor]] = {}
+        self._sent: dict[ProcessPoolExecutor, Inputs] = {}
         self._workers_end, self._parents_end = Pipe(duplex=False)
 
     def compute(self, units: Iterator["Unit"]) -> Finished:
@@ -79,7 +85,13 @@ class LokyWorkers(Workers):
         if isinstance(error := future.exception(), BrokenProcessPool):
             status = re.search(r"exit codes of the workers are \{(.+)\}", str(error))
             return [(unit, WorkerDeath(status[1] if status else str(error).partition(". ")[0]))]
-        return [(unit, describe(error) if error else future.result())]
+        if not error and (outcome := future.result()):
+            return [(unit, outcome)]
+        del self._sent[pool]  # the unit never arrived, or loky has replaced a process that grew too large
+        if error:
+            return [(unit, describe(error))]
+        self._submit(unit)
+        return []
 
     def close(self) -> None:
         with ThreadPoolExecutor(self._n_jobs) as threads:  # each shutdown waits for a process to exit
@@ -92,9 +104,11 @@ class LokyWorkers(Workers):
 
     def _submit(self, unit: "Unit") -> None:
         pool = self._idle.pop() if self._idle else self._new_pool()
+        data = None if self._sent.get(pool) is unit.inputs else pickle.dumps(unit.inputs, pickle.HIGHEST_PROTOCOL)
+        self._sent[pool] = unit.inputs
         try:
             with deferring_interrupts():  # a new pool starts its process here
-                self._running[pool.submit(unit.attempt)] = unit, pool
+                self._running[pool.submit(_attempt, unit.without_inputs(), data)] = unit, pool
         except BrokenProcessPool:  # its worker has died since the last unit was sent
             pool.shutdown()
             self._submit(unit)
@@ -114,6 +128,13 @@ def _start_worker(pipe: connection.Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
     preload("pacda.experiment.units")
+
+
+def _attempt(unit: "Unit", inputs: bytes | None) -> "Outcome | None":
+    """Compute on a new copy of these inputs, or else of the last ones. None if this process has had none."""
+    if inputs:
+        _kept[:] = inputs
+    return replace(unit, inputs=pickle.loads(_kept)).attempt() if _kept else None
 
 
 def _allow_open_files(count: int) -> None:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from pacda import DALC, AutoAdapt, ReverseSearchCV
 from pacda.experiment.config import load_config
 from pacda.experiment.planning import make_trials
 from pacda.experiment.units import code_fingerprint
+from pacda.experiment.workers import LokyWorkers
 from pacda.tasks.store import Store
 from pacda.tasks.task import DataLocations
 
@@ -69,6 +71,26 @@ def test_results_do_not_depend_on_jobs_or_on_other_tasks(pacda):
     assert one == records("two/moons")
     assert one["40.DALC.1.json"]["cells"] == records("alone/moons")["40.DALC.1.json"]["cells"]
     assert one["40.DALC.1.json"]["cells"] != one["40.DALC.0.json"]["cells"]
+
+
+def test_a_worker_gets_each_tasks_data_once_and_again_if_it_is_replaced(pacda, monkeypatch):
+    sent, kept = [], bytearray()
+
+    class Pool(ThreadPoolExecutor):
+        def submit(self, function, unit, data):
+            sent.append(data is not None)
+            if len(sent) == 2:
+                kept.clear()  # as in a new process
+            return super().submit(function, unit, data)
+
+    monkeypatch.setattr("pacda.experiment.workers._kept", kept)
+    monkeypatch.setattr(LokyWorkers, "_new_pool", lambda self: Pool(1))
+    arguments = ["run", "moons", only(moody("fine")), "--set=task.angles=[10, 50]", "--set=repeats=1"]
+    pacda(*arguments, "--out", "one")
+    monkeypatch.setattr("pacda.experiment.runner.Workers", lambda: LokyWorkers(1))
+    pacda(*arguments)
+    assert sent == [True, False, True, False, True, False, False]  # two folds and a refit a task, and one repeat
+    assert records("results/moons") == records("one/moons")
 
 
 def test_adapting_halves_the_error_on_the_moons(pacda, table):
