@@ -8,6 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_info
 
 from pacda.core.errors import UserError
+from pacda.tasks.amazon_text import reviews
 from pacda.tasks.public import Amazon
 from pacda.tasks.store import Store, catalogue
 from pacda.tasks.task import DataLocations, Task
@@ -30,6 +31,11 @@ def data_paths(dataset: str, names: list[str]) -> list[Path | None]:
     except UserError as error:
         sys.exit(str(error))
     return [store.find(file) for file in files]
+
+
+def review_texts(files: list[str]) -> list[str]:
+    """The distinct reviews in these files of `amazon_text`."""
+    return list(dict.fromkeys(reviews([Path(str(path)) for path in data_paths("amazon_text", files)]).texts(0)))
 
 
 def verdict(met: bool, target: str) -> str:

@@ -1,19 +1,26 @@
-"""pacda's encoding of reviews beside a plain SentenceTransformer.encode, with one model and the same threads."""
+"""pacda's encoding beside the plain way, with one model and the same threads: reviews, sentences and images.
+
+pacda uses bfloat16 if the processor has it, and the plain way never does.
+"""
 
 import argparse
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import data_paths, machine, verdict
+from common import machine, review_texts, verdict
+from PIL import Image
 from sentence_transformers import SentenceTransformer
+from transformers import AutoImageProcessor, AutoModel
 
-from pacda.encoding.pretrained import Pretrained
-from pacda.tasks.amazon_text import reviews
+from pacda.encoding.pretrained import IMAGE_ENCODER, Pretrained
+from pacda.io.images import ImageCell
+
+Plain = Callable[[Sequence[str]], np.ndarray]
 
 
 def timed(work: Callable[[], object]) -> tuple[object, float]:
@@ -23,29 +30,55 @@ def timed(work: Callable[[], object]) -> tuple[object, float]:
     return work(), clock() - start
 
 
-def compare(name: str, texts: list[str], plain: SentenceTransformer, encoder: Pretrained) -> None:
-    theirs, plain_seconds = timed(lambda: plain.encode(texts, prompt=encoder.prefix, normalize_embeddings=True))
-    ours, seconds = timed(lambda: encoder.encode(texts))
-    _, cached_seconds = timed(lambda: encoder.cached(texts))
-    gap = np.linalg.norm(theirs - [ours[text].vector for text in texts], axis=1).max()
-    rates = (f"{len(texts) / each:,.1f}" for each in (plain_seconds, seconds, cached_seconds))
+def compare(name: str, inputs: list[str], plain: Plain, encoder: Pretrained, target: float) -> None:
+    first, *inputs = inputs
+    plain([first]), encoder.encode([first])  # so that neither side is timed while it loads
+    theirs, plain_seconds = timed(lambda: plain(inputs))
+    ours, seconds = timed(lambda: encoder.encode(inputs))
+    _, cached_seconds = timed(lambda: encoder.cached(inputs))
+    gap = np.linalg.norm(theirs - [ours[each].vector for each in inputs], axis=1).max()
+    rates = (f"{len(inputs) / each:,.1f}" for each in (plain_seconds, seconds, cached_seconds))
     print("{:10} plain {}, pacda {}, from the cache {}".format(name, *rates))
-    print(f"{'':10} {plain_seconds / seconds:.2f} times as fast {verdict(seconds <= plain_seconds, 'at least 1')}")
+    ratio = plain_seconds / seconds
+    print(f"{'':10} {ratio:.2f} times as fast in {encoder.precision} {verdict(ratio >= target, f'at least {target}')}")
     print(f"{'':10} the vectors differ by at most {gap:.0e}")
+
+
+def compare_texts(name: str, n_texts: int) -> None:
+    texts = review_texts(["kitchen/negative.review", "dvd/positive.review"])[:n_texts]
+    encoder, model = Pretrained.find(name), SentenceTransformer(name)
+
+    def plain(texts: Sequence[str]) -> np.ndarray:
+        return model.encode(texts, prompt=encoder.prefix, normalize_embeddings=True)
+
+    compare("Reviews", texts, plain, encoder, 3)
+    compare("Sentences", list(dict.fromkeys(text.partition(". ")[0][:200] for text in texts)), plain, encoder, 3)
+
+
+def compare_images(n_images: int, folder: Path) -> None:
+    """The images are generated, since the time does not depend on what they show."""
+    random, images = np.random.default_rng(0), [ImageCell(str(k), folder / f"{k}.jpg") for k in range(n_images)]
+    for image in images:
+        Image.fromarray(random.integers(256, size=(24, 32, 3), dtype=np.uint8)).resize((640, 480)).save(image.file)
+    processor = AutoImageProcessor.from_pretrained(IMAGE_ENCODER)
+    model = AutoModel.from_pretrained(IMAGE_ENCODER).to(torch.accelerator.current_accelerator(True) or "cpu")
+
+    @torch.inference_mode()
+    def plain(images: Sequence[ImageCell]) -> np.ndarray:
+        batches = ([Image.open(each.file) for each in images[k : k + 32]] for k in range(0, len(images), 32))
+        found = [model(**processor(batch, return_tensors="pt").to(model.device)).pooler_output for batch in batches]
+        return torch.nn.functional.normalize(torch.cat(found)).cpu().numpy()
+
+    compare("Images", images, plain, Pretrained.find(IMAGE_ENCODER, for_images=True), 2)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--encoder", default="intfloat/e5-small-v2")
-    parser.add_argument("--texts", type=int, default=256)
+    parser.add_argument("--texts", type=int, default=257)
+    parser.add_argument("--images", type=int, default=65)
     options = parser.parse_args()
-    paths = data_paths("amazon_text", ["kitchen/negative.review", "dvd/positive.review"])
-    texts = list(dict.fromkeys(reviews([Path(str(path)) for path in paths]).texts(0)))[: options.texts]
+    print(f"Inputs a second, with {torch.get_num_threads()} threads, on {machine()}")
     with tempfile.TemporaryDirectory() as os.environ["PACDA_EMBEDDINGS"]:
-        encoder = Pretrained.find(options.encoder)
-        plain = SentenceTransformer(options.encoder)
-        encoder.encode(["Neither side is timed while it loads."])
-        plain.encode(["Neither side is timed while it loads."])
-        print(f"Texts a second, with {torch.get_num_threads()} threads on {plain.device}, {machine()}")
-        compare("Reviews", texts, plain, encoder)
-        compare("Sentences", list(dict.fromkeys(text.partition(". ")[0][:200] for text in texts)), plain, encoder)
+        compare_texts(options.encoder, options.texts)
+        compare_images(options.images, Path(os.environ["PACDA_EMBEDDINGS"]))

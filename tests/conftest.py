@@ -21,6 +21,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
     for name in ("PACDA_DATA", "PACDA_EMBEDDINGS", "PACDA_ENCODER"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PACDA_PRECISION", "float32")  # so that the tests do the same on every processor
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "user-cache")
     monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     with socket.socket() as closed:

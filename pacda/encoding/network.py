@@ -1,9 +1,5 @@
-"""Running an encoder, in single precision, since in bfloat16 vectors differ between machines by 1%.
+"""Running an encoder. No other module imports torch."""
 
-No other module imports torch.
-"""
-
-import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -29,7 +25,7 @@ Encoded = Iterator[tuple[dict[str, tuple[np.ndarray, bool]], float]]
 class TextNetwork:
     """A loaded model of sentence-transformers."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, precision: str) -> None:
         from sentence_transformers import SentenceTransformer  # the extra `images` comes without it
 
         with _quietly(transformers_logging.get_verbosity()):
@@ -37,7 +33,7 @@ class TextNetwork:
                 str(folder),
                 trust_remote_code=False,
                 local_files_only=True,
-                model_kwargs={"use_safetensors": True, "dtype": torch.float32},
+                model_kwargs={"use_safetensors": True, "dtype": precision},
             )
         # Without its files a tokenizer is built all the same, from its special tokens and up to two more.
         if callable(tokenizer := self.model.tokenizer) and len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 2:
@@ -60,21 +56,16 @@ class TextNetwork:
         while len(order):
             batch_size = max(int(budget // lengths[order[0]]), 1)
             part, order = np.split(order, [_BATCHES_A_PART * batch_size])
-            vectors = self.model.encode(
-                [texts[k] for k in part],
-                prompt=prefix,
-                batch_size=batch_size,
-                normalize_embeddings=True,
-                show_progress_bar=False,
-            )
-            found = {texts[k]: (each, bool(whole[k] > limit)) for k, each in zip(part, _finite(vectors), strict=True)}
+            options = {"batch_size": batch_size, "convert_to_tensor": True, "show_progress_bar": False}
+            vectors = _unit_rows(self.model.encode([texts[k] for k in part], prompt=prefix, **options))
+            found = {texts[k]: (each, bool(whole[k] > limit)) for k, each in zip(part, vectors, strict=True)}
             yield found, lengths[part].sum() / total
 
 
 class ImageNetwork:
     """A loaded vision model of transformers, with its own preprocessing."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, precision: str) -> None:
         from transformers import AutoImageProcessor, AutoModel
 
         only_data = {"trust_remote_code": False, "local_files_only": True}
@@ -82,7 +73,7 @@ class ImageNetwork:
             # torchvision resizes a little differently, so the vectors would depend on whether it is installed.
             self.processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **only_data)
             self.model, loaded = AutoModel.from_pretrained(
-                folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **only_data
+                folder, use_safetensors=True, dtype=precision, output_loading_info=True, **only_data
             )
         # transformers fills in missing weights at random. A ViT classifier lacks only the pooling layer's.
         if missing := sorted(key for key in loaded["missing_keys"] if not key.startswith("pooler.")):
@@ -96,16 +87,15 @@ class ImageNetwork:
         for part in (images[start : start + size] for start in range(0, len(images), size)):
             # One at a time, since a batch of full-size photographs would fill the memory.
             pixels = [self.processor(decoded(image.file), return_tensors="pt")["pixel_values"] for image in part]
-            vectors = _finite(self._vectors(torch.cat(pixels).to(self.model.device)))
+            vectors = _unit_rows(self._vectors(torch.cat(pixels).to(self.model.device, self.model.dtype)))
             yield {image: (each, False) for image, each in zip(part, vectors, strict=True)}, len(part) / len(images)
 
-    def _vectors(self, pixels: torch.Tensor) -> np.ndarray:
-        """The pooled output, or else the class token, at unit length. Of a model like CLIP, its vision part's."""
+    def _vectors(self, pixels: torch.Tensor) -> torch.Tensor:
+        """The pooled output, or else the class token. Of a model like CLIP, its vision part's."""
         with torch.inference_mode():
             output = getattr(self.model, "get_image_features", self.model)(pixel_values=pixels)
         pooled = output.get("pooler_output") if self.has_pooler else None
-        vectors = output.last_hidden_state[:, 0] if pooled is None else pooled
-        return torch.nn.functional.normalize(vectors.flatten(1)).cpu().numpy()
+        return output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
 
 
 @contextmanager
@@ -122,21 +112,20 @@ def _quietly(verbosity: int) -> Iterator[None]:
             transformers_logging.enable_progress_bar()
 
 
-def _finite(vectors: np.ndarray) -> np.ndarray:
-    if not np.isfinite(vectors).all():
+def _unit_rows(vectors: torch.Tensor) -> np.ndarray:
+    if not vectors.isfinite().all():
         raise ValueError("its vectors are not finite")
-    return vectors
+    return torch.nn.functional.normalize(vectors.float()).cpu().numpy()
 
 
 def _use_onednn(model: torch.nn.Module) -> None:
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    if model.device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available():
+    """In single precision PyTorch multiplies with MKL, which leaves AVX-512 unused on AMD's processors."""
+    if torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available():
         for layer in model.modules():
-            if type(layer) is torch.nn.Linear:
+            if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
                 layer.forward = partial(_onednn_linear, layer.weight.detach().to_mkldnn(), layer.bias)
 
 
 def _onednn_linear(weight: torch.Tensor, bias: torch.Tensor | None, rows: torch.Tensor) -> torch.Tensor:
-    """PyTorch's default for this product is MKL, which is about half as fast on AMD's processors."""
     bias = None if bias is None else bias.detach().to_mkldnn()
     return torch.nn.functional.linear(rows.to_mkldnn(), weight, bias).to_dense()

@@ -29,6 +29,7 @@ from pacda.io.images import ImageCell, decoded
 
 logger = logging.getLogger(__name__)
 IMAGE_ENCODER = "facebook/dinov2-small"
+FLOAT32, BFLOAT16 = "float32", "bfloat16"
 _SECONDS_TO_WAIT = 60  # for another process that is writing to the cache
 
 _CHECKSUM = "sha256:"
@@ -112,7 +113,7 @@ def _hash(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
 
 
-@stored("Pretrained", "name revision prefix for_images")
+@stored("Pretrained", "name revision prefix for_images allows_bfloat16")
 @dataclass(frozen=True)
 class Pretrained:
     """What a model file holds of its encoder: enough to find the very same one, and none of its weights."""
@@ -123,6 +124,8 @@ class Pretrained:
     """A commit, or a folder's checksum."""
     prefix: str
     for_images: bool = False
+    allows_bfloat16: bool = False
+    """True if the model was fitted in bfloat16. Any other keeps to single precision, and predicts alike everywhere."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"[0-9a-f]{{40}}|{_CHECKSUM}[0-9a-f]{{64}}", self.revision):
@@ -147,7 +150,12 @@ class Pretrained:
         _check_only_data(folder, name)
         if for_images and not (folder / _PREPROCESSING).is_file():
             raise UserError(f"{name} is no encoder of images, since it lacks {_PREPROCESSING}; try {IMAGE_ENCODER}")
-        return cls(name, revision, "" if for_images else _prefix(folder, Path(name).name), for_images)
+        prefix = "" if for_images else _prefix(folder, Path(name).name)
+        return cls(name, revision, prefix, for_images, _fastest_precision() == BFLOAT16)
+
+    @property
+    def precision(self) -> str:
+        return _fastest_precision() if self.allows_bfloat16 else FLOAT32
 
     @property
     def reads(self) -> str:
@@ -160,7 +168,7 @@ class Pretrained:
     def __str__(self) -> str:
         prefix = "" if self.for_images else f", the prefix {self.prefix!r}" if self.prefix else ", no prefix"
         which = "checksum" if self.is_folder else "revision"
-        return f"{self.name} ({which} {self.revision.removeprefix(_CHECKSUM)[:7]}{prefix})"
+        return f"{self.name} ({which} {self.revision.removeprefix(_CHECKSUM)[:7]}{prefix}, {self.precision})"
 
     def cached(self, texts: Iterable[str]) -> dict[str, EncodedText]:
         """The vectors of those texts that have been encoded before."""
@@ -180,7 +188,7 @@ class Pretrained:
                     advance(1)
         identity, found = self._identity(folder), dict[str, EncodedText]()
         try:
-            network = _network(folder, identity, self.for_images)
+            network = _network(folder, identity, self.for_images, self.precision)
             with progress(f"Encoding {len(texts):,} {self.reads}", _STEPS) as advance:
                 for part, share in network.encode(texts, self.prefix):
                     _vector_cache(identity).put(encoded := {text: EncodedText(*each) for text, each in part.items()})
@@ -197,7 +205,7 @@ class Pretrained:
         """All that decides an input's vector. A commit alone does not, since some of its files may be missing."""
         files = (path.relative_to(folder).as_posix() for path in _files(folder) if _LOADED.fullmatch(path.name))
         lines = ["" if self.is_folder else self.name, self.revision, self.prefix, *sorted(files)]
-        return "\n".join([*lines, *["images"] * self.for_images])
+        return "\n".join([*lines, *["images"] * self.for_images, *{self.precision} - {FLOAT32}])
 
     def _folder(self) -> Path:
         if not self.is_folder:
@@ -214,6 +222,16 @@ class Pretrained:
         )
 
 
+def _fastest_precision() -> str:
+    """bfloat16 where the processor has instructions for it, unless PACDA_PRECISION says otherwise."""
+    from llvmlite.binding import get_host_cpu_features  # far quicker to import than torch, which the cache can spare
+
+    native = BFLOAT16 if get_host_cpu_features().get("avx512bf16") else FLOAT32
+    if (precision := os.environ.get("PACDA_PRECISION") or native) not in (FLOAT32, BFLOAT16):
+        raise UserError(f"PACDA_PRECISION must be {FLOAT32} or {BFLOAT16}, not {precision!r}")
+    return precision
+
+
 def _check_installed(for_images: bool) -> None:
     extra, modules = ("images", ["PIL", "torch", "transformers"]) if for_images else ("text", ["sentence_transformers"])
     if not all(map(find_spec, modules)):
@@ -221,11 +239,11 @@ def _check_installed(for_images: bool) -> None:
 
 
 @lru_cache(maxsize=1)
-def _network(folder: Path, identity: str, for_images: bool) -> Any:
+def _network(folder: Path, identity: str, for_images: bool, precision: str) -> Any:
     """The loaded encoder. `identity` is an argument so that changed files are loaded again."""
     from pacda.encoding.network import ImageNetwork, TextNetwork
 
-    return ImageNetwork(folder) if for_images else TextNetwork(folder)
+    return ImageNetwork(folder, precision) if for_images else TextNetwork(folder, precision)
 
 
 def _snapshot(name: str, revision: str | None, for_images: bool) -> Path:

@@ -1,5 +1,6 @@
 """Drawing the rows of a file to label, and turning their labels into a guarantee."""
 
+import json
 import logging
 import math
 from collections.abc import Iterator, Sequence
@@ -29,6 +30,7 @@ _CONDITIONS = (
     "the labels are right, and were not used to fit or to choose this model",
     "these are all the sheets that were labelled for this model and file",
 )
+_FOR_BFLOAT16 = "you use the predictions that this machine gives, since in bfloat16 a few may differ on another"
 _FOR_REVIEW = "neither --max-error nor the probabilities were chosen with these labels"
 _FOR_NEW_ROWS = "the file's rows are independent draws from their domain"
 _ALL_LEARNED = "the model learned from these very rows and their labels. Audit rows that it has no label for"
@@ -57,6 +59,8 @@ class AuditedFile:
     rule: DecisionRule
     hidden: Sequence[int] = ()
     """The source's columns that hold a wrapped classifier's predictions, which would sway whoever labels a sheet."""
+    identity: str | None = None
+    """Stands for the predictions of a model that may predict a few rows differently on another machine."""
 
     @cached_property
     def learned(self) -> np.ndarray:
@@ -65,6 +69,9 @@ class AuditedFile:
     @cached_property
     def model_fingerprint(self) -> str:
         """Identifies the model by its training rows and its predictions, so that sheets survive an upgrade."""
+        if self.identity:
+            rule = self.rule.positive, self.rule.threshold, self.rule.costs_of(len(self.classes.names)).tolist()
+            return digest([self.fitted_on, self.learned.tobytes(), json.dumps([self.identity, *rule]).encode()])
         parts = self.learned, self.predictions.predicted, self.predictions.source_only
         return digest([self.fitted_on, *(part.astype("<u8").tobytes() for part in parts if part is not None)])
 
@@ -76,7 +83,8 @@ class AuditedFile:
     def draws(self, kind: str, stamps: Sequence[Stamp]) -> Draws:
         predicted = self.predictions.predicted
         pool = self.pool & (predicted != self.predictions.source_only) if kind == COMPARE else self.pool
-        return Draws(pool, *sheet_files.draws_of(stamps, kind, pool, predicted))
+        shuffled = self.pool if self.identity else pool
+        return Draws(pool, *sheet_files.draws_of(stamps, kind, pool, predicted, shuffled))
 
     def kind_for(self, metric: str) -> str:
         """The kind of draw that suits a metric. Its two strata lie above and below the positive class's threshold."""
@@ -165,7 +173,8 @@ class AuditedFile:
         notes = [*unusable, *self._notes(drawn, blank)]
         notes += [_UNEVEN] * (len(set(compared.sizes)) > 1 or (bool(strata.drawn.any()) and not strata.sizes))
         n = next(int(rows.sum()) for rows in (random.rows, strata.drawn, compared.rows) if rows.any())
-        found = Audit(delta, n, N, True, int((drawn & blank).sum()), labels=labels, assumes=_CONDITIONS)
+        conditions = (*_CONDITIONS, _FOR_BFLOAT16) if self.identity else _CONDITIONS
+        found = Audit(delta, n, N, True, int((drawn & blank).sum()), labels=labels, assumes=conditions)
 
         if self.predictions.source_only is not None and (random.sizes or compared.sizes):
             marks = labels == self.predictions.predicted, labels == self.predictions.source_only, blank
@@ -185,7 +194,7 @@ class AuditedFile:
                 upper_bound=random.upper(wrong, delta),
                 new_rows_bound=new_rows_bound,
                 shares={name: random.share(labels, k, delta) for k, name in enumerate(self.classes.names)},
-                assumes=(*_CONDITIONS, *(f"for new rows: {text}" for text in assumes)),
+                assumes=(*conditions, *(f"for new rows: {text}" for text in assumes)),
             )
         found = replace(found, notes=tuple(notes))
         return found if max_error is None else self._with_decisions(found, random, wrong, blank, max_error)

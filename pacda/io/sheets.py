@@ -51,23 +51,28 @@ def stratification(kind: str) -> tuple[int, int]:
     return int(positive), int(percent)
 
 
-def draws_of(
-    stamps: Sequence[Stamp], kind: str, pool: np.ndarray, predicted: np.ndarray | None = None
-) -> tuple[np.ndarray, list[int]]:
+def draws_of(stamps: Sequence[Stamp], kind: str, pool: np.ndarray, *more: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """Marks the rows of `pool` that the stamps' draws of this kind picked, and gives each draw's size.
 
     The rows are drawn again, so one that was deleted from a sheet or added to it is known.
     """
-    rows, draws = np.zeros(len(pool), bool), single_draws(stamps, kind, pool, predicted)
+    rows, draws = np.zeros(len(pool), bool), single_draws(stamps, kind, pool, *more)
     for each in draws:
         rows[each] = True
     return rows, list(map(len, draws))
 
 
 def single_draws(
-    stamps: Sequence[Stamp], kind: str, pool: np.ndarray, predicted: np.ndarray | None = None
+    stamps: Sequence[Stamp],
+    kind: str,
+    pool: np.ndarray,
+    predicted: np.ndarray | None = None,
+    shuffled: np.ndarray | None = None,
 ) -> list[np.ndarray]:
-    """The numbers of the rows in each of those draws."""
+    """The numbers of the rows in each of those draws.
+
+    The rows that are `shuffled` may be more than the pool, so that a pool with a few other rows gets nearly the same.
+    """
     code, draws = {RANDOM: 0, COMPARE: 1}.get(kind, zlib.crc32(kind.encode())), []
     sizes = {
         (int(each.file, 16), int(each.model, 16), code, each.size, each.seed, k): each.size
@@ -77,7 +82,9 @@ def single_draws(
     }
     for key, size in sizes.items():
         # NumPy promises never to change the numbers of RandomState, unlike those of its newer generators.
-        order = np.random.RandomState(np.random.SeedSequence(key).generate_state(4)).permutation(np.flatnonzero(pool))
+        random = np.random.RandomState(np.random.SeedSequence(key).generate_state(4))
+        order = random.permutation(np.flatnonzero(pool if shuffled is None else shuffled))
+        order = order[pool[order]]
         if kind not in (RANDOM, COMPARE):  # if a stratum is too small for its share, the other gives more
             positive, percent = stratification(kind)
             above, below = (order[(np.asarray(predicted)[order] == positive) == side] for side in (True, False))

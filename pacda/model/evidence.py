@@ -278,7 +278,7 @@ def read_sheet(model: Model, data: object, decimal: str | None) -> Table:
 
 def audited_file(model: Model, table: Table, predictions: Predictions) -> AuditedFile:
     known = model.encoder.schema, model.classes, model.ledger, model.fitted_on, model.rule, model.given_columns
-    return AuditedFile(table, predictions, *known)
+    return AuditedFile(table, predictions, *known, model.identity)
 
 
 def _beside_their_rows(decisions: pd.DataFrame, file: AuditedFile) -> pd.DataFrame:

@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 @stored(
     "Model",
     "encoder classes estimator ledger weight group positive baseline notes_ reference feature_hashes costs threshold "
-    "history",
+    "history identity",
 )
 @dataclass(eq=False, repr=False)
 class Model(ClassifierMixin, BaseEstimator):
@@ -85,6 +85,8 @@ class Model(ClassifierMixin, BaseEstimator):
     threshold: float | None = None
     """As in `DecisionRule`."""
     history: list[BatchRecord] = field(default_factory=list)
+    identity: str | None = None
+    """Only if an encoder in bfloat16 lets the predictions differ between machines. It stands for them on a sheet."""
     is_wrapped: ClassVar[bool] = False
 
     def fit(self, X: object, y: object = None, **params: object) -> Self:

@@ -28,7 +28,7 @@ from pacda.evidence.grounds import seen_through_copies
 from pacda.evidence.reference import Reference
 from pacda.evidence.summaries import column_values
 from pacda.io.cells import category
-from pacda.io.matching import cell_hashes, groups_in
+from pacda.io.matching import cell_hashes, digest, groups_in
 from pacda.io.readers.parts import Reservoir
 from pacda.io.samples import Samples
 from pacda.io.table import Table
@@ -93,6 +93,8 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -
     ledger = _ledger(samples, problem.weights, encoder, seen_by)
     model = Model(encoder, samples.classes, estimator, ledger, samples.weight, samples.group, baseline=baseline)
     model.positive, model.costs = options.positive, options.costs
+    if options.free_text.encoder and options.free_text.encoder.allows_bfloat16:
+        model.identity = digest([estimator.decision_function(target).tobytes()])
     if model.costs is not None:
         shares = np.bincount(model.decisions(target), minlength=len(shares)) / problem.n_unlabelled
     changed = float(np.mean(predicted != baseline.predict(target)))

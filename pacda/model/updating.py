@@ -24,7 +24,7 @@ from pacda.evidence.reference import Reference
 from pacda.evidence.summaries import Values, column_values, summary
 from pacda.io.cells import decimal_mark
 from pacda.io.files import check_output
-from pacda.io.matching import whole_row_hashes
+from pacda.io.matching import digest, whole_row_hashes
 from pacda.io.readers.parts import Reservoir, joined
 from pacda.io.samples import announced, several
 from pacda.io.sheets import RANDOM, Sheet, is_sheet, single_draws, stamps_of
@@ -132,6 +132,7 @@ def update(
     new = model if model.history else _with_layer(model.before_updates(), sample, X.shape[1])
     new = replace(new, estimator=new.estimator.learned(new.inputs(found.rows), found.y))
     new.history, new.ledger = [*model.history, record], _ledger(model, hashes)
+    new.identity = model.identity and digest([model.identity.encode(), found.y.tobytes()])
     new.reference = _reference(new, X if model.history else new.inputs(sample), values)
     _report(new, found.audit, delta)
     if output is not None:

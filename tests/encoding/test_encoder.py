@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ E5 = "intfloat/e5-small-v2"
 WIDTH, LONGEST = 12, 20
 
 
+@cache
 def meaning(word):
     """`goodK` and `badK` are synonyms for every K. `upK` and `downK` are too, and in another direction."""
     vector = np.random.default_rng(list(hashlib.sha256(word.encode()).digest())).normal(size=WIDTH)
@@ -32,14 +34,16 @@ def meaning(word):
 
 
 class StandIn:
-    def __init__(self):
-        self.seen = []
+    def __init__(self, error=0):
+        self.seen, self.error = [], error
 
     def encode(self, texts, prefix):
         self.seen += texts
-        for text in texts:
-            vector = np.sum([meaning(word) for word in text.split()[:LONGEST]], axis=0)
-            yield {text: EncodedText(np.float32(vector / np.linalg.norm(vector)), len(text.split()) > LONGEST)}, 0
+        yield {text: EncodedText(self.vector(text), len(text.split()) > LONGEST) for text in texts}, 1
+
+    def vector(self, text):
+        vector = np.sum([meaning(word) for word in text.split()[:LONGEST]], axis=0) + self.error * meaning(text)
+        return np.float32(vector / np.linalg.norm(vector))
 
 
 @pytest.fixture
@@ -94,7 +98,7 @@ def test_target_labels_give_the_vote_back_to_an_encoder_that_learns_from_them(ne
 def test_the_features_are_the_centred_vectors_and_a_missing_text_is_their_mean(network):
     source, target = texts(1, 20), texts(2, 20)
     model, both = fit(source, target, **QUICK), pd.concat([source, target])
-    vectors = np.array([next(StandIn().encode([text], ""))[0][text].vector for text in both.text], float)
+    vectors = np.array([StandIn().vector(text) for text in both.text], float)
     vectors -= vectors.mean(axis=0)
     found = model.transform(pd.DataFrame({"text": [*both.text, None]})).toarray()[:, -WIDTH:]
     np.testing.assert_allclose(found, np.r_[3 * vectors / np.sqrt((vectors**2).sum(axis=1).mean()), [[0] * WIDTH]])
@@ -134,6 +138,55 @@ def test_a_model_notices_another_encoder_and_finds_a_moved_one(network, monkeypa
     assert len(network.seen) == 2 * n_seen  # the first encoder's vectors were not reused
     monkeypatch.setenv("PACDA_ENCODER", "copy")
     np.testing.assert_array_equal(library.load("m").decision_function(target), expected)
+
+
+@pytest.fixture
+def machines(network, monkeypatch):
+    """Switches between a processor with bfloat16, whose vectors are a little off, and one without."""
+    networks = {"bfloat16": StandIn(error=0.04), "float32": network}
+    monkeypatch.setattr(pretrained, "_network", lambda *given: networks[given[-1]])
+    return lambda precision: monkeypatch.setenv("PACDA_PRECISION", precision)
+
+
+@pytest.mark.parametrize("draw", [{}, {"metric": "recall"}, {"compare": True}])
+def test_a_sheet_drawn_in_bfloat16_holds_where_a_few_predictions_differ(machines, draw):
+    source, target = texts(1), texts(2, 600, ("down", "up"))
+    machines("bfloat16")
+    library.save(model := fit(source, target, **QUICK), "m")
+    sheet = library.audit(model, target, rows=40, **draw)
+    sheet["label"] = target.label.to_numpy()[sheet.row - 1]
+    there = model.predict(target), model.baseline.predict(model.transform(target))
+    machines("float32")
+    here = model.predict(target), model.baseline.predict(model.transform(target))
+    n_changed = np.sum(np.not_equal(here, there).any(axis=0))
+    assert 0 < n_changed < 15
+    found = library.audit("m", target, labels=sheet)
+    assert found.guarantee
+    assert any("this machine" in text for text in found.assumes)
+    assert found.n_blank <= (n_changed if draw else 0)  # a row that changes sides displaces one other at most
+    if not draw:
+        assert found.error == np.mean(here[0][sheet.row - 1] != sheet.label)
+
+
+def test_a_sheet_drawn_in_bfloat16_is_void_for_another_model_or_threshold(machines):
+    source, target = texts(1), texts(2)
+    machines("bfloat16")
+    sheet = library.audit(model := fit(source, target, **QUICK), target, rows=40).assign(label=1)
+    other = fit(source, target, algorithm="PBGD3", params={"omega": 3})
+    assert library.audit(model, target, labels=sheet).guarantee
+    assert not library.audit(other, target, labels=sheet).guarantee
+    assert not library.audit(model, target, labels=sheet, threshold=0.501).guarantee
+
+
+def test_a_model_fitted_in_single_precision_keeps_to_it(machines):
+    library.save(model := fit(texts(1, 40), texts(2, 40), **QUICK), "m")
+    machines("bfloat16")
+    found = library.load("m").decision_function(new := texts(3, 10))
+    machines("float32")
+    np.testing.assert_array_equal(found, model.decision_function(new))
+    machines("half")
+    with pytest.raises(UserError, match="PACDA_PRECISION must be"):
+        Pretrained.find("enc")
 
 
 NOTES = ["eval_results.txt", "train_config.json", "eval/results.json", "notes.md"]
@@ -269,6 +322,14 @@ def test_real_vectors_are_those_of_sentence_transformers_whatever_the_batch():
     found = encoder.encode(given)
     np.testing.assert_allclose([found[text].vector for text in given], expected, atol=1e-5)
     assert [found[text].is_cut for text in given] == [False, False, True, False]
+
+
+@pytest.mark.pretrained
+def test_real_vectors_in_bfloat16_are_near_and_are_cached_apart(monkeypatch):
+    exact = Pretrained.find(E5).encode(["Good."])["Good."].vector
+    monkeypatch.setenv("PACDA_PRECISION", "bfloat16")
+    assert not (encoder := Pretrained.find(E5)).cached(["Good."])
+    assert 1e-4 < np.linalg.norm(encoder.encode(["Good."])["Good."].vector - exact) < 0.03
 
 
 @pytest.mark.pretrained

@@ -125,7 +125,7 @@ def test_a_partial_folder_is_refused(snapshot, file):
 
 def test_vectors_that_are_not_finite_are_not_cached(snapshot):
     encoder = Pretrained.find("whole")
-    network = pretrained._network(folder := encoder._folder(), encoder._identity(folder), False)
+    network = pretrained._network(folder := encoder._folder(), encoder._identity(folder), False, "float32")
     next(network.model.parameters()).data.fill_(np.nan)
     with pytest.raises(UserError, match="not finite"):
         encoder.encode(TEXTS)
