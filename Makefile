@@ -80,5 +80,5 @@ api: $(INSTALLED)
 	PYTHONUTF8=1 $(BIN)/python scripts/api.py > build/api.md
 	mv build/api.md docs/api.md
 
-dist-check: $(DEV)
+dist-check: $(TEXT)
 	$(BIN)/python scripts/dist_check.py

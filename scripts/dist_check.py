@@ -1,6 +1,7 @@
-"""Installs pacda from a wheel, an sdist and git, and runs each from a read-only folder outside the checkout.
+"""Installs pacda from a wheel and from git, and runs the demo and a fit of images from a read-only folder.
 
-The dependencies are this environment's. The git install has only what is committed.
+The wheel is built from the sdist, so that is checked too. The dependencies are this environment's.
+The git install has only what is committed.
 """
 
 import os
@@ -9,13 +10,11 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SDIST_HOLDS = {"pacda", "configs", "pyproject.toml", "PKG-INFO", "README.md", "LICENSE", "CITATION.cff", ".gitignore"}
-QUICK = ["--set=repeats=1", "--set=task.angles=20", "--set=algorithms={name: DALC, folds: 2, grid: {B: [1, 10]}}"]
 # File modes bind root only once it gives up the right to ignore them.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
 
@@ -60,7 +59,7 @@ def make_images(folder: Path) -> None:
     (folder / "encoder/preprocessor_config.json").write_text('{"image_processor_type": "BitImageProcessor"}')
 
 
-def check_install(source: str | Path, folder: Path, writable_home: bool, images: Path | None) -> None:
+def check_install(source: str | Path, folder: Path, writable_home: bool, images: Path) -> None:
     site, home, work = (folder / name for name in ("site", "home", "work"))
     for path in (home, work):
         path.mkdir(parents=True)
@@ -78,15 +77,13 @@ def check_install(source: str | Path, folder: Path, writable_home: bool, images:
     for config in (ROOT / "configs").glob("*.yaml"):
         require((site / "pacda/configs" / config.name).is_file(), f"{config.name} is not shipped")
     pacda = site / "bin/pacda"
-    installed(pacda, "run", "moons", "--jobs=2", *QUICK)
+    for config in ("moons", "gaussians"):
+        installed(pacda, "run", config, "--jobs=1", "--set=repeats=1")
     require("20°" in installed(pacda, "table", "results", "--published"), "the table lacks its row")
     require("amazon" in installed(pacda, "data", "list"), "the data sets are not listed")
     installed(pacda, "report", "results", "-o", "report.html")
-    if images:
-        report = installed(
-            pacda, "fit", images / "source", images / "target", "--encoder", images / "encoder", "-o", "m"
-        )
-        require("on the target: blue 50%, red 50%" in report, f"the images were not told apart:\n{report}")
+    report = installed(pacda, "fit", images / "source", images / "target", "--encoder", images / "encoder", "-o", "m")
+    require("on the target: blue 50%, red 50%" in report, f"the images were not told apart:\n{report}")
     require(set(site.rglob("*")) == before, "the install folder was written to")
     require(any(home.rglob("*.nbi")) == writable_home, "compiled code is not where it should be")
 
@@ -94,16 +91,14 @@ def check_install(source: str | Path, folder: Path, writable_home: bool, images:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
-        run(sys.executable, "-m", "build", "--sdist", "--wheel", "--outdir", folder, ROOT)
+        run(sys.executable, "-m", "build", "--outdir", folder, ROOT)
         [wheel], [sdist] = folder.glob("*.whl"), folder.glob("*.tar.gz")
         check_sdist(sdist)
         commit = run("git", "rev-parse", "HEAD", cwd=ROOT).strip()
-        if images := folder / "images" if all(map(find_spec, ["PIL", "torch", "transformers"])) else None:
-            make_images(images)
-        for kind, source in {"wheel": wheel, "sdist": sdist, "git": f"git+{ROOT.as_uri()}@{commit}"}.items():
-            check_install(source, folder / kind, writable_home := kind != "wheel", images)
-            print(f"{kind}: runs from a read-only folder, {'with' if writable_home else 'without'} a writable home")
-        print("each fits a folder of images" if images else "images were not tried, for lack of the extra `images`")
+        make_images(images := folder / "images")
+        for kind, source in {"wheel": wheel, "git": f"git+{ROOT.as_uri()}@{commit}"}.items():
+            check_install(source, folder / kind, writable_home := kind == "git", images)
+            print(f"{kind}: runs the demo and fits images, {'with' if writable_home else 'without'} a writable home")
 
 
 if __name__ == "__main__":
