@@ -81,20 +81,15 @@ def read_folder(folder: Path, column: str = PATH, label: str | None = None) -> T
     if not images:
         raise UserError(f"{folder} is a folder without images in {', '.join(_FORMATS)}; give images, or a table's file")
     images.sort()
-    columns = {column: text_column(images)}
+    names, columns = [column], [text_column(images)]
     if label is not None:
-        columns[label] = text_column(name.partition("/")[0] if "/" in name else "" for name in images)
-    return Table(
-        str(folder),
-        list(columns),
-        list(columns.values()),
-        np.arange(1, len(images) + 1),
-        label=None if label is None else 1,
-        notices=(f"{folder}: files of other kinds are left out, {len(others):,} in all, such as {min(others)}.",)
-        if others
-        else (),
-        is_folder=True,
-    )
+        names.append(label)
+        columns.append(text_column(name.partition("/")[0] if "/" in name else "" for name in images))
+    rows = np.arange(1, len(images) + 1)
+    table = Table(str(folder), names, columns, rows, label=None if label is None else 1, is_folder=True)
+    if not others:
+        return table
+    return table.noting(f"{folder}: files of other kinds are left out, {len(others):,} in all, such as {min(others)}.")
 
 
 def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -126,7 +121,7 @@ def decoded(file: Path, only_check: bool = False) -> Any:
                 return image.load()
             upright = ImageOps.exif_transpose(image)
             if upright.mode[0] in "IF":  # Pillow would clip these to 255, and so make them white
-                upright = Image.fromarray(_in_8_bits(np.asarray(upright, np.float32), "16" in upright.mode))
+                upright = Image.fromarray(_in_8_bits(upright, image.format))
             if upright.has_transparency_data:
                 upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
             return upright.convert("RGB")
@@ -139,8 +134,11 @@ def decoded(file: Path, only_check: bool = False) -> Any:
         raise UserError(f"{file}: the image cannot be read ({cause}); replace it, or remove it") from None
 
 
-def _in_8_bits(values: np.ndarray, has_16_bits: bool) -> np.ndarray:
-    """Floats and 32-bit numbers have no agreed range, so theirs is stretched."""
-    values = np.nan_to_num(values, posinf=0, neginf=0)
-    low, span = (0, 2**16 - 1) if has_16_bits else (values.min(), np.ptp(values) or 1)
-    return ((values - low) * (255 / span)).round().astype(np.uint8)
+def _in_8_bits(image: Any, file_format: str | None) -> np.ndarray:
+    """Floats and 32-bit numbers have no agreed range, so theirs is stretched. A pixel without a value is black."""
+    values = np.ma.masked_invalid(np.asarray(image, np.float32))
+    has_16_bits = "16" in image.mode or (image.mode, file_format) == ("I", "PPM")  # Pillow widens a PGM file's 16 bits
+    low, span = (0, 2**16 - 1) if has_16_bits else (values.min(), values.ptp() or 1)
+    grey = ((values - low) * (255 / span)).filled(0).round().astype(np.uint8)
+    grey[values.data == image.info.get("transparency", np.nan)] = 255
+    return grey

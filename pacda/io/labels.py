@@ -37,6 +37,8 @@ class Classes:
             for key, text in zip(_labels(each, at), each.texts(at), strict=True):
                 if key:
                     spellings.setdefault(key, Counter())[text.strip()] += 1
+            if each.is_folder:
+                _check_subfolders(set(each.texts(at)), each.origin)
         keys = sorted(spellings, key=lambda key: (to_number(key) is None, to_number(key) or 0, key))
         column = f"{table.origin}, column {table.names[position]!r}"
         if len(keys) < 2:
@@ -82,6 +84,16 @@ class Classes:
             return whole.astype(int) if abs(whole).max() < 2**63 else np.array(self.names)
         numbers = np.array([to_number(key) for key in keys])
         return numbers.astype(int) if (numbers % 1 == 0).all() else numbers
+
+
+def _check_subfolders(names: set[str], origin: str) -> None:
+    """Two spellings in a table are one class, but whoever made two subfolders may well mean two, such as A and a."""
+    first: dict[str, str] = {}
+    for name in sorted(names):
+        if (key := category(name)) and (other := first.setdefault(key, name)) != name:
+            logger.warning(
+                "%s: the subfolders %r and %r count as one class; rename one to part them.", origin, other, name
+            )
 
 
 def _labels(table: Table, position: int) -> list[str]:

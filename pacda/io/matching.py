@@ -63,16 +63,19 @@ class Schema:
 
     def with_images(self, table: Table, data: object) -> Table:
         """The table of `data` with its paths as images. They are relative to its file, or to the working folder."""
-        base, columns = Path(data).parent if isinstance(data, str | Path) else Path(), list(table.columns)
+        base = Path(data).parent if isinstance(data, str | Path) else Path()
 
         def image(text: str) -> str:
             if isinstance(text, ImageCell) or is_missing(text):
                 return text
             return ImageCell(name := unescaped(text.strip()), base / expand_home(name))
 
-        for at in (positions := self.images_in(table)):
-            columns[at] = text_column(map(image, table.texts(at)))
-        return replace(table, columns=columns) if positions else table
+        for at in self.images_in(table):
+            column = text_column(map(image, table.texts(at)))
+            table = replace(table, columns=[*table.columns[:at], column, *table.columns[at + 1 :]])
+            if not all(isinstance(cell, ImageCell) for cell in column):
+                table = table.noting(f"{table.origin}: rows with no path in {table.names[at]!r} get an average image.")
+        return table
 
     def images_in(self, table: Table) -> list[int]:
         """The positions of a table's image columns. A sheet has their names even if the source has no header."""

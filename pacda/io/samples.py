@@ -43,13 +43,19 @@ class Samples(NamedTuple):
     texts: list[int]
     classes: Classes
     dropped: Sequence[int] = ()
-    categorical: Sequence[int] = ()
+    named_categorical: Sequence[int] = ()
     group: int | None = None
     weight: int | None = None
     labelled_at: Sequence[int] = ()
     """The target's rows that are also among the labelled ones, where sheets from `pacda audit` say so."""
     is_one_draw: bool = False
     """Whether the labelled target rows are verified to be one whole random draw from the target."""
+
+    @property
+    def categorical(self) -> list[int]:
+        """The columns whose numbers are only codes, by the user's word or by their type in the source."""
+        source = self.problem.parts[0]
+        return [*self.named_categorical, *map(source.find, source.category_names)]
 
     @property
     def sources(self) -> list[Table]:
@@ -98,7 +104,8 @@ def read_samples(
             )
 
     schema = replace(Schema.of(source, position), images=sorted(set(found["--image"])))
-    source, unlabelled = schema.with_images(source, first), schema.with_images(unlabelled, target)
+    source = announced(schema.with_images(replace(source, notices=()), first))
+    unlabelled = announced(schema.with_images(replace(unlabelled, notices=()), target))
     columns = [(source, position)]
     columns += [_with_label(schema, each, decimal, f"source {k}") for k, each in enumerate(sources[1:], 2)]
     known, places, is_one_draw = _target_labels(target_labels, unlabelled, schema, decimal)

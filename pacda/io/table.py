@@ -91,6 +91,8 @@ class Table:
     """Each row's text, if NumPy parsed the numbers. It keeps their spelling, such as 007, for use as a category."""
     frame: Any = None
     """The pandas DataFrame that these rows came from, where a wrapped classifier needs it as it is."""
+    category_names: tuple[str, ...] = ()
+    """The columns of numbers that pandas held as a `category`."""
     is_folder: bool = False
     """Whether the rows are a folder's images. Their paths are then the first column."""
 
@@ -103,6 +105,9 @@ class Table:
     def _place(self, line: int, position: int | None) -> str:
         column = "" if position is None else f", column {self.names[position]!r}"
         return f"{self.origin}, {'line' if self.separator else 'row'} {line}{column}"
+
+    def noting(self, *notices: str) -> "Table":
+        return replace(self, notices=(*self.notices, *notices))
 
     def take(self, rows: np.ndarray) -> "Table":
         if np.array_equal(rows, np.arange(len(self))):

@@ -145,6 +145,8 @@ def test_tables_and_folders_mix(network):
         (["s", "enc", "--encoder=enc"], "a folder without images"),
         (["s.csv", "t"], "fit with --image"),
         (["s.csv", "s.csv", "--label=kind"], "only if named with --image"),
+        (["s", "t", "--label=path"], "cannot be both the label and an image"),
+        (["s/red/red0.png", "t"], "this is an image; give its folder"),
         (["s", "t", "--encoder=text"], "no encoder of images"),
     ],
 )
@@ -173,6 +175,7 @@ def test_stray_files_are_left_out_and_a_link_to_a_parent_is_not_followed():
         ("half.png", "LA", (0, 128), (127, 127, 127)),
         ("deep.png", "I;16", 25_700, (100, 100, 100)),
         ("deep.tif", "I;16B", 25_700, (100, 100, 100)),
+        ("deep.pgm", "I;16", 25_700, (100, 100, 100)),
         ("a.webp", "RGB", (0, 0, 255), (0, 0, 255)),
         ("bits.bmp", "1", 1, (255, 255, 255)),
     ],
@@ -181,6 +184,22 @@ def test_an_image_is_decoded_as_a_viewer_shows_it(name, mode, colour, expected):
     Image.new(mode, (8, 8), colour).save(name)
     decoded(Path(name), only_check=True)
     np.testing.assert_allclose(np.asarray(decoded(Path(name))), np.broadcast_to(expected, (8, 8, 3)), atol=3)
+
+
+def test_deep_pixels_that_are_transparent_or_have_no_value():
+    Image.fromarray(np.uint16([[0, 25_700, 7]])).save("clear.png", transparency=7)
+    Image.fromarray(np.float32([[1000, 1100, 1255, np.nan]])).save("float.tif")
+    assert np.asarray(decoded(Path("clear.png")))[0, :, 0].tolist() == [0, 100, 255]
+    assert np.asarray(decoded(Path("float.tif")))[0, :, 0].tolist() == [0, 100, 255, 0]
+
+
+def test_a_row_without_an_image_and_subfolders_that_count_as_one_class_are_mentioned(pacda, network):
+    Path("s/red.").mkdir()
+    Path("s/red/red0.png").rename("s/red./red0.png")
+    library.save(model := fit(), "m")
+    assert "the subfolders 'red' and 'red.' count as one class" in " ".join(model.notes_)
+    Path("rows.csv").write_text("path,n\nt/red/red0.png,1\n,2\n")
+    assert "rows with no path in 'path'" in pacda("predict", "m", "rows.csv").stderr
 
 
 def test_exif_sets_an_image_upright():

@@ -67,6 +67,13 @@ def test_each_type_of_cell(kind):
     assert table.numbers(1)[0] == table.numbers(2)[0] == 6.213
 
 
+def test_a_pandas_category_of_numbers_is_a_category():
+    rows = pd.DataFrame({"zone": [1, 2, 3] * 20, "label": ["a", "b", "a"] * 20})
+    target = rows[["zone"]]  # the source's type decides
+    model = library.fit(rows.astype("category"), target, algorithm="PBGD3", params={"omega": 100})
+    assert model.predict(target).tolist() == rows.label.tolist()  # which no line through 1, 2 and 3 could give
+
+
 def test_a_list_keeps_its_numbers_beside_text():
     table = as_table([[6.213, "1,5"]])
     assert (table.has_header, table.numbers(0)[0], table.numbers(1)[0]) == (False, 6.213, 1.5)

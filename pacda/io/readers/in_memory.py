@@ -172,12 +172,14 @@ def of_frame(origin: str, frame: pd.DataFrame, first_line: int = 1) -> Table:
     lines = range(first_line, first_line + len(frame))
     has_header = not all(isinstance(name, int) for name in frame.columns)
     given = filled_names(list(map(str, frame.columns))) if has_header else numbered(frame.shape[1])
-    names, columns = [], []
+    names, columns, coded = [], [], []
     for name, (_, series) in zip(given, pd.DataFrame(frame).items(), strict=True):  # without attrs to copy
         own_names, own_columns = _columns(origin, name, series, lines)
         names += own_names
         columns += own_columns
-    return Table(origin, names, columns, np.array(lines), has_header)
+        if isinstance(series.dtype, pd.CategoricalDtype) and pd.api.types.is_numeric_dtype(series.cat.categories):
+            coded.append(name)
+    return Table(origin, names, columns, np.array(lines), has_header, category_names=tuple(coded))
 
 
 def _columns(origin: str, name: str, series: pd.Series, lines: range) -> tuple[list[str], list[np.ndarray]]:
