@@ -118,9 +118,8 @@ def split_labelled(labelled_target: object, classes: np.ndarray) -> tuple[Rows, 
         raise UserError(
             f"labelled_target has the label {doubtful[0]!r}, but the source's are {classes.tolist()}. {NEW_CLASS}"
         )
-    return with_names(rows), np.array(
-        [known.get(label, label) for label in labels.tolist()], None if new else classes.dtype
-    )
+    spelled = [known.get(label, label) for label in labels.tolist()]
+    return with_names(rows), np.array(spelled, None if new else classes.dtype)
 
 
 def is_doubtful_class(n_rows: int, n_new: int, n_labels: int) -> bool:

@@ -1,7 +1,7 @@
 """A model's ledger: exact hashes of the samples that it was fitted on, and what in the model saw each row."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from pacda.core.rows import as_frame, canonical_if_sparse
 from pacda.core.stored import stored
-from pacda.core.types import Matrix, Rows
+from pacda.core.types import Rows
 
 SOURCE, TARGET, LABELLED_TARGET, PRIOR, BATCH = "source", "target", "labelled target", "prior", "batch"
 """The roles of a sample. `PRIOR` has the rows behind a prior that the user gave, and `BATCH` those of updates."""
@@ -107,9 +107,10 @@ def row_hashes(X: Rows) -> np.ndarray:
         X = X.reshape(len(X), int(np.prod(X.shape[1:])))
         if X.dtype.kind not in "biuf":
             return pd.util.hash_pandas_object(pd.DataFrame(X).astype(str), index=False).to_numpy()
-    parts = []
-    for rows in _chunks(canonical_if_sparse(X)):
-        if isinstance(rows, np.ndarray):
+    X, parts = canonical_if_sparse(X), []
+    step = _CHUNK_ENTRIES * X.shape[0] // max(X.size, 1) + 1  # hashing rows takes several times their own room
+    for start in range(0, max(X.shape[0], 1), step):
+        if isinstance(rows := X[start : start + step], np.ndarray):
             parts.append(_entry_hashes(np.arange(rows.shape[1]), rows).sum(axis=1))
         else:
             parts.append(np.diff(np.r_[np.uint64(0), np.cumsum(_entry_hashes(rows.indices, rows.data))][rows.indptr]))
@@ -141,12 +142,6 @@ def mix(x: np.ndarray) -> np.ndarray:
     x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> 31)
-
-
-def _chunks(X: Matrix) -> Iterator[Matrix]:
-    """The rows, a few at a time, since hashing them takes several times their own room."""
-    n_rows = _CHUNK_ENTRIES * X.shape[0] // max(X.size, 1) + 1
-    return (X[start : start + n_rows] for start in range(0, max(X.shape[0], 1), n_rows))
 
 
 def _entry_hashes(columns: np.ndarray, values: np.ndarray) -> np.ndarray:

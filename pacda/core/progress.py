@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
 from rich.console import Console
@@ -31,8 +31,5 @@ def progress(name: str, total: int) -> Iterator[Callable[[int], None]]:
             last_line = now
             console.print(f"{name}: {done / max(total, 1):.0%}, {left}", markup=False)
 
-    if console.is_terminal:
-        with bar:
-            yield advance
-    else:
+    with bar if console.is_terminal else nullcontext():
         yield advance

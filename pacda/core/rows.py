@@ -1,7 +1,7 @@
 """Checking, slicing and stacking rows, in whichever container they come. narwhals reads the tables of any library."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,7 +19,6 @@ _BLOCK_ENTRIES = 2**20
 
 array_output = config_context(transform_output="default")
 """Decorates what uses transformers inside, which `sklearn.set_config` could otherwise make return DataFrames."""
-Frame: TypeAlias = nw.DataFrame[Any]
 
 
 def check_rows(estimator: BaseEstimator, X: Rows, *, reset: bool = False) -> Matrix:
@@ -82,10 +81,19 @@ def stack(parts: Sequence[Any]) -> Matrix:
     if all(hasattr(part, "iloc") for part in parts):
         return pd.concat(parts, ignore_index=True)
     frames = [frame for frame in map(as_frame, parts) if frame is not None]
-    return concatenated(frames) if len(frames) == len(parts) else np.concatenate(parts)
+    if len(frames) < len(parts):
+        return np.concatenate(parts)
+    # Unlike pandas, polars and Arrow refuse to join whole numbers to fractions, or one kind of text to another.
+    kinds = {name: [frame.schema[name] for frame in frames] for name in frames[0].columns}
+    casts = [
+        nw.col(name).cast(nw.Float64 if any(kind.is_numeric() for kind in found) else nw.String)
+        for name, found in kinds.items()
+        if any(kind != found[0] for kind in found)
+    ]
+    return nw.concat([frame.with_columns(casts) for frame in frames]).to_native()
 
 
-def as_frame(X: Any) -> Frame | None:
+def as_frame(X: Any) -> nw.DataFrame[Any] | None:
     if hasattr(X, "column_names"):  # also Arrow's RecordBatch, whose names scikit-learn would not check
         index = [name for name in X.column_names if name.startswith("__index_level_")]  # left there by pandas
         return nw.from_arrow(X, backend="pyarrow").drop(index)
@@ -101,8 +109,10 @@ def with_names(X: Rows) -> Rows:
 def matched_to(X: object, rows: Rows, role: str) -> Rows:
     """If both have named columns, `rows` with those of X, in its order and its library. `role` is for the message."""
     reference, frame = as_frame(X), as_frame(rows)
-    if reference is None or frame is None or not (_has_names(reference) and _has_names(frame)):
+    if reference is None or frame is None:
         return rows
+    if not all(any(isinstance(name, str) for name in each.columns) for each in (reference, frame)):
+        return rows  # pandas numbers the columns that have no names
     if odd := set(frame.columns) ^ set(reference.columns):
         raise UserError(f"{role} needs the feature names of X, but only one of them has {sorted(odd, key=str)[:10]}")
     frame = frame.select(reference.columns)
@@ -125,22 +135,6 @@ def unusable_column(X: Rows) -> str | None:
         if np.isnan(values).any():
             return f"the column {column.name!r} has missing values (NaN)"
     return None
-
-
-def _has_names(frame: Frame) -> bool:
-    return any(isinstance(column, str) for column in frame.columns)  # pandas numbers the columns that have none
-
-
-def concatenated(frames: Sequence[Frame]) -> Matrix:
-    """One table's rows after another's. All are from one library."""
-    # Unlike pandas, polars and Arrow refuse to join whole numbers to fractions, or one kind of text to another.
-    kinds = {name: [frame.schema[name] for frame in frames] for name in frames[0].columns}
-    casts = [
-        nw.col(name).cast(nw.Float64 if any(kind.is_numeric() for kind in found) else nw.String)
-        for name, found in kinds.items()
-        if any(kind != found[0] for kind in found)
-    ]
-    return nw.concat([frame.with_columns(casts) for frame in frames]).to_native()
 
 
 def side_by_side(blocks: Sequence[Matrix]) -> Matrix:

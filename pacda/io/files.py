@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from itertools import chain, count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from charset_normalizer import from_bytes
@@ -49,7 +49,7 @@ _COMPRESSIONS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
 }
-_LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://git-lfs\.github\.com/spec/")
+_NO_FILE = re.compile(r"/$|(^|/)(__MACOSX/|\.DS_Store$|\._)")  # in an archive: a folder, or what macOS adds
 
 
 class Allowance:
@@ -110,10 +110,6 @@ def unpacked(stream: IO[bytes], allowance: Allowance, stack: ExitStack) -> IO[by
                 for block in blocks(content):
                     allowance.spend(len(block))
                     stream.write(block)
-    if _LFS_POINTER.match(peek(stream, 100)):
-        raise UserError(
-            f"{allowance.origin} is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository"
-        )
     return stream
 
 
@@ -143,21 +139,10 @@ def open_zip(stream: IO[bytes], allowance: Allowance) -> zipfile.ZipFile:
 
 def only_file(archive: zipfile.ZipFile, allowance: Allowance, stack: ExitStack) -> tuple[str, IO[bytes]]:
     """The name and the content of an archive's only file, not counting those that macOS adds."""
-    names = [
-        member.filename
-        for member in archive.infolist()
-        if not member.is_dir()
-        and not any(
-            part in ("__MACOSX", ".DS_Store") or part.startswith("._") for part in PurePosixPath(member.filename).parts
-        )
-    ]
-    if not names:
-        raise UserError(f"{allowance.origin}: this archive holds no file; pack it again")
-    if len(names) > 1:
-        listed = ", ".join(map(repr, names[:10])) + ", …" * (len(names) > 10)
-        raise UserError(
-            f"{allowance.origin}: this archive holds {len(names):,} files, {listed}; unpack it and give one"
-        )
+    names = [name for name in archive.namelist() if not _NO_FILE.search(name)]
+    if len(names) != 1:
+        found = f"{len(names):,} files, {', '.join(map(repr, names[:10]))}" if names else "no file"
+        raise UserError(f"{allowance.origin}: this archive holds {found}; unpack it and give one file")
     stream = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     with archive.open(names[0]) as content:
         shutil.copyfileobj(content, stream)
@@ -291,7 +276,4 @@ def checksum(path: Path) -> str:
 
 
 def expand_home(name: str | Path) -> Path:
-    try:
-        return Path(name).expanduser()
-    except RuntimeError:  # no such user, so the tilde is part of the name
-        return Path(name)
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own method raises if ~name is no user)

@@ -79,11 +79,10 @@ class Classes:
             return np.array([False, True])
         if self.are_text or any(to_number(key) is None for key in keys):
             return np.array(self.names)
-        if all(key.removeprefix("-").isdecimal() for key in keys):
-            whole = np.array(list(map(int, keys)), dtype=object)  # a float would round a long code
-            return whole.astype(int) if abs(whole).max() < 2**63 else np.array(self.names)
-        numbers = np.array([to_number(key) for key in keys])
-        return numbers.astype(int) if (numbers % 1 == 0).all() else numbers
+        if not all(key.removeprefix("-").isdecimal() for key in keys):
+            return np.array(list(map(to_number, keys)))
+        whole = list(map(int, keys))  # a float would round a long code
+        return np.array(whole if max(map(abs, whole)) < 2**63 else self.names)
 
 
 def _check_subfolders(names: set[str], origin: str) -> None:

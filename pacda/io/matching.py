@@ -133,19 +133,12 @@ def find_label(source: Table, target: Table, given: str | None, dropped: Collect
         label = None if in_target_only and not given.lstrip("-").isdecimal() else source.find(given)
     if label is not None and not source.is_empty(label):
         return label
-    # The rest only chooses the message.
-    theirs = target.label if target.label is not None else _inferred(target, source)
-    ours = None if theirs is None or not source.has_header else source.positions.get(name_key(target.names[theirs]))
-    if label is not None or given is not None or (theirs is not None and (ours is None or source.is_empty(ours))):
-        raise UserError(
-            f"{source.origin} has no labels. Are the files swapped? "
-            "The labelled source comes first, and then the target, which needs none."
-        )
-    if source.matrix is not None:
-        raise UserError(f"{source.origin} has no labels; use svmlight, or a .mat file with X and y")
+    swapped = "Are the files swapped? The labelled source comes first, and then the target, which needs no labels."
+    if label is not None or given is not None or source.matrix is not None:
+        raise UserError(f"{source.origin} has no labels. {swapped}")
     columns = ", ".join(source.names[:30]) if source.has_header else f"numbered 1 to {len(source.names)}"
     raise UserError(
-        f"cannot tell which column of {source.origin} is the label; say so with --label. They are {columns}."
+        f"cannot tell which column of {source.origin} is the label; say so with --label. They are {columns}. {swapped}"
     )
 
 
@@ -247,21 +240,17 @@ def _image_codes(column: np.ndarray) -> np.ndarray:
 
 
 def _cell_codes(table: Table, position: int) -> np.ndarray:
-    """They are kept, since an audit hashes the same cells for the ledger, the stamp and the history."""
-    if position not in table.cell_codes:
-        table.cell_codes[position] = _column_codes(table.columns[position])
-    return table.cell_codes[position]
-
-
-def _column_codes(column: np.ndarray) -> np.ndarray:
     """32 bits for each cell. Numbers are in single precision, because readers differ in a double's last digit."""
-    numbers, words = column, np.zeros(len(column), np.uint32)  # 0 is also the checksum of a missing value
-    if column.dtype.kind != "f":
-        places = {text: k for k, text in enumerate(set(column))}
-        numbers, words = np.array(list(map(_meaning, places)))[list(map(places.__getitem__, column))].T
-    with np.errstate(over="ignore"):
-        bits = (numbers.astype(np.float32) + 0).view(np.uint32)
-    return np.where(np.isnan(numbers), ~words.astype(np.uint32), bits)
+    if position not in table.cell_codes:  # an audit hashes the same cells for the ledger, the stamp and the history
+        column = table.columns[position]
+        numbers, words = column, np.zeros(len(column), np.uint32)  # 0 is also the checksum of a missing value
+        if column.dtype.kind != "f":
+            places = {text: k for k, text in enumerate(set(column))}
+            numbers, words = np.array(list(map(_meaning, places)))[list(map(places.__getitem__, column))].T
+        with np.errstate(over="ignore"):
+            bits = (numbers.astype(np.float32) + 0).view(np.uint32)
+        table.cell_codes[position] = np.where(np.isnan(numbers), ~words.astype(np.uint32), bits)
+    return table.cell_codes[position]
 
 
 def _meaning(text: str) -> tuple[float, int]:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -172,15 +172,11 @@ class Table:
         return replace(self, columns=[text_column(self.texts(at)) for at in range(len(self.names))], raw_lines=None)
 
     def categories(self, position: int) -> list[str]:
-        texts = self.texts(position)
-        spellings = {text: cells.category(text) for text in set(texts)}
-        return list(map(spellings.__getitem__, texts))
+        return list(map(cache(cells.category), self.texts(position)))
 
     def names_in(self, position: int) -> list[str]:
         """The categories of a column of labels or groups. Here a database's null also counts as missing."""
-        texts = self.texts(position)
-        spellings = {text: "" if cells.is_null(text) else cells.category(text) for text in set(texts)}
-        return [spellings[text] for text in texts]
+        return list(map(cache(lambda text: "" if cells.is_null(text) else cells.category(text)), self.texts(position)))
 
     def parsed(self, position: int, parse: Callable[[str], T | None], kind: str) -> list[T | None]:
         """What `parse` makes of each cell. A rejected cell is missing, with a warning, or an error if all are."""
@@ -210,13 +206,9 @@ class Table:
             parsed = {text: cells.to_number(text, mark) for text in dict.fromkeys(texts)}
             for text, number in parsed.items():
                 if number is None and not cells.is_no_number(text):
-                    cause = (
-                        f"is not written with the column's decimal mark {mark!r}"
-                        if cells.is_number(text)
-                        else "is not a number"
-                    )
+                    kind = f"written with the column's decimal mark {mark!r}" if cells.is_number(text) else "a number"
                     place = self.where(texts.index(text), position)
-                    raise UserError(f"{place}: {text[:40]!r} {cause}; correct it, or leave the cell empty")
+                    raise UserError(f"{place}: {text[:40]!r} is not {kind}; correct it, or leave the cell empty")
             found = [float(cell) if isinstance(cell, cells.TypedNumber) else parsed[cell] for cell in column]
             values = np.array(found, dtype=float)  # None becomes NaN
         if np.isinf(values).any():

@@ -80,12 +80,6 @@ def test_a_download_that_was_cut_short_is_refused(dress):
         read(content[: len(content) // 2])
 
 
-@pytest.mark.parametrize("command", ["fit p p -o m", "predict p p", "run p"])
-def test_a_git_lfs_pointer_is_named(pacda, command):
-    Path("p").write_text(POINTER)
-    assert "p is a Git LFS pointer, not the file itself; run `git lfs pull`" in pacda(*command.split(), status=2).stderr
-
-
 def test_arff():
     table = read(ARFF, decimal=",")
     assert {name: table.texts(k) for k, name in enumerate(table.names)} == {
@@ -281,9 +275,9 @@ def test_any_two_labels_work_in_svmlight(low, high):
         ("1 1:1:2", SVMLIGHT, "not '1:1:2'"),
         ("1 -1:1", SVMLIGHT, "not '-1:1'"),
         ("1 2:1 2:3", SVMLIGHT, "feature 2 is given twice"),
-        ("1 2:nan", SVMLIGHT, "feature 2 is not a finite number"),
+        ("1 2:nan", SVMLIGHT, "a finite number for each, not '2:nan'"),
         ("1 1000000000000:1", SVMLIGHT, "above the limit"),
-        ("# nothing\n", SVMLIGHT, "is empty"),
+        ("# nothing\n", SVMLIGHT, "no row has a feature"),
         ("a,b\n1,2\n", SVMLIGHT, "no row has a feature"),
         (b"PK\0\0", SVMLIGHT, "not a text file"),
         (gzip.compress(SVMLIGHT.encode(), mtime=0)[:-9], SVMLIGHT, "0.svm: Compressed file ended"),

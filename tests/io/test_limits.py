@@ -236,10 +236,9 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case == "xlsx far row")) for case in FILES]
-)
-def test_a_file_past_a_limit_is_refused(pacda, case):
+@pytest.mark.parametrize("case", FILES)
+def test_a_file_past_a_limit_is_refused(pacda, monkeypatch, case):
+    monkeypatch.setattr("pacda.io.readers.excel_and_stata._EXCEL_ROWS", 2000)
     make, message = FILES[case]
     Path("t").write_bytes(make())
     assert message in pacda("fit", "t", "t", "-o", "m", status=2).stderr

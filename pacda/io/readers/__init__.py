@@ -30,9 +30,8 @@ _WHOLE_FILE_READERS = {
 _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "an old .xls workbook; save it as .xlsx or CSV",
     rb"(?s)\x89PNG|\xff\xd8\xff|RIFF....WEBP": "an image; give its folder, or a table with its path",
-    rb"\x89HDF": "an HDF5 file; save it as npz or Parquet",
-    rb"\x80\x04\x95": "a pickle, which could run code; save it as CSV or npz",
     rb"(?s).{257}ustar(  )?\x00": "a tar archive; unpack it",
+    rb"(\xef\xbb\xbf)?version https://git-lfs": "a Git LFS pointer; run `git lfs pull` in its repository",
 }
 
 
@@ -57,7 +56,7 @@ def _with_rows(path: Path, parts: Iterable[Table]) -> Iterator[Table]:
     part = None
     for part in filter(len, parts):
         clashes = dict.fromkeys(filter(None, map(part.name_clash, part.positions.values())))
-        yield replace(part, notices=(*part.notices, *(f"{clash}, so neither is used" for clash in clashes)))
+        yield part.noting(*(f"{clash}, so neither is used" for clash in clashes))
     if part is None:
         raise UserError(f"{path}: the file has no rows of data; export it again")
 

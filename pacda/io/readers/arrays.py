@@ -16,11 +16,13 @@ from scipy.io import loadmat
 from pacda.core.errors import UserError
 from pacda.core.types import Matrix
 from pacda.io.files import MAX_DEPTH, Allowance, peek
-from pacda.io.readers.in_memory import of_matrix, of_structured
+from pacda.io.readers.in_memory import of_matrix
 from pacda.io.table import Table
 
-_FEATURES = ("x", "features", "fts", "embeddings", "data")
-_LABELS = ("y", "label", "labels", "target", "targets", "class", "gnd")
+_NAMES = {
+    "features": ("x", "features", "fts", "embeddings", "data"),
+    "labels": ("y", "label", "labels", "target", "targets", "class", "gnd"),
+}
 
 # MATLAB 4 has no magic number. It starts with a variable's type, shape, complex flag and name, in either byte order.
 MATLAB_START = (
@@ -36,8 +38,7 @@ _COMPLEX_FLAG = 0x800
 
 
 def read_npy(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
-    array = _load_array(stream, stream.seek(0, io.SEEK_END))
-    return of_structured(origin, array) if array.dtype.names else of_matrix(origin, array)
+    return of_matrix(origin, _load_array(stream, stream.seek(0, io.SEEK_END)))
 
 
 def read_npz(origin: str, archive: zipfile.ZipFile, stream: IO[bytes], allowance: Allowance) -> Table:
@@ -61,27 +62,21 @@ def _checked(value: Matrix, allowance: Allowance) -> Matrix:
 def _of_variables(origin: str, variables: dict[str, Matrix]) -> Table:
     """The features are the one matrix, and the labels the one vector of its length, unless their names say which."""
     matrices = {name: value for name, value in variables.items() if value.ndim == 2 and value.dtype.kind in "biuf"}
-    X = _pick(origin, matrices, _FEATURES, lambda value: min(value.shape) > 1 or len(matrices) == 1, "features")
+    X = _pick(origin, matrices, "features", lambda value: min(value.shape) > 1 or len(matrices) == 1)
     if X is None:
         raise UserError(f"{origin}: there is no matrix of features among {', '.join(variables)}; call it X")
     vectors = {name: value for name, value in variables.items() if value is not X and not sparse.issparse(value)}
-    y = _pick(origin, vectors, _LABELS, lambda value: value.size == X.shape[0] > 1, "labels")
+    y = _pick(origin, vectors, "labels", lambda value: value.size == X.shape[0] > 1)
     if y is not None and y.size != X.shape[0]:
         raise UserError(f"{origin}: {y.size} labels for {X.shape[0]} rows; the features need a row for each label")
     return of_matrix(origin, X, None if y is None else y.ravel())
 
 
-def _pick(
-    origin: str, variables: dict[str, Matrix], names: tuple[str, ...], fits: Callable[[Matrix], bool], role: str
-) -> Matrix | None:
-    """The one variable that has one of these names, or else the one that `fits`."""
-    found = [name for name in variables if name.lower() in names] or [
-        name for name, value in variables.items() if fits(value)
-    ]
-    if len(found) > 1:
-        raise UserError(
-            f"{origin}: either of {' and '.join(found)} could be the {role}; keep one, or name only it {names[0]}"
-        )
+def _pick(origin: str, variables: dict[str, Matrix], role: str, fits: Callable[[Matrix], bool]) -> Matrix | None:
+    """The one variable that is named for this role, or else the one that `fits`."""
+    named = [name for name in variables if name.lower() in _NAMES[role]]
+    if len(found := named or [name for name, value in variables.items() if fits(value)]) > 1:
+        raise UserError(f"{origin}: either of {' and '.join(found)} could be the {role}; keep only one")
     return variables[found[0]] if found else None
 
 
@@ -118,9 +113,8 @@ def read_mat(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
             _check_mat_sizes(content, allowance)
         # Unlike a file's, this stream's `read` allocates only what there is, whatever size a variable claims.
         found = loadmat(io.BytesIO(content), spmatrix=False)
-    return _of_variables(
-        origin, {name: _checked(found[name], allowance) for name in found if not name.startswith("__")}
-    )
+    variables = {name: _checked(value, allowance) for name, value in found.items() if not name.startswith("__")}
+    return _of_variables(origin, variables)
 
 
 def _check_mat_sizes(content: bytes, allowance: Allowance) -> None:

@@ -5,7 +5,6 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import IO, Any
 
 import pandas as pd
@@ -53,7 +52,7 @@ def read_xlsx(origin: str, stream: IO[bytes], names: Sequence[str] | None, allow
     padding = [""] * width
     parts = find_table(origin, lambda: (GridRow(line, (cells + padding)[margin:width]) for line, cells in rows), names)
     chosen = [f"{origin}: read the largest sheet, {title!r}"] if sum(map(bool, sizes.values())) > 1 else []
-    return lambda: (replace(part, notices=(*chosen, *part.notices)) for part in parts())
+    return lambda: (part.noting(*chosen) for part in parts())
 
 
 def _filled_rows(sheet: Any, formulas: Any, allowance: Allowance) -> Iterator[GridRow]:
@@ -90,7 +89,7 @@ def read_stata(origin: str, stream: IO[bytes], allowance: Allowance) -> Table:
                 if readings:
                     notices.append(f"{origin}, column {name!r}: where it is used as a number, read {readings}.")
             allowance.spend(sum(len(cell) for cell in frame[name] if isinstance(cell, str)))
-    return replace(of_frame(origin, frame), notices=tuple(notices))
+    return of_frame(origin, frame).noting(*notices)
 
 
 def _label_set_names(content: bytes, n_columns: int) -> list[str]:

@@ -31,7 +31,7 @@ def as_table(data: object, decimal: str | None = None, origin: str | None = None
     if isinstance(data, Table):
         return data
     frame = data if isinstance(data, pd.DataFrame) else _as_pandas(data)
-    table = _of_array(origin, data) if frame is None else of_frame(origin or "the DataFrame", frame)
+    table = _of_array(origin or "the matrix", data) if frame is None else of_frame(origin or "the DataFrame", frame)
     if not len(table):
         raise UserError(f"{table.origin} has no rows")
     return replace(table, decimal=decimal)
@@ -64,13 +64,11 @@ def _from_polars(column: nw.Series[Any]) -> np.ndarray | pd.Series:
     return pd.Series(list(column.to_numpy()) if is_embedding else column.to_list(), dtype=object)
 
 
-def _of_array(origin: str | None, data: object) -> Table:
+def _of_array(origin: str, data: object) -> Table:
     rows: np.ndarray | sparse.sparray = data if sparse.issparse(data) else np.asarray(data)
-    if rows.dtype.names:
-        return of_structured(origin or "the array", rows)
     if rows.dtype.kind in "US":  # NumPy turns a list's numbers into text if there is a word among them
         rows = np.asarray(data, dtype=object)
-    return of_matrix(origin or "the matrix", rows[:, None] if rows.ndim == 1 else rows)
+    return of_matrix(origin, rows[:, None] if rows.ndim == 1 else rows)
 
 
 def arrow_frame(rows: Any) -> pd.DataFrame:
@@ -86,14 +84,11 @@ def arrow_frame(rows: Any) -> pd.DataFrame:
     return rows.to_pandas(integer_object_nulls=True, types_mapper=dtype, use_threads=False)
 
 
-def of_structured(origin: str, array: np.ndarray) -> Table:
-    """An array with named fields, each of which may be a vector."""
-    fields = {name: array.ravel()[name] for name in array.dtype.names or ()}
-    return of_frame(origin, pd.DataFrame({name: list(x) if x.ndim > 1 else x for name, x in fields.items()}))
-
-
 def of_matrix(origin: str, X: Matrix, y: np.ndarray | None = None) -> Table:
-    """A table without a header, with any labels as its last column."""
+    """A table without a header, with any labels as its last column. A structured array's fields are named columns."""
+    if X.dtype.names:
+        fields = {name: X.ravel()[name] for name in X.dtype.names}
+        return of_frame(origin, pd.DataFrame({name: list(x) if x.ndim > 1 else x for name, x in fields.items()}))
     if X.ndim != 2 or X.dtype.kind not in "biufUSO":
         raise UserError(f"{origin}: expected a matrix with a row per example, not {X.dtype} of shape {X.shape}")
     if not all(X.shape):
@@ -102,18 +97,16 @@ def of_matrix(origin: str, X: Matrix, y: np.ndarray | None = None) -> Table:
         raise UserError(f"{origin}: {X.shape[1]:,} columns are above the limit of {MAX_INDEX + 1:,}")
     # MATLAB wraps each string of a cell array in an array of its own.
     labels = [] if y is None else [text_column(as_text(next(iter(np.ravel(label)), None)) for label in y)]
-    lines, names = np.arange(1, X.shape[0] + 1), ["label"] * len(labels)
     if sparse.issparse(X):
-        X = canonical(X.astype(float))
-        if not np.isfinite(X.data).all():
+        columns, matrix = list[np.ndarray](), canonical(X.astype(float))
+        if not np.isfinite(matrix.data).all():
             raise UserError(f"{origin}: the sparse matrix holds NaN or infinity; give finite values")
-        return Table(origin, names, labels, lines, False, 0 if labels else None, X)
-    # Past 2**53 a float would round a whole number, which may be an identifier.
-    fits_floats = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and -(2**53) <= X.min() <= X.max() <= 2**53)
-    columns = _float_columns(X) if fits_floats else [text_column(map(as_text, column)) for column in X.T]
-    return Table(
-        origin, numbered(len(columns)) + names, columns + labels, lines, False, len(columns) if labels else None
-    )
+    else:
+        # Past 2**53 a float would round a whole number, which may be an identifier.
+        fits_floats = X.dtype.kind in "bf" or (X.dtype.kind in "iu" and -(2**53) <= X.min() <= X.max() <= 2**53)
+        columns, matrix = _float_columns(X) if fits_floats else [text_column(map(as_text, each)) for each in X.T], None
+    names, lines = numbered(len(columns)) + ["label"] * len(labels), np.arange(1, X.shape[0] + 1)
+    return Table(origin, names, columns + labels, lines, False, len(columns) if labels else None, matrix)
 
 
 def as_text(value: object) -> str:

@@ -4,8 +4,9 @@ import json
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, islice
 from typing import NamedTuple
@@ -88,22 +89,19 @@ def read_svmlight(origin: str, lines: Iterable[str]) -> Iterator[Table]:
     The indices are left as written, since only all of a task's files together show whether they start at 0.
     scikit-learn's reader refuses unsorted indices, words as labels and rows with no label, and names no line.
     """
-    has_rows = has_features = False
-    blank: list[int] = []
+    has_features, blank = False, list[int]()
     for rows in batches(_svmlight_rows(lines, blank), lambda row: row_bytes(row.features)):
-        try:
-            X = _sparse_matrix(rows)
-        except ValueError:
-            raise UserError(f"{origin}, {next(_svmlight_faults(rows))}") from None
-        has_rows, has_features = True, has_features or X.nnz > 0
+        if (X := _sparse_matrix(rows)) is None:
+            faulty = next(row for row in rows if _sparse_matrix([row]) is None)
+            raise UserError(f"{origin}, line {faulty.line}: {_svmlight_fault(faulty.features)}")
+        has_features |= X.nnz > 0
         labels, numbers = text_column(row.label for row in rows), np.array([row.line for row in rows])
         table = Table(origin, ["label"], [labels], numbers, False, 0, X, True, separator=" ")
         if blank and blank[0] < rows[-1].line and not any(labels):
-            notice = f"{origin}: blank lines, such as line {blank[0]}, are no rows. Write a row with no feature as `0`."
-            table = replace(table, notices=(notice,))
+            table = table.noting(
+                f"{origin}: blank lines, such as line {blank[0]}, are no rows. Write an empty row as `0`."
+            )
         yield table
-    if not has_rows:
-        raise UserError(f"{origin}: the file is empty; export it again")
     if not has_features:
         raise UserError(f"{origin}: no row has a feature; svmlight rows look like `1 3:0.5 7:1.2`")
 
@@ -118,44 +116,34 @@ def _svmlight_rows(lines: Iterable[str], blank: list[int]) -> Iterator[_Svmlight
             yield _SvmlightRow(number, label, words[1:] if words and words[0].startswith("qid:") else words)
 
 
-def _svmlight_faults(rows: list[_SvmlightRow]) -> Iterator[str]:
-    """Rows are parsed together for speed, and one by one only to say what is wrong."""
-    for row in rows:
-        try:
-            _sparse_matrix([row])
-        except ValueError as error:
-            yield f"line {row.line}: {next(_bad_pairs(row.features), error)}"
-
-
-def _bad_pairs(words: list[str]) -> Iterator[str]:
-    for word in words:
-        if (index := word.partition(":")[0]).isdecimal() and float(index) > MAX_INDEX:
-            yield f"feature index {index[:40]} is above the limit of {MAX_INDEX:,}"
-        try:
-            _parse_pairs([word])
-        except ValueError:
-            yield f"expected index:value with a number for each, not {word[:40]!r}"
-
-
-def _parse_pairs(words: list[str]) -> np.ndarray:
-    # NumPy 2.2 only warns of a fraction in an index, unless the warning is an error.
-    with warnings.catch_warnings(action="error", category=DeprecationWarning):
-        return np.loadtxt(words, _SVMLIGHT_PAIR, None, ":", ndmin=1) if words else np.empty(0, _SVMLIGHT_PAIR)
-
-
-def _sparse_matrix(rows: list[_SvmlightRow]) -> sparse.csr_array:
-    features = _parse_pairs(list(chain.from_iterable(row.features for row in rows)))
-    indices, values = features["index"], features["value"].copy()
-    if (highest := int(indices.max(initial=0))) > MAX_INDEX:
-        raise ValueError("a feature index is above the limit")
-    if not np.isfinite(values).all():
-        raise ValueError(f"feature {indices[~np.isfinite(values)][0]} is not a finite number")
+def _sparse_matrix(rows: list[_SvmlightRow]) -> sparse.csr_array | None:
+    """None if any row has a fault. Rows are parsed together for speed, and one by one only to say what is wrong."""
+    pairs = _parsed_pairs(list(chain.from_iterable(row.features for row in rows)))
+    if pairs is None or (highest := int(pairs["index"].max(initial=0))) > MAX_INDEX:
+        return None
+    indices, values = pairs["index"].astype(np.int32), pairs["value"].copy()
     indptr = np.cumsum([0, *(len(row.features) for row in rows)], dtype=np.int32)
-    X = canonical(sparse.csr_array((values, indices.astype(np.int32), indptr), (len(rows), highest + 1)))
-    if X.nnz < len(values):
-        distinct, counts = np.unique(indices, return_counts=True)
-        raise ValueError(f"feature {distinct[counts > 1][0]} is given twice")
-    return X
+    X = canonical(sparse.csr_array((values, indices, indptr), (len(rows), highest + 1)))
+    return X if X.nnz == len(values) and np.isfinite(values).all() else None
+
+
+def _parsed_pairs(words: list[str]) -> np.ndarray | None:
+    # NumPy 2.2 only warns of a fraction in an index, unless the warning is an error.
+    with suppress(ValueError), warnings.catch_warnings(action="error", category=DeprecationWarning):
+        return np.loadtxt(words, _SVMLIGHT_PAIR, None, ":", ndmin=1) if words else np.empty(0, _SVMLIGHT_PAIR)
+    return None
+
+
+def _svmlight_fault(words: list[str]) -> str:
+    """What is wrong with the features of a row that `_sparse_matrix` refuses."""
+    indices = Counter[int]()
+    for word in words:
+        if (index := word.partition(":")[0].lstrip("+")).isdecimal() and float(index) > MAX_INDEX:
+            return f"feature index {index[:40]} is above the limit of {MAX_INDEX:,}"
+        if (pair := _parsed_pairs([word])) is None or not np.isfinite(pair["value"]).all():
+            return f"expected index:value with a finite number for each, not {word[:40]!r}"
+        indices.update(pair["index"].tolist())
+    return f"feature {indices.most_common(1)[0][0]} is given twice"
 
 
 def is_arff(lines: Iterable[str]) -> bool:
