@@ -1,16 +1,12 @@
 """The tables of docs/audit.md: what a few target labels prove on the raw review pairs, and on simulated shifts.
 
-    python examples/audit_study.py words|encoded|simulated [--write]
-
-It prints a table, and with --write puts it into the page.
+python examples/audit_study.py words|encoded|simulated
 """
 
 import argparse
-import re
 import sys
 import warnings
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +18,6 @@ from pacda.evidence.draws import Draws
 from pacda.tasks.amazon_text import AmazonText, reviews
 from pacda.tasks.store import Store
 
-PAGE = Path(__file__).parent.parent / "docs/audit.md"
 ENCODER = "intfloat/e5-small-v2"
 DELTA, LARGE_GAIN, REPEATS = 0.05, 0.05, 10
 
@@ -127,10 +122,6 @@ if __name__ == "__main__":
     studies = {"words": review_table, "encoded": partial(review_table, ENCODER), "simulated": simulated_table}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
-    parser.add_argument("--write", action="store_true")
     given = parser.parse_args()
     warnings.simplefilter("ignore", pacda.AdaptationWarning)
-    print(text := tabulate(studies[given.study](), "keys", "github", ".3f", showindex=False))
-    if given.write:
-        place = rf"(?s)(<!-- {given.study} -->\n).*?(<!-- end -->)"
-        PAGE.write_text(re.sub(place, rf"\g<1>{text}\n\g<2>", PAGE.read_text("utf-8")), "utf-8")
+    print(tabulate(studies[given.study](), "keys", "github", ".3f", showindex=False))

@@ -1,14 +1,12 @@
 """How well `pacda check` does on the natural shifts and the raw reviews. It makes the figures of docs/check.md.
 
-python examples/check_study.py [--encoder NAME] [--write docs/check.md]
+python examples/check_study.py [--encoder NAME]
 """
 
 import argparse
-import re
 import time
 import warnings
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -131,17 +129,7 @@ def encoded(encoder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--encoder", help="Run only the review pairs, with this encoder.")
-    parser.add_argument("--write", type=Path, help="The page whose figures to replace.")
     given = parser.parse_args()
     warnings.simplefilter("ignore", pacda.AdaptationWarning)
     blocks = encoded(given.encoder) if given.encoder else words()
-    text = "\n\n".join([*blocks, f"This took {time.process_time():.0f} s of processor time."])
-    print(text)
-    if given.write:
-        part = "encoder" if given.encoder else "study"
-        page = re.sub(
-            f"(?s)(?<=<!-- {part} -->).*(?=<!-- /{part} -->)",
-            lambda _: f"\n\n{text}\n\n",
-            given.write.read_text("utf-8"),
-        )
-        given.write.write_text(page, "utf-8")
+    print("\n\n".join([*blocks, f"This took {time.process_time():.0f} s of processor time."]))

@@ -1,12 +1,10 @@
 """Whether AutoAdapt does harm, on generated shifts whose kind is known. It makes a table of docs/autoadapt.md.
 
-python examples/generated_shifts.py [--first SEED] [--count N] [--write docs/autoadapt.md]
+python examples/generated_shifts.py [--first SEED] [--count N]
 """
 
 import argparse
-import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -81,10 +79,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=2000, help="The first seed. AutoAdapt was designed on lower ones.")
     parser.add_argument("--count", type=int, default=400)
-    parser.add_argument("--write", type=Path, help="The page whose table to replace.")
     given = parser.parse_args()
     warnings.simplefilter("ignore", pacda.AdaptationWarning)
-    print(text := summary(pd.DataFrame(map(errors, range(given.first, given.first + given.count)))))
-    if given.write:
-        place = r"(?s)(?<=<!-- generated -->\n).*(?=<!-- /generated -->)"
-        given.write.write_text(re.sub(place, lambda _: text + "\n", given.write.read_text("utf-8")), "utf-8")
+    print(summary(pd.DataFrame(map(errors, range(given.first, given.first + given.count)))))

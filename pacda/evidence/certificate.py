@@ -66,7 +66,7 @@ class Headline(NamedTuple):
 
 @dataclass(frozen=True)
 class Certificate:
-    """Print it for the plain-words version, which shows only the bounds that are guarantees."""
+    """The bounds that `pacda.certify` finds, with their conditions. Printed, it shows only the guarantees."""
 
     delta: float
     headlines: dict[str, Headline]

@@ -47,7 +47,7 @@ class Check(NamedTuple):
     ----------
     verdict : {"ok", "doubtful", "unsafe"}
     estimated_error, estimated_precision, estimated_recall, estimated_cost : float or None
-        Estimates, which cannot see a change in how the same rows are labelled. Two are about the `positive` class.
+        They cannot see a change in how the same rows are labelled. Precision and recall are the `positive` class's.
     source_error : float or None
         A logistic regression's cross-validated error on the source, or a wrapped classifier's on its reference.
     reasons, notes : list of str

@@ -53,7 +53,7 @@ def save(model: BaseEstimator, path: str | Path) -> None:
 
 
 def load(path: str | Path) -> BaseEstimator:
-    """What `save` or `pacda fit` wrote."""
+    """Read a model file that `save` or `pacda fit` wrote, in this or any earlier release. Nothing in it is run."""
     for name in pacda.__all__:
         getattr(pacda, name)  # a class is declared when its module is imported
     with opened(Path(path)) as (stream, allowance):
