@@ -5,6 +5,7 @@ import sys
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -38,15 +39,12 @@ from pacda.core.preloading import preload
 def run(
     config_name: str,
     out: Path,
-    jobs: int | None,
     overrides: tuple[str, ...],
     force: bool,
     dry_run: bool,
     yes: bool,
     data_dir: Path | None,
-    backend: str | None,
-    scheduler: str | None,
-    wait: int,
+    **where: Any,
 ) -> None:
     """Run the experiment that CONFIG describes.
 
@@ -55,8 +53,6 @@ def run(
     if extra := click.get_current_context().args:
         given = shlex.join([config_name, *extra])
         raise click.UsageError(f"give one CONFIG, not {given}. A folder needs --out, and a setting --set KEY=VALUE")
-    if scheduler is not None and backend == "loky":
-        raise click.UsageError("--scheduler joins a Dask cluster, so it cannot go with --backend loky")
 
     preload("pacda.experiment.runner")
     from pacda.experiment.config import load_config
@@ -68,7 +64,7 @@ def run(
         click.echo(runner.dry_run())
         return
     # The workers come before the data, so that a wrong address is found at once.
-    with closing(start_workers(config, jobs, backend == "dask", scheduler, wait)) as workers:
+    with closing(start_workers(config, **where)) as workers:
         n_failed, n_results = runner.run(workers, confirm=partial(_confirm, yes))
     if n_failed:
         raise click.ClickException(f"{n_failed} of {n_results} results failed; the others are in {runner.folder}")

@@ -3,13 +3,15 @@
 import csv
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from click.core import ParameterSource
 
 from pacda.cli import options
 from pacda.reporting import FORMATS, METRIC_NAMES
+
+if TYPE_CHECKING:
+    from pacda.reporting.table import View
 
 Command = TypeVar("Command", bound=Callable[..., None])
 folders = click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
@@ -20,13 +22,12 @@ def _names(option: str, what: str) -> Callable[[Command], Command]:
         option,
         metavar="A,B",
         callback=lambda context, option, text: next(csv.reader((text or "").splitlines(), skipinitialspace=True), []),
-        help=f"Only these {what}, in this order. A name may have a comma, as a swept one does.",
+        help=f"Only these {what}, in this order. A name with a comma goes in double quotes.",
     )
 
 
 def what_to_show(command: Command) -> Command:
-    names = click.Choice(METRIC_NAMES, case_sensitive=False)
-    metric = click.option("--metric", type=names, default="error", show_default=True)
+    metric = click.option("--metric", type=click.Choice(METRIC_NAMES, case_sensitive=False), help="[default: error]")
     bound = click.option(
         "--bound",
         metavar="NAME",
@@ -35,12 +36,13 @@ def what_to_show(command: Command) -> Command:
     return metric(bound(_names("--columns", "columns")(_names("--tasks", "rows")(command))))
 
 
-def metric_shown(metric: str, bound: str | None) -> str:
-    """--bound implies --metric bound, and cannot go with another."""
-    is_given = click.get_current_context().get_parameter_source("metric") is not ParameterSource.DEFAULT
-    if bound and is_given and metric != "bound":
+def view_of(metric: str | None, bound: str | None, **others: Any) -> "View":
+    """From the options that are named as the fields of `View` are. --bound implies --metric bound."""
+    from pacda.reporting.table import METRICS, View
+
+    if bound and metric not in (None, "bound"):
         raise click.UsageError(f"--bound shows a bound, so it cannot go with --metric {metric}")
-    return "bound" if bound else metric
+    return View(METRICS["bound" if bound else metric or "error"], bound=bound, **others)
 
 
 @click.command()
@@ -51,28 +53,15 @@ def metric_shown(metric: str, bound: str | None) -> str:
 @click.option("--published", is_flag=True, help="Put the published errors beside ours.")
 @click.option("--no-tests", is_flag=True, help="Leave the tests and ranks out of text, Markdown and LaTeX.")
 @click.option("--booktabs", is_flag=True, help="For LaTeX: use the rules of the booktabs package.")
-def table(
-    folders: tuple[Path, ...],
-    style: str,
-    metric: str,
-    bound: str | None,
-    columns: list[str],
-    tasks: list[str],
-    against: str | None,
-    published: bool,
-    no_tests: bool,
-    booktabs: bool,
-) -> None:
+def table(folders: tuple[Path, ...], style: str, no_tests: bool, **shown: Any) -> None:
     """Print results and tests for the experiments in DIR.
 
     Several DIRs are joined into one table, if they agree on data and scoring.
     """
     from pacda.reporting.formats import render
     from pacda.reporting.request import make_tables
-    from pacda.reporting.table import METRICS, View
 
-    view = View(METRICS[metric_shown(metric, bound)], columns, against, published, not no_tests, booktabs, tasks, bound)
-    click.echo(render(make_tables(folders, view), style))
+    click.echo(render(make_tables(folders, view_of(tests=not no_tests, **shown)), style))
 
 
 @click.command()

@@ -22,16 +22,14 @@ from pacda.estimators.registry import LEARNERS, learner_name
 from pacda.experiment import shipped_configs
 from pacda.experiment.document import ConfigDocument
 from pacda.experiment.units import fingerprint
-from pacda.io.cells import show_number
 from pacda.selection import BOUND, NONE, ORACLE
 from pacda.selection.fitting import is_skada
 from pacda.selection.tuning import Tuning, axis_values, checked, full_name, meaning, readings
-from pacda.tasks.registry import TASKS, task_family
+from pacda.tasks.registry import TASKS, level, setting_name, task_family
 from pacda.tasks.store import Store
 from pacda.tasks.task import DataLocations, TableCache, Task, TaskFamily
 
 _MOST_FOLDS = 1000
-_MOST_SWEPT = 100
 _MOST_RESULTS = 100_000
 _MOST_VALIDATIONS = 10**8
 _MOST_GENERATED_GIB = 8
@@ -165,7 +163,7 @@ def _within_limits(config: Config) -> Config:
     searches = [algorithm for algorithm in algorithms if algorithm.select != "none"]
     n_validations = n_runs * sum(math.prod(map(len, search.grid.values())) * search.folds for search in searches)
     # A generated row has two features and a label, and its number is in each fold of each search.
-    n_rows = config.repeats * sum(map(task.n_generated, task.rows()))
+    n_rows = config.repeats * sum(task.row_facts(row).n_generated for row in task.rows())
     n_bytes = 8 * n_rows * (3 + sum(search.folds for search in searches))
     for count, what, limit in (
         (n_runs * len(algorithms), "results (tasks × repeats × algorithms)", _MOST_RESULTS),
@@ -195,17 +193,16 @@ def _algorithms(top: _TopLevel, task: TaskFamily) -> list[Algorithm]:
     if not given:
         raise SettingError((key,), "name at least one algorithm, as in `algorithms: [PBGD3, DALC]`")
     algorithms: dict[str, Algorithm] = {}
+    rows = list(map(task.row_facts, task.rows()))
     for position, entry in enumerate(as_list(given)):
         location: Location = (key, position) if isinstance(given, list) else (key,)
         for algorithm in _columns(entry, location):
             if algorithm.folds > _MOST_FOLDS:
                 raise SettingError((*location, "folds"), f"this is more than the limit of {_MOST_FOLDS:,}")
-            if algorithm.stream and not all(map(task.is_stream, task.rows())):
+            if algorithm.stream and not all(row.is_stream for row in rows):
                 raise SettingError((*location, "stream"), "this is for the task `stream`, or a suite of streams")
-            if algorithm.labels != "source" and not task.hands_out_labels():
-                message = (
-                    "the task hands out no target labels; set its `target_labels`, or a stream's `labels_per_batch`"
-                )
+            if algorithm.labels != "source" and not any(row.hands_out_labels for row in rows):
+                message = "the task hands out no target labels; set `target_labels`, or a stream's `labels_per_batch`"
                 raise SettingError((*location, "stream" if algorithm.stream else "labels"), message)
             if algorithms.setdefault(algorithm.label.casefold(), algorithm) is not algorithm:
                 raise SettingError(location, f"two columns are called {algorithm.label!r}; give one its own `label`")
@@ -225,13 +222,10 @@ def _columns(given: Any, location: Location) -> Iterator[Algorithm]:
     key = full_name(whole.estimator, name)
     if key in whole.params or (entry.get("grid") and key in whole.grid):
         raise SettingError((*place, name), "this parameter is also under `params` or `grid`")
-    if len(values := axis_values(whole.estimator, key, axis, (*place, name))) > _MOST_SWEPT:
-        raise SettingError((*place, name), f"{len(values):,} values are more than the limit of {_MOST_SWEPT}")
-    for value in values:
-        level: Any = value if type(value) in (int, float) else str(value)
-        label = f"{whole.label}, {name}={level if isinstance(level, str) else show_number(level)}"
+    for value in axis_values(whole.estimator, key, axis, (*place, name)):
+        label = f"{whole.label}, {setting_name(name, value)}"
         column = resolve(entry | {"label": label, "params": {**whole.params, key: value}}, location)
-        yield replace(column, sweep={"label": whole.label, "key": name, "value": level})
+        yield replace(column, sweep={"label": whole.label, "key": name, "value": level(value)})
 
 
 def resolve(given: object, location: Location) -> Algorithm:
@@ -315,7 +309,7 @@ def _build(path: str, params: Mapping[str, object], location: Location) -> tuple
 
 
 def task_seed(seed: int, family: TaskFamily, row: str, repeat: int) -> int:
-    return int(fingerprint(seed, family.seed_name(row), repeat)[:7], 16)
+    return int(fingerprint(seed, family.row_facts(row).seed_name, repeat)[:7], 16)
 
 
 def load_task(
@@ -350,9 +344,9 @@ def load_task(
         family, default_seed, folder = task_of_config(task, settings)
     if row is not None and row not in family.rows():
         raise UserError(unknown("row", row, family.rows()))
-    store, tasks = Store(Path(data_dir) if data_dir else None), {}
+    store, tasks, seed = Store(data_dir), {}, default_seed if seed is None else seed
     for each in family.rows() if row is None else [row]:
         store.fetch(store.lacking(family.data_files(each)))
-        own_seed = task_seed(default_seed if seed is None else seed, family, each, repeat * family.is_drawn(each))
+        own_seed = task_seed(seed, family, each, repeat if family.row_facts(each).is_drawn else 0)
         tasks[each] = family.task(each, own_seed, DataLocations(store, folder))
     return tasks if row is None else tasks[row]

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -20,7 +20,6 @@ from typing import Any
 
 import cloudpickle
 from distributed import Client, Future, LocalCluster, Security, rpc
-from distributed.comm import get_address_host_port
 from sklearn import get_config
 
 from pacda.core.errors import UserError, describe
@@ -68,9 +67,9 @@ class DaskWorkers(Workers):
         self._any_done = threading.Event()
         self._alone_since: float | None = None
         self._ever_accepted = False
-        self._exit = ExitStack()
-        cluster = _start_cluster(n_jobs) if scheduler is None else _join_cluster(scheduler)
-        self._client = self._exit.enter_context(cluster)
+        with ExitStack() as stack:
+            client = _start_cluster(n_jobs, stack) if scheduler is None else _join_cluster(scheduler)
+            self._client, self._exit = stack.enter_context(client), stack.pop_all()
         self._scheduler = self._client.scheduler.address
 
     def compute(self, units: Iterator[Unit]) -> Finished:
@@ -127,8 +126,6 @@ class DaskWorkers(Workers):
         for address in self._workers.keys() - threads.keys():
             self._drop(self._workers[address], _LEFT)
         for address in threads.keys() - self._workers.keys():
-            if threads[address] > 1:
-                logger.info("Worker %s has %d threads, and units use one of them.", address, threads[address])
             self._workers[address] = _DaskWorker(address)
             self._submit(self._workers[address], software)
 
@@ -176,48 +173,37 @@ class DaskWorkers(Workers):
             )
 
 
-@contextmanager
-def _start_cluster(n_jobs: int) -> Iterator[Client]:
-    with ExitStack() as stack:
-        with deferring_interrupts():
-            cluster = LocalCluster(
-                n_workers=n_jobs,
-                threads_per_worker=1,
-                host=_LOOPBACK,
-                dashboard_address=None,
-                # Without a dashboard the scheduler still serves HTTP, by default on a fixed port.
-                scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
-                # An equal share of the memory for each worker would kill units that the other backends can compute.
-                memory_limit=0,
-                env=ONE_THREAD,
-                silence_logs=logging.CRITICAL,
-            )
-            stack.enter_context(cluster)
-        yield stack.enter_context(Client(cluster, set_as_default=False))
+def _start_cluster(n_jobs: int, stack: ExitStack) -> Client:
+    with deferring_interrupts():
+        cluster = LocalCluster(
+            n_workers=n_jobs,
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            dashboard_address=None,
+            # Without a dashboard the scheduler still serves HTTP, by default on a fixed port.
+            scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
+            # An equal share of the memory for each worker would kill units that the other backends can compute.
+            memory_limit=0,
+            env=ONE_THREAD,
+            silence_logs=logging.CRITICAL,
+        )
+        stack.enter_context(cluster)
+    return Client(cluster, set_as_default=False)
 
 
-@contextmanager
-def _join_cluster(address: str) -> Iterator[Client]:
-    _check_address(address)
+def _join_cluster(address: str) -> Client:
+    host, _, port = address.rpartition("://")[2].rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise UserError(f"{address!r} is not a scheduler's address, which has the form tcp://HOST:PORT")
     # Dask would log the loss of the scheduler as a page of traceback, and pacda reports it anyway.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         asyncio.run(_probe(address))
-        client = Client(address, timeout=2 * _SECONDS_TO_CONNECT, set_as_default=False)
+        return Client(address, timeout=2 * _SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, MemoryError):  # Dask takes another protocol's reply for the length of a message
         raise UserError(f"no Dask scheduler answers at {address}; `dask scheduler` prints its address") from None
     except Exception as error:  # such as missing TLS certificates, or a scheduler that refuses this version of Dask
         raise UserError(f"cannot join the Dask scheduler at {address}: {describe(error)}") from None
-    with client:
-        yield client
-
-
-def _check_address(address: str) -> None:
-    with suppress(ValueError):
-        host, port = get_address_host_port(address)
-        if host and 0 < port < 2**16:
-            return
-    raise UserError(f"{address!r} is not a scheduler's address, which has the form tcp://HOST:PORT")
 
 
 async def _probe(address: str) -> None:

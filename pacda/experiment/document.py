@@ -5,8 +5,9 @@ The loader makes fewer implicit conversions than YAML's own, and limits nesting 
 
 import re
 from collections.abc import Container, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -20,6 +21,7 @@ _YES_OR_NO = "!word"
 _MOST_BYTES = 2**20
 _MOST_EXPANDED = 2**21
 _MOST_DIGITS = 100
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 
 
 class ConfigDocument:
@@ -80,7 +82,7 @@ def parse_setting(setting: str) -> tuple[str, object]:
     if not equals or not all(key.strip().split(".")):
         raise UserError(f"{origin}: expected KEY=VALUE")
     if key.count(".") >= MAX_DEPTH:
-        raise UserError(f"{origin}: the key is nested deeper than the limit of {MAX_DEPTH}")
+        raise UserError(f"{origin}: the key is {_TOO_DEEP}")
     return key.strip(), _load_yaml(text, origin, numbered=False)[1]
 
 
@@ -131,6 +133,8 @@ def _load_yaml(text: str, origin: str, numbered: bool) -> tuple[Any, Any]:
         line = f", line {error.problem_mark.line + 1}" if numbered and error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
         raise UserError(f"{origin}{line}: {error.problem}{hint}") from None
+    except RecursionError:
+        raise UserError(f"{origin}: this is {_TOO_DEEP}") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise UserError(f"{origin}: {str(error).splitlines()[0]}") from None
 
@@ -139,20 +143,14 @@ def _error_at(problem: str, place: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
 
 
-class _Extent(NamedTuple):
-    """A node's size and depth with its aliases expanded."""
-
-    characters: int
-    depth: int
-
-
 class _ConfigLoader(yaml.SafeLoader):
     """Reads 1e6 as a number, a date or 1:30 as text and `no` as a `YesOrNo`, and refuses a key that is given twice."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        self._extents: dict[yaml.Node, _Extent] = {}
-        self._depth = 0
+        # Of each node, with its aliases written out.
+        self._characters: dict[yaml.Node, int] = {}
+        self._depths: dict[yaml.Node, int] = {}
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         tag = super().resolve(kind, value, implicit)
@@ -163,29 +161,21 @@ class _ConfigLoader(yaml.SafeLoader):
         return self.DEFAULT_SCALAR_TAG if is_text else tag
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        event, too_deep = self.peek_event(), f"this is nested deeper than the limit of {MAX_DEPTH}"
-        if self._depth >= MAX_DEPTH:
-            raise _error_at(too_deep, event)
-        self._depth += 1
-        node = super().compose_node(parent, index)
+        event, node = self.peek_event(), super().compose_node(parent, index)
         assert node is not None
-        self._depth -= 1
-        if not isinstance(event, yaml.AliasEvent):
-            self._extents[node] = self._extent(node)
-        elif node not in self._extents:
-            raise _error_at(f"the alias *{event.anchor} is inside the value that it stands for", event)
-        if self._depth + self._extents[node].depth > MAX_DEPTH:
-            raise _error_at(too_deep, event)
-        if self._extents[node].characters > _MOST_EXPANDED:
+        if isinstance(event, yaml.AliasEvent):
+            if node not in self._depths:
+                raise _error_at(f"the alias *{event.anchor} is inside the value that it stands for", event)
+            return node
+        text, inner = (node.value, []) if isinstance(node, yaml.ScalarNode) else ("", node.value)
+        children = list(chain(*inner)) if isinstance(node, yaml.MappingNode) else inner
+        self._characters[node] = 1 + len(text) + sum(self._characters[child] for child in children)
+        self._depths[node] = 1 + max((self._depths[child] for child in children), default=0)
+        if self._depths[node] > MAX_DEPTH:
+            raise _error_at(f"this is {_TOO_DEEP}", event)
+        if self._characters[node] > _MOST_EXPANDED:
             raise _error_at(f"aliases expand this to more than the limit of {_MOST_EXPANDED:,} characters", event)
         return node
-
-    def _extent(self, node: yaml.Node) -> _Extent:
-        if isinstance(node, yaml.ScalarNode):
-            return _Extent(1 + len(node.value), 1)
-        children = node.value if isinstance(node, yaml.SequenceNode) else [each for pair in node.value for each in pair]
-        inner = [self._extents[child] for child in children]
-        return _Extent(1 + sum(each.characters for each in inner), 1 + max((each.depth for each in inner), default=0))
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)

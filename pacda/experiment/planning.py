@@ -263,7 +263,7 @@ def make_trials(config: Config, store: Store) -> list[AlgorithmTrial]:
     for row in family.rows():
         for repeat in range(config.repeats):
             seed = task_seed(config.seed, family, row, repeat)
-            if repeat == 0 or family.is_drawn(row):
+            if repeat == 0 or family.row_facts(row).is_drawn:
                 task = replace(family.task(row, seed, locations), samples=None)  # its tables take much room
                 algorithms = [algorithm.for_classes(task.classes) for algorithm in config.algorithms]
             trials += [_checked(AlgorithmTrial(config, row, repeat, seed, task, entry)) for entry in algorithms]
@@ -298,7 +298,7 @@ def make_plan(config: Config, trials: Sequence[AlgorithmTrial], folder: Path) ->
         columns={algorithm.label: algorithm.select for algorithm in config.algorithms},
         repeats=config.repeats,
         keys=[trial.key for trial in trials],
-        sweep={row: values for row in config.task.rows() if (values := config.task.swept(row))},
+        sweep={row: values for row in config.task.rows() if (values := config.task.row_facts(row).swept)},
         swept_columns={each.label: SweptColumn(**each.sweep) for each in config.algorithms if each.sweep},
     )
     return plan, trials

@@ -25,16 +25,18 @@ logger = logging.getLogger(__name__)
 _MOST_TRIES = 3  # of a unit whose worker dies
 
 
-def start_workers(config: Config, n_jobs: int | None, on_dask: bool, scheduler: str | None, patience: float) -> Workers:
-    """All cores by default. `scheduler` and `patience` are those of `DaskWorkers`."""
-    n_jobs = n_jobs or cpu_count()
-    if not on_dask and scheduler is None:
-        return Workers() if n_jobs == 1 else LokyWorkers(n_jobs)
+def start_workers(config: Config, jobs: int | None, backend: str | None, scheduler: str | None, wait: float) -> Workers:
+    """From the options of `pacda run`."""
+    jobs = jobs or cpu_count()
+    if backend != "dask" and scheduler is None:
+        return Workers() if jobs == 1 else LokyWorkers(jobs)
+    if backend == "loky":
+        raise UserError("--scheduler joins a Dask cluster, so it cannot go with --backend loky")
     if find_spec("distributed") is None:
         raise UserError("the Dask backend needs the `dask` extra: in pacda's folder, pip install '.[dask]'")
     from pacda.experiment.dask import DaskWorkers
 
-    return DaskWorkers(scheduler, n_jobs, config.folder, patience)
+    return DaskWorkers(scheduler, jobs, config.folder, wait)
 
 
 class Runner:

@@ -9,6 +9,7 @@ import inspect
 import io
 import json
 import platform
+import sys
 import sysconfig
 import time
 import warnings
@@ -16,7 +17,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
@@ -26,7 +27,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 import pacda
 from pacda.auto.bound_search import BoundSearch
@@ -56,18 +57,18 @@ _REFUSALS = TypeError, ValueError  # what scikit-learn's estimators raise if the
 class Fitted(NamedTuple):
     """What a trial's final model gives."""
 
-    predictions: np.ndarray
-    scores: np.ndarray | None
     n_iter: int
     stop_reason: str
     notes: list[str]
     warnings: list[str]
-    certificate: dict[str, object] | None
     seconds: float
     best: int | None
     """The chosen cell, if the unit was a whole search."""
     cells: Validation | None = None
     """Under `select: bound`, every cell's result, with its bound in place of its risk."""
+    predictions: np.ndarray = np.empty(0)
+    scores: np.ndarray | None = None
+    certificate: dict[str, object] | None = None
     votes: np.ndarray | None = None
     """With a posterior and two classes, the share of its voters for the second on each scored row."""
 
@@ -95,7 +96,7 @@ class Unit(ABC):
     def attempt(self) -> Outcome:
         """Compute on one thread, so that neither the load nor the rounding depends on the workers."""
         try:
-            with threadpool_limits(1):
+            with _thread_pools(len(sys.modules)).limit(limits=1):
                 result = self.compute() if self._takes_its_rows() else self._compute_sparse_or_dense()
             smallest_type = np.min_scalar_type(self.inputs.problem.y.max())
             return result._replace(predictions=result.predictions.astype(smallest_type))
@@ -149,20 +150,10 @@ class FinalUnit(Unit):
                 bounds = _search_by_bound(model := clone(self.estimator), self.inputs)
             else:
                 model = refit(self.estimator, self.cells or [{}], problem)
-        seconds, (n_iter, stop_reason) = time.perf_counter() - start, diagnostics(model)
-        fitted = Fitted(
-            predictions=np.empty(0),
-            scores=None,
-            n_iter=n_iter,
-            stop_reason=stop_reason,
-            notes=list(map(str, getattr(model, "notes_", []))),
-            warnings=sorted({str(warning.message) for warning in caught or ()}),
-            certificate=None,
-            seconds=seconds,
-            best=None if self.cells else int(model.best_index_),
-            cells=bounds,
-        )
-        return self._applied(model, fitted)
+        seconds, notes = time.perf_counter() - start, list(map(str, getattr(model, "notes_", [])))
+        warned = sorted({str(warning.message) for warning in caught or ()})
+        best = None if self.cells else int(model.best_index_)
+        return self._applied(model, Fitted(*diagnostics(model), notes, warned, seconds, best, bounds))
 
     def _applied(self, model: BaseEstimator, fitted: Fitted) -> Fitted:
         """`fitted`, with what the model says of the scored rows, and with its certificate."""
@@ -226,6 +217,12 @@ class StreamUnit(FinalUnit):
             notes=notes,
             seconds=fitted.seconds + self.updates * (time.perf_counter() - start),
         )
+
+
+@lru_cache(1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small unit, so it is repeated only after an import, which may load another."""
+    return ThreadpoolController()
 
 
 class _Opaque(BaseEstimator):

@@ -17,16 +17,7 @@ from pacda.io.cells import as_csv
 from pacda.reporting.guarantees import guarantee, measured
 from pacda.reporting.paired import Interval
 from pacda.reporting.request import result_rows
-from pacda.reporting.table import (
-    BOUND_VALUE,
-    FEWEST_FOR_SIGNIFICANCE,
-    LEFT_OUT,
-    SMALLEST_SHOWN,
-    ColumnGroup,
-    ResultColumn,
-    ResultTable,
-    three_places,
-)
+from pacda.reporting.table import BOUND_VALUE, FEWEST_FOR_SIGNIFICANCE, LEFT_OUT, ColumnGroup, ResultTable, three_places
 from pacda.selection import ORACLE
 
 _WILCOXON_KEYS = ("a", "b", "n", "wins", "losses", "p_value", "p_holm")
@@ -85,7 +76,7 @@ def error_grid(table: ResultTable, style: TableStyle) -> Grid:
     columns = table.ours.columns + published
     grid = [["Task", *(style.heading(style.escape(column.label), style.escape(column.mark)) for column in columns)]]
     for row in [*table.rows, None]:
-        ours = [_figure(column, row, table.view.metric is BOUND_VALUE) for column in table.ours.columns]
+        ours = [column.printed(row, table.view.metric is BOUND_VALUE) for column in table.ours.columns]
         # Ranked as printed, so that figures that look equal are marked alike. An oracle does not compete.
         rivals = [text[:5] * (column.mark != ORACLE) for text, column in zip(ours, columns, strict=False)]
         ranking = sorted(set(rivals) - {""}, reverse=table.view.metric.higher_is_better)
@@ -94,18 +85,10 @@ def error_grid(table: ResultTable, style: TableStyle) -> Grid:
             [
                 style.escape(table.average_label if row is None else row),
                 *(emphasis.get(key, str)(style.escape(text or "–")) for key, text in zip(rivals, ours, strict=True)),
-                *(style.escape(_figure(column, row) or "–") for column in published),
+                *(style.escape(column.printed(row) or "–") for column in published),
             ]
         )
     return grid
-
-
-def _figure(column: ResultColumn, row: str | None, is_bound: bool = False) -> str:
-    error, deviation = column.at(row)
-    if error is None:
-        return ""
-    spread = f" ± {three_places(deviation)}" if deviation and deviation >= SMALLEST_SHOWN else ""
-    return three_places(error, is_bound) + spread
 
 
 def bounds_grid(table: ResultTable, which: str) -> Grid:
@@ -117,27 +100,21 @@ def bounds_grid(table: ResultTable, which: str) -> Grid:
                 risks = measured(record)
                 grid = grid or [["Column", "Task", "Bound", "At most", *risks]]
                 figures = ["–" if risk is None else three_places(risk) for risk in risks.values()]
-                grid.append(
-                    [table.experiment.marked(label), row, bound.name, three_places(bound.value, True), *figures]
-                )
+                at_most = three_places(bound.value, is_bound=True)
+                grid.append([table.experiment.marked(label), row, bound.name, at_most, *figures])
     return grid
 
 
-def significance_grids(
-    table: ResultTable, style: TableStyle, intervals: bool = False
-) -> Iterator[tuple[str, Grid, int]]:
+def significance_grids(table: ResultTable, style: TableStyle, intervals: bool = False) -> list[tuple[str, Grid, int]]:
     """A grid for each kind of test, with its caption and the number of its first columns that hold names.
 
     A table of bounds first gets a grid that sets them beside the true risks.
     """
+    found = list(_tests(table, intervals or bool(table.view.against))) if table.view.tests else []
     if table.view.metric is BOUND_VALUE and (grid := bounds_grid(table, table.bound)):
-        caption = (
-            f"Each bound{', in the first repeat,' * (table.experiment.plan.repeats > 1)} beside the measured risks."
-        )
-        yield caption, [list(map(style.escape, row)) for row in grid], 3
-    if table.view.tests:
-        for caption, grid, n_names in _tests(table, intervals or bool(table.view.against)):
-            yield caption, [list(map(style.escape, row)) for row in grid], n_names
+        when = ", in the first repeat," if table.experiment.plan.repeats > 1 else ""
+        found.insert(0, (f"Each bound{when} beside the measured risks.", grid, 3))
+    return [(caption, [list(map(style.escape, row)) for row in grid], n_names) for caption, grid, n_names in found]
 
 
 def _tests(table: ResultTable, intervals: bool) -> Iterator[tuple[str, Grid, int]]:
@@ -164,15 +141,10 @@ def _tests(table: ResultTable, intervals: bool) -> Iterator[tuple[str, Grid, int
         rows = [["Column", *ranks.means], ["Mean rank", *(f"{mean:.2f}" for mean in ranks.means.values())]]
         yield table.ranks_caption, rows, 1
     if against and (tests := table.task_tests):
-        rows = [
-            [
-                marked(b),
-                task,
-                *_difference(gap, bounds),
-                *(["–"] * 3 if p is None else [str(only_a), str(only_b), _p(p)]),
-            ]
-            for task, _, b, gap, bounds, _, only_a, only_b, p in tests
-        ]
+        rows = []
+        for task, _, b, gap, bounds, _, only_a, only_b, p in tests:
+            mcnemar = ["–"] * 3 if p is None else [str(only_a), str(only_b), _p(p)]
+            rows.append([marked(b), task, *_difference(gap, bounds), *mcnemar])
         caption = (
             f"A is {marked(against)}. Each task's difference in {metric.noun}, with a paired interval over the "
             f"{' or '.join(sorted({test.interval_over for test in tests}))}, and McNemar's exact test, uncorrected, of "
@@ -200,11 +172,6 @@ def split(grid: Grid, n_names: int, width: Callable[[str], float], room: float) 
         if parts[-1] and sum(widths[:n_names]) + sum(widths[parts[-1][0] : k + 1]) > room:
             parts.append([])
         parts[-1].append(k)
-    # Equal parts look better than a last one with the remainder.
-    size = -(-(len(widths) - n_names) // len(parts)) or 1
-    even = [list(range(len(widths))[k : k + size]) for k in range(n_names, len(widths), size)]
-    if even and all(sum(widths[:n_names]) + sum(widths[k] for k in part) <= room for part in even):
-        parts = even
     return [[[*row[:n_names], *(row[k] for k in part)] for row in grid] for part in parts]
 
 
@@ -333,8 +300,6 @@ def _json_table(table: ResultTable) -> dict[str, object]:
         "mcnemar": [test._asdict() for test in table.task_tests],
         "sweep": table.experiment.plan.sweep,
     }
-    if table.experiment.plan.swept_columns:
-        content["swept_columns"] = table.experiment.plan.model_dump()["swept_columns"]
     if table.view.metric is BOUND_VALUE:
         content["bounds"] = [row for row in result_rows(table.name, table.experiment, table.bound) if row["bound_name"]]
     if any(column.deviations for column in columns):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import fmean, median
-from typing import NamedTuple
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,16 +13,7 @@ from matplotlib.figure import Figure
 
 from pacda.core.words import one_line
 from pacda.io.files import replacing
-from pacda.reporting.figures import render
-from pacda.reporting.figures.results import (
-    critical_difference,
-    draw_curve,
-    draw_grid,
-    draw_ranks,
-    has_search,
-    n_axes,
-    swept_keys,
-)
+from pacda.reporting.figures import render, results
 from pacda.reporting.formats import Grid, TableStyle, bounds_grid, error_grid, significance_grids, split
 from pacda.reporting.guarantees import DOMAINS, describe_bounds, guarantee
 from pacda.reporting.results import Experiment
@@ -52,14 +42,15 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
     beside = ResultTable(name, experiment, View(published=True))
     table = beside if beside.published else ResultTable(name, experiment, View())
     maps: dict[str, list[tuple[str, str]]] = {}
-    for record in filter(has_search, experiment.records):
-        if record.repeat == 0 and n_axes(record) > 1:
-            picture = _png(partial(draw_grid, record), 120)
+    for record in filter(results.has_search, experiment.records):
+        if record.repeat == 0 and results.n_axes(record) > 1:
+            picture = _png(partial(results.draw_grid, record), 120)
             maps.setdefault(experiment.marked(record.algorithm), []).append((record.task, picture))
-    pictures = {f"The error against {key}": _png(partial(draw_curve, table, key)) for key in swept_keys(table)}
+    keys = results.swept_keys(table)
+    pictures = {f"The error against {key}": _png(partial(results.draw_curve, table, key)) for key in keys}
     # With a larger critical difference, no two columns could be told apart.
-    if (ranks := table.ranks) and critical_difference(len(ranks.means), ranks.n) < len(ranks.means) - 1:
-        pictures["Mean ranks and their critical difference"] = _png(partial(draw_ranks, table))
+    if (ranks := table.ranks) and results.critical_difference(len(ranks.means), ranks.n) < len(ranks.means) - 1:
+        pictures["Mean ranks and their critical difference"] = _png(partial(results.draw_ranks, table))
     return {
         "name": name,
         "errors": _split_wide(error_grid(table, _STYLE), 1),
@@ -67,7 +58,7 @@ def _section(name: str, experiment: Experiment) -> dict[str, object]:
         "pictures": pictures,
         "notes": table.notes,
         "tests": [(caption, _split_wide(rows, n), n) for caption, rows, n in significance_grids(table, _STYLE, True)],
-        "losses": selection_losses(experiment),
+        "losses": list(selection_losses(experiment)),
         "maps": maps,
         "certificates": list(_certificate_tables(table)),
         "times": list(_times(experiment)),
@@ -95,24 +86,14 @@ def _config(experiment: Experiment) -> str:
     return yaml.safe_dump(config, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
-class SelectionLoss(NamedTuple):
-    """Mean target errors of forward models: the chosen cell's, and the oracle's best cell's."""
-
-    label: str
-    n_searches: int
-    chosen: float
-    oracle: float
-
-
-def selection_losses(experiment: Experiment) -> list[SelectionLoss]:
-    errors: dict[str, list[tuple[float, float]]] = {}
-    for record in filter(has_search, experiment.records):
-        assert record.cells is not None
-        found = {k: error for k, error in enumerate(record.cells.oracle) if error is not None}
-        errors.setdefault(experiment.marked(record.algorithm), []).append(
-            (found[record.selected_cell or 0], min(found.values()))
-        )
-    return [SelectionLoss(label, len(pairs), *map(fmean, zip(*pairs, strict=True))) for label, pairs in errors.items()]
+def selection_losses(experiment: Experiment) -> Iterator[tuple[str, int, float, float]]:
+    """Each column's label and searches, and the mean target error of the chosen cell's and the best cell's folds."""
+    for label in experiment.plan.columns:
+        searches = [record for record in experiment.records if record.algorithm == label and results.has_search(record)]
+        if found := [(record.cells.oracle, record.selected_cell or 0) for record in searches if record.cells]:
+            chosen = fmean(errors[cell] or 0 for errors, cell in found)
+            best = fmean(min(error for error in errors if error is not None) for errors, _ in found)
+            yield experiment.marked(label), len(found), chosen, best
 
 
 def _times(experiment: Experiment) -> Iterator[tuple[str, int, float, float, float]]:
@@ -130,7 +111,7 @@ def _certificate_tables(table: ResultTable) -> Iterator[tuple[str, Grid, list[st
     for domain in DOMAINS:
         found = [(record, bound) for record in records if (bound := guarantee(record, domain))]
         if labels := list(dict.fromkeys(record.algorithm for record, bound in found if bound.value < 1)):
-            part = ResultTable(table.name, table.experiment.with_columns(labels), View())
+            part = ResultTable(table.name, table.experiment.part(labels), View())
             notes = list(describe_bounds(part.experiment, domain))
             notes += ["These are from the first repeat."] * (table.experiment.plan.repeats > 1)
             yield domain, bounds_grid(part, domain), notes

@@ -1,25 +1,19 @@
-"""From the folders that a user names to experiments, tables, figures, and rows for analysis elsewhere."""
+"""From the folders that a user names to experiments, tables, and rows for analysis elsewhere."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pacda.core.errors import UserError, unknown
 from pacda.experiment.records import Record
-from pacda.reporting import FIGURES
 from pacda.reporting.guarantees import bound_to_show, guarantee, measured
 from pacda.reporting.results import Experiment, join, load_experiments
-from pacda.reporting.table import BOUND_VALUE, ERROR, METRICS, ResultTable, View, published_figures, why_missing
+from pacda.reporting.table import METRICS, ResultTable, View, published_figures, why_missing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-logger = logging.getLogger(__name__)
 
 
 def gather(folders: Sequence[Path]) -> dict[str, Experiment]:
@@ -36,32 +30,19 @@ def gather(folders: Sequence[Path]) -> dict[str, Experiment]:
 def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
     """A table for each experiment, except those that lack `view.against` or have none of the columns or tasks."""
     experiments = gather(folders)
-    if view.tasks:
-        rows = [row for each in experiments.values() for row in each.plan.rows]
-        view = replace(view, tasks=_rejoined(view.tasks, rows))
-        if others := [name for name in view.tasks if name not in rows]:
-            raise UserError(unknown("task", others[0], rows))
-        experiments = {
-            name: part for name, each in experiments.items() if (part := each.with_rows(view.tasks)).plan.rows
-        }
-    known = [label for each in experiments.values() for label in each.plan.columns]
-    swept: dict[str, list[str]] = {}  # an entry's label stands for its swept columns, unless a column has it too
-    for label, point in (item for each in experiments.values() for item in each.plan.swept_columns.items()):
-        swept.setdefault(point.label, []).append(label)
-    asked = _rejoined(view.columns, [*known, *swept])
-    columns = [label for name in asked for label in ([name] if name in known else swept.get(name, [name]))]
-    view = replace(view, columns=columns)
     named = [*view.columns, *filter(None, [view.against])]
-    for label in named:
-        if label not in known:
-            raise UserError(unknown("column", label, known))
-    if view.columns:
-        experiments = {name: each.with_columns(named) for name, each in experiments.items()}
-    tables = [
-        ResultTable(name, each, view)
-        for name, each in experiments.items()
-        if (view.against in each.plan.columns if view.against else each.plan.columns or not view.columns)
-    ]
+    rows = [row for each in experiments.values() for row in each.plan.rows]
+    columns = [label for each in experiments.values() for label in each.plan.columns]
+    for kind, asked, known in (("task", view.tasks, rows), ("column", named, columns)):
+        if others := [name for name in asked if name not in known]:
+            raise UserError(unknown(kind, others[0], known))
+    tables = []
+    for name, whole in experiments.items():
+        part = whole.part(named if view.columns else (), view.tasks)
+        if part.plan.rows and part.plan.columns and view.against in (None, *part.plan.columns):
+            tables.append(ResultTable(name, part, view))
+    if not tables:
+        raise UserError("no experiment has both such a column and such a task")
     lacking = [(record, table.bound) for table in tables for record in table.lacking]
     if lacking and not any(column.errors for table in tables for column in table.ours.columns):
         # The column that came nearest to a bound has the most useful reason.
@@ -71,61 +52,12 @@ def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
     return tables
 
 
-def _rejoined(pieces: Sequence[str], known: Sequence[str]) -> list[str]:
-    """The names in a list that was cut at every comma, even one inside a known name. The longest name wins."""
-    for end in range(len(pieces), 1, -1):
-        if (name := ", ".join(pieces[:end])) in known:
-            return [name, *_rejoined(pieces[end:], known)]
-    return [pieces[0], *_rejoined(pieces[1:], known)] if pieces else []
-
-
 def one_table(folders: Sequence[Path], view: View) -> ResultTable:
     table, *others = make_tables(folders, view)
     if others:
         names = ", ".join(each.name for each in (table, *others))
         raise UserError(f"{folders[0]} holds several experiments ({names}); give the folder of one")
     return table
-
-
-def plot(
-    figure: str,
-    paths: Sequence[Path],
-    output: Path,
-    view: View,
-    task: str | None = None,
-    algorithm: str | None = None,
-    key: str | None = None,
-) -> None:
-    """Write one of `FIGURES` to `output`. `task` and `algorithm` pick a grid's search, and `key` a curve's axis."""
-    given: dict[str, object] = {
-        "PATH": paths,
-        "second PATH": paths[1:],
-        "--columns": view.columns,
-        "--tasks": view.tasks,
-    }
-    given |= {"--bound": view.bound, "--metric": view.metric is not ERROR and not view.bound}
-    for name, value in (given | {"--task": task, "--algorithm": algorithm, "--key": key}).items():
-        if value and name not in FIGURES[figure]:
-            takers = ", ".join(other for other, arguments in FIGURES.items() if name in arguments)
-            raise UserError(f"{figure} takes no {name}, which is for {takers}")
-
-    from pacda.reporting.figures import results, save  # `pacda table` must not wait for matplotlib
-
-    folders = paths or [Path("results")]
-    if figure == "grid":
-        record = results.find_search(folders[0], task, algorithm)
-        logger.info("Drawing %s on %s, from %s", record.algorithm, record.task, record.experiment)
-        save(partial(results.draw_grid, record), output)
-    elif figure == "ranks":
-        save(partial(results.draw_ranks, one_table(folders, view)), output)
-    elif figure == "curve":
-        save(partial(results.draw_curve, one_table(folders, view), key), output)
-    elif figure == "certificates":
-        save(partial(results.draw_certificates, one_table(folders, replace(view, metric=BOUND_VALUE))), output)
-    else:
-        from pacda.reporting.figures import toys  # nor the other figures for the learners
-
-        save(partial(getattr(toys, f"draw_{figure.replace('-', '_')}"), *paths), output)
 
 
 def load_results(folder: str | PathLike[str], *others: str | PathLike[str], per_row: bool = False) -> "DataFrame":

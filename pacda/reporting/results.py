@@ -41,17 +41,13 @@ class Experiment:
     def n_repeats(self, label: str) -> int:
         return self.origins[label][1] if self.origins else self.plan.repeats
 
-    def with_columns(self, labels: Sequence[str]) -> "Experiment":
-        """With only those of the columns that it has, in this order."""
-        columns = {label: self.plan.columns[label] for label in labels if label in self.plan.columns}
-        records = [record for record in self.records if record.algorithm in columns]
-        return replace(self, plan=self.plan.model_copy(update={"columns": columns}), records=records)
-
-    def with_rows(self, names: Sequence[str]) -> "Experiment":
-        """With only those of the rows that it has, in this order."""
-        rows = [row for row in dict.fromkeys(names) if row in self.plan.rows]
-        records = [record for record in self.records if record.task in rows]
-        return replace(self, plan=self.plan.model_copy(update={"rows": rows}), records=records)
+    def part(self, labels: Sequence[str], tasks: Sequence[str] = ()) -> "Experiment":
+        """With only those of these columns and rows that it has, in this order. If none are named, all stay."""
+        plan = self.plan
+        columns = {label: plan.columns[label] for label in labels or plan.columns if label in plan.columns}
+        rows = [row for row in dict.fromkeys(tasks or plan.rows) if row in plan.rows]
+        records = [record for record in self.records if record.algorithm in columns and record.task in rows]
+        return replace(self, plan=plan.model_copy(update={"columns": columns, "rows": rows}), records=records)
 
     def marked(self, label: str) -> str:
         """A column's name for places that do not show its rule. An oracle is never shown without that word."""
@@ -236,7 +232,5 @@ def join(runs: Mapping[str, Experiment]) -> Experiment:
     sweep = {row: swept for run in runs.values() for row, swept in run.plan.sweep.items()}
     repeats = max(run.plan.repeats for run in runs.values())
     changes = {"name": " + ".join(runs), "rows": list(rows), "columns": columns, "repeats": repeats, "sweep": sweep}
-    plan = head.plan.model_copy(
-        update={**changes, "swept_columns": swept_columns, "keys": [record.key for record in records]}
-    )
+    plan = head.plan.model_copy(update=changes | {"swept_columns": swept_columns})
     return Experiment(plan, records, left_out, origins=origins)

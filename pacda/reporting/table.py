@@ -21,8 +21,7 @@ from pacda.selection import BOUND, NONE, ORACLE, rule_named
 
 LEFT_OUT = "Left out"
 """How the notes begin that name what a table does not show. They can be of any length."""
-SMALLEST_SHOWN = 0.0005
-"""A smaller standard deviation would be printed as 0.000."""
+_SMALLEST_SHOWN = 0.0005  # a smaller standard deviation would be printed as 0.000
 FEWEST_FOR_SIGNIFICANCE = 6  # five tasks give at best p = 2/2⁵
 _SCORED_ON = {
     "test": "on a separate test set from the target domain.",
@@ -136,6 +135,11 @@ class ResultColumn:
         if row is None:
             return self.average, self.average_deviation
         return self.errors.get(row), self.deviations.get(row)
+
+    def printed(self, row: str | None, is_bound: bool = False) -> str:
+        figure, deviation = self.at(row)
+        spread = f" ± {three_places(deviation)}" if deviation and deviation >= _SMALLEST_SHOWN else ""
+        return "" if figure is None else three_places(figure, is_bound) + spread
 
 
 @dataclass(frozen=True)
@@ -257,8 +261,7 @@ class ResultTable:
 
     @cached_property
     def notes(self) -> list[str]:
-        notes = [*_notes_on_figures(self), *_notes_on_gaps(self)]
-        notes.append(_note_on_edges(self.experiment))
+        notes = [*_notes_on_figures(self), *_notes_on_gaps(self), _note_on_edges(self.experiment)]
         if self.view.tests and any(self.experiment.n_repeats(each) == 1 for t in self.ours.tests for each in t[:2]):
             notes.append(
                 "With one repeat, a test within a task compares two fitted models and not two methods: another seed "
@@ -286,10 +289,8 @@ def _notes_on_figures(table: ResultTable) -> Iterator[str]:
     """What the figures mean, and how they were obtained."""
     experiment, metric = table.experiment, table.view.metric
     if metric is BOUND_VALUE:
-        yield from (
-            "Bounds, rounded up. Each holds on its own, so a mean of them is only a summary.",
-            *table.bound_notes,
-        )
+        yield "Bounds, rounded up. Each holds on its own, so a mean of them is only a summary."
+        yield from table.bound_notes
     elif table.overall_scored_on == "mixed":
         tested = ", ".join(row for row in table.rows if table.scored_on.get(row) == "test")
         yield (
@@ -344,8 +345,8 @@ def _notes_on_repeats(experiment: Experiment, columns: list[ResultColumn]) -> It
     varied = [column for column in columns if any(column.deviations.values())]
     if counts := sorted({experiment.n_repeats(column.label) for column in varied}):
         yield f"Mean ± standard deviation over {' or '.join(map(str, counts))} repeats."
-    if any(each < SMALLEST_SHOWN for column in varied for each in column.deviations.values()):
-        yield f"A deviation under {SMALLEST_SHOWN} is not shown."
+    if any(each < _SMALLEST_SHOWN for column in varied for each in column.deviations.values()):
+        yield f"A deviation under {_SMALLEST_SHOWN} is not shown."
     if constant := [column.label for column in columns if column.deviations and column not in varied]:
         yield f"Every repeat gave the same figures for {', '.join(constant)}."
     if varied and (once := [column.label for column in columns if experiment.n_repeats(column.label) == 1]):

@@ -19,7 +19,7 @@ from pacda.io.files import expand_home
 from pacda.io.matching import find_label
 from pacda.io.table import Table, checked_names, text_column
 from pacda.tasks.store import DataFile, catalogue
-from pacda.tasks.task import DataLocations, Task, shuffled
+from pacda.tasks.task import DataLocations, RowFacts, Task, shuffled
 from pacda.tasks.user_files import FileTask, Value, by_role, stem
 
 logger = logging.getLogger(__name__)
@@ -160,11 +160,8 @@ class Domains(RowsOfFiles):
     def rows(self) -> list[str]:
         return list(self._rows)
 
-    def seed_name(self, row: str) -> str:
-        return self._rows[row]
-
-    def is_drawn(self, row: str) -> bool:
-        return super().is_drawn(row) or bool(self.max_rows)
+    def row_facts(self, row: str) -> RowFacts:
+        return super().row_facts(row)._replace(seed_name=self._rows[row])
 
     def data_files(self, row: str) -> list[DataFile]:
         names = dict.fromkeys(self._domains[name].file for name in self._pairs.members[self._rows[row]])

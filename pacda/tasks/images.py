@@ -37,9 +37,6 @@ class Images(TaskFamily):
         except UserError as error:
             raise self.mistake(str(error), "pairs") from None
 
-    def is_drawn(self, row: str) -> bool:
-        return super().is_drawn(row) or bool(self.max_rows)
-
     def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         random = np.random.default_rng([seed, 3])
         places = [self._root, *(folder / expand_home(self.folder) for folder in locations.store.folders)]

@@ -21,7 +21,7 @@ from pacda.io.files import checksum
 from pacda.io.readers import read_table
 from pacda.tasks.domains import Pairs
 from pacda.tasks.store import DataFile, catalogue
-from pacda.tasks.task import DataLocations, Labelled, Task, TaskFamily
+from pacda.tasks.task import DataLocations, Labelled, RowFacts, Task, TaskFamily
 from pacda.tasks.user_files import by_role, task_of_files
 
 
@@ -61,8 +61,9 @@ class DomainPairs(TaskFamily):
     def rows(self) -> list[str]:
         return self.pairs
 
-    def is_drawn(self, row: str) -> bool:
-        return super().is_drawn(row) or bool(self.target_share) or _is_one_domain(row)
+    def row_facts(self, row: str) -> RowFacts:
+        facts = super().row_facts(row)
+        return facts._replace(is_drawn=facts.is_drawn or _is_one_domain(row))
 
     def data_files(self, row: str) -> list[DataFile]:
         return self._files(row, tested=not self.scored_on)

@@ -5,14 +5,15 @@ import pkgutil
 from abc import abstractmethod
 from functools import cached_property
 from itertools import product
+from typing import Any
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field
 
 from pacda.core.errors import unknown
 from pacda.core.settings import Location, OneOrMore, SettingError, lower_keys
 from pacda.io.cells import show_number
 from pacda.tasks.store import DataFile
-from pacda.tasks.task import DataLocations, TableCache, Task, TaskFamily
+from pacda.tasks.task import DataLocations, RowFacts, TableCache, Task, TaskFamily
 from pacda.tasks.user_files import imported_kind, takes_one_value
 
 TASKS = {
@@ -46,7 +47,7 @@ _STANDARD_SUITE: list[object] = [
 
 
 def task_family(given: object, location: Location = (), tables: TableCache | None = None) -> TaskFamily:
-    """From a config's `task`: a name or an import path, or settings with one."""
+    """From a config's `task`: a name or an import path, or settings with one. Lists for single values make a sweep."""
     settings = {"name": given} if isinstance(given, str) else lower_keys(given) if isinstance(given, dict) else given
     if not isinstance(settings, dict) or "name" not in settings:
         raise SettingError(location, f"a task needs a `name`, one of {', '.join(TASKS)}")
@@ -56,7 +57,17 @@ def task_family(given: object, location: Location = (), tables: TableCache | Non
         kind = imported_kind(name, (*location, "name"))
     else:
         raise SettingError((*location, "name"), f"{unknown('task', settings['name'], TASKS)} (or give an import path)")
-    return _swept_family(kind, {**settings, "name": name}, location, tables or TableCache())
+    settings, tables = {**settings, "name": name}, tables or TableCache()
+
+    single = {key for key, field in kind.model_fields.items() if takes_one_value(field)}
+    lists = {key: values for key, values in settings.items() if key in single and isinstance(values, list) and values}
+    if not lists:
+        return kind.of(settings, location, tables)
+    if (count := math.prod(map(len, lists.values()))) > _MOST_COMBINATIONS:
+        raise SettingError(location, f"{count:,} combinations are more than the limit of {_MOST_COMBINATIONS:,}")
+    changes = [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
+    families = [kind.of(settings | change, location, tables) for change in changes]
+    return Sweep.of({"name": name, "families": families, "lists": lists}, location, tables)
 
 
 class Composite(TaskFamily):
@@ -73,80 +84,49 @@ class Composite(TaskFamily):
         family, own_row = self.parts[row]
         return family.task(own_row, seed, locations)
 
-    def n_generated(self, row: str) -> int:
+    def row_facts(self, row: str) -> RowFacts:
         family, own_row = self.parts[row]
-        return family.n_generated(own_row)
-
-    def is_drawn(self, row: str) -> bool:
-        family, own_row = self.parts[row]
-        return super().is_drawn(row) or family.is_drawn(own_row)
-
-    def is_stream(self, row: str) -> bool:
-        family, own_row = self.parts[row]
-        return family.is_stream(own_row)
-
-    def hands_out_labels(self) -> bool:
-        return super().hands_out_labels() or any(family.hands_out_labels() for family, _ in self.parts.values())
+        inner, outer = family.row_facts(own_row), super().row_facts(row)
+        hands_out_labels = inner.hands_out_labels or outer.hands_out_labels
+        return inner._replace(is_drawn=inner.is_drawn or outer.is_drawn, hands_out_labels=hands_out_labels)
 
     def data_files(self, row: str) -> list[DataFile]:
         family, own_row = self.parts[row]
         return family.data_files(own_row)
 
-    def swept(self, row: str) -> dict[str, float | str]:
-        family, own_row = self.parts[row]
-        return family.swept(own_row)
-
 
 class Sweep(Composite):
-    """A task with a list in place of a single value, which gives a row for each."""
+    """A task with lists in place of single values. Each row has the seed, and so the data, of its values alone."""
 
-    _families: list[TaskFamily] = PrivateAttr()
-    _lists: dict[str, list[object]] = PrivateAttr()
+    families: list[TaskFamily]
+    lists: dict[str, list[object]]
 
     @cached_property
     def parts(self) -> Parts:
         # One pair's rows stay together, as the points of one curve.
-        rows = dict.fromkeys(row for family in self._families for row in family.rows())
-        owners = [(family, set(family.rows())) for family in self._families]
+        rows = dict.fromkeys(row for family in self.families for row in family.rows())
+        owners = [(family, set(family.rows())) for family in self.families]
         return {self._name(family, row): (family, row) for row in rows for family, own in owners if row in own}
 
-    def seed_name(self, row: str) -> str:
-        family, own_row = self.parts[row]
-        return family.seed_name(own_row)  # so that a row has the same data as a config with its value alone
-
-    def swept(self, row: str) -> dict[str, float | str]:
-        return super().swept(row) | self._values(self.parts[row][0])
+    def row_facts(self, row: str) -> RowFacts:
+        facts, (family, _) = super().row_facts(row), self.parts[row]
+        return facts._replace(swept=facts.swept | {key: level(getattr(family, key)) for key in self.lists})
 
     def recorded(self) -> dict[str, object]:
-        return {**self._families[0].recorded(), **self._lists}
-
-    def _values(self, family: TaskFamily) -> dict[str, float | str]:
-        values = {key: getattr(family, key) for key in self._lists}
-        return {key: value if type(value) in (int, float) else str(value) for key, value in values.items()}
+        return {**self.families[0].recorded(), **self.lists}
 
     def _name(self, family: TaskFamily, row: str) -> str:
-        shown = {key: v if isinstance(v, str) else show_number(v) for key, v in self._values(family).items()}
-        return ", ".join([row, *(f"{key}={value}" for key, value in shown.items())])
+        return ", ".join([row, *(setting_name(key, getattr(family, key)) for key in self.lists)])
 
 
-def _swept_family(
-    kind: type[TaskFamily], settings: dict[str, object], location: Location, tables: TableCache
-) -> TaskFamily:
-    """A `Sweep` over every combination of the lists that are given for single values, or else a plain `kind`."""
-    lists = {
-        key: values
-        for key, values in settings.items()
-        if isinstance(values, list) and values and key in kind.model_fields and takes_one_value(kind.model_fields[key])
-    }
-    if not lists:
-        return kind.of(settings, location, tables)
-    if (count := math.prod(map(len, lists.values()))) > _MOST_COMBINATIONS:
-        raise SettingError(location, f"{count:,} combinations are more than the limit of {_MOST_COMBINATIONS:,}")
-    changes = [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
-    sweep = Sweep(name=str(settings["name"]))
-    sweep._families = [kind.of(settings | change, location, tables) for change in changes]
-    sweep._lists, sweep._tables = lists, tables
-    return sweep
+def level(value: Any) -> float | str:
+    """A swept value, as a plan holds it."""
+    return value if type(value) in (int, float) else str(value)
+
+
+def setting_name(key: str, value: Any) -> str:
+    """A swept value, as the name of a row or a column has it."""
+    return f"{key}={show_number(value) if type(value) in (int, float) else value}"
 
 
 class Suite(Composite):
@@ -155,9 +135,9 @@ class Suite(Composite):
     tasks: OneOrMore[object] = Field(default=_STANDARD_SUITE)
     only: OneOrMore[str] | None = None
 
-    def seed_name(self, row: str) -> str:
-        family, own_row = self.parts[row]
-        return family.seed_name(own_row) if family.is_stream(own_row) else row
+    def row_facts(self, row: str) -> RowFacts:
+        facts = super().row_facts(row)
+        return facts if facts.is_stream else facts._replace(seed_name=row)
 
     @cached_property
     def parts(self) -> Parts:

@@ -79,7 +79,7 @@ def dataset_named(name: str) -> Dataset:
 class Store:
     """The folders that may hold data, in the order in which they are searched."""
 
-    def __init__(self, data_dir: Path | None = None) -> None:
+    def __init__(self, data_dir: str | Path | None = None) -> None:
         chosen = [expand_home(folder) for folder in (data_dir, os.environ.get("PACDA_DATA")) if folder]
         local = [Path("data")] if Path("data").is_dir() else []
         self.folders = [*chosen, *local, Path(pooch.os_cache("pacda"))]

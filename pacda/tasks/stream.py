@@ -16,7 +16,7 @@ from pacda.io.matching import find_label
 from pacda.io.table import Table
 from pacda.tasks.domains import DomainSettings, RowsOfFiles
 from pacda.tasks.store import DataFile, catalogue
-from pacda.tasks.task import DataLocations, LaterBatches, Task
+from pacda.tasks.task import DataLocations, LaterBatches, RowFacts, Task
 
 logger = logging.getLogger(__name__)
 
@@ -39,20 +39,9 @@ class Stream(RowsOfFiles):
     def rows(self) -> list[str]:
         return list(self._numbers)
 
-    def swept(self, row: str) -> dict[str, float | str]:
-        return {"batch": self._numbers[row]}
-
-    def seed_name(self, row: str) -> str:
-        return self.name
-
-    def is_stream(self, row: str) -> bool:
-        return True
-
-    def is_drawn(self, row: str) -> bool:
-        return True
-
-    def hands_out_labels(self) -> bool:
-        return bool(self.labels_per_batch)
+    def row_facts(self, row: str) -> RowFacts:
+        """All the batches have one seed, since they are drawn together."""
+        return RowFacts(self.name, True, bool(self.labels_per_batch), 0, {"batch": self._numbers[row]}, is_stream=True)
 
     def data_files(self, row: str) -> list[DataFile]:
         return [catalogue()[self.dataset].files[self.file]] if self.dataset else []

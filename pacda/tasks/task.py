@@ -229,18 +229,15 @@ class TableCache:
     def __init__(self, folder: Path = Path()) -> None:
         self.folder = folder
         """What the user's paths are relative to."""
-        self._read: dict[tuple[object, ...], tuple[Table, str]] = {}
+        self.held: dict[tuple[object, ...], tuple[Table, str]] = {}
 
     def read(self, path: Path, names: Sequence[str] | None, decimal: str | None) -> tuple[Table, str]:
         """What `read_table` gives, and the file's checksum."""
         key = path.resolve(), names if names is None else tuple(names), decimal
-        if key not in self._read:
+        if key not in self.held:
             table = announced(read_table(path, names, decimal))
-            self._read[key] = replace(_compact(table), notices=()), checksum(path)
-        return self._read[key]
-
-    def clear(self) -> None:
-        self._read.clear()
+            self.held[key] = replace(_compact(table), notices=()), checksum(path)
+        return self.held[key]
 
 
 def _compact(table: Table) -> Table:
@@ -288,6 +285,19 @@ class DataLocations(NamedTuple):
     folder: Path
 
 
+class RowFacts(NamedTuple):
+    """What is known of a row of the table before its data are loaded."""
+
+    seed_name: str
+    is_drawn: bool
+    """Whether its data depend on its seed."""
+    hands_out_labels: bool
+    n_generated: int
+    swept: dict[str, float | str]
+    """The keys that vary from row to row, with this row's values."""
+    is_stream: bool = False
+
+
 class TaskFamily(Settings):
     """The `task` part of a config. It stands for one task per row of the table."""
 
@@ -320,7 +330,7 @@ class TaskFamily(Settings):
 
     def task(self, row: str, seed: int, locations: DataLocations) -> Task:
         """What `load` gives, with the rows drawn as the config asks."""
-        if self.is_stream(row) and (key := next((key for key in _DRAWING_KEYS if getattr(self, key)), None)):
+        if self.row_facts(row).is_stream and (key := next((key for key in _DRAWING_KEYS if getattr(self, key)), None)):
             raise UserError(f"a stream takes no `{key}`; its rows are drawn by `max_rows` and `labels_per_batch`")
         task, size = self.load(row, seed, locations), None if self.generated else self.n_samples
         try:
@@ -341,34 +351,15 @@ class TaskFamily(Settings):
         """A `load` that fits any preprocessing applies this itself, before it does so."""
         return Holdout(self.holdout, seed) if self.holdout else None
 
-    def n_generated(self, row: str) -> int:
-        """How many rows the task will generate, so that a config's limits can be checked first."""
-        sizes = [self.n_samples, self.n_samples, getattr(self, "n_test", 0)]
-        return sum(size for size in sizes if isinstance(size, int)) if self.generated else 0
-
-    def is_drawn(self, row: str) -> bool:
-        """Whether the task depends on its seed."""
-        return self.generated or any(getattr(self, key) for key in _DRAWING_KEYS)
-
-    def is_stream(self, row: str) -> bool:
-        """Whether the row is a batch of a stream, all of whose batches need one seed."""
-        return False
-
-    def hands_out_labels(self) -> bool:
-        """Whether any row has target labels for a column to learn from."""
-        return bool(self.target_labels)
+    def row_facts(self, row: str) -> RowFacts:
+        is_drawn = self.generated or any(getattr(self, key, 0) for key in (*_DRAWING_KEYS, "max_rows", "target_share"))
+        sizes = [self.n_samples, self.n_samples, getattr(self, "n_test", 0)] if self.generated else []
+        n_generated = sum(size for size in sizes if isinstance(size, int))
+        return RowFacts(row, is_drawn, bool(self.target_labels), n_generated, swept={})
 
     def data_files(self, row: str) -> list[DataFile]:
         """The public files that a task reads."""
         return []
-
-    def seed_name(self, row: str) -> str:
-        """The name that the row's seed is derived from."""
-        return row
-
-    def swept(self, row: str) -> dict[str, float | str]:
-        """The keys that vary from row to row, with this row's values."""
-        return {}
 
     def recorded(self) -> dict[str, object]:
         """The settings, as a record holds them."""
@@ -376,7 +367,7 @@ class TaskFamily(Settings):
 
     def release(self) -> None:
         """Let go of the files that were read."""
-        self._tables.clear()
+        self._tables.held.clear()
 
     def mistake(self, message: str, *keys: str | int) -> SettingError:
         return SettingError((*self._location, *keys), message)

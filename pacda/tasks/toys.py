@@ -13,7 +13,7 @@ from pacda.core.settings import OneOrMore
 from pacda.encoding.columns import holds_numbers
 from pacda.io.labels import Classes
 from pacda.io.readers import read_table
-from pacda.tasks.task import DataLocations, Labelled, Task, TaskFamily
+from pacda.tasks.task import DataLocations, Labelled, RowFacts, Task, TaskFamily
 
 _CENTRE = np.array([0.5, 0.25])
 # The paper prints other means, but only these have its stated best angles, 0 and π/4.
@@ -42,18 +42,14 @@ class Moons(TaskFamily):
     def rows(self) -> list[str]:
         return list(dict.fromkeys(f"{angle:g}°" for angle in self.angles))
 
-    def swept(self, row: str) -> dict[str, float | str]:
-        return {"angle": _angle(row)}
+    def row_facts(self, row: str) -> RowFacts:
+        return super().row_facts(row)._replace(swept={"angle": float(row.removesuffix("°"))})
 
     def load(self, row: str, seed: int, locations: DataLocations) -> Task:
-        angle, random = _angle(row), np.random.RandomState(seed)
+        angle, random = float(row.removesuffix("°")), np.random.RandomState(seed)
         source = rotated_moons(self.n_samples, self.noise, 0, random)
         target = rotated_moons(self.n_samples, self.noise, angle, random)
         return Task(Problem.of(*source, target.X), rotated_moons(self.n_test, self.noise, angle, random), "test")
-
-
-def _angle(row: str) -> float:
-    return float(row.removesuffix("°"))
 
 
 def two_gaussians(n_samples: int, negatives: tuple[float, float], random: np.random.RandomState) -> Labelled:

@@ -33,7 +33,7 @@ from pacda.io.matching import Schema, groups_in
 from pacda.io.readers.in_memory import as_table, as_text
 from pacda.io.samples import Samples, announced, read_samples
 from pacda.io.table import Table, text_column
-from pacda.tasks.task import DataLocations, Holdout, Labelled, Task, TaskFamily, originals_in, shuffled
+from pacda.tasks.task import DataLocations, Holdout, Labelled, RowFacts, Task, TaskFamily, originals_in, shuffled
 
 logger = logging.getLogger(__name__)
 
@@ -107,8 +107,8 @@ class UserFiles(FileTask):
     def rows(self) -> list[str]:
         return [f"{'+'.join(map(stem, as_list(self.source)))}->{stem(self.target)}"]
 
-    def seed_name(self, row: str) -> str:
-        return self.name  # renaming a file must not change the folds
+    def row_facts(self, row: str) -> RowFacts:
+        return super().row_facts(row)._replace(seed_name=self.name)  # renaming a file must not change the folds
 
     def load(self, row: str, seed: int, locations: DataLocations) -> Task:
         n_sources = len(sources := as_list(self.source))
@@ -222,10 +222,10 @@ class FunctionTask(TaskFamily):
     """One row. The function's parameters are the task's keys, except that `seed` comes from the run."""
 
     function: ClassVar[Callable[..., object]]
-    seeded: ClassVar[bool] = False
 
-    def is_drawn(self, row: str) -> bool:
-        return self.seeded or super().is_drawn(row)
+    def row_facts(self, row: str) -> RowFacts:
+        facts = super().row_facts(row)
+        return facts._replace(is_drawn=facts.is_drawn or "seed" in _parameters(type(self).function))
 
     def recorded(self) -> dict[str, object]:
         return self.model_dump(mode="json", exclude_unset=True)  # a default may be any object
@@ -267,7 +267,6 @@ def imported_kind(path: str, location: Location) -> type[TaskFamily]:
         raise SettingError(location, f"every task has its own `{min(taken)}`; rename that parameter of {path}")
     kind = create_model("FunctionTask", __base__=FunctionTask, **fields)  # type: ignore[call-overload]
     kind.function, kind.generated = found, "n_samples" in parameters
-    kind.seeded = "seed" in parameters
     return kind
 
 

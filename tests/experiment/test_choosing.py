@@ -71,17 +71,18 @@ def test_a_sweep_gives_a_column_for_each_value_and_their_curve(pacda):
     assert len(set(level[0].get_ydata())) == 1
 
 
-def test_swept_names_are_picked_as_printed_and_an_oracle_has_no_rank(pacda, table):
+def test_swept_names_are_picked_in_quotes_and_an_oracle_has_no_rank(pacda, table):
     columns = (
         "[{name: SVM, select: none, sweep: {C: [1, 2]}}, {name: SVM, label: Top, select: oracle, grid: {C: [1, 2]}}]"
     )
     Path("e.yaml").write_text(f"{TASK.replace('40', '[20, 40]')}\nalgorithms: {columns}", "utf-8")
     pacda("run", "e.yaml")
     rows = ["50°, n_samples=40", "30°, n_samples=20"]
-    found = table("results", "--tasks", ",".join(rows), "--columns", "Top,SVM")["e"]
+    found = table("results", "--tasks", ",".join(f'"{row}"' for row in rows), "--columns", 'Top,"SVM, C=1","SVM, C=2"')[
+        "e"
+    ]
     assert (list(found["errors"]), list(found["average"])) == (rows, ["Top", "SVM, C=1", "SVM, C=2"])
     assert list(found["mean_ranks"]) == ["SVM, C=1", "SVM, C=2"]
-    assert list(table("results", "--columns", "SVM, C=2")["e"]["average"]) == ["SVM, C=2"]
 
 
 def test_editing_a_rule_that_is_an_object_runs_the_search_again(pacda):

@@ -189,11 +189,13 @@ def test_an_unreachable_scheduler_is_an_error_before_any_work(pacda, config, mon
     assert not Path("results").exists()
 
 
-@pytest.mark.parametrize(
-    "address", ["", "127.0.0.1", "tcp://127.0.0.1:port", "tcp://127.0.0.1:99999", "x://127.0.0.1:1"]
-)
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "tcp://127.0.0.1:port", "tcp://127.0.0.1:99999"])
 def test_a_malformed_address_is_named(pacda, config, address):
     assert f"{address!r} is not a scheduler's address" in pacda("run", config, "--scheduler", address, status=2).stderr
+
+
+def test_an_unknown_protocol_is_named(pacda, config):
+    assert "unknown address scheme 'x'" in pacda("run", config, "--scheduler", "x://127.0.0.1:1", status=2).stderr
 
 
 def test_a_scheduler_cannot_go_with_loky(pacda, config):

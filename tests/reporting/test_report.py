@@ -101,8 +101,9 @@ def test_latex_can_use_booktabs_and_leave_out_the_tests(pacda, results):
 
 
 def test_selection_loss_is_against_the_best_cell(results):
-    loss, cells = (selection_losses(load_experiments(results)["own"])[1], find_search(results, None, None).cells)
-    assert (loss.chosen, loss.oracle) == (cells.oracle[np.argmin(cells.risk)], min(cells.oracle))
+    _, (*_, chosen, best) = selection_losses(load_experiments(results)["own"])
+    cells = find_search(results, None, None).cells
+    assert (chosen, best) == (cells.oracle[np.argmin(cells.risk)], min(cells.oracle))
 
 
 def test_the_heat_maps_show_the_stored_search(results):
