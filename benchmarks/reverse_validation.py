@@ -27,7 +27,7 @@ from pacda.tasks.task import Task
 N_FOLDS, N_TURNS = 5, 3
 GOOD_ERROR = 0.3
 SPARSE = "SciPy, sparse"
-TARGET, TUTORIAL_TARGET = 15, 0.5
+TARGETS, TUTORIAL_TARGET = {"paper": 20, "converged": 15}, 0.5
 DENSE = {"SciPy, dense Gram, as the authors": AuthorsFit, "SciPy, dense Gram, lean": LeanDenseFit}
 BASELINES = {"paper": {SPARSE: SparseFit, **DENSE}, "converged": {SPARSE: ConvergedFit}}
 
@@ -103,8 +103,8 @@ def main() -> None:
     print(tabulate(rows, header, disable_numparse=True))
     print("\nIterations: the mean of a forward fit. Seconds: processor time for the whole grid on one fold.")
     print(f"Errors: mean absolute difference, where either target error is under {GOOD_ERROR}.")
-    gain = sparse_seconds.sum() / our_seconds.sum()
-    print(f"pacda is {gain:.1f} times as fast as sparse SciPy {verdict(gain >= TARGET, f'at least {TARGET}')}")
+    gain, target = sparse_seconds.sum() / our_seconds.sum(), TARGETS[options.solver]
+    print(f"pacda is {gain:.1f} times as fast as sparse SciPy {verdict(gain >= target, f'at least {target}')}")
     speed = tutorial_speed(task, options.solver, cells, folds[0])
     met = verdict(speed >= TUTORIAL_TARGET, f"at least {TUTORIAL_TARGET}")
     print(f"The tutorial's learner searches {speed:.2f} times as fast as DALC {met}")

@@ -18,7 +18,7 @@ from pacda.estimators.kernels import Classifiers, Kernel, only_columns, used_col
 from pacda.estimators.nystroem import Nystroem, needs_landmarks
 from pacda.optim.lbfgs import Stop
 from pacda.optim.objectives import Objective
-from pacda.optim.products import gram_product, product
+from pacda.optim.products import SparseProduct, gram_product, product
 from pacda.optim.solvers import Solution, solve
 from pacda.optim.spaces import Dual, FactoredGram, KernelFeatures, Primal, Space, Span
 
@@ -35,10 +35,12 @@ class _SearchSpace(NamedTuple):
 
     def solve(self, objectives: Sequence[Objective], *options: Any) -> list[Solution]:
         """Each objective's solution, whose `x` is its row of coefficients. The `options` are those of `solve`."""
+        # A long run that started last would end in a half-empty batch. On dense rows the order would move the rounding.
         order = list(range(len(objectives)))
-        if isinstance(self.space, Span):
-            # Heavier losses take more iterations to converge. If they ran last, they would run in a half-empty batch.
+        if isinstance(self.space, Span):  # heavier losses take longer to converge
             order.sort(key=lambda k: -max(term.weight for term in objectives[k].terms()))
+        elif isinstance(self.space.forward, SparseProduct):  # a small objective soon meets `paper`'s tolerances
+            order.sort(key=lambda k: -objectives[k].scale())
         # On large data few objectives are solved at once, so that memory does not grow with the grid.
         length = max(self.space.size, len(self.space.inverse_norms))
         solutions: dict[int, Solution] = {}

@@ -244,32 +244,35 @@ def _two_loops(status: Any, history: np.ndarray, gradient: np.ndarray, direction
     """Nocedal's recursion: the direction is minus the gradient, times the inverse Hessian that the history implies."""
     count, curvatures, shares = status.n_remembered, status.curvatures, status.shares
     set_scaled(direction, -1.0, gradient)
+    # Each addition waits for the next dot product, so that the two vectors of the history are read side by side.
+    factor, vector = 0.0, gradient
     for age in range(count - 1, max(0, count - MEMORY) - 1, -1):
         k = age % MEMORY
-        shares[k] = _rough_dot(direction, history[k, 0][half:]) / curvatures[k]
-        _rough_add(direction, -shares[k], history[k, 1])
+        shares[k] = _add_then_dot(direction, factor, vector, history[k, 0][half:]) / curvatures[k]
+        factor, vector = -shares[k], history[k, 1]
     if count:
+        _add_then_dot(direction, factor, vector, vector[:0])
         for i in range(len(direction)):
             direction[i] *= status.inverse_hessian
+    factor = 0.0
     for age in range(max(0, count - MEMORY), count):
         k = age % MEMORY
-        _rough_add(direction, shares[k] - _rough_dot(direction, history[k, 1][half:]) / curvatures[k], history[k, 0])
-
-
-# These two work in the vectors' own precision, which is enough to choose a direction.
-@jitable
-def _rough_dot(u: np.ndarray, v: np.ndarray) -> float:
-    total = v.dtype.type(0)
-    for i in range(len(v)):
-        total += u[i] * v[i]
-    return total
+        factor = shares[k] - _add_then_dot(direction, factor, vector, history[k, 1][half:]) / curvatures[k]
+        vector = history[k, 0]
+    _add_then_dot(direction, factor, vector, vector[:0])
 
 
 @jitable
-def _rough_add(out: np.ndarray, factor: float, v: np.ndarray) -> None:
-    rounded = v.dtype.type(factor)
-    for i in range(len(v)):
+def _add_then_dot(out: np.ndarray, factor: float, v: np.ndarray, u: np.ndarray) -> float:
+    """out += factor·v, and then Σ out[i]·u[i] over the length of u. The vectors' own precision is enough here."""
+    rounded, total = v.dtype.type(factor), v.dtype.type(0)
+    for i in range(len(u)):
         out[i] += rounded * v[i]
+        total += out[i] * u[i]
+    out_rest, v_rest = out[len(u) :], v[len(u) :]
+    for i in range(len(v_rest)):
+        out_rest[i] += rounded * v_rest[i]
+    return total
 
 
 class Line(NamedTuple):

@@ -27,8 +27,9 @@ WIDTH = 16
 CACHE_LINE = 64  # bytes
 SLICE = 4
 """Rows that are summed side by side, so that an addition need not wait for the one before."""
-_RUN = 32 * SLICE  # entries that get partial sums of their own, so that a long row loses little to rounding
-_AHEAD = 1024  # entries. The matrix does not fit in the cache, and the processor alone fetches it too late.
+_RUN = 32  # steps that get partial sums of their own, so that a long row loses little to rounding
+_AHEAD = 256  # steps. The matrix does not fit in the cache, and the processor alone fetches it too late.
+_LANE = 16  # bytes of a vector register within which a shuffle is cheap
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -73,13 +74,12 @@ def _widths(itemsize: int) -> tuple[int, ...]:
 class SlicedMatrix(NamedTuple):
     """A matrix in the sliced ELLPACK format: its rows, longest first, are interleaved `SLICE` at a time.
 
-    Zeros make a slice's rows equally long.
+    A step holds the next entry of each of a slice's rows. Zeros make those rows equally long.
     """
 
     rows: np.ndarray
     starts: np.ndarray
-    indices: np.ndarray
-    data: np.ndarray
+    steps: np.ndarray
 
     @classmethod
     def of(cls, matrix: sparse.sparray, dtype: type) -> "SlicedMatrix":
@@ -89,25 +89,25 @@ class SlicedMatrix(NamedTuple):
         lengths = _counts(matrix.indices, matrix.shape[0]) if by_column else np.diff(matrix.indptr)
         lengths = np.r_[lengths, np.zeros(-len(lengths) % SLICE, np.intp)]  # empty rows fill the last slice
         rows = np.argsort(-lengths, kind="stable")
-        starts = np.r_[0, np.cumsum(SLICE * lengths[rows[::SLICE]])]
-        places = np.empty_like(rows)
-        places[rows] = (starts[:-1, None] + np.arange(SLICE)).ravel()
+        starts, places = np.r_[0, np.cumsum(lengths[rows[::SLICE]])], np.empty_like(rows)
+        places[rows] = (SLICE * starts[:-1, None] + np.arange(SLICE)).ravel()
         # A matrix and its transpose get one type of index, so that the solver is compiled for fewer types.
-        indices = np.zeros(starts[-1], np.uint16 if max(matrix.shape) <= 2**16 else np.uint32)
-        sliced = cls(rows, starts, indices, np.zeros(starts[-1], dtype))
-        _fill(sliced, places, matrix.indptr, matrix.indices, matrix.data, by_column)
-        return sliced
+        index = np.uint16 if max(matrix.shape) <= 2**16 else np.uint32
+        steps = np.zeros(starts[-1], [("indices", index, SLICE), ("data", dtype, SLICE)])
+        _fill(steps, places, matrix.indptr, matrix.indices, matrix.data, by_column)
+        return cls(rows, starts, steps)
 
 
 @compiled
 def _fill(
-    sliced: SlicedMatrix, places: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, by_column: bool
+    steps: np.ndarray, places: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, by_column: bool
 ) -> None:
     """Append each entry to its row, whose next free place is `places[row]`."""
     for line in range(len(indptr) - 1):
         for k in range(indptr[line], indptr[line + 1]):
             row, column = (indices[k], line) if by_column else (line, indices[k])
-            sliced.indices[places[row]], sliced.data[places[row]] = column, data[k]
+            step, r = steps[places[row] // SLICE], places[row] % SLICE
+            step["indices"][r], step["data"][r] = column, data[k]
             places[row] += SLICE
 
 
@@ -151,7 +151,7 @@ class SparseProduct(NamedTuple):
         """The results, as rows."""
         if vectors.shape[1] != self.shape[1]:
             raise ValueError(f"a matrix with {self.shape[1]} columns cannot multiply vectors of {vectors.shape[1]}")
-        dtype, step = self.first.data.dtype, self.widths[-1]
+        dtype, step = self.blocks[0].dtype, self.widths[-1]
         results = np.empty((len(vectors), self.shape[0]), dtype)
         for start in range(0, len(vectors), step):
             some = np.ascontiguousarray(vectors[start : start + step], dtype=dtype)
@@ -182,8 +182,8 @@ def multiply_sparse(product: SparseProduct, vectors: np.ndarray, out: np.ndarray
 @jitable
 def _apply(matrix: SlicedMatrix, block: np.ndarray, out: np.ndarray, width: int) -> None:
     for k in range(len(matrix.starts) - 1):
-        entries, rows = slice(matrix.starts[k], matrix.starts[k + 1]), matrix.rows[k * SLICE : (k + 1) * SLICE]
-        sum_slice(matrix.indices[entries], matrix.data[entries], block, width, rows, out)
+        steps = matrix.steps[matrix.starts[k] : matrix.starts[k + 1]]
+        sum_slice(steps, block, width, matrix.rows[k * SLICE :], out)
 
 
 @jitable
@@ -256,12 +256,10 @@ def _multiply_dense(product: DenseProduct, vectors: np.ndarray, out: np.ndarray,
 
 # Two kernels in LLVM's vector types, which become the widest instructions that the processor has. The same loops in
 # plain numba keep their sums in memory, and take twice as long. Their NumPy versions run when nothing is compiled.
-def sum_slice(
-    indices: np.ndarray, data: np.ndarray, block: np.ndarray, width: int, rows: np.ndarray, out: np.ndarray
-) -> None:
-    """out[rows[r]] = Σ data[k]·block[indices[k]] over k = r, r + SLICE, …, where `block` and `out` are `width` wide."""
-    terms = data[:, None] * block.reshape(-1, width)[indices]
-    out.reshape(-1, width)[rows] = terms.reshape(-1, SLICE, width).sum(axis=0, dtype=float)
+def sum_slice(steps: np.ndarray, block: np.ndarray, width: int, rows: np.ndarray, out: np.ndarray) -> None:
+    """out[rows[r]] = Σ data[r]·block[indices[r]] over the steps, where `block` and `out` are `width` wide."""
+    terms = steps["data"][..., None] * block.reshape(-1, width)[steps["indices"]]
+    out.reshape(-1, width)[rows[:SLICE]] = terms.sum(axis=0, dtype=float)
 
 
 def transpose_square(source: np.ndarray, source_width: int, out: np.ndarray, out_width: int) -> None:
@@ -271,31 +269,36 @@ def transpose_square(source: np.ndarray, source_width: int, out: np.ndarray, out
         out[row * out_width : row * out_width + side] = source[row::source_width][:side]
 
 
-type_callable(sum_slice)(lambda _: lambda indices, data, block, width, rows, out: types.none)
+type_callable(sum_slice)(lambda _: lambda steps, block, width, rows, out: types.none)
 type_callable(transpose_square)(lambda _: lambda source, source_width, out, out_width: types.none)
 
 
-@lower_builtin(sum_slice, types.Array, types.Array, types.Array, types.intp, types.Array, types.Array)
+@lower_builtin(sum_slice, types.Array, types.Array, types.intp, types.Array, types.Array)
 def _sum_slice(context: base.BaseContext, builder: ir.IRBuilder, signature: typing.Signature, values: tuple) -> Any:
-    indices, data, block, width, rows, out = _pointers(context, builder, signature, values)
+    steps, block, width, rows, out = _pointers(context, builder, signature, values)
     length = context.make_array(signature.args[0])(context, builder, values[0]).nitems
-    index_bits, number = signature.args[0].dtype.bitwidth, signature.args[1].dtype
+    record, number = signature.args[0].dtype, signature.args[1].dtype
+    index_bits, size = record.typeof("indices").dtype.bitwidth, number.bitwidth // 8
 
-    def add_entries(first: ir.Value, entries: ir.Value, vector: ir.VectorType, sums: list[ir.Value]) -> None:
-        for array in (indices, data):
-            _prefetch(builder, builder.gep(array, [builder.add(first, _INT64(_AHEAD))]))
+    def read(step: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
+        return builder.load(builder.bitcast(cgutils.gep(builder, steps, step, offset), kind.as_pointer()), align=4)
+
+    def add_step(step: ir.Value, entries: ir.Value, vector: ir.VectorType, sums: list[ir.Value]) -> None:
+        _prefetch(builder, builder.gep(steps, [builder.add(step, _INT64(_AHEAD))]))
+        # Loads are what limits this loop, so one fetches several indices, and one several weights.
+        group = _LANE // size
         for r, total in enumerate(sums):
-            k = builder.add(first, _INT64(r))
-            # Loads are what limits this loop, so one fetches several indices.
             if not (shift := r * index_bits % 64):
-                word = builder.load(builder.bitcast(builder.gep(indices, [k]), _INT64.as_pointer()), align=2)
+                word = read(step, r * index_bits // 8, _INT64)
+            if not r % group:
+                weights = read(step, record.offset("data") + r * size, ir.VectorType(vector.element, group))
+                weights = _repeated(builder, weights, max(1, vector.count // group))
             index = builder.and_(builder.lshr(word, _INT64(shift)), _INT64(2**index_bits - 1))
-            weight = builder.insert_element(vector(None), builder.load(builder.gep(data, [k])), _INT32(0))
-            weight = _shuffle(builder, weight, weight, [0] * vector.count)
+            weight = _shuffle(builder, weights, weights, [j - j % group + r % group for j in range(vector.count)])
             entry = builder.load(builder.gep(entries, [index]), align=4)
             _add_to(builder, total, builder.fmul(weight, entry, flags=["contract"]))
 
-    for lanes in _widths(number.bitwidth // 8):
+    for lanes in _widths(size):
         with builder.if_then(builder.icmp_signed("==", width, _INT64(lanes))):
             vector = ir.VectorType(context.get_value_type(number), lanes)
             entries, results = (builder.bitcast(pointer, vector.as_pointer()) for pointer in (block, out))
@@ -304,8 +307,8 @@ def _sum_slice(context: base.BaseContext, builder: ir.IRBuilder, signature: typi
                 sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(SLICE)]
                 stop = builder.add(start, _INT64(_RUN))
                 stop = builder.select(builder.icmp_signed("<", stop, length), stop, length)
-                with cgutils.for_range_slice(builder, start, stop, _INT64(SLICE)) as (first, _):
-                    add_entries(first, entries, vector, sums)
+                with cgutils.for_range_slice(builder, start, stop, _INT64(1)) as (step, _):
+                    add_step(step, entries, vector, sums)
                 for total, partial_sum in zip(totals, sums, strict=True):
                     _add_to(builder, total, builder.load(partial_sum))
             for r, total in enumerate(totals):
@@ -321,16 +324,16 @@ def _transpose_square(
     source, source_width, out, out_width = _pointers(context, builder, signature, values)
     number = signature.args[0].dtype
     side = _widths(number.bitwidth // 8)[-1]
-    vector, half = ir.VectorType(context.get_value_type(number), side), side // 2
+    vector = ir.VectorType(context.get_value_type(number), side)
 
     def row(matrix: ir.Value, width: ir.Value, r: int) -> ir.Value:
         return builder.bitcast(builder.gep(matrix, [builder.mul(width, width.type(r))]), vector.as_pointer())
 
-    # log₂(side) perfect shuffles of a square's entries transpose it.
+    # Each pass swaps one bit of the row's number with that of the column's. Few entries then cross a register's lanes.
     rows = [builder.load(row(source, source_width, r), align=4) for r in range(side)]
-    zips = [[start + lane // 2 + lane % 2 * side for lane in range(side)] for start in (0, half)]
-    for _ in range(half.bit_length()):
-        rows = [_shuffle(builder, rows[r], rows[half + r], lanes) for r in range(half) for lanes in zips]
+    for bit in (2**k for k in range(side.bit_length() - 1)):
+        swapped = [[(j & ~bit | r & bit) + (side if j & bit else 0) for j in range(side)] for r in range(side)]
+        rows = [_shuffle(builder, rows[r & ~bit], rows[r | bit], swapped[r]) for r in range(side)]
     for r in range(side):
         builder.store(rows[r], row(out, out_width, r), align=4)
     return context.get_dummy_value()
@@ -350,6 +353,14 @@ def _prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     reading, keep, as_data = _INT32(0), _INT32(3), _INT32(1)
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch")
     builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), reading, keep, as_data])
+
+
+def _repeated(builder: ir.IRBuilder, vector: ir.Value, times: int) -> ir.Value:
+    """Copies of a vector, side by side. The fence keeps LLVM from loading each entry anew where it is used."""
+    copies = _shuffle(builder, vector, vector, [*range(vector.type.count)] * times)
+    name = f"llvm.arithmetic.fence.v{copies.type.count}{vector.type.element.intrinsic_name}"
+    fence = cgutils.get_or_insert_function(builder.module, ir.FunctionType(copies.type, [copies.type]), name)
+    return builder.call(fence, [copies])
 
 
 def _add_to(builder: ir.IRBuilder, total: ir.Value, term: ir.Value) -> None:
