@@ -204,9 +204,9 @@ def theorem2(source: Domain, target: Domain, voter: int) -> float:
 
 
 def _masses(source: ArrayLike, target: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    S, T = np.asarray(source, dtype=float), np.asarray(target, dtype=float)
-    if S.shape != T.shape or not all((P >= 0).all() and abs(P.sum() - 1) <= 1e-6 for P in (S, T)):
-        raise UserError("the domains must be masses on the same points, each ≥ 0 and summing to 1")
+    S, T = _distribution(source, "source"), _distribution(target, "target")
+    if S.shape != T.shape:
+        raise UserError("the domains must be masses on the same points")
     return S, T
 
 

@@ -2,9 +2,9 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,16 @@ from pacda.core.types import Cell, Matrix, Rows
 # A fit has collapsed if the classes other than its commonest get under this fraction of their share of the source,
 # and a target with the source's shares would give so few with under this probability.
 _COLLAPSED, _BY_CHANCE = 0.1, 1e-3
+
+
+class FittedBatch(NamedTuple):
+    """What a search needs of the models that `fit_batch` made, one for each setting."""
+
+    n_iter: list[int]
+    stop_reason: list[str]
+    failures: list[str | None]
+    predict: Callable[[Rows], np.ndarray]
+    """Gives labels, with a row per model. The row of a failed model means nothing."""
 
 
 @stored("Classifier", "classes_ n_features_in_ feature_names_in_ n_iter_ stop_reason_")

@@ -21,7 +21,7 @@ from pacda.core.rows import check_rows
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Matrix, Rows, Seed
 from pacda.estimators.checks import check_count, check_flag, check_number, check_seed, check_share
-from pacda.estimators.classifier import Classifier
+from pacda.estimators.classifier import Classifier, FittedBatch
 from pacda.estimators.coda_solver import DesignMatrix, ViewPair, solve
 from pacda.estimators.kernels import only_columns, used_columns, with_constant
 from pacda.optim.products import product
@@ -38,19 +38,6 @@ class CODARound(NamedTuple):
     expansion: float
     """The share of unlabelled rows by which the smoothed ε-expansion falls short, after that assignment."""
     added: int
-
-
-class CODABatch(NamedTuple):
-    """Models fitted together, one for each setting."""
-
-    models: list["CODA"]
-    n_iter: list[int]
-    stop_reason: list[str]
-    failures: list[str | None]
-
-    def predict(self, X: Rows) -> np.ndarray:
-        """Labels, with a row per model."""
-        return np.array([model.predict(X) for model in self.models])
 
 
 @stored("CODA", "views_ coef_ intercept_ self_labels_ history_")
@@ -142,14 +129,16 @@ class CODA(Classifier):
 
     def fit_batch(
         self, settings: Sequence[Cell], X: Rows, labels: np.ndarray, X_target: Rows | None = None
-    ) -> CODABatch:
+    ) -> FittedBatch:
         """Fit a model for each setting of `batch_params`, each on its own row of `labels`."""
         template = copy(self)
         problem = Problem.of(X, labels[0], X_target).checked(template)
         models = [deepcopy(model) for model in template._variants(settings)]  # each needs its own random_state
         self._fit_together(models, problem, labels)
         n_iter, stops = [model.n_iter_ for model in models], [model.stop_reason_ for model in models]
-        return CODABatch(models, n_iter, stops, [None] * len(models))
+        return FittedBatch(
+            n_iter, stops, [None] * len(models), lambda X: np.array([each.predict(X) for each in models])
+        )
 
     def _fit_together(self, models: Sequence["CODA"], problem: Problem, labels: np.ndarray) -> list[np.ndarray]:
         """Fit each model on its row of `labels`, and return its scores on the target."""
@@ -176,18 +165,17 @@ class CODA(Classifier):
             model.self_labels_, model.n_iter_ = views.labels[n_source:].astype(int), len(model.history_)
         return [views.margins.sum(axis=0)[n_source:] for views in all_views]
 
-    def _start(self, design: "DesignMatrix", rows: Matrix, y: np.ndarray) -> "ViewPair":
+    def _start(self, design: DesignMatrix, rows: Matrix, y: np.ndarray) -> ViewPair:
         """A source-only model's weights, split at random between the views, since equal views would stay equal."""
         self.classes_ = two_classes(y)
         self.history_: list[CODARound] = []
         labels = np.r_[np.where(y == self.classes_[1], 1.0, -1.0), np.zeros(rows.shape[0] - len(y))]
         w = LogisticRegression(fit_intercept=False, max_iter=1000).fit(rows[: len(y)], labels[: len(y)]).coef_[0]
         in_first = check_random_state(self.random_state).permutation(len(w)) % 2 == 0
-        return ViewPair(
-            design, np.array([w * in_first, w * ~in_first]), labels, logit(self.tau), self.epsilon, self.gamma
-        )
+        views = np.array([w * in_first, w * ~in_first])
+        return ViewPair(design, views, labels, logit(self.tau), self.epsilon, self.gamma)
 
-    def _costs(self, correlations: "Correlations", views: "ViewPair", n_source: int) -> np.ndarray:
+    def _costs(self, correlations: "Correlations", views: ViewPair, n_source: int) -> np.ndarray:
         """Each feature's cost in the next round."""
         free, n_target = views.labels == 0, len(views.labels) - n_source
         predictions = np.sign(views.margins.sum(axis=0))
@@ -196,7 +184,7 @@ class CODA(Classifier):
         costs[len(costs) - self.fit_intercept :] = 0
         return costs
 
-    def _label(self, views: "ViewPair", residuals: tuple[float, float], n_source: int) -> bool:
+    def _label(self, views: ViewPair, residuals: tuple[float, float], n_source: int) -> bool:
         """End a round by labelling the most confident target rows, and say whether there were any."""
         labels, margins = views.labels, views.margins
         free, n_target = labels == 0, len(labels) - n_source

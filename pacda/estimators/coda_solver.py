@@ -12,7 +12,6 @@ Several models on the same rows take their steps in lockstep, so that one pass o
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -28,18 +27,6 @@ _MULTIPLIER_STEPS = 3  # updates of the multipliers in a round
 _TOLERANCE = 1e-3  # the relative change of the margins at which the gradient steps stop
 _FAR = 200.0  # the end of `decay`'s range
 _FACTORS = 1000  # a product of this many numbers up to 2 cannot overflow, so one logarithm replaces 1,000
-
-
-@dataclass
-class _Multiplier:
-    """A constraint's Lagrange multiplier and quadratic penalty."""
-
-    value: float
-    penalty: float
-
-    def pull(self, residual: float) -> float:
-        """The augmented Lagrangian's derivative in the residual."""
-        return max(0.0, self.value + self.penalty * residual)
 
 
 class DesignMatrix:
@@ -63,7 +50,8 @@ class ViewPair:
     """One model: its two views' `weights`, as rows, and their `margins`.
 
     The weights and the multipliers carry over from one `solve` to the next, and `labels` and `costs` may change.
-    `labels` are ±1, and 0 on unlabelled rows. A feature with no cost may be in both views.
+    `labels` are ±1, and 0 on unlabelled rows. A feature with no cost may be in both views. `scale` is the
+    overlap's quadratic penalty and its first multiplier. The expansion's are 1 and 0.
     """
 
     def __init__(
@@ -78,15 +66,13 @@ class ViewPair:
         self.weights, self.labels, self.costs = weights.astype(float), labels, np.zeros(weights.shape[1])
         self.margins = design.margins([self.weights])[0]
         self._unit_steps, self._threshold, self._epsilon = design.unit_steps, float(threshold), float(epsilon)
-        self._step = 1.0
-        self._disjoint, self._expanding = _Multiplier(scale, scale), _Multiplier(0.0, 1.0)
+        self._step, self._penalty, self._disjoint, self._expanding = 1.0, scale, scale, 0.0
         self._new = np.empty_like(self.weights)
         self._move: np.ndarray = np.empty_like(self.weights, design.dtype)
 
     def smooth_part(self, margins: np.ndarray) -> tuple[float, np.ndarray]:
         """The soft maximum of the views' losses plus the expansion's term, and its gradient in the margins."""
-        expanding = self._expanding
-        return _smooth_part(margins, self.labels, self._threshold, self._epsilon, expanding.value, expanding.penalty)
+        return _smooth_part(margins, self.labels, self._threshold, self._epsilon, self._expanding)
 
     def shortfall(self) -> float:
         return expansion_shortfall(self.margins.compress(self.labels == 0, axis=1), self._threshold, self._epsilon)[0]
@@ -99,7 +85,7 @@ class ViewPair:
     def slopes(self) -> np.ndarray:
         """The gradient in the margins, at the point from which the next step is taken."""
         self._value, slopes = self.smooth_part(self._ahead_margins)
-        self._pull = self._disjoint.pull(_overlap(self.weights, self.costs))
+        self._pull = self._disjoint + self._penalty * _overlap(self.weights, self.costs)
         return slopes
 
     def propose(self, gradient: np.ndarray) -> np.ndarray:
@@ -128,8 +114,8 @@ class ViewPair:
     def update_multipliers(self) -> float:
         """Move each multiplier by its constraint's residual, and return that of the overlap."""
         overlap = _overlap(self.weights, self.costs)
-        self._disjoint.value = self._disjoint.pull(overlap)
-        self._expanding.value = self._expanding.pull(self.shortfall())
+        self._disjoint += self._penalty * overlap
+        self._expanding = max(0.0, self._expanding + self.shortfall())
         return overlap
 
     def separate(self) -> None:
@@ -210,20 +196,19 @@ def _logistic_loss(margins: np.ndarray, labels: np.ndarray, slopes: np.ndarray) 
 
 @allocating
 def _smooth_part(
-    margins: np.ndarray, labels: np.ndarray, threshold: float, epsilon: float, multiplier: float, penalty: float
+    margins: np.ndarray, labels: np.ndarray, threshold: float, epsilon: float, multiplier: float
 ) -> tuple[float, np.ndarray]:
     slopes, free = np.empty(margins.shape), np.flatnonzero(labels == 0)
     losses = _logistic_loss(margins[0], labels, slopes[0]), _logistic_loss(margins[1], labels, slopes[1])
     value = np.logaddexp(*losses)
-    shortfall, shortfall_slopes = expansion_shortfall(
-        np.stack((margins[0][free], margins[1][free])), threshold, epsilon
-    )
-    pull = max(0.0, multiplier + penalty * shortfall)
+    unlabelled = np.stack((margins[0][free], margins[1][free]))
+    shortfall, shortfall_slopes = expansion_shortfall(unlabelled, threshold, epsilon)
+    pull = max(0.0, multiplier + shortfall)
     for view in range(2):
         slopes[view] *= math.exp(losses[view] - value)
         if pull:
             slopes[view][free] = pull * shortfall_slopes[view]
-    return value + pull**2 / (2 * penalty), slopes
+    return value + pull**2 / 2, slopes
 
 
 @compiled

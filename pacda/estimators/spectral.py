@@ -24,9 +24,9 @@ from pacda.core.problem import Problem
 from pacda.core.rows import canonical, canonical_if_sparse, check_rows, dense
 from pacda.core.stored import stored
 from pacda.core.types import Cell, Matrix, Rows, Seed
-from pacda.estimators.base import PACBayesBatch, gibbs_vote
+from pacda.estimators.base import gibbs_vote
 from pacda.estimators.checks import check_choice, check_count, check_seed
-from pacda.estimators.classifier import Classifier
+from pacda.estimators.classifier import Classifier, FittedBatch
 from pacda.estimators.kernels import only_columns, used_columns
 from pacda.estimators.learners import DALC
 from pacda.optim.products import product
@@ -152,21 +152,24 @@ class SpectralDALC(Classifier):
         labels: np.ndarray,
         X_target: Rows | None = None,
         sample_weight: np.ndarray | None = None,
-    ) -> "SpectralBatch":
+    ) -> FittedBatch:
         """Fit a model for each setting of B and C, each on its own row of `labels`. They share the subspace."""
         (template := clone(self)).check_params()
         problem = Problem.of(X, labels[0], X_target, None, sample_weight).checked(template)
         subspace, coordinates = self._subspace(problem.rows, problem.sample_weight)
         prior = _Covariances.of(coordinates, labels.shape[1], problem.sample_weight)
-        factors, batches = list(map(prior.factor, labels)), []
+        centre, factors, batches = prior.centre, list(map(prior.factor, labels)), []
         for setting, y, factor in zip(settings, labels, factors, strict=True):
-            source, target = np.split((coordinates - prior.centre) @ factor, [len(y)])
-            batches.append(
-                self._dalc().fit_batch(
-                    [setting], source, y[None], target if len(target) else None, sample_weight=sample_weight
-                )
-            )
-        return SpectralBatch(template, subspace, prior.centre, factors, batches)
+            source, target = np.split((coordinates - centre) @ factor, [len(y)])
+            data = source, y[None], target if len(target) else None
+            batches.append(self._dalc().fit_batch([setting], *data, sample_weight=sample_weight))
+
+        def predict(X: Rows) -> np.ndarray:
+            rows = subspace.coordinates(check_rows(template, X)) - centre
+            return np.vstack([batch.predict(rows @ F) for F, batch in zip(factors, batches, strict=True)])
+
+        n_iter, stops = [batch.n_iter[0] for batch in batches], [batch.stop_reason[0] for batch in batches]
+        return FittedBatch(n_iter, stops, [batch.failures[0] for batch in batches], predict)
 
     def whitened(self, X: Rows) -> np.ndarray:
         """z, the rows in the coordinates in which the prior is N(0, I)."""
@@ -214,32 +217,6 @@ class SpectralDALC(Classifier):
         if not basis.shape[1]:
             raise UserError("all rows are the same, so there is nothing to learn from")
         return Subspace(columns, idf, scales, basis), coordinates
-
-
-class SpectralBatch(NamedTuple):
-    """Models that were fitted together. Each has a factor of its own, and a batch of one DALC."""
-
-    template: SpectralDALC
-    subspace: Subspace
-    centre: np.ndarray
-    factors: list[np.ndarray]
-    batches: list[PACBayesBatch]
-
-    @property
-    def n_iter(self) -> list[int]:
-        return [batch.n_iter[0] for batch in self.batches]
-
-    @property
-    def stop_reason(self) -> list[str]:
-        return [batch.stop_reason[0] for batch in self.batches]
-
-    @property
-    def failures(self) -> list[str | None]:
-        return [batch.failures[0] for batch in self.batches]
-
-    def predict(self, X: Rows) -> np.ndarray:
-        rows = self.subspace.coordinates(check_rows(self.template, X)) - self.centre
-        return np.vstack([batch.predict(rows @ F) for F, batch in zip(self.factors, self.batches, strict=True)])
 
 
 def _weighting(X: Matrix, weights: np.ndarray, choice: str) -> tuple[np.ndarray | None, np.ndarray | None]:

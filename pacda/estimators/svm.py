@@ -123,14 +123,19 @@ class SVM(Classifier):
         self.check_params()
         problem = Problem.of(X, y, X_target, sample_domain)
         X, y, self.classes_ = check_rows(self, problem.X, reset=True), problem.y, several_classes(problem.y)
-        kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
-        nystroem = Nystroem(kernel, X) if needs_landmarks(kernel, X) else None
-        rows = nystroem.features if nystroem else normalize(X) if kernel.is_linear else X
+        kernel, nystroem, features = self._features(X)
+        rows = X if features is None else features
         positives = self.classes_[len(self.classes_) == 2 :]
         svms = [self.solver(on_features=bool(nystroem)).fit(rows, y == label) for label in positives]
         self.machine_ = FittedSVMs.of(svms, kernel, X, nystroem)
         self.n_iter_ = int(max(np.max(svm.n_iter_) for svm in svms))
         return self
+
+    def _features(self, rows: Matrix) -> tuple[Kernel, Nystroem | None, Matrix | None]:
+        """The kernel, any approximation of it, and what liblinear learns from. That is None where libsvm is needed."""
+        kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
+        nystroem = Nystroem(kernel, rows) if needs_landmarks(kernel, rows) else None
+        return kernel, nystroem, nystroem.features if nystroem else normalize(rows) if kernel.is_linear else None
 
     def solver(self, on_features: bool = False) -> LinearSVC | SVC:
         """The unfitted scikit-learn estimator that does the work, on the rows or on the kernel's features."""
@@ -235,16 +240,10 @@ class DASVM(SVM):
         self.check_params()
         problem = Problem.of(X, y, X_target, sample_domain).checked(self)
         rows, y, self.classes_ = problem.rows, problem.y, two_classes(problem.y)
-        kernel = Kernel(self.kernel, self.gamma, self.degree, self.coef0, intercept=False)
-        nystroem = Nystroem(kernel, rows) if needs_landmarks(kernel, rows) else None
-        # The features, or else the Gram matrix, are computed once for all rounds.
-        features = nystroem.features if nystroem else normalize(rows) if kernel.is_linear else kernel.gram(rows, rows)
-        on_features = kernel.is_linear or nystroem is not None
-        svm = (
-            self.solver(True).set_params(max_iter=_LIBLINEAR_MAX_ITER)
-            if on_features
-            else SVC(C=self.C, kernel="precomputed")
-        )
+        kernel, nystroem, features = self._features(rows)
+        svm = self.solver(on_features=True).set_params(max_iter=_LIBLINEAR_MAX_ITER)
+        if features is None:  # all rounds share one Gram matrix
+            svm, features = SVC(C=self.C, kernel="precomputed"), kernel.gram(rows, rows)
         with config_context(assume_finite=True, skip_parameter_validation=True):  # both were checked above
             used, scores = self._adapt(svm, features, np.where(y == self.classes_[1], 1, -1))
         self.machine_ = FittedSVMs.of([svm], kernel, rows[used], nystroem)

@@ -60,18 +60,13 @@ class RunState(NamedTuple):
     history: np.ndarray
 
 
-class Buffers(NamedTuple):
-    """The inputs and outputs of the two matrix products, with a row per run, and room for one new gradient."""
+class Scratch(NamedTuple):
+    """Working arrays. The matrix products' three have a row per run, and the runs use the others in turn."""
 
     outputs: np.ndarray
     slopes: np.ndarray
     combined: np.ndarray
     gradient: np.ndarray
-
-
-class Scratch(NamedTuple):
-    """Working arrays of a line search, which the runs use in turn."""
-
     change: np.ndarray
     """How far a step of 1 moves each margin."""
     row_slopes: np.ndarray
@@ -84,18 +79,11 @@ class Scratch(NamedTuple):
 
 @compiled
 def iterate(
-    kind: int,
-    forward: Product,
-    backward: Product,
-    state: RunState,
-    buffers: Buffers,
-    scratch: Scratch,
-    n: int,
-    most: int,
+    kind: int, forward: Product, backward: Product, state: RunState, scratch: Scratch, n: int, most: int
 ) -> None:
     """Advance the first n runs, in a space of this kind, until one of them stops or for `most` iterations."""
     status, terms, x, margins, factors, weights, gradient, direction, memory = state
-    outputs, slopes, combined, new_gradient = buffers
+    outputs, slopes, combined, new_gradient, change = scratch[:5]
     half = x.shape[1] // 2 if kind == SPAN else 0
 
     for _ in range(most):
@@ -104,13 +92,11 @@ def iterate(
         for k in range(n):
             own_outputs, own_terms = direction[k][half:] if kind == SPAN else outputs[k], terms[k][: status[k].n_terms]
             image = direction[k] if kind == PRIMAL else own_outputs  # its dot product with x is w·direction
-            _margin_changes(scratch.change, own_outputs, factors[k])
-            line = Line(
-                status[k], own_terms, margins[k], weights[k], scratch, dot(x[k], image), dot(direction[k], image)
-            )
-            if _choose_step(line):
+            _multiply_entries(change, own_outputs, factors[k])
+            overlap, curvature = dot(x[k], image), dot(direction[k], image)
+            if _choose_step(Line(status[k], own_terms, margins[k], weights[k], scratch, overlap, curvature)):
                 add_scaled(x[k], status[k].step, direction[k])
-                add_scaled(margins[k], status[k].step, scratch.change)
+                add_scaled(margins[k], status[k].step, change)
                 _add_up_slopes(own_terms, scratch)
                 _slopes(kind, x[k], scratch.total, factors[k], slopes[k])
 
@@ -125,10 +111,9 @@ def iterate(
 
 
 @jitable
-def _margin_changes(change: np.ndarray, outputs: np.ndarray, factors: np.ndarray) -> None:
-    """Fill in how far a step of 1 along the direction moves each margin."""
-    for i in range(len(change)):
-        change[i] = outputs[i] * factors[i]
+def _multiply_entries(out: np.ndarray, u: np.ndarray, v: np.ndarray) -> None:
+    for i in range(len(out)):
+        out[i] = u[i] * v[i]
 
 
 @jitable
@@ -139,9 +124,8 @@ def _choose_step(line: "Line") -> bool:
     if status.n_iter < 0:
         step, value, slope = 0.0, probe(line, 0.0)[0], origin.slope
     else:
-        trial = line_search(
-            line, origin, 1 / math.sqrt(-origin.slope) if not status.n_iter and origin.slope < 0 else 1.0
-        )
+        first = 1 / math.sqrt(-origin.slope) if not status.n_iter and origin.slope < 0 else 1.0
+        trial = line_search(line, origin, first)
         if trial is None:
             status.step = math.nan
             return False
@@ -293,7 +277,8 @@ class Line(NamedTuple):
 @jitable
 def probe(line: Line, step: float) -> tuple[float, float]:
     """The scaled objective at this step, and its derivative in the step."""
-    status, terms, margins, weights, (change, row_slopes, by_term, _), overlap, curvature = line
+    status, terms, margins, weights, scratch, overlap, curvature = line
+    change, row_slopes, by_term = scratch.change, scratch.row_slopes, scratch.by_term
     sums, derivatives, slopes = by_term[0], by_term[1], by_term[2]
     for k in range(len(terms)):
         term = terms[k]
@@ -314,8 +299,7 @@ def probe(line: Line, step: float) -> tuple[float, float]:
 @jitable
 def _add_up_slopes(terms: np.ndarray, scratch: Scratch) -> None:
     """Fill `scratch.total`, for the last step probed."""
-    for i in range(len(scratch.total)):
-        scratch.total[i] = 0.0
+    scratch.total.fill(0.0)
     for k in range(len(terms)):
         rows = slice(terms[k].start, terms[k].stop)
         add_scaled(scratch.total[rows], scratch.by_term[2, k] * terms[k].weight, scratch.row_slopes[k][rows])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pacda.optim.compiling import BoundMethod, reraising, without_collections
-from pacda.optim.lbfgs import MEMORY, STATUS, TERM, Buffers, RunState, Scratch, Stop, iterate
+from pacda.optim.lbfgs import MEMORY, STATUS, TERM, RunState, Scratch, Stop, iterate
 from pacda.optim.losses import SUM_ALONG
 from pacda.optim.objectives import COMBINE, Objective, check_own_code
 from pacda.optim.products import WIDTH, aligned_zeros
@@ -133,15 +133,14 @@ def minimise(space: Space, runs: Sequence[Run], is_paper: bool) -> list[Solution
     """
     if not runs:
         return []
-    waiting = enumerate(zip(runs, *space.evaluate(np.array([run.start for run in runs])), strict=True))
     batch = Lockstep(space, min(WIDTH, len(runs)), max(len(run.objective.terms()) for run in runs))
-    solutions: dict[int, Solution] = {}
-    while len(solutions) < len(runs):
-        while not batch.is_full() and (entry := next(waiting, None)):
-            batch.add(entry[0], *entry[1], is_paper)
+    for index, start in enumerate(zip(runs, *space.evaluate(np.array([run.start for run in runs])), strict=True)):
+        while len(batch.running) == WIDTH:
+            batch.advance()
+        batch.add(index, *start, is_paper=is_paper)
+    while batch.running:
         batch.advance()
-        solutions |= batch.take_finished()
-    return [solutions[index] for index in range(len(runs))]
+    return [batch.solutions[index] for index in range(len(runs))]
 
 
 class Lockstep:
@@ -149,6 +148,9 @@ class Lockstep:
 
     def __init__(self, space: Space, width: int, n_terms: int) -> None:
         self.space = space
+        # For each place in use, its run's index and the methods that it calls, which have to be kept alive.
+        self.running: dict[int, tuple[int, list[BoundMethod]]] = {}
+        self.solutions: dict[int, Solution] = {}
         size, n_rows, dtype = space.size, len(space.inverse_norms), space.dtype
         n_slopes = space.half or n_rows
 
@@ -166,26 +168,23 @@ class Lockstep:
             direction=rows(size, dtype=dtype),
             history=rows(MEMORY, 2, size, dtype=dtype),
         )
-        self._buffers = Buffers(
+        self._scratch = Scratch(
             outputs=rows(n_rows, dtype=dtype),
             slopes=rows(n_slopes, dtype=dtype),
             combined=rows(size if space.kind == PRIMAL else n_slopes, dtype=dtype),
             gradient=aligned_zeros((size,), dtype),
+            change=aligned_zeros((n_rows,), float),
+            row_slopes=aligned_zeros((n_terms, n_rows), float),
+            by_term=aligned_zeros((3, n_terms), float),
+            total=aligned_zeros((n_rows,), float),
         )
-        shapes = (n_rows,), (n_terms, n_rows), (3, n_terms), (n_rows,)
-        self._scratch = Scratch(*(aligned_zeros(shape, np.float64) for shape in shapes))
-        # For each place in use, its run's index and the methods that it calls, which have to be kept alive.
-        self._running: dict[int, tuple[int, list[BoundMethod]]] = {}
-
-    def is_full(self) -> bool:
-        return len(self._running) == len(self.state.x)
 
     def add(self, index: int, run: Run, margins: np.ndarray, squared_norm: float, is_paper: bool) -> None:
         """Start a run, whose start has these normalised margins and this ‖w‖²."""
         state, k, objective = self.state, self._first_gap(), run.objective
         terms, signs, combine = objective.terms(), objective.signs(), BoundMethod(COMBINE, objective)
         losses = [BoundMethod(SUM_ALONG, term.loss) for term in terms]
-        self._running[k] = index, [combine, *losses]
+        self.running[k] = index, [combine, *losses]
         for j, (term, loss) in enumerate(zip(terms, losses, strict=True)):
             start, stop, stride = term.rows.indices(len(signs))
             if stride != 1:
@@ -204,24 +203,19 @@ class Lockstep:
         status["n_iter"], status["value"] = -1, np.nan
 
     def advance(self) -> None:
-        """Iterate until a run stops, or for a while."""
-        space, n = self.space, len(self._running)
-        while (last := max(self._running)) >= n:  # the loop works on the first n places
+        """Iterate until a run stops, or for a while. A run that has stopped leaves its solution, and a free place."""
+        space, state, n = self.space, self.state, len(self.running)
+        while (last := max(self.running)) >= n:  # the loop works on the first n places
             gap = self._first_gap()
-            self._running[gap] = self._running.pop(last)
-            for array in self.state:
+            self.running[gap] = self.running.pop(last)
+            for array in state:
                 array[gap] = array[last]
         most = 1 + _UNINTERRUPTED // (n * max(space.size, len(space.inverse_norms)))
         with without_collections(), reraising():
-            iterate(space.kind, space.forward, space.backward, self.state, self._buffers, self._scratch, n, most)
-
-    def take_finished(self) -> dict[int, Solution]:
-        """The solutions of the runs that have stopped, by index. Their places become free."""
-        state, solutions = self.state, {}
-        for k in np.flatnonzero(state.status["stop"][: len(self._running)]).tolist():
+            iterate(space.kind, space.forward, space.backward, state, self._scratch, n, most)
+        for k in np.flatnonzero(state.status["stop"][:n]).tolist():
             value, n_iter, stop = (state.status[name][k].item() for name in ("value", "n_iter", "stop"))
-            solutions[self._running.pop(k)[0]] = Solution(state.x[k].copy(), value, n_iter, Stop(stop))
-        return solutions
+            self.solutions[self.running.pop(k)[0]] = Solution(state.x[k].copy(), value, n_iter, Stop(stop))
 
     def _first_gap(self) -> int:
-        return next(k for k in count() if k not in self._running)
+        return next(k for k in count() if k not in self.running)

@@ -6,12 +6,13 @@ An estimator that can fit many cells at once says so with `batch_params` and `fi
 import math
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import Protocol
+from numbers import Real
 
 import numpy as np
 from sklearn import get_config
@@ -25,25 +26,10 @@ from pacda.core.errors import UserError, describe, unknown
 from pacda.core.problem import Problem
 from pacda.core.rows import n_rows, stack, take
 from pacda.core.types import Cell, Grid, Rows
+from pacda.estimators.classifier import FittedBatch
 
 MAX_CELLS = 100_000
 _BATCHED_BLOCK, _PLAIN_BLOCK = 200, 5  # the most cells in a block, with `fit_batch` and without
-
-
-class BlockModels(Protocol):
-    """A fitted model for each cell of a block."""
-
-    @property
-    def n_iter(self) -> Sequence[int]: ...
-
-    @property
-    def stop_reason(self) -> Sequence[str]: ...
-
-    @property
-    def failures(self) -> Sequence[str | None]: ...
-
-    def predict(self, X: Rows) -> np.ndarray:
-        """Labels, with a row per model. The row of a failed model means nothing."""
 
 
 def configured(estimator: BaseEstimator, cell: Cell) -> BaseEstimator:
@@ -156,21 +142,19 @@ def _domain_keywords(estimator: BaseEstimator) -> list[str]:
 
 def make_blocks(estimator: BaseEstimator, cells: Sequence[Cell]) -> list[list[int]]:
     """The cells' positions, in blocks that can be fitted together. They do not depend on the workers."""
-    groups: list[tuple[Cell, list[int]]] = []
-    batched = _batch_params(estimator)
+    batched, groups = _batch_params(estimator), defaultdict(list)
     for position, cell in enumerate(cells):
         shared = _shared(cell, batched) if batched else {}
-        for other, positions in groups:
-            if _alike(other, shared):
-                positions.append(position)
-                break
-        else:
-            groups.append((shared, [position]))
+        # Arrays and estimators cannot be compared by value.
+        key = frozenset((name, each if isinstance(each, str | Real) else (id(each),)) for name, each in shared.items())
+        groups[key].append(position)
     size = _BATCHED_BLOCK if batched else _PLAIN_BLOCK
-    return [block.tolist() for _, group in groups for block in np.array_split(group, math.ceil(len(group) / size))]
+    return [
+        block.tolist() for group in groups.values() for block in np.array_split(group, math.ceil(len(group) / size))
+    ]
 
 
-def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> BlockModels:
+def fit_block(estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> "Models":
     """Fit each cell of a block with its own row of `labels`. A cell that fails does not stop the others."""
     if batched := _batch_params(estimator):
         settings = [{name: cell[name] for name in batched if name in cell} for cell in cells]
@@ -190,13 +174,6 @@ def _batch_params(estimator: BaseEstimator) -> Sequence[str]:
         if vars(cls).keys() & {"fit", "predict", "decision_function"}:
             break  # an inherited fit_batch would skip what this class changed
     return ()
-
-
-def _alike(first: Cell, second: Cell) -> bool:
-    def same(a: object, b: object) -> bool:
-        return a is b or (not isinstance(a, np.ndarray) and not isinstance(b, np.ndarray) and a == b)
-
-    return first.keys() == second.keys() and all(same(first[name], second[name]) for name in first)
 
 
 def _shared(cell: Cell, batched: Sequence[str]) -> Cell:
@@ -221,7 +198,7 @@ def checked_predictions(model: BaseEstimator, X: Rows, classes: np.ndarray) -> n
 
 
 class OneByOne:
-    """`BlockModels` for an estimator that has no `fit_batch`."""
+    """As a `FittedBatch`, for an estimator that has no `fit_batch`."""
 
     def __init__(self, estimator: BaseEstimator, cells: Sequence[Cell], problem: Problem, labels: np.ndarray) -> None:
         self.n_iter, self.stop_reason = [0] * len(cells), ["failed"] * len(cells)
@@ -247,6 +224,9 @@ class OneByOne:
             except Exception as error:
                 self.failures[k] = describe(error)
         return predictions
+
+
+Models = FittedBatch | OneByOne
 
 
 def is_skada(estimator: BaseEstimator) -> bool:

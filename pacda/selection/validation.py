@@ -13,7 +13,7 @@ from pacda.core.groups import stratified_splits
 from pacda.core.problem import Problem
 from pacda.core.rows import take
 from pacda.core.types import Cell, Matrix, Seed
-from pacda.selection.fitting import BlockModels, OneByOne, fit_block, fit_steps, preprocessing
+from pacda.selection.fitting import Models, OneByOne, fit_block, fit_steps, preprocessing
 from pacda.selection.scorers import score
 from pacda.shift.density_ratio import importance_weights
 
@@ -100,7 +100,7 @@ class ForwardFit:
         self.collapsed = np.zeros(len(self.cells), bool)
         self.failures: dict[int, str | None] = {}
 
-    def errors(self, models: BlockModels, factors: np.ndarray | float = 1.0) -> np.ndarray:
+    def errors(self, models: Models, factors: np.ndarray | float = 1.0) -> np.ndarray:
         """Each model's error on the held-out source rows X, with their weights multiplied by `factors`."""
         return np.average(models.predict(self.X) != self.y, axis=1, weights=self.weights * factors)
 

@@ -176,12 +176,14 @@ def test_the_views_minimise_the_objective_on_their_features(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:CODA puts the whole target")
-def test_codas_fitted_together_are_those_fitted_alone():
+def test_codas_fitted_together_are_those_fitted_alone(monkeypatch):
     settings, labels = [{"gamma": 1e-3}, {"gamma": 1e-2}, {"gamma": 3e-4}], np.array([y, -y, y])
-    model = CODA(share=0.4, max_iter=5)
+    model, together = CODA(share=0.4, max_iter=5), []
+    monkeypatch.setattr("pacda.estimators.coda.deepcopy", lambda variant: together.append(variant) or variant)
     batch = model.fit_batch(settings, X, labels, X_TARGET)
-    for setting, own, found in zip(settings, labels, batch.models, strict=True):
+    for setting, own, found, predictions in zip(settings, labels, together, batch.predict(X), strict=True):
         np.testing.assert_array_equal(found.views_, model.set_params(**setting).fit(X, own, X_TARGET).views_)
+        np.testing.assert_array_equal(predictions, model.predict(X))
     assert len(set(batch.n_iter)) > 1
 
 

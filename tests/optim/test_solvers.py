@@ -71,7 +71,7 @@ def test_gradients_match_finite_differences(make_space, kind, weights):
         batch, ([margins], [squared_norm]) = Lockstep(space, 1, 3), space.evaluate(x[None])
         batch.add(0, Run(objective, x, max_iter=0), margins, squared_norm, is_paper=True)
         batch.advance()
-        return batch.take_finished()[0].value, batch.state.gradient[0]
+        return batch.solutions[0].value, batch.state.gradient[0]
 
     x, steps = np.random.default_rng(1).normal(0, 0.2, space.size), 1e-6 * np.eye(space.size)
     above, below = (np.array([evaluate(point)[0] for point in x + h]) for h in (steps, -steps))
