@@ -132,7 +132,6 @@ class BoundMethod:
         return self._function(self._instance, *arguments)
 
 
-@cache
 def _owner(kind: type, name: str) -> type:
     return next(parent for parent in kind.__mro__ if name in vars(parent))
 

@@ -226,14 +226,19 @@ def product(X: Matrix, dtype: type = np.float64) -> Product:
     if not isinstance(X, np.ndarray):
         return SparseProduct.of(X, dtype=dtype)
     by_rows = X.flags.c_contiguous
-    return DenseProduct(X if by_rows else X.T, not by_rows, by_rows, np.empty((0, 0)))
+    return DenseProduct(_read_only(X if by_rows else X.T), not by_rows, by_rows, np.empty((0, 0)))
 
 
 def gram_product(X: Matrix, dtype: type = np.float64) -> Product:
     """v ↦ X(Xᵀv)."""
     if not isinstance(X, np.ndarray):
         return SparseProduct.of(X.T, X, dtype)
-    return DenseProduct(np.ascontiguousarray(X, dtype=float), True, True, np.empty((WIDTH, X.shape[1])))
+    return DenseProduct(_read_only(np.ascontiguousarray(X, dtype=float)), True, True, np.empty((WIDTH, X.shape[1])))
+
+
+def _read_only(X: np.ndarray) -> np.ndarray:
+    """A view. pandas and joblib give read-only arrays, for which numba would compile the solver a second time."""
+    return np.lib.stride_tricks.as_strided(X, writeable=False)
 
 
 def multiply(product: Any, vectors: np.ndarray, out: np.ndarray, n: int) -> None:
