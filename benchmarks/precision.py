@@ -1,7 +1,7 @@
 """How many of a model's predictions stay the same if its encoder runs in bfloat16, and not in single precision.
 
 A processor without bfloat16 would take hours, so the products are emulated as the instructions define them: from
-inputs in bfloat16, summed in single precision, and then rounded. All else runs in bfloat16 itself.
+inputs in bfloat16, summed in single precision, and then rounded.
 """
 
 import argparse
@@ -23,12 +23,14 @@ DOMAINS = ["kitchen", "books", "dvd", "electronics"]
 
 
 def emulated(product: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    def widened(value: object) -> object:
-        return value.float() if torch.is_tensor(value) and value.dtype == torch.bfloat16 else value
+    def rounded(value: object) -> object:
+        return value.bfloat16().float() if torch.is_tensor(value) and value.is_floating_point() else value
 
-    def run(first: torch.Tensor, *more: object, **named: object) -> torch.Tensor:
-        found = product(widened(first), *map(widened, more), **{key: widened(each) for key, each in named.items()})
-        return found.to(first.dtype)
+    def run(*given: object, **named: object) -> torch.Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return product(*given, **named)
+        with torch.autocast("cpu", enabled=False):
+            return product(*map(rounded, given), **{key: rounded(each) for key, each in named.items()}).bfloat16()
 
     return run
 

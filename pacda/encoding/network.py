@@ -1,7 +1,7 @@
 """Running an encoder. No other module imports torch."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -33,12 +33,12 @@ class TextNetwork:
                 str(folder),
                 trust_remote_code=False,
                 local_files_only=True,
-                model_kwargs={"use_safetensors": True, "dtype": precision},
+                model_kwargs={"use_safetensors": True, "dtype": torch.float32},
             )
         # Without its files a tokenizer is built all the same, from its special tokens and up to two more.
         if callable(tokenizer := self.model.tokenizer) and len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 2:
             raise ValueError("its tokenizer has no vocabulary; tokenizer.json or the like is missing")
-        _use_onednn(self.model)
+        self.in_precision = _tuned(self.model, precision)
 
     def lengths(self, texts: Sequence[str], prefix: str) -> np.ndarray:
         """Each text's number of tokens, before it is cut short."""
@@ -57,7 +57,8 @@ class TextNetwork:
             batch_size = max(int(budget // lengths[order[0]]), 1)
             part, order = np.split(order, [_BATCHES_A_PART * batch_size])
             options = {"batch_size": batch_size, "convert_to_tensor": True, "show_progress_bar": False}
-            vectors = _unit_rows(self.model.encode([texts[k] for k in part], prompt=prefix, **options))
+            with self.in_precision():
+                vectors = _unit_rows(self.model.encode([texts[k] for k in part], prompt=prefix, **options))
             found = {texts[k]: (each, bool(whole[k] > limit)) for k, each in zip(part, vectors, strict=True)}
             yield found, lengths[part].sum() / total
 
@@ -73,26 +74,26 @@ class ImageNetwork:
             # torchvision resizes a little differently, so the vectors would depend on whether it is installed.
             self.processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **only_data)
             self.model, loaded = AutoModel.from_pretrained(
-                folder, use_safetensors=True, dtype=precision, output_loading_info=True, **only_data
+                folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **only_data
             )
         # transformers fills in missing weights at random. A ViT classifier lacks only the pooling layer's.
         if missing := sorted(key for key in loaded["missing_keys"] if not key.startswith("pooler.")):
             raise ValueError(f"it lacks the weights {missing[0]}")
         self.has_pooler = not loaded["missing_keys"]
         self.model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
-        _use_onednn(self.model)
+        self.in_precision = _tuned(self.model, precision)
 
     def encode(self, images: Sequence[ImageCell], prefix: str) -> Encoded:
         size = _IMAGES_A_BATCH.get(self.model.device.type, _IMAGES_ON_A_GPU)
         for part in (images[start : start + size] for start in range(0, len(images), size)):
             # One at a time, since a batch of full-size photographs would fill the memory.
             pixels = [self.processor(decoded(image.file), return_tensors="pt")["pixel_values"] for image in part]
-            vectors = _unit_rows(self._vectors(torch.cat(pixels).to(self.model.device, self.model.dtype)))
+            vectors = _unit_rows(self._vectors(torch.cat(pixels).to(self.model.device)))
             yield {image: (each, False) for image, each in zip(part, vectors, strict=True)}, len(part) / len(images)
 
     def _vectors(self, pixels: torch.Tensor) -> torch.Tensor:
         """The pooled output, or else the class token. Of a model like CLIP, its vision part's."""
-        with torch.inference_mode():
+        with torch.inference_mode(), self.in_precision():
             output = getattr(self.model, "get_image_features", self.model)(pixel_values=pixels)
         pooled = output.get("pooler_output") if self.has_pooler else None
         return output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
@@ -118,12 +119,21 @@ def _unit_rows(vectors: torch.Tensor) -> np.ndarray:
     return torch.nn.functional.normalize(vectors.float()).cpu().numpy()
 
 
-def _use_onednn(model: torch.nn.Module) -> None:
-    """In single precision PyTorch multiplies with MKL, which leaves AVX-512 unused on AMD's processors."""
-    if torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available():
-        for layer in model.modules():
-            if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
-                layer.forward = partial(_onednn_linear, layer.weight.detach().to_mkldnn(), layer.bias)
+def _tuned(model: torch.nn.Module, precision: str) -> Callable[[], AbstractContextManager[object]]:
+    """Prepares the linear layers, which take most of the time, and returns the context to run the model in.
+
+    Only products run in bfloat16. If the sums between the layers did too, over 0.5% of predictions could change.
+    """
+    layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
+    if precision == "bfloat16":
+        torch.nn.ModuleList(layers).bfloat16()
+        return partial(torch.autocast, model.device.type, torch.bfloat16)
+    # PyTorch's default is MKL, which leaves AVX-512 unused on AMD's processors. With AVX2 it is the faster one.
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if model.device.type == "cpu" and has_avx512 and torch.backends.mkldnn.is_available():
+        for layer in layers:
+            layer.forward = partial(_onednn_linear, layer.weight.detach().to_mkldnn(), layer.bias)
+    return nullcontext
 
 
 def _onednn_linear(weight: torch.Tensor, bias: torch.Tensor | None, rows: torch.Tensor) -> torch.Tensor:
