@@ -20,7 +20,7 @@ from pacda.encoding.features import Category, SparseScaling
 from pacda.encoding.numbers import Date, Duration, Number, extremes, unit_factor
 from pacda.io.cells import LabelledNumber, is_no_number, is_number, name_key, show_number, to_date, to_seconds
 from pacda.io.images import has_image_suffix
-from pacda.io.matching import groups_in
+from pacda.io.matching import group_names, groups_in
 from pacda.io.samples import Samples
 from pacda.io.table import Table
 
@@ -70,7 +70,8 @@ def fit_encoder(
     for own in (own for own in (samples.weight, samples.group) if own is not None):
         source.check_name(own)
     distinct = cache(lambda: _without_copies(source))
-    for own in sorted(set(range(len(source.names))) - {schema.label, samples.weight, samples.group, *samples.dropped}):
+    unused = {schema.label, samples.weight, samples.group, *samples.dropped} - set(schema.images)
+    for own in sorted(set(range(len(source.names))) - unused):
         columns = [(source, own), *((table, at[own]) for table, at in zip(others, matches, strict=True) if own in at)]
         if source.name_clash(own):
             found: Sequence[Feature] | str = "named like another column"
@@ -245,6 +246,8 @@ def with_groups(samples: Samples) -> Samples:
     unshared = _unshared(samples)
     if group is None and (enough := [own for own, n_values in unshared.items() if n_values >= _FEWEST_GUESSED_GROUPS]):
         group = min(enough, key=unshared.__getitem__)
+    # Unlike a new category, a new image has features.
+    unshared = {own: n_values for own, n_values in unshared.items() if own not in samples.schema.images}
     for own in (own for own in unshared if own == group or own in samples.schema.match(samples.target)):
         treatment = " Rows with the same value are treated as one group, as with --group." * (own == group)
         logger.info("Left out %r: the target hardly shares its values.%s", source.names[own], treatment)
@@ -289,11 +292,11 @@ def _unshared(samples: Samples) -> dict[int, int]:
     if any(table.matrix is not None for table in tables) or not samples.problem.n_unlabelled:
         return {}
     matches, found = list(map(schema.match, tables)), {}
-    taken = {schema.label, samples.group, samples.weight, *samples.dropped, *samples.texts, *schema.images}
+    taken = {schema.label, samples.group, samples.weight, *samples.dropped, *samples.texts}
     for own in sorted(set.intersection(*map(set, matches[:-1])) - taken):
         columns = [(table, at[own]) for table, at in zip(tables, matches, strict=True) if own in at]
-        if own in samples.categorical or _holds_names(columns):
-            counts = [Counter(filter(None, table.names_in(at))) for table, at in columns]
+        if own in (*samples.categorical, *schema.images) or _holds_names(columns):
+            counts = [Counter(filter(None, group_names(table, at, own in schema.images))) for table, at in columns]
             source = sum(counts[: len(samples.sources)], Counter[str]())
             if is_unshared(source, counts[-1] if own in matches[-1] else {}):
                 found[own] = len(source)

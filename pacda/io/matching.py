@@ -224,7 +224,12 @@ def whole_row_hashes(table: Table, schema: Schema) -> np.ndarray:
 def groups_in(table: Table, schema: Schema, column: int | None) -> np.ndarray | None:
     """The hash of each row's group, if the table has this column of the source."""
     at = None if column is None else schema.match(table).get(column)
-    return None if at is None else group_hashes(table.names_in(at))
+    return None if at is None else group_hashes(group_names(table, at, column in schema.images))
+
+
+def group_names(table: Table, position: int, are_images: bool) -> list[str]:
+    """What tells a column's groups apart. For images it is their content."""
+    return contents(table.columns[position]) if are_images else table.names_in(position)
 
 
 def _row_keys(table: Table, positions: list[int]) -> list[bytes]:

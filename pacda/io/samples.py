@@ -31,7 +31,7 @@ _ROLES = {
     "--categorical": "a category",
     "--group": "the group",
 }
-_COMPATIBLE_ROLES = {("--drop", "--group"), ("--categorical", "--group")}
+_COMPATIBLE_ROLES = {("--drop", "--group"), ("--categorical", "--group"), ("--image", "--group")}
 
 
 class Samples(NamedTuple):

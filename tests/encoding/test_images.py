@@ -133,6 +133,15 @@ def test_a_columns_paths_are_relative_to_its_table(network):
         library.load("m").predict(target)
 
 
+def test_rows_that_share_an_image_are_one_group(network):
+    source = pd.concat([listing("s")] * 4).assign(size=np.arange(80) / 7)
+    model = fit(source, listing("t").assign(size=np.arange(20) / 2), label="kind", image="photo", holdout=0.5)
+    assert library.certify(model, source).quantities["n_source"] <= 20
+    assert model.score(listing("t").assign(size=1)) == 1  # the image is still a feature
+    again = library.certify(model, source.assign(size=source["size"] + 0.01), fresh=True)
+    assert again.headlines["source"].bound is None
+
+
 def test_tables_and_folders_mix(network):
     assert fit(listing("s"), "t", image="photo").score("t") == 1
     assert fit("s", listing("t")[["photo"]], image="photo").score("t") == 1
