@@ -11,6 +11,7 @@ import numpy as np
 
 from pacda.core.errors import UserError
 from pacda.io.cells import name_key, unescaped
+from pacda.io.images import ImageCell
 from pacda.io.matching import Schema, fingerprint, row_keys
 from pacda.io.table import Notation, Table, text_column
 
@@ -201,6 +202,11 @@ class Sheet:
     def as_sample(self) -> Table:
         """Its own cells, with each row once, for use without the file that it was drawn from."""
         self.check_random()
+        if any(isinstance(cell, ImageCell) for column in self.cells.columns for cell in column):
+            raise UserError(
+                f"{self.cells.origin} is a sheet, whose paths are relative to the target that it was drawn from. "
+                "Give both, to `pacda audit --labels` or to `pacda certify --target-labels`."
+            )
         once = np.argsort(np.array(self.cells.categories(-1)) == "", kind="stable")  # a label comes before a blank
         is_of_one_file = len({stamp.file for stamp in self.stamps}) == 1
         return self.cells.take(once[np.unique(self.rows[once], return_index=True)[1]]) if is_of_one_file else self.cells

@@ -100,6 +100,8 @@ def test_a_targets_subfolders_and_names_reach_neither_the_model_nor_the_sheets_o
 
 def test_a_sheet_survives_moving_the_folder_but_not_a_changed_or_renamed_image(network):
     sheet = filled(library.audit(model := fit(), "t", rows=8))
+    with pytest.raises(UserError, match="relative to the target"):
+        library.score(model, sheet)
     shutil.move("t", "moved")
     assert library.audit(model, "moved", labels=sheet).error == 0
     assert fit(target="moved", target_labels=sheet, algorithm=None, params={"B": [1, 10], "C": 1}).score("moved") == 1
