@@ -111,7 +111,7 @@ class Checks(list[Check]):
         for each in self:
             most = max(each.columns, key=lambda column: column.shift, default=None)
             estimate = "none" if each.estimated_error is None else f"{each.estimated_error:.2f}"
-            shifted = f"{one_line(most.name)[:24]} {most.shift:.2f}" if most else ""
+            shifted = f"{one_line(most.name)[:24]} {most.shift:.2f}" if most and most.shift else ""
             audited = each.audited.audited() if each.audited else ""
             rows.append(
                 [one_line(each.file or ""), f"{each.n:,}", estimate, each.verdict, shifted, audited, each.action]
