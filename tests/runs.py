@@ -8,8 +8,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
+
+from pacda.experiment.workers import LokyWorkers
 
 TESTS = Path(__file__).parent
 PATIENCE = 180
@@ -27,6 +30,11 @@ def once(mood, label=None, module="doubles"):
 
 def only(*columns):
     return f"--set=algorithms=[{', '.join(columns)}]"
+
+
+def one_worker():
+    """In this block, `--jobs 2` starts one process, since each takes seconds to import the libraries."""
+    return mock.patch("pacda.experiment.runner.LokyWorkers", side_effect=lambda n_jobs: LokyWorkers(1))
 
 
 def fits():

@@ -1,14 +1,14 @@
 import os
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from runs import only
+from runs import one_worker, only
 from samples import records, shifted
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 
 from pacda import ReverseSearchCV
@@ -18,7 +18,8 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.slow
 def test_the_worked_example_runs_on_workers(pacda, table):
-    pacda("run", ROOT / "examples/own_column.yaml", "--jobs", 2, "--set=repeats=1")
+    with one_worker():
+        pacda("run", ROOT / "examples/own_column.yaml", "--jobs", 2, "--set=repeats=1")
     found = table()["own_column"]
     assert found["selection"] == {"Logistic": "CV", "Self-training": "RCV", "DALC": None}
     assert max(found["average"].values()) < 0.3
@@ -56,17 +57,16 @@ def test_a_classifier_that_needs_dense_rows_gets_them_if_they_fit(pacda, table, 
 
 
 @pytest.mark.slow
-def test_skadas_methods_and_adapters_are_columns(config):
+def test_skadas_methods_and_adapters_are_columns(pacda, config):
     columns = [
         "{name: skada.CORAL, grid: {reg: [0.1, 0.9]}}",
         "{name: skada.CORALAdapter, grid: {C: [0.1, 1]}}",
         "{name: skada.SubspaceAlignment, params: {n_components: 2}}",
         "skada.DensityReweightAdapter",
     ]
-    # In a process of its own, because importing skada changes scikit-learn's global settings.
-    command = [sys.executable, "-m", "pacda", "run", config, "--jobs=2", f"--set=algorithms=[{', '.join(columns)}]"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    # Importing skada turns this setting on, as it must do in the worker. Here it is put back afterwards.
+    with config_context(enable_metadata_routing=True), one_worker():
+        pacda("run", config, only(*columns), "--jobs", 2)
     found = {record["algorithm"]: record for record in records("results/own").values()}
     assert [record["error"] < 0.3 for record in found.values()] == [True] * 4
     assert found["skada.CORAL"]["select"] == "reverse_cv"
@@ -107,7 +107,7 @@ def faulty():
 def test_a_failure_names_the_users_line(pacda, config, faulty, backend):
     settings = {"a": "params: {at: fit}", "b": "params: {at: predict}", "c": "folds: 2, grid: {at: [fit, nothing]}"}
     columns = [f"{{name: faulty.Mine, label: {label}, {text}}}" for label, text in settings.items()]
-    with mock.patch.dict(os.environ):  # Dask's nannies set variables in their own process
+    with mock.patch.dict(os.environ), one_worker():  # Dask's nannies set variables in their own process
         said = pacda("run", config, only(*columns), *backend, status=1).stderr
     found = re.findall(r"(\w) on source->target: .* \(at (.*), line (\d+)\)", said)
     path = str(Path("faulty.py").resolve())

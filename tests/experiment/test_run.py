@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from runs import fits, moody, once, only
+from runs import fits, moody, once, one_worker, only
 from samples import records, shifted, write_svmlight
 
 from pacda import DALC, AutoAdapt, ReverseSearchCV
@@ -87,8 +87,8 @@ def test_a_worker_gets_each_tasks_data_once_and_again_if_it_is_replaced(pacda, m
     monkeypatch.setattr(LokyWorkers, "_new_pool", lambda self: Pool(1))
     arguments = ["run", "moons", only(moody("fine")), "--set=task.angles=[10, 50]", "--set=repeats=1"]
     pacda(*arguments, "--out", "one")
-    monkeypatch.setattr("pacda.experiment.runner.Workers", lambda: LokyWorkers(1))
-    pacda(*arguments)
+    with one_worker():
+        pacda(*arguments, "--jobs", 2)
     assert sent == [True, False, True, False, True, False, False]  # two folds and a refit a task, and one repeat
     assert records("results/moons") == records("one/moons")
 
@@ -198,7 +198,8 @@ def test_units_run_on_one_thread(pacda, config, jobs, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "4")
     # Some libraries heed only a variable, which only a new process can be given.
     columns = [once("counts threads"), once("reads variables")][:jobs]
-    pacda("run", config, only(*columns), "--jobs", jobs)
+    with one_worker():
+        pacda("run", config, only(*columns), "--jobs", jobs)
 
 
 @pytest.mark.parametrize(
