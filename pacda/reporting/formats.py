@@ -300,6 +300,8 @@ def _json_table(table: ResultTable) -> dict[str, object]:
         "mcnemar": [test._asdict() for test in table.task_tests],
         "sweep": table.experiment.plan.sweep,
     }
+    if table.experiment.plan.swept_columns:
+        content["swept_columns"] = table.experiment.plan.model_dump()["swept_columns"]
     if table.view.metric is BOUND_VALUE:
         content["bounds"] = [row for row in result_rows(table.name, table.experiment, table.bound) if row["bound_name"]]
     if any(column.deviations for column in columns):
