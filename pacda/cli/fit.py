@@ -13,7 +13,7 @@ from pacda.core.preloading import preload
 from pacda.estimators.registry import LEARNERS
 from pacda.selection import BOUND, RULES
 
-_ENGLISH = "intfloat/e5-small-v2"
+_ENGLISH = "intfloat/e5-base-v2"
 
 
 def _shares(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, float] | None:
