@@ -54,7 +54,7 @@ def correct_label_shift(vote: VoteBuilder, models: SourceModels) -> tuple[np.nda
     shares = calibration.estimated_shares(problem, models.n_counts, scores, models.seed)
     usual, shifted = problem.weights[problem.source], problem.source_weights_at(shares)
     source, mean = problem.rows[problem.source], problem.rows[problem.target].mean(axis=0)
-    moved, unexplained = (np.sum((mean - weights @ source / weights.sum()) ** 2) for weights in (usual, shifted))
+    moved, unexplained = (np.sum((mean - times(source.T, each) / each.sum()) ** 2) for each in (usual, shifted))
     # The spread of the scores must have changed as the shares imply, too.
     spread = calibration.moments(scores[problem.target])[1]
     before, after = (abs(spread - calibration.moments(scores[problem.source], each)[1]) for each in (usual, shifted))
@@ -191,7 +191,7 @@ def learn_from_target_labels(vote: VoteBuilder, models: SourceModels) -> None:
     known, labels = problem.labelled_target, problem.one_hot[problem.labelled_target]
     shares = (labels.sum(axis=0) + problem.source_shares) / (len(labels) + 1)
     faded = problem.scaled(thresholds.FADED_SOURCE_WEIGHT, thresholds.TARGET_LABEL_WEIGHT)
-    led = ridge.solver.on_labels(faded.weights, ridge.penalty)
+    led = ridge.solver.fit(problem.one_hot, faded.weights, ridge.penalty)
     target_led = CrossFitted.linear(led, calibration.on_labelled_target(problem, led.scores))
     vote.add({"aligned": models.aligned(ridge.model, shares), "target_led": target_led}, share=0)
 

@@ -16,8 +16,8 @@ from sklearn.metrics import log_loss
 from sklearn.utils.validation import has_fit_parameter
 
 from pacda.auto import thresholds
-from pacda.auto.features import DomainFeatures, Landmarks, UnitRows, landmark_options, minus
-from pacda.auto.trees import TreeExportError, checked_trees, ensembles, tree_columns, tree_rows
+from pacda.auto.features import DomainFeatures, Landmarks, UnitRows, landmark_options, minus, subsampled
+from pacda.auto.trees import TreeExportError, checked_trees, ensembles, tree_columns, tree_rows, without_idle_indicators
 from pacda.auto.vote import CrossFitted, Linear, Member, UserMember, VoteBuilder, by_class
 from pacda.core.errors import UserError
 from pacda.core.groups import stratified_splits
@@ -100,12 +100,17 @@ def _standardisation(X: Matrix, features: DomainFeatures) -> tuple[np.ndarray, n
 
 
 def _source_folds(problem: Problem, seed: int) -> Splits:
-    """Folds of the rows that have weight, with every class in each. There are none if a class has one row."""
+    """The rows to fit on, with every class among them, and the rows to score. Empty if a class has one row."""
     y, rows = problem.y[problem.source], np.flatnonzero(problem.weights[problem.source])
     if (n_folds := min(_N_FOLDS, int(np.bincount(y[rows]).min()))) < 2:
         return []
-    splits = stratified_splits(y[rows], problem.first_in_group[rows], n_folds, seed)
-    return [(rows[kept], np.setdiff1d(np.arange(len(y)), rows[kept])) for kept, _ in splits]
+    splits = list(stratified_splits(y[rows], problem.first_in_group[rows], n_folds, seed))
+    folds = [rows[held_out] for _, held_out in splits]
+    are_enough = all(len(fold) > thresholds.ROWS_A_FIT and np.isin(y, y[fold]).all() for fold in folds)
+    return [
+        (folds[k - 1] if are_enough else rows[kept], np.delete(np.arange(len(y)), rows[kept]))
+        for k, (kept, _) in enumerate(splits)
+    ]
 
 
 def try_unit_rows(problem: Problem, seed: int) -> tuple[UnitRows | None, Baseline | None]:
@@ -133,8 +138,7 @@ class TunedRidge(NamedTuple):
         """The penalty is one step above the best on the source, since fine detail does not carry over to the target."""
         solver, source, tried = Ridge(problem, seed), problem.source, []
         best_loss = np.inf
-        for penalty in _RIDGE_PENALTIES:
-            model = solver.on_source(penalty)
+        for penalty, model in zip(_RIDGE_PENALTIES, solver.source_path(_RIDGE_PENALTIES), strict=True):
             loss = calibration.moments(problem.one_hot[source] - model.scores[source], problem.weights[source])[1]
             if loss > 0.9995 * best_loss:
                 break
@@ -153,18 +157,27 @@ def clearly_lower(error: float, other: float, problem: Problem) -> bool:
 
 def tuned_ridge(problem: Problem, curved: bool, seed: int, notes: list[str]) -> tuple[TunedRidge, Landmarks | None]:
     """The linear ridge model. If `curved`, the best one with RBF features instead, where that is clearly better."""
-    best = linear = TunedRidge.of(problem, seed)
-    chosen = None
-    may_gain = curved and linear.error > thresholds.CLEAR_GAIN
-    for landmarks in landmark_options(problem, seed) if may_gain else ():
-        ridge = TunedRidge.of(problem.with_rows(landmarks.extend(problem.rows)), seed)
-        if ridge.error < best.error and clearly_lower(ridge.error, linear.error, problem):
-            best, chosen = ridge, landmarks
-        del ridge  # or its rows would be held beside the next one's
-    if chosen:
-        errors = f"{linear.error:.3f} to {best.error:.3f}"
-        notes.append(f"Used an RBF kernel, which lowers the source's cross-validated error from {errors}.")
+    linear = TunedRidge.of(problem, seed)
+    if not curved or linear.error <= thresholds.CLEAR_GAIN or not (options := landmark_options(problem, seed)):
+        return linear, None
+
+    def with_rbf(problem: Problem, landmarks: Landmarks) -> TunedRidge:
+        return TunedRidge.of(problem.with_rows(landmarks.extend(problem.rows)), seed)
+
+    sample = _sample_to_choose(problem, seed)
+    best, chosen = min(((with_rbf(sample, each), each) for each in options), key=lambda pair: pair[0].error)
+    if not clearly_lower(best.error, (linear if sample is problem else TunedRidge.of(sample, seed)).error, sample):
+        return linear, None
+    best = best if sample is problem else with_rbf(problem, chosen)
+    errors = f"{linear.error:.3f} to {best.error:.3f}"
+    notes.append(f"Used an RBF kernel, which lowers the source's cross-validated error from {errors}.")
     return best, chosen
+
+
+def _sample_to_choose(problem: Problem, seed: int) -> Problem:
+    """The problem itself if it is small, and otherwise some of its source's rows."""
+    sample = subsampled(problem, thresholds.ROWS_TO_CHOOSE, seed)
+    return problem if sample is problem else sample.take(np.arange(sample.source.stop), unlabelled=np.arange(0))
 
 
 class SourceModels(NamedTuple):
@@ -232,10 +245,11 @@ def _tree_members(models: SourceModels, notes: list[str]) -> tuple[dict[str, Cro
     columns = tree_columns(problem, models.features.numbers_)
     if problem.source.stop < thresholds.FEWEST_TREE_ROWS or not len(columns):
         return {}, 1.0
-    X = tree_rows(problem.rows, columns)
-    export = partial(checked_trees, columns=columns, X=problem.rows)
     unfitted = ensembles(problem.source.stop, len(problem.classes), seed)
     try:
+        if problem.source.stop > thresholds.ROWS_A_FIT:
+            columns = without_idle_indicators(columns, _sample_to_choose(problem, seed), seed)
+        X, export = tree_rows(problem.rows, columns), partial(checked_trees, columns=columns, X=problem.rows)
         members = {name: _cross_fitted(problem, each, X, export, seed) for name, each in unfitted.items()}
     except TreeExportError as error:
         notes.append(f"Went on without trees, since {error}.")

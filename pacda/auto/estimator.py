@@ -202,7 +202,10 @@ class AutoAdapt(LogitClassifier):
             return self._adapt_each_view(problem, seed)
 
         # 1. Scale the rows, if they are intensities such as pixels.
-        problem = subsampled(problem, seed, self.notes_).mapped(lambda rows: only_columns(rows, self.columns_))
+        n_given, problem = len(problem.domains), subsampled(problem, thresholds.MOST_ROWS, seed)
+        if len(problem.domains) < n_given:
+            self.notes_.insert(0, f"Learned from {len(problem.domains):,} random rows of the {n_given:,}.")
+        problem = problem.mapped(lambda rows: only_columns(rows, self.columns_))
         stated = None
         if self.target_shares is not None:
             stated = calibration.stated_shares(self.target_shares, problem, self.classes_)
@@ -249,15 +252,17 @@ class AutoAdapt(LogitClassifier):
             self.notes_.append(f"Read {n_counts:,} columns as counts.")
         if n_topics := features.topics_.shape[1]:
             self.notes_.append(f"Learned {n_topics} topics from all domains: groups of features that occur together.")
-        rows, shares = features.transform(given.rows), np.bincount(given.domains[given.source]) / given.source.stop
+        shares = np.bincount(given.domains[given.source]) / given.source.stop
         if self.weigh_sources and len(shares) > 1:
-            shares, factors = weigh_sources(rows, given.domains)
+            shares, factors = weigh_sources(features.transform(given.rows), given.domains)
             given = given.scaled(source=factors)
             self.notes_.append(f"Weighted the sources {percents(shares)}, by how much they resemble the target.")
-        ridge, landmarks = tuned_ridge(given.with_rows(rows), self.curved and not n_counts, seed, self.notes_)
+        logistic = tuned_logistic(given, features, seed)  # first, so that its copy of the rows is gone before the next
+        problem = given.with_rows(features.transform(given.rows))
+        ridge, landmarks = tuned_ridge(problem, self.curved and not n_counts, seed, self.notes_)
         self.features_: DomainFeatures | None = features
         self.landmarks_, self.source_weights_ = landmarks, shares
-        return SourceModels(given, features, ridge, landmarks, *tuned_logistic(given, features, seed), seed)
+        return SourceModels(given, features, ridge, landmarks, *logistic, seed)
 
     def _log_costs(self) -> np.ndarray:
         if self.class_weight == "balanced":

@@ -25,7 +25,7 @@ from pacda.estimators.checks import check_count, check_seed
 from pacda.estimators.kernels import only_columns
 from pacda.optim.spaces import inverse_root, squared_norms
 
-_ROWS_A_BATCH, _COLUMNS_A_BATCH = 2000, 64
+_ROWS_A_BATCH, _NUMBERS_A_BATCH = 2000, 2**21
 _GAMMAS = (0.5, 2.0, 8.0)
 
 
@@ -37,15 +37,14 @@ def numbered(problem: Problem) -> tuple[np.ndarray, Problem]:
     return classes, _with_unit_weights(replace(problem.grouped(), y=np.searchsorted(classes, problem.y)))
 
 
-def subsampled(problem: Problem, seed: int, notes: list[str]) -> Problem:
-    """About `MOST_ROWS` random rows of the sources, and as many of the target. Rare classes keep more of theirs."""
-    most, y = thresholds.MOST_ROWS, problem.y[problem.source]
+def subsampled(problem: Problem, most: int, seed: int) -> Problem:
+    """About `most` random rows of the sources, and as many of the target. Rare classes keep more of theirs."""
+    y = problem.y[problem.source]
     chances = np.full(len(problem.domains), most / max(problem.n_target, 1))
     chances[problem.source] = np.minimum(np.maximum(most / len(y), thresholds.RARE_CLASS_ROWS / np.bincount(y)[y]), 1)
     chances[problem.labelled_target] = 1
     if (kept := np.random.default_rng(seed).random(len(chances)) < chances).all():
         return problem
-    notes.insert(0, f"Learned from {kept.sum():,} random rows of the {len(kept):,}.")
     labelled, unlabelled = map(np.flatnonzero, np.split(kept, [len(problem.y)]))
     fewer = problem.scaled(source=1 / chances[problem.source]).take(labelled, unlabelled)
     return _with_unit_weights(replace(fewer, parts=(fewer.rows,)))
@@ -141,7 +140,7 @@ class DomainFeatures(TransformerMixin, BaseEstimator):
 
     def _numbers(self, X: Matrix) -> Iterator[tuple[slice, np.ndarray]]:
         """The columns of numbers in double precision, a few at a time to save memory."""
-        for batch in gen_batches(len(self.numbers_), _COLUMNS_A_BATCH) if len(self.numbers_) else ():
+        for batch in gen_batches(len(self.numbers_), 1 + _NUMBERS_A_BATCH // X.shape[0]) if len(self.numbers_) else ():
             yield batch, dense(only_columns(X, self.numbers_[batch])).astype(float, copy=False)
 
     def _sort_columns(self, X: Matrix, info: FeatureInfo | None) -> None:
@@ -245,6 +244,11 @@ class Landmarks:
     gamma: float
     whitening: np.ndarray
 
+    @classmethod
+    def of(cls, rows: np.ndarray, gamma: float) -> "Landmarks":
+        values, vectors = linalg.eigh(rbf_kernel(rows, gamma=gamma))
+        return cls(rows, gamma, vectors / np.sqrt(np.maximum(values, 1e-12)) @ vectors.T)
+
     def extend(self, X: np.ndarray) -> np.ndarray:
         rows = np.pad(X, [(0, 0), (0, len(self.rows))])
         for batch in gen_batches(len(X), _ROWS_A_BATCH):
@@ -252,13 +256,11 @@ class Landmarks:
         return rows
 
 
-def landmark_options(problem: Problem, seed: int) -> Iterator[Landmarks]:
+def landmark_options(problem: Problem, seed: int) -> list[Landmarks]:
     """One set of landmarks for each width of the kernel, or none if the rows are too wide or too few."""
     if problem.rows.shape[1] >= thresholds.N_LANDMARKS or not len(centres := _neighbourhood_means(problem, seed)):
-        return
-    for gamma in _GAMMAS:
-        values, vectors = linalg.eigh(rbf_kernel(centres, gamma=gamma))
-        yield Landmarks(centres, gamma, vectors / np.sqrt(np.maximum(values, 1e-12)) @ vectors.T)
+        return []
+    return [Landmarks.of(centres, gamma) for gamma in _GAMMAS]
 
 
 def _neighbourhood_means(problem: Problem, seed: int) -> np.ndarray:

@@ -8,6 +8,10 @@ evidence at its second, and a straight line between.
 # Large samples. These limit time and memory.
 MOST_ROWS = 100_000  # of the sources, and of the target; a larger sample is subsampled
 RARE_CLASS_ROWS = 1000  # subsampling leaves each class about this many rows
+ROWS_TO_CHOOSE = 10_000  # a kernel or columns; on so many, two standard errors of a gain are under CLEAR_GAIN
+ROWS_A_FIT = 20_000  # if a fold has more, each of a member's fits learns from one fold, and their mean from all
+ROWS_A_TREE = 10_000  # each tree of a forest draws so many, if the source has over ROWS_A_FIT
+IDLE_SPLITS = 0.1  # of such a source, trees skip the least used indicators, which have this share of a trial's splits
 
 # Counts and topics: reviews and other texts.
 FLOOR_SHARE = 0.05  # a column may be a count if this share of the rows is at its floor

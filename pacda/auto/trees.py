@@ -15,15 +15,15 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 
-from pacda.auto.thresholds import LEAST_PROBABILITY, MOST_TREE_COLUMNS
+from pacda.auto.thresholds import IDLE_SPLITS, LEAST_PROBABILITY, MOST_TREE_COLUMNS, ROWS_A_FIT, ROWS_A_TREE
 from pacda.auto.vote import Member
 from pacda.core.problem import Kind, Problem
-from pacda.core.rows import dense
 from pacda.core.stored import stored
 from pacda.core.types import Matrix
 from pacda.optim.compiling import versioned
 
 _MOST_LEAVES = 1000
+_BLOCK = 256  # rows, which stay in the cache while they go down every tree
 _ROWS_TO_CHECK, _TOLERANCE = 1000, 1e-4
 
 
@@ -110,6 +110,7 @@ def checked_trees(fitted: Sequence[BaseEstimator], columns: np.ndarray, X: Matri
 
 def ensembles(n_rows: int, n_classes: int, seed: int) -> dict[str, BaseEstimator]:
     """Unfitted, and small, since one of each is fitted on each fold. Boosting grows a tree per class and round."""
+    draws = n_rows > ROWS_A_FIT
     return {
         "boosting": HistGradientBoostingClassifier(
             learning_rate=0.15,
@@ -120,7 +121,12 @@ def ensembles(n_rows: int, n_classes: int, seed: int) -> dict[str, BaseEstimator
             random_state=seed,
         ),
         "forest": ExtraTreesClassifier(
-            20, min_samples_leaf=max(3, n_rows // (2 * _MOST_LEAVES)), max_features=0.3, random_state=seed
+            20,
+            min_samples_leaf=max(3, (ROWS_A_TREE if draws else n_rows) // (2 * _MOST_LEAVES)),
+            max_features=0.3,
+            bootstrap=draws,
+            max_samples=ROWS_A_TREE if draws else None,
+            random_state=seed,
         ),
     }
 
@@ -138,10 +144,23 @@ def tree_columns(problem: Problem, numbers: np.ndarray) -> np.ndarray:
     return np.sort(np.r_[numbers, indicators[commonest]][:MOST_TREE_COLUMNS])
 
 
+def without_idle_indicators(columns: np.ndarray, sample: Problem, seed: int) -> np.ndarray:
+    """The columns, less the indicators that boosting on a sample hardly splits on. They would take most of the time."""
+    X, y, weights = tree_rows(sample.X, columns), sample.y, sample.weights
+    if not (is_indicator := ((X == 0) | (X == 1)).all(axis=0)).any():
+        return columns
+    trial = ensembles(len(y), len(sample.classes), seed)["boosting"].fit(X, y, weights if np.ptp(weights) else None)
+    features = checked_trees([trial], columns, sample.X).features
+    splits = np.bincount(features[features >= 0], minlength=len(columns))
+    fewest_first = np.flatnonzero(is_indicator)[np.argsort(splits[is_indicator], kind="stable")]
+    return np.delete(columns, fewest_first[np.cumsum(splits[fewest_first]) < IDLE_SPLITS * splits.sum()])
+
+
 def tree_rows(X: Matrix, columns: np.ndarray) -> np.ndarray:
     """These columns in single precision, which is how scikit-learn's forests compare values."""
     largest = np.finfo(np.float32).max
-    return np.ascontiguousarray(np.clip(dense(X[:, columns]), -largest, largest), np.float32)
+    rows = X.take(columns, axis=1) if isinstance(X, np.ndarray) else X[:, columns].toarray()
+    return np.ascontiguousarray(np.clip(rows, -largest, largest, out=rows), np.float32)
 
 
 def _voting_trees(forest: ExtraTreesClassifier) -> list[TreeNodes]:
@@ -181,12 +200,24 @@ def _leaf_sums(
     children: np.ndarray,
     values: np.ndarray,
 ) -> np.ndarray:
-    sums = np.zeros((len(X), values.shape[1]))
-    for root in roots:
-        for row in range(len(X)):
-            node = root
-            while features[node] >= 0:
-                node = children[node, int(X[row, features[node]] > thresholds[node])]
+    """A block of rows goes down a tree level by level, so that the processor can follow many of them at once."""
+    sums, nodes, going = np.zeros((len(X), values.shape[1])), np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(X), _BLOCK):
+        rows, block_sums = X[start : start + _BLOCK], sums[start : start + _BLOCK]
+        for root in roots:
+            for row in range(len(rows)):
+                nodes[row], going[row] = root, row
+            n_going = len(rows) if features[root] >= 0 else 0
+            while n_going:
+                n_before, n_going = n_going, 0
+                for k in range(n_before):
+                    at = going[k]
+                    node = nodes[at]
+                    is_larger = rows[at, np.uint32(features[node])] > thresholds[node]
+                    nodes[at] = child = np.uint32(children[node, np.uint32(is_larger)])
+                    going[np.uint32(n_going)] = at
+                    n_going += features[child] >= 0
             for label in range(values.shape[1]):
-                sums[row, label] += values[node, label]
+                for row in range(len(rows)):
+                    block_sums[row, label] += values[nodes[row], label]
     return sums

@@ -211,7 +211,7 @@ def _are_whole(values: np.ndarray) -> bool:
 def holds_numbers(columns: FileColumns) -> bool:
     """Whether a column is numeric. A few words among many numbers are typos; among few, all are categories."""
     floats = [column for table, at in columns if (column := table.columns[at]).dtype.kind == "f"]
-    texts = Counter(text for table, at in columns if table.columns[at].dtype.kind != "f" for text in table.texts(at))
+    texts = Counter(chain(*(table.texts(at) for table, at in columns if table.columns[at].dtype.kind != "f")))
     labels = [text for text in texts if isinstance(text, LabelledNumber)]
     verdicts = {text: is_number(text) for text in texts.keys() - labels if not is_no_number(text)}
     n_numbers, words = sum(verdicts.values()), sum(texts[text] for text, verdict in verdicts.items() if not verdict)

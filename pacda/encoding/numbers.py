@@ -231,7 +231,8 @@ def _read_dates(table: Table, position: int, usual_day_first: bool | None) -> pd
             *(table.origin, table.names[position]),
         )
     dates = table.parsed(position, partial(to_date, day_first=day_first is not False), "a date like the others")
-    return pd.DatetimeIndex(np.array(dates, dtype="datetime64[s]"))
+    rows, distinct = pd.factorize(np.fromiter(dates, object))  # NumPy converts slowly, and dates repeat
+    return pd.DatetimeIndex(np.array([*distinct, None], dtype="datetime64[s]")[rows])
 
 
 def _levels(dates: pd.DatetimeIndex, cycle: str, width: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from pacda.core.groups import split_groups
 from pacda.core.ledger import LABELLED_TARGET, SOURCE, TARGET, HashedRows, SeenBy, TrainingSample, chance_of_equal_rows
 from pacda.core.problem import Problem
 from pacda.core.protocols import learner_of
+from pacda.core.rows import take
 from pacda.encoding.columns import fit_encoder
 from pacda.encoding.embedding import WORDS_ALONE, FreeText
 from pacda.encoding.encoder import Encoder
@@ -42,6 +44,7 @@ logger = logging.getLogger(__name__)
 
 _SUSPECT_DRIFT = 0.15  # warn if a class's predicted share is this far from its share in the source
 _ROWS_WORTH_WORKERS = 3000  # with fewer rows a search stays in one process, since workers take time to start
+_MOST_ROWS_IN_DOUBLE = 50_000  # more become one matrix in single precision, to which they were rounded anyway
 _SHARES_TOLERANCE = 0.02  # how far from 1 the rounded shares of --target-shares may add up
 
 
@@ -69,6 +72,8 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -
         shown = _without_labelled_rows(samples, shown)
     encoder = fit_encoder(samples, shown, options.free_text)
     problem = encoder.encoded(samples.problem)
+    if len(problem.domains) > _MOST_ROWS_IN_DOUBLE and isinstance(problem.parts[0], np.ndarray):
+        problem = replace(problem, parts=(np.concatenate(problem.parts, dtype=np.float32),))
     if options.weight is not None:
         problem = problem.scaled(*_weights(samples.sources, options.weight))
     problem = problem.with_every_class_in_a_source()
@@ -76,7 +81,7 @@ def fit_model(estimator: BaseEstimator, samples: Samples, options: FitOptions) -
     holds_out = bool(options.holdout) and (learner.is_all_prior or self_certified)
     training = problem.take(labelled, unlabelled) if holds_out else problem
 
-    source, target = problem.between(0, problem.source.stop), problem.parts[-1]
+    source, target = problem.between(0, problem.source.stop), problem.X_target
     with threadpool_limits(1):  # so that the model does not depend on the number of cores
         source_weights = _fit(estimator, learner, training)
         baseline = getattr(estimator, "baseline_", None) or Baseline.of(training, options.seed)
@@ -111,7 +116,7 @@ def _check_target(model: Model, samples: Samples, problem: Problem, seed: int) -
     sample = Reservoir().add(samples.target)
     values = list(column_values(model.encoder, [sample.table]))
     model.reference = Reference.of(samples.problem.parts[:-1], values, problem, model.encoder, model.estimator, seed)
-    return model.checked(problem.parts[-1][sample.rows], values, sample.n_rows)
+    return model.checked(take(problem.X_target, sample.rows), values, sample.n_rows)
 
 
 def suited_to_data(estimator: BaseEstimator, samples: Samples, options: FitOptions) -> BaseEstimator:

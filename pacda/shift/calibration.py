@@ -53,6 +53,7 @@ def on_labelled_target(problem: Problem, scores: np.ndarray) -> Calibration:
 
 def platt(scores: np.ndarray, one_hot: np.ndarray, weights: np.ndarray | None = None) -> Calibration:
     """Platt's scaling: the slope with the least log-loss on these labels, and offsets that keep their class shares."""
+    scores, one_hot = map(np.asfortranarray, (scores, one_hot))  # NumPy is slow along short rows
     n_classes = one_hot.shape[1]
     smoothing = n_classes / (len(scores) + n_classes)  # keeps the slope finite on separable classes
     wanted = (1 - smoothing) * one_hot + smoothing / n_classes

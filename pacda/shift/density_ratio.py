@@ -57,15 +57,13 @@ def estimate_beta(X: Rows, X_target: Rows, q: float = math.inf, *, random_state:
     if not q >= 1:
         raise UserError(f"q must be at least 1, not {q!r}")
     random = check_random_state(random_state)
-    source, target = _samples(X, matched_to(X, X_target, "X_target"), random)
-    rows, m = stack([source, target]), source.shape[0]
-    in_target, logs = np.arange(rows.shape[0]) >= m, np.empty(rows.shape[0])
-    classifier = _best_classifier(rows, in_target, random)
+    rows, in_target = _pooled(X, matched_to(X, X_target, "X_target"), random)
+    classifier, logs = _best_classifier(rows, in_target, random), np.empty(len(in_target))
     for kept, held_out in KFold(5, shuffle=True, random_state=random).split(rows):
         logs[held_out] = _log_ratios(classifier, rows[kept], in_target[kept], rows[held_out])
 
     # Every row, from either domain, carries some of the source's mass.
-    log_masses = -np.logaddexp(math.log(m), math.log(target.shape[0]) + logs)
+    log_masses = -np.logaddexp(math.log(np.sum(~in_target)), math.log(np.sum(in_target)) + logs)
     log_masses -= logsumexp(log_masses)
     logs -= logsumexp(logs + log_masses)
     log_beta = np.quantile(logs[in_target], _TOP) if q == math.inf else logsumexp(q * logs + log_masses) / q
@@ -80,9 +78,7 @@ def importance_weights(X: Rows, X_target: Rows, X_new: Rows) -> np.ndarray:
         imputer = SimpleImputer(add_indicator=True, keep_empty_features=True).fit(stack(parts))
         parts = list(map(imputer.transform, parts))
     X, X_target, X_new = parts
-    source, target = _samples(X, X_target, random)
-    rows = stack([source, target])
-    in_target = np.arange(rows.shape[0]) >= source.shape[0]
+    rows, in_target = _pooled(X, X_target, random)
     logs = _log_ratios(_best_classifier(rows, in_target, random), rows, in_target, _checked(X_new))
     weights = np.minimum(np.exp(logs - logsumexp(logs)) * len(logs), math.sqrt(len(logs)))
     return weights / weights.mean()
@@ -109,14 +105,16 @@ def _checked(X: Rows, finite: bool | str = True) -> Matrix:
     return canonical_if_sparse(check_array(X, accept_sparse="csr", dtype=float, ensure_all_finite=finite))
 
 
-def _samples(X: Rows, X_target: Rows, random: np.random.RandomState) -> Iterator[Matrix]:
-    """Each domain's rows in random order, without copies, which would be held out beside their originals."""
+def _pooled(X: Rows, X_target: Rows, random: np.random.RandomState) -> tuple[Matrix, np.ndarray]:
+    """Random rows of both domains, and which are the target's. A copy would be held out beside its original."""
+    samples = []
     for rows, other in permutations(map(_checked, (X, X_target))):
         if len(distinct := np.unique(copy_groups(rows, other))) < _FEWEST_ROWS:
             raise UserError(
                 f"a density ratio needs {_FEWEST_ROWS} rows of each domain to train on, but one has {len(distinct)}"
             )
-        yield rows[random.permutation(distinct)[:_MOST_ROWS]]
+        samples.append(rows[random.permutation(distinct)[:_MOST_ROWS]])
+    return stack(samples), np.repeat([False, True], [each.shape[0] for each in samples])
 
 
 def _feature_maps(rows: Matrix, random: np.random.RandomState) -> Iterator[BaseEstimator]:

@@ -1,6 +1,6 @@
 """Cross-fitted ridge regression on the classes: no row's score comes from a model that saw its label."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,36 +40,41 @@ class Ridge:
             self._outputs, self._combination = product(design), product(design.T)
 
     def on_source(self, penalty: float) -> Scored:
-        return self.on_labels(self.problem.scaled(labelled_target=0).weights, penalty)
+        return next(self.source_path([penalty]))
 
-    def on_labels(self, weights: np.ndarray, penalty: float) -> Scored:
-        """From the labelled rows of both domains, with these weights."""
-        unlabelled = 0, len(self.folds) - len(weights)
-        return self.fit(np.pad(self.problem.one_hot, [unlabelled, (0, 0)]), np.pad(weights, unlabelled), penalty)
+    def source_path(self, penalties: Iterable[float]) -> Iterator[Scored]:
+        """From the source's labels, with each penalty in turn."""
+        return self._path(self.problem.one_hot, self.problem.scaled(labelled_target=0).weights, penalties)
 
     def fit(self, targets: np.ndarray, weights: np.ndarray, penalty: float | np.ndarray) -> Scored:
-        """`targets` are the rows' class probabilities. `penalty` is a number, or one for each feature."""
-        n_features = self.problem.rows.shape[1]
-        penalties = np.full(n_features + self._indicators.shape[1], 1e-6)
-        penalties[:n_features] = penalty
+        """`targets` are class probabilities, of all rows or the first ones. `penalty` may differ for each feature."""
+        return next(self._path(targets, weights, [penalty]))
+
+    def _path(self, targets: np.ndarray, weights: np.ndarray, path: Iterable[float | np.ndarray]) -> Iterator[Scored]:
+        n_features, rest = self.problem.rows.shape[1], (0, len(self.folds) - len(targets))
+        targets, weights = np.pad(targets, [rest, (0, 0)]), np.pad(weights, rest)
         # The last class's scores are minus the sum of the others'.
         centred = (targets - np.average(targets, axis=0, weights=weights))[:, :-1]
-        coef, scores = np.zeros((targets.shape[1], n_features)), np.zeros(targets.shape)
         classes, folds = np.divmod(np.arange(centred.shape[1] * _N_FOLDS), _N_FOLDS)
-        exact = self._by_cholesky(centred, weights, penalties) if self._is_narrow else None
-        for batch in gen_batches(len(folds), _BATCH):
-            held_out = self.folds == folds[batch, None]
-            if exact is None:
-                solutions = self._by_iteration(centred.T[classes[batch]], weights * ~held_out, penalties)
-            else:
-                solutions = exact[folds[batch], :, classes[batch]]
-            solutions[:, n_features:] = 0
-            out_of_fold = self._outputs(solutions) * held_out
-            for label, solution, outputs in zip(classes[batch], solutions, out_of_fold, strict=True):
-                coef[label] += solution[:n_features] / _N_FOLDS
-                scores[:, label] += outputs
-        coef[-1], scores[:, -1] = -coef.sum(axis=0), -scores.sum(axis=1)
-        return Scored(coef, scores + self._between_sources(targets - scores))
+        equations = self._normal_equations(centred, weights) if self._is_narrow else None
+        for penalty in path:
+            penalties = np.full(n_features + self._indicators.shape[1], 1e-6)
+            penalties[:n_features] = penalty
+            coef, scores = np.zeros((targets.shape[1], n_features)), np.zeros(targets.shape)
+            exact = _by_cholesky(*equations, penalties) if equations else None
+            for batch in gen_batches(len(folds), _BATCH):
+                held_out = self.folds == folds[batch, None]
+                if exact is None:
+                    solutions = self._by_iteration(centred.T[classes[batch]], weights * ~held_out, penalties)
+                else:
+                    solutions = exact[folds[batch], :, classes[batch]]
+                solutions[:, n_features:] = 0
+                out_of_fold = self._outputs(solutions) * held_out
+                for label, solution, outputs in zip(classes[batch], solutions, out_of_fold, strict=True):
+                    coef[label] += solution[:n_features] / _N_FOLDS
+                    scores[:, label] += outputs
+            coef[-1], scores[:, -1] = -coef.sum(axis=0), -scores.sum(axis=1)
+            yield Scored(coef, scores + self._between_sources(targets - scores))
 
     def _between_sources(self, residuals: np.ndarray) -> np.ndarray:
         """How each source's intercept differs from their mean, so that their scores can be pooled."""
@@ -79,18 +84,17 @@ class Ridge:
         offsets[self.problem.source] -= offsets[self.problem.source].mean(axis=0)
         return offsets
 
-    def _by_cholesky(self, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-        """The solutions, by fold, feature and class."""
+    def _normal_equations(self, targets: np.ndarray, weights: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """Each fold's own XᵀWX and XᵀWy."""
         grams, sides = [], []
         for fold in range(_N_FOLDS):
             rows = (self.folds == fold) & (weights > 0)
             roots = np.sqrt(weights[rows])[:, None]
-            weighted = np.c_[self.problem.rows[rows], self._indicators[rows]] * roots
+            weighted = np.c_[self.problem.rows[rows], self._indicators[rows]]
+            weighted *= roots
             grams.append(weighted.T @ weighted)
             sides.append(weighted.T @ (roots * targets[rows]))
-        gram, side = sum(grams) + np.diag(penalties), sum(sides)
-        factors = (linalg.cho_factor(gram - own) for own in grams)
-        return np.array([linalg.cho_solve(factor, side - own) for factor, own in zip(factors, sides, strict=True)])
+        return grams, sides
 
     def _by_iteration(self, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> np.ndarray:
         """Conjugate gradients on many systems at once, one a row. SciPy's would pass over the data for each."""
@@ -107,6 +111,13 @@ class Ridge:
             size, previous = _dots(residual, residual), size
             direction = residual + going * size / np.where(going, previous, 1) * direction
         return solution
+
+
+def _by_cholesky(grams: list[np.ndarray], sides: list[np.ndarray], penalties: np.ndarray) -> np.ndarray:
+    """The solutions without each fold, by fold, feature and class."""
+    gram, side = sum(grams) + np.diag(penalties), sum(sides)
+    factors = (linalg.cho_factor(gram - own) for own in grams)
+    return np.array([linalg.cho_solve(factor, side - own) for factor, own in zip(factors, sides, strict=True)])
 
 
 def _dots(U: np.ndarray, V: np.ndarray) -> np.ndarray:

@@ -49,6 +49,36 @@ def test_trees_learn_what_no_line_can_and_are_saved():
     np.testing.assert_array_equal(load("m").predict_proba(X_target), model.predict_proba(X_target))
 
 
+@pytest.fixture
+def small_is_large(monkeypatch):
+    for name in ("thresholds.ROWS_TO_CHOOSE", "thresholds.ROWS_A_FIT", "trees.ROWS_A_FIT", "trees.ROWS_A_TREE"):
+        monkeypatch.setattr(f"pacda.auto.{name}", 500)
+
+
+def test_a_large_sources_trees_keep_the_indicators_that_matter_only_together(small_is_large):
+    random = np.random.default_rng(0)
+    X = np.c_[random.normal(size=2400), random.random((2400, 30)) < 0.5]
+    y = (X[:, 0] > 0.5) ^ (X[:, 7] == 1)
+    model = AutoAdapt(curved=False).fit(X[:1800], y[:1800], X[1800:], sample_weight=random.uniform(1, 2, 1800))
+    columns = model.vote_.members["forest"].columns
+    assert {0, 7} <= set(columns)
+    assert len(columns) < 20
+    assert model.score(X[1800:], y[1800:]) > 0.97
+
+
+def test_a_kernel_that_a_sample_chose_is_fitted_on_all_rows(small_is_large):
+    X, y = steps(0, n=1800)
+    model = AutoAdapt(trees=False).fit(X[:1200], y[:1200], X[1200:])
+    assert model.landmarks_ is not None
+    assert model.score(X[1200:], y[1200:]) > 0.85
+
+
+def test_a_class_that_a_fold_lacks_is_still_learned_from_a_large_source(small_is_large):
+    X, y = steps(0, n=1800)
+    y = np.r_[2, 2, 2, y[3:]]
+    assert AutoAdapt(curved=False).fit(X, y, groups=np.r_[0, 0, 1:1799]).predict_proba(X).shape == (1800, 3)
+
+
 @pytest.mark.slow
 def test_trees_lose_their_vote_beyond_the_sources_range():
     weights = [AutoAdapt(curved=False).fit(*steps(0, 300), steps(1, 300, low)[0]).vote_.weights for low in (0, 0.4, 2)]
