@@ -17,7 +17,7 @@ from pacda.optim.spaces import inverse_root
 from pacda.shift.density_ratio import on_simplex
 from pacda.shift.ridge import Ridge
 
-_OFFSET_STEPS = 8
+_OFFSET_STEPS, _MANY_ROWS = 8, 20_000
 
 # The estimate of class shares. These were set on AutoAdapt's development tasks, which docs/autoadapt.md lists.
 _PENALTY = 2.0  # of the ridge model whose mean score is matched
@@ -53,7 +53,8 @@ def on_labelled_target(problem: Problem, scores: np.ndarray) -> Calibration:
 
 def platt(scores: np.ndarray, one_hot: np.ndarray, weights: np.ndarray | None = None) -> Calibration:
     """Platt's scaling: the slope with the least log-loss on these labels, and offsets that keep their class shares."""
-    scores, one_hot = map(np.asfortranarray, (scores, one_hot))  # NumPy is slow along short rows
+    if len(scores) > _MANY_ROWS:  # NumPy is slow along short rows
+        scores, one_hot = map(np.asfortranarray, (scores, one_hot))
     n_classes = one_hot.shape[1]
     smoothing = n_classes / (len(scores) + n_classes)  # keeps the slope finite on separable classes
     wanted = (1 - smoothing) * one_hot + smoothing / n_classes
