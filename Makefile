@@ -59,12 +59,14 @@ bench: $(TEXT)
 	$(BIN)/python benchmarks/roofline.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/fitting.py
+	$(BIN)/python benchmarks/tables.py
 	$(BIN)/python benchmarks/streaming.py
 	$(BIN)/python benchmarks/check.py
 	$(BIN)/python benchmarks/updating.py
 	$(BIN)/python benchmarks/workers.py
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/encoding.py
+	$(BIN)/python benchmarks/precision.py
 
 figures: $(INSTALLED)
 	for name in losses gaussians moons reverse-validation bounds; do \

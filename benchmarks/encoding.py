@@ -1,6 +1,6 @@
 """pacda's encoding beside the plain way, with one model and the same threads: reviews, sentences and images.
 
-pacda uses bfloat16 if the processor has it, and the plain way never does.
+The plain way never uses bfloat16, and pacda does as docs/encoders.md says.
 """
 
 import argparse

@@ -246,6 +246,8 @@ def _tree_members(models: SourceModels, notes: list[str]) -> tuple[dict[str, Cro
     if problem.source.stop < thresholds.FEWEST_TREE_ROWS or not len(columns):
         return {}, 1.0
     unfitted = ensembles(problem.source.stop, len(problem.classes), seed)
+    if n_drawn := unfitted["forest"].max_samples:  # older scikit-learn refuses to draw more rows than a fit has
+        unfitted["forest"].max_samples = min([n_drawn, *(len(kept) for kept, _ in _source_folds(problem, seed))])
     try:
         if problem.source.stop > thresholds.ROWS_A_FIT:
             columns = without_idle_indicators(columns, _sample_to_choose(problem, seed), seed)

@@ -120,10 +120,7 @@ def _unit_rows(vectors: torch.Tensor) -> np.ndarray:
 
 
 def _tuned(model: torch.nn.Module, precision: str) -> Callable[[], AbstractContextManager[object]]:
-    """Prepares the linear layers, which take most of the time, and returns the context to run the model in.
-
-    Only products run in bfloat16. If the sums between the layers did too, over 0.5% of predictions could change.
-    """
+    """Prepares the linear layers, which take most of the time, and returns the context to run the model in."""
     layers = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
     if precision == "bfloat16":
         torch.nn.ModuleList(layers).bfloat16()

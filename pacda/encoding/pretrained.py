@@ -151,11 +151,11 @@ class Pretrained:
         if for_images and not (folder / _PREPROCESSING).is_file():
             raise UserError(f"{name} is no encoder of images, since it lacks {_PREPROCESSING}; try {IMAGE_ENCODER}")
         prefix = "" if for_images else _prefix(folder, Path(name).name)
-        return cls(name, revision, prefix, for_images, _fastest_precision() == BFLOAT16)
+        return cls(name, revision, prefix, for_images, _precision(for_images) == BFLOAT16)
 
     @property
     def precision(self) -> str:
-        return _fastest_precision() if self.allows_bfloat16 else FLOAT32
+        return _precision(self.for_images) if self.allows_bfloat16 else FLOAT32
 
     @property
     def reads(self) -> str:
@@ -198,7 +198,8 @@ class Pretrained:
             raise
         except Exception as error:  # the files may hold anything
             cause = "it needs code of its own, which pacda does not run" if "trust_remote_code" in str(error) else error
-            raise UserError(f"the encoder {self.name} in {folder} cannot be used: {cause}") from None
+            advice = f". Try PACDA_PRECISION={FLOAT32}" * (self.precision == BFLOAT16)
+            raise UserError(f"the encoder {self.name} in {folder} cannot be used: {cause}{advice}") from None
         return found
 
     def _identity(self, folder: Path) -> str:
@@ -222,12 +223,15 @@ class Pretrained:
         )
 
 
-def _fastest_precision() -> str:
-    """bfloat16 where the processor has instructions for it, unless PACDA_PRECISION says otherwise."""
+def _precision(for_images: bool) -> str:
+    """What PACDA_PRECISION says, or else bfloat16 for texts where the processor has instructions for it.
+
+    On images it can change over 0.5% of the predictions (benchmarks/precision.py).
+    """
     from llvmlite.binding import get_host_cpu_features  # far quicker to import than torch, which the cache can spare
 
-    native = BFLOAT16 if get_host_cpu_features().get("avx512bf16") else FLOAT32
-    if (precision := os.environ.get("PACDA_PRECISION") or native) not in (FLOAT32, BFLOAT16):
+    default = BFLOAT16 if not for_images and get_host_cpu_features().get("avx512bf16") else FLOAT32
+    if (precision := os.environ.get("PACDA_PRECISION") or default) not in (FLOAT32, BFLOAT16):
         raise UserError(f"PACDA_PRECISION must be {FLOAT32} or {BFLOAT16}, not {precision!r}")
     return precision
 

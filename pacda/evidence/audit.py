@@ -30,10 +30,11 @@ _CONDITIONS = (
     "the labels are right, and were not used to fit or to choose this model",
     "these are all the sheets that were labelled for this model and file",
 )
-_FOR_BFLOAT16 = "you use the predictions that this machine gives, since in bfloat16 a few may differ on another"
+_FOR_BFLOAT16 = "you use predictions from this machine's cache of embeddings, since in bfloat16 a few may differ"
 _FOR_REVIEW = "neither --max-error nor the probabilities were chosen with these labels"
 _FOR_NEW_ROWS = "the file's rows are independent draws from their domain"
 _ALL_LEARNED = "the model learned from these very rows and their labels. Audit rows that it has no label for"
+_ALL_AGREE = "the model and the source-only model agree on every row, so the gain is exactly 0"
 _ALL_SEEN = (
     "the model adapted to the drawn rows, and may do better on them than on others. For that, audit a batch that it "
     "has not seen, with --fresh, or fit AutoAdapt with --holdout"
@@ -70,7 +71,9 @@ class AuditedFile:
     def model_fingerprint(self) -> str:
         """Identifies the model by its training rows and its predictions, so that sheets survive an upgrade."""
         if self.identity:
-            rule = self.rule.positive, self.rule.threshold, self.rule.costs_of(len(self.classes.names)).tolist()
+            positive, _, threshold, _ = self.rule  # without a threshold, the positive class changes no decision
+            costs = self.rule.costs_of(len(self.classes.names)).tolist()
+            rule = None if threshold is None else positive, threshold, costs
             return digest([self.fitted_on, self.learned.tobytes(), json.dumps([self.identity, *rule]).encode()])
         parts = self.learned, self.predictions.predicted, self.predictions.source_only
         return digest([self.fitted_on, *(part.astype("<u8").tobytes() for part in parts if part is not None)])
@@ -122,7 +125,7 @@ class AuditedFile:
             )
         before = self.draws(kind, stamps := stamps_of(earlier))
         if not (size := min(n, int(before.pool.sum()))):
-            raise UserError("the model and the source-only model agree on every row, so the gain is exactly 0")
+            raise UserError(_ALL_AGREE)
         if earlier and (reason := self.mismatch(earlier)):
             raise UserError(reason)
         if self.learned.all():
@@ -172,6 +175,8 @@ class AuditedFile:
         drawn, wrong = strata.drawn | compared.rows, replace(self.predictions, labels=labels).wrong(against_rest)
         notes = [*unusable, *self._notes(drawn, blank)]
         notes += [_UNEVEN] * (len(set(compared.sizes)) > 1 or (bool(strata.drawn.any()) and not strata.sizes))
+        if not drawn.any():  # in bfloat16 they may have disagreed where the sheet was drawn
+            return _refused(Audit(delta, 0, N, guarantee=False), _ALL_AGREE)
         n = next(int(rows.sum()) for rows in (random.rows, strata.drawn, compared.rows) if rows.any())
         conditions = (*_CONDITIONS, _FOR_BFLOAT16) if self.identity else _CONDITIONS
         found = Audit(delta, n, N, True, int((drawn & blank).sum()), labels=labels, assumes=conditions)

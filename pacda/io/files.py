@@ -49,6 +49,7 @@ _COMPRESSIONS: dict[bytes, Callable[..., io.BufferedIOBase]] = {
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
 }
+_LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://git-lfs\.github\.com/spec/")
 _NO_FILE = re.compile(r"/$|(^|/)(__MACOSX/|\.DS_Store$|\._)")  # in an archive: a folder, or what macOS adds
 
 
@@ -110,6 +111,8 @@ def unpacked(stream: IO[bytes], allowance: Allowance, stack: ExitStack) -> IO[by
                 for block in blocks(content):
                     allowance.spend(len(block))
                     stream.write(block)
+    if _LFS_POINTER.match(peek(stream, 100)):
+        raise UserError(f"{allowance.origin} is a Git LFS pointer; run `git lfs pull` in its repository")
     return stream
 
 

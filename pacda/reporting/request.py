@@ -35,7 +35,8 @@ def make_tables(folders: Sequence[Path], view: View) -> list[ResultTable]:
     columns = [label for each in experiments.values() for label in each.plan.columns]
     for kind, asked, known in (("task", view.tasks, rows), ("column", named, columns)):
         if others := [name for name in asked if name not in known]:
-            raise UserError(unknown(kind, others[0], known))
+            advice = ". A name with a comma goes in double quotes" * any("," in name for name in known)
+            raise UserError(unknown(kind, others[0], known) + advice)
     tables = []
     for name, whole in experiments.items():
         part = whole.part(named if view.columns else (), view.tasks)

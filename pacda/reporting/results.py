@@ -130,12 +130,13 @@ def _implied_plan(records: list[Record]) -> Plan:
 def _data_facts(record: Record) -> Facts:
     """What was learned from and scored on. Each subject starts with the words that name a conflict over it."""
     row, repeat, scored, checksums = record.task, record.repeat, record.scored_rows(), dict(record.checksums)
-    inputs = checksums.pop("inputs", None)
+    inputs, precision = checksums.pop("inputs", None), checksums.pop("precision", "float32")
     scoring = "scored_on is {0} in the first and {1} in the second; a public task can set `scored_on: target`"
     return {
         (scoring, row): record.scored_on,
         ("the first scores {0} rows and the second {1}", row, repeat): record.n_scored,
         **{("the {3} files have different checksums", row, role): checksum for role, checksum in checksums.items()},
+        ("the encoder ran in {0} in the first and in {1} in the second; set PACDA_PRECISION", row): precision,
         # Inputs include any target labels, so only columns that were given the same labels have the same inputs.
         ("the data that the learners got differ", row, repeat, record.labels_given): inputs,
         **({("the labels that were scored on differ", row, repeat): hash(scored.labels.tobytes())} if scored else {}),

@@ -26,6 +26,7 @@ from pacda.core.types import Rows
 from pacda.encoding.columns import fit_encoder, with_groups
 from pacda.encoding.embedding import WORDS_ALONE, Embedding, FreeText
 from pacda.encoding.features import SparseScaling
+from pacda.encoding.pretrained import BFLOAT16
 from pacda.io.cells import category, decimal_mark
 from pacda.io.files import checksum, expand_home
 from pacda.io.labels import Classes
@@ -160,6 +161,7 @@ def task_of_samples(
         is_fitted = not (free_text.encoder_only and all(isinstance(each, Embedding) for each in encoder.features))
     scored_on, fitted = "test" if test else "target", "preprocessing" if is_fitted else None
     checksums = {"encoder": free_text.encoder.revision} if free_text.encoder else {}
+    checksums |= {"precision": BFLOAT16} if free_text.encoder and free_text.encoder.allows_bfloat16 else {}
     groups = groups_in(tables[-1], samples.schema, samples.group)
     task = Task(problem, Labelled(X_scored, y), scored_on, checksums, fitted, samples.classes.names, samples, groups)
     task = replace(task, encoder=encoder)

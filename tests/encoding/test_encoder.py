@@ -162,7 +162,7 @@ def test_a_sheet_drawn_in_bfloat16_holds_where_a_few_predictions_differ(machines
     assert 0 < n_changed < 15
     found = library.audit("m", target, labels=sheet)
     assert found.guarantee
-    assert any("this machine" in text for text in found.assumes)
+    assert any("bfloat16" in text for text in found.assumes)
     assert found.n_blank <= (n_changed if draw else 0)  # a row that changes sides displaces one other at most
     if not draw:
         assert found.error == np.mean(here[0][sheet.row - 1] != sheet.label)
@@ -174,6 +174,7 @@ def test_a_sheet_drawn_in_bfloat16_is_void_for_another_model_or_threshold(machin
     sheet = library.audit(model := fit(source, target, **QUICK), target, rows=40).assign(label=1)
     other = fit(source, target, algorithm="PBGD3", params={"omega": 3})
     assert library.audit(model, target, labels=sheet).guarantee
+    assert library.audit(model, target, labels=sheet, positive=0).guarantee
     assert not library.audit(other, target, labels=sheet).guarantee
     assert not library.audit(model, target, labels=sheet, threshold=0.501).guarantee
 
@@ -187,6 +188,26 @@ def test_a_model_fitted_in_single_precision_keeps_to_it(machines):
     machines("half")
     with pytest.raises(UserError, match="PACDA_PRECISION must be"):
         Pretrained.find("enc")
+
+
+def test_only_texts_get_bfloat16_by_default(network, monkeypatch):
+    Path("enc/preprocessor_config.json").write_text("{}")
+    monkeypatch.delenv("PACDA_PRECISION")
+    for is_native, expected in ((True, "bfloat16"), (False, "float32")):
+        monkeypatch.setattr("llvmlite.binding.get_host_cpu_features", {"avx512bf16": is_native}.copy)
+        assert Pretrained.find("enc").precision == expected
+        assert Pretrained.find("enc", for_images=True).precision == "float32"
+
+
+def test_runs_in_two_precisions_are_not_joined(pacda, machines):
+    for name, seed in (("s.csv", 1), ("t.csv", 2)):
+        texts(seed, 40).to_csv(name, index=False)
+    task = "{name: files, source: s.csv, target: t.csv, label: label, text: text, encoder: enc}"
+    Path("own.yaml").write_text(f"task: {task}\nalgorithm: {{name: PBGD3, select: none}}")
+    for precision in ("float32", "bfloat16"):
+        machines(precision)
+        pacda("run", "own.yaml", "--out", precision)
+    assert "ran in float32 in the first and in bfloat16" in pacda("table", "float32", "bfloat16", status=2).stderr
 
 
 NOTES = ["eval_results.txt", "train_config.json", "eval/results.json", "notes.md"]

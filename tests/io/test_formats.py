@@ -80,6 +80,12 @@ def test_a_download_that_was_cut_short_is_refused(dress):
         read(content[: len(content) // 2])
 
 
+@pytest.mark.parametrize("command", ["fit p p -o m", "predict p p", "run p"])
+def test_a_git_lfs_pointer_is_named(pacda, command):
+    Path("p").write_text(POINTER)
+    assert "p is a Git LFS pointer; run `git lfs pull`" in pacda(*command.split(), status=2).stderr
+
+
 def test_arff():
     table = read(ARFF, decimal=",")
     assert {name: table.texts(k) for k, name in enumerate(table.names)} == {

@@ -29,9 +29,10 @@ _WHOLE_FILE_READERS = {
 }
 _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "an old .xls workbook; save it as .xlsx or CSV",
+    rb"\x89HDF": "an HDF5 file; save it as npz or Parquet",
+    rb"\x80\x04\x95": "a pickle, which could run code; save it as CSV or npz",
     rb"(?s)\x89PNG|\xff\xd8\xff|RIFF....WEBP": "an image; give its folder, or a table with its path",
     rb"(?s).{257}ustar(  )?\x00": "a tar archive; unpack it",
-    rb"(\xef\xbb\xbf)?version https://git-lfs": "a Git LFS pointer; run `git lfs pull` in its repository",
 }
 
 
