@@ -25,7 +25,7 @@ from pacda.auto.baseline import (
 )
 from pacda.auto.features import DomainFeatures, numbered, subsampled
 from pacda.auto.self_training import FeatureHalves, beats_chance
-from pacda.auto.vote import LogitClassifier, Member, Vote, by_class
+from pacda.auto.vote import Linear, LogitClassifier, Member, Vote, by_class
 from pacda.core.errors import AdaptationWarning, UserError, collected
 from pacda.core.ledger import SeenBy, TrainingSample
 from pacda.core.problem import FeatureInfo, Kind, Problem
@@ -45,6 +45,7 @@ from pacda.io.samples import Samples
 from pacda.selection.fitting import fit_one
 from pacda.shift import calibration
 from pacda.shift.density_ratio import weigh_sources
+from pacda.shift.ridge import Ridge
 
 _ROWS_A_BATCH = 4000
 _VIEWS = {"words": Kind.EMBEDDING, "encoder": Kind.TERM}
@@ -314,6 +315,13 @@ class AutoAdapt(LogitClassifier):
         self.source_weights_ = np.dot([1 - weight, weight], [fit.source_weights_ for fit in fits.values()])
         self.adapted_ = any(fit.adapted_ for fit in fits.values())
         self.notes_.append(f"Gave the encoder {weight:.0%} of the vote and the words {1 - weight:.0%}, {why}.")
+        is_teacher = weight > 0.5 and "self_training" in fits["encoder"].vote_.weights
+        if is_teacher and not problem.n_target_labels:
+            kept = weight * (1 - thresholds.CO_TRAINED_SHARE)
+            words = _co_trained(problem, self.vote_, views["words"].columns, seed)
+            self.vote_ = Vote({"words": words, "encoder": views["encoder"]}, {"words": 1 - kept, "encoder": kept})
+            self.notes_.append(f"That vote then taught the target's words to a new model, which got {1 - kept:.0%}.")
+            del fits["words"]
         self.notes_ += [f"With the {name}: {note}" for name, fit in fits.items() for note in fit.notes_]
         return [each.message for each in caught["encoder" if weight >= 0.5 else "words"] or ()]
 
@@ -369,6 +377,24 @@ class TextView(Member):
 
     def logits(self, X: Matrix) -> np.ndarray:
         return by_class(np.atleast_2d(self.estimator.decision_function(self.rows(X)).T)).T + self.offsets
+
+
+def _co_trained(problem: Problem, teacher: Vote, columns: np.ndarray, seed: int) -> Linear:
+    """A ridge model of these columns, from the teacher's labels on the target (co-training; Blum and Mitchell, 1998).
+
+    It knows the target's vocabulary far better than words that taught themselves, and still errs on other rows than
+    the encoder does.
+    """
+    target = problem.rows[problem.target]
+    batches = (target[rows].astype(float) for rows in gen_batches(problem.n_target, _ROWS_A_BATCH))
+    labels = softmax(np.vstack([teacher.logits(batch, batch) for batch in batches]), axis=1)
+    weights = np.r_[thresholds.FADED_SOURCE_WEIGHT * problem.weights, np.ones(len(labels))]
+    ridge = Ridge(problem.with_rows(only_columns(problem.rows, columns) / SPARSE_NORM), seed)
+    model = ridge.fit(np.r_[problem.one_hot, labels], weights, thresholds.CO_TRAINED_PENALTY)
+    slope, offsets = calibration.platt(model.scores[problem.target], labels)
+    coef = np.zeros((len(offsets), target.shape[1]))
+    coef[:, columns] = slope * model.coef / SPARSE_NORM
+    return Linear(coef, offsets, reads_features=False)
 
 
 def _encoder_weight(problem: Problem, source_errors: list[float | None], seed: int) -> tuple[float, str]:

@@ -79,6 +79,13 @@ def test_the_encoder_leads_where_only_its_synonyms_carry_over(network):
     assert np.mean(model.baseline.predict(model.transform(target)) == target.label) > 0.95
 
 
+def test_an_encoder_that_leads_teaches_the_targets_own_words(network):
+    library.save(fit(texts(1), texts(2, 160)[:120]), "m")
+    model, new = library.load("m"), texts(2, 160)[120:]
+    by_words = model.estimator.vote_.members["words"].logits(model.transform(new))
+    assert np.mean(by_words.argmax(axis=1) == new.label) > 0.9  # although the source has none of these words
+
+
 @pytest.mark.slow
 def test_the_words_lead_where_the_targets_classes_lie_in_another_direction(network):
     source, target = texts(1, 200, cue=0.9), texts(2, 200, ("down", "up"), cue=0.9)
