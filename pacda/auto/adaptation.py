@@ -68,8 +68,10 @@ def correct_label_shift(vote: VoteBuilder, models: SourceModels) -> tuple[np.nda
 def add_self_trained(vote: VoteBuilder, models: SourceModels, shift: TargetShift, params: BaseEstimator) -> None:
     """Learn from pseudo-labels, and give the result as much of the vote as there is evidence for."""
     found: _SelfTrained | None
-    is_wide = shift.halves.redundancy == 1 and not params.is_text_view
-    if params.n_rounds and is_wide and embeddings.are_clustered(models):
+    are_embeddings, are_clustered = embeddings.recognised(models) if shift.halves.redundancy == 1 else (False, False)
+    if are_embeddings and not shift.are_stated:
+        shift = shift._replace(shares=calibration.shares_of_embeddings(models.problem, models.ridge.model.scores))
+    if params.n_rounds and are_clustered and not params.is_text_view:
         found = _by_neighbours(models, shift, params)
     elif params.n_rounds and not shift.explained and self_training.classes_are_clusters(models, shift.shares):
         if not (found := _by_clusters(models, shift)):

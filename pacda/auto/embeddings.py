@@ -24,14 +24,15 @@ from pacda.shift.ridge import Ridge
 _PROPAGATION_STEPS = 10
 
 
-def are_clustered(models: SourceModels) -> bool:
-    """Whether the source's classes explain much of its variance, and the rest is spread over many directions.
+def recognised(models: SourceModels) -> tuple[bool, bool]:
+    """Whether the rows are embeddings, and whether the classes are clusters among them.
 
-    A sentiment explains too little of a text's embedding, and a table's correlated columns span too few directions.
+    Within a class, embeddings spread over many directions, unlike a table's correlated columns. Clusters explain much
+    of the variance, unlike the sentiment of a text.
     """
     n_free = len(models.problem.distinct(models.problem.source)) - len(models.problem.classes)
     if models.n_counts or n_free < 1:
-        return False
+        return False, False
     problem = models.without_rbf()
     rows, labels = problem.rows[problem.source], problem.one_hot[problem.source]
     residuals = (rows - labels @ _class_means(problem, rows))[:: -(-len(rows) // thresholds.MOST_GRAPH_ROWS)]
@@ -40,7 +41,8 @@ def are_clustered(models: SourceModels) -> bool:
     # As in an adjusted R², since the means of a few rows differ by chance.
     within = np.trace(gram) / len(residuals) * (1 + labels.shape[1] / n_free)
     is_explained = within < (1 - thresholds.LEAST_BETWEEN_CLASSES) * rows.var(axis=0).sum()
-    return bool(is_explained and n_directions >= thresholds.FEWEST_DIRECTIONS)
+    are_embeddings = bool(n_directions >= thresholds.FEWEST_DIRECTIONS)
+    return are_embeddings, are_embeddings and bool(is_explained)
 
 
 def propagated_labels(models: SourceModels, explained: float, n_rounds: int) -> tuple[np.ndarray, float]:

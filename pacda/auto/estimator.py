@@ -426,9 +426,7 @@ def _variance_kept(problem: Problem, kind: Kind, seed: int) -> float:
     rows = (dense(rows) if kind == Kind.EMBEDDING else rows) / SPARSE_NORM
     scores = TunedRidge.of(problem.with_rows(rows), seed).model.scores
     # Uneven classes lower the variance too, so the source is given the shares that the target seems to have.
-    logits, shares = calibration.on_source(problem, scores).logits(scores[problem.target]), problem.source_shares
-    for _ in range(thresholds.SHARE_EM_STEPS):
-        shares = softmax(logits + np.log(shares / problem.source_shares), axis=1).mean(axis=0)
+    shares = calibration.shares_by_em(problem, scores)
     expected = calibration.moments(scores[problem.source], problem.source_weights_at(shares))[1]
     return min(calibration.moments(scores[problem.target])[1] / expected, 1.0) ** 2 if expected else 1.0
 

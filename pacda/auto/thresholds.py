@@ -79,5 +79,4 @@ LABEL_NOISE = 0.05  # the assumed chance that a label was drawn at random, so th
 OUTLYING_MEAN = 5  # standard errors between the labelled rows' mean and the others', past which it warns
 
 # A text's words beside its embedding: books→kitchen, kitchen→books and electronics→dvd.
-SHARE_EM_STEPS = 4  # run to convergence, any offset between the domains would drive the class shares to an extreme
 CO_TRAINED_SHARE, CO_TRAINED_PENALTY = 0.25, 3.0  # the part of its weight that the encoder yields to words it taught

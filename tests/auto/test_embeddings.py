@@ -87,3 +87,20 @@ def test_many_columns_that_span_few_directions_are_no_embedding():
     (X, y), (X_target, _) = source(), target()
     model = AutoAdapt(curved=False, cautious=False).fit(X[:, :4] @ mixing, y, X_target[:, :4] @ mixing)
     assert not used_neighbours(model)
+
+
+@pytest.mark.parametrize(("share", "offset"), [(0.2, 0), (0.85, 0), (0.5, 1.2)])
+def test_embeddings_without_clusters_stand_other_class_shares_and_an_offset(share, offset):
+    """As with reviews, the class is spread thinly over all columns, and each column moves with the domain."""
+    random = np.random.default_rng(0)
+    direction, move = np.sign(CENTRES[0]) / np.sqrt(WIDTH), 0.5 * TURNS[0]
+    move += (offset - move @ direction) * direction
+
+    def draw(share, move):
+        y = (np.arange(1500) < 1500 * share).astype(int)
+        return 1.8 * np.outer(2 * y - 1, direction) + move + random.standard_normal((len(y), WIDTH)), y
+
+    X_target, y_target = draw(share, move)
+    model = AutoAdapt(curved=False).fit(*draw(0.5, 0), X_target)
+    assert model.target_shares_[1] == pytest.approx(share, abs=0.04)
+    assert error(model, X_target, y_target) < 0.055  # Bayes's rule has 0.036 at even shares
