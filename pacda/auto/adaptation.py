@@ -70,7 +70,8 @@ def add_self_trained(vote: VoteBuilder, models: SourceModels, shift: TargetShift
     found: _SelfTrained | None
     are_embeddings, are_clustered = embeddings.recognised(models) if shift.halves.redundancy == 1 else (False, False)
     if are_embeddings and not shift.are_stated:
-        shift = shift._replace(shares=calibration.shares_of_embeddings(models.problem, models.ridge.model.scores))
+        shares = calibration.shares_of_embeddings(models.problem, models.ridge.model.scores, shift.shares)
+        shift = shift._replace(shares=shares)
     if params.n_rounds and are_clustered and not params.is_text_view:
         found = _by_neighbours(models, shift, params)
     elif params.n_rounds and not shift.explained and self_training.classes_are_clusters(models, shift.shares):

@@ -315,7 +315,7 @@ class AutoAdapt(LogitClassifier):
         self.source_weights_ = np.dot([1 - weight, weight], [fit.source_weights_ for fit in fits.values()])
         self.adapted_ = any(fit.adapted_ for fit in fits.values())
         self.notes_.append(f"Gave the encoder {weight:.0%} of the vote and the words {1 - weight:.0%}, {why}.")
-        is_teacher = weight > 0.5 and "self_training" in fits["encoder"].vote_.weights
+        is_teacher = weight > thresholds.CLEAR_LEAD and "self_training" in fits["encoder"].vote_.weights
         if is_teacher and not problem.n_target_labels:
             kept = weight * (1 - thresholds.CO_TRAINED_SHARE)
             words = _co_trained(problem, self.vote_, views["words"].columns, seed)

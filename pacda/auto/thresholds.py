@@ -79,4 +79,5 @@ LABEL_NOISE = 0.05  # the assumed chance that a label was drawn at random, so th
 OUTLYING_MEAN = 5  # standard errors between the labelled rows' mean and the others', past which it warns
 
 # A text's words beside its embedding: books→kitchen, kitchen→books and electronics→dvd.
+CLEAR_LEAD = 0.75  # of the vote; an encoder with less, as on Javanese, teaches the words its mistakes
 CO_TRAINED_SHARE, CO_TRAINED_PENALTY = 0.25, 3.0  # the part of its weight that the encoder yields to words it taught

@@ -25,7 +25,7 @@ _LEAST_SHARE = 0.02  # no class gets less than this part of its share in the sou
 _SKEW_WEIGHT, _SKEW_ROWS = 0.4, 300  # the most that the skew counts, and the target rows at which it counts half that
 _SHARES_OVER_MOVES = 2  # the prior odds of a change of shares to a move of the rows; set on the generated shifts
 _EM_STEPS = 4  # run to convergence, any offset between the domains would drive the class shares to an extreme
-_EM_ERROR = 0.04  # the usual length of its error on embeddings, which offsets cause even in large samples
+_CONFIRMED = 0.75  # EM's shares must cut the misfit below this ratio, and the scores must keep this much spread
 _WORTH_IN_LABELS = 100  # the estimate counts as much as this many labelled target rows
 
 
@@ -137,13 +137,23 @@ def estimated_shares(problem: Problem, n_counts: int, scores: np.ndarray, seed: 
     `problem` has `n_counts` columns of counts and then numbers. `scores` are those of the best source-only model.
     """
     probe = Ridge(problem.with_rows(_shared_features(problem, n_counts)), seed).on_source(_PENALTY).scores
-    return _unless_offset(problem, scores, _match_means(problem, probe))
+    shares = floored_shares(problem, _match_means(problem, probe))
+    # Means alone cannot tell other shares from an offset along the classes. The scores' shape can.
+    if 2 * _misfit(problem, scores, problem.source_shares) < _misfit(problem, scores, shares):
+        return problem.source_shares
+    return shares
 
 
-def shares_of_embeddings(problem: Problem, scores: np.ndarray) -> np.ndarray:
-    """Every column of an embedding carries the class, so avoiding those that differ would hide a label shift."""
-    change = _beyond_noise(shares_by_em(problem, scores) - problem.source_shares, _EM_ERROR)
-    return _unless_offset(problem, scores, problem.source_shares + change)
+def shares_of_embeddings(problem: Problem, scores: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """EM's shares, if the shape and the spread of the target's scores confirm them.
+
+    Every column of an embedding carries the class, so `estimated_shares` misses most of a change. But EM takes rows
+    that the encoder cannot read, as in an unknown language, for one class.
+    """
+    shares = floored_shares(problem, shares_by_em(problem, scores))
+    expected_spread = moments(scores[problem.source], problem.source_weights_at(shares))[1]
+    fits_better = _misfit(problem, scores, shares) < _CONFIRMED * _misfit(problem, scores, problem.source_shares)
+    return shares if fits_better and moments(scores[problem.target])[1] > _CONFIRMED * expected_spread else otherwise
 
 
 def shares_by_em(problem: Problem, scores: np.ndarray) -> np.ndarray:
@@ -151,14 +161,6 @@ def shares_by_em(problem: Problem, scores: np.ndarray) -> np.ndarray:
     logits, shares = on_source(problem, scores).logits(scores[problem.target]), problem.source_shares
     for _ in range(_EM_STEPS):
         shares = softmax(logits + np.log(shares / problem.source_shares), axis=1).mean(axis=0)
-    return shares
-
-
-def _unless_offset(problem: Problem, scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """These shares, or the source's if the shape of the scores shows that they were only offset along the classes."""
-    shares = floored_shares(problem, shares)
-    if 2 * _misfit(problem, scores, problem.source_shares) < _misfit(problem, scores, shares):
-        return problem.source_shares
     return shares
 
 
